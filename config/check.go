@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/names"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // checkRules finds the mistakes that show only when rules and offers are compared.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/names"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // parseNVIDIA turns the sharing section of NVIDIA's own config into rules.

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/names"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 func parseOffer(at value) (o Offer) {

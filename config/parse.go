@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/share-proxy/share-proxy/internal/strictyaml"
+	"github.com/share-proxy/share-proxy/internal/util/strictyaml"
 )
 
 // Parse reads a config in YAML or JSON. Its error has a line for every mistake, with the place

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/share-proxy/share-proxy/internal/names"
-	"github.com/share-proxy/share-proxy/internal/pci"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/pci"
 )
 
 // placedRule remembers where a rule and its offers stand, for the checks that compare them.

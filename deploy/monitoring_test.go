@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/metrics"
+	"github.com/share-proxy/share-proxy/internal/view/metrics"
 	"github.com/share-proxy/share-proxy/pkg/proxy"
 )
 

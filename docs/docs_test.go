@@ -14,8 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/names"
-	"github.com/share-proxy/share-proxy/internal/testkit"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func read(t *testing.T, path string) string {

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/facts"
-	"github.com/share-proxy/share-proxy/internal/metrics"
-	"github.com/share-proxy/share-proxy/internal/node"
-	"github.com/share-proxy/share-proxy/internal/reload"
-	"github.com/share-proxy/share-proxy/internal/status"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/input/reload"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/view/metrics"
+	"github.com/share-proxy/share-proxy/internal/view/node"
+	"github.com/share-proxy/share-proxy/internal/view/status"
 	"github.com/share-proxy/share-proxy/pkg/proxy"
 )
 

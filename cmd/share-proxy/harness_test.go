@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/status"
-	"github.com/share-proxy/share-proxy/internal/testkit"
+	"github.com/share-proxy/share-proxy/internal/view/status"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 const (

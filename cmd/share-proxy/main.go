@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/facts"
-	"github.com/share-proxy/share-proxy/internal/status"
+	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 // version is set by the linker.

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/preview"
-	"github.com/share-proxy/share-proxy/internal/reload"
-	"github.com/share-proxy/share-proxy/internal/status"
+	"github.com/share-proxy/share-proxy/internal/input/reload"
+	"github.com/share-proxy/share-proxy/internal/view/preview"
+	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 type planFlags struct {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/share-proxy/share-proxy/internal/preview"
-	"github.com/share-proxy/share-proxy/internal/testkit"
+	"github.com/share-proxy/share-proxy/internal/view/preview"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func TestPlan(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func TestAnInvalidConfigExitsBeforeAnySocketIsTouched(t *testing.T) {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/status"
+	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 func newStatusCommand() *cobra.Command {

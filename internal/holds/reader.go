@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/status"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
-	"github.com/share-proxy/share-proxy/internal/unixrpc"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // Reader asks the kubelet what pods hold. It serves one caller at a time.

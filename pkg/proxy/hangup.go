@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // hangUpListener tells when its last connection has ended. That is the only sign of a kubelet that

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
-	"github.com/share-proxy/share-proxy/internal/unixrpc"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 // fickleKubelet accepts a registration, and hangs up before it has asked for the devices.

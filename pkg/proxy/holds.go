@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/holds"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 

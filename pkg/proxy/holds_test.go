@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 const byMemory = `{from: "*", deviceMemory: 16Gi, offer: [{name: nvidia.com/gpu-memory, memoryUnit: 1Gi}]}`

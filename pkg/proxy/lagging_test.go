@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 // laggingKubelet is a stream whose lists go out only as the test takes them.

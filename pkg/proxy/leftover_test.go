@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 // restartWithoutCardA leaves pod-1 on a card that the new proxy has never seen.

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func TestMerge(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 )

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/unixrpc"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 const (

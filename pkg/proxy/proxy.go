@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/counts"
 	"github.com/share-proxy/share-proxy/internal/holds"
 	"github.com/share-proxy/share-proxy/internal/units"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/counts"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )

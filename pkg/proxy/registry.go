@@ -15,8 +15,8 @@ import (
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/share-proxy/share-proxy/internal/holds"
-	"github.com/share-proxy/share-proxy/internal/names"
-	"github.com/share-proxy/share-proxy/internal/unixrpc"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 )
 
 const kubeletSocket = "kubelet.sock"

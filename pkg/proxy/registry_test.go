@@ -9,8 +9,8 @@ import (
 
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
-	"github.com/share-proxy/share-proxy/internal/unixrpc"
+	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 // socket makes a socket file, which answers if live is set.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 var everyHabit = map[string]func() fakevendor.Habits{

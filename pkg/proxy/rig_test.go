@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/testkit"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/counts"
-	"github.com/share-proxy/share-proxy/internal/names"
+	"github.com/share-proxy/share-proxy/internal/util/counts"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // verdict is yes, no, or the reason why a condition cannot be judged.

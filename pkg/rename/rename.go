@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/counts"
-	"github.com/share-proxy/share-proxy/internal/names"
+	"github.com/share-proxy/share-proxy/internal/util/counts"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // Device is one entry of a vendor's list, and what else is known about it.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/names"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // env returns the variables that tell a container about its grant.

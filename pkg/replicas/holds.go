@@ -3,8 +3,8 @@ package replicas
 import (
 	"slices"
 
-	"github.com/share-proxy/share-proxy/internal/names"
-	"github.com/share-proxy/share-proxy/internal/pci"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/pci"
 )
 
 // place is a slot of a device.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/image"
+	"github.com/share-proxy/share-proxy/tools/image"
 )
 
 // No registry is used, so this proves the Dockerfile's steps, and not that its base images suit them.

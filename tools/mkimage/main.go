@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/share-proxy/share-proxy/internal/image"
+	"github.com/share-proxy/share-proxy/tools/image"
 )
 
 func main() {

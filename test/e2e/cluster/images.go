@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/image"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
+	"github.com/share-proxy/share-proxy/tools/image"
 )
 
 // The images on the node.

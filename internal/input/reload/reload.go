@@ -14,7 +14,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/strictyaml"
+	"github.com/share-proxy/share-proxy/internal/util/strictyaml"
 )
 
 // Load reads the config at path. An empty path gives the default.

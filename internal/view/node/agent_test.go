@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/facts"
+	"github.com/share-proxy/share-proxy/internal/input/facts"
 )
 
 // The sleeps in this file move synctest's clock, and take no time.

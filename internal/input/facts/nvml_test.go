@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func TestNVML(t *testing.T) {

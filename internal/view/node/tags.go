@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/facts"
-	"github.com/share-proxy/share-proxy/internal/names"
+	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // The keys that the proxy publishes. The admission policy in deploy/ allows the same ones.

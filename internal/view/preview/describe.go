@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/names"
-	"github.com/share-proxy/share-proxy/internal/pci"
-	"github.com/share-proxy/share-proxy/internal/strictyaml"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/util/strictyaml"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/facts"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/proxy"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )

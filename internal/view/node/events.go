@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // The reasons of the proxy's Events.

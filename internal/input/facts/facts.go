@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/facts"
-	"github.com/share-proxy/share-proxy/internal/wait"
+	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/proxy"
 )
 

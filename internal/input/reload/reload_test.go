@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/testkit"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func replicas(n string) []byte {

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/pci"
+	"github.com/share-proxy/share-proxy/internal/util/pci"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 

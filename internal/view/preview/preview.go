@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/counts"
-	"github.com/share-proxy/share-proxy/internal/status"
 	"github.com/share-proxy/share-proxy/internal/units"
+	"github.com/share-proxy/share-proxy/internal/util/counts"
+	"github.com/share-proxy/share-proxy/internal/view/status"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )

@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/share-proxy/share-proxy/internal/testkit"
 	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 // fakeSysfs has an Intel iGPU, an Arc card, an AMD card and a crypto accelerator.
