@@ -6,19 +6,22 @@
 set -euo pipefail
 
 STATE=${TMPDIR:-/tmp}/share-proxy-e2e # state and logs; wiped by `up`
-K8S=${E2E_K8S:-1.34.3}
+self=$(readlink -f "$0")
+MODULES=${self%/*}/tools # Go modules that pin the programs which are built here
+BUILT=$(awk '$1 == "k8s.io/kubernetes" {print substr($2, 2)}' "$MODULES/kubernetes/go.mod")
+K8S=${E2E_K8S:-$BUILT}
 TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/share-proxy-lab/$K8S
 NODE=lab
 API_IP=10.96.0.1 # also the `kubernetes` Service's address, so pods need no kube-proxy
-self=$(readlink -f "$0")
 export PATH=$TOOLS/bin:$PATH KUBECONFIG=$STATE/kubeconfig KUBECACHEDIR=$STATE/kube-cache
 export CONTAINERD_ADDRESS=/run/containerd/containerd.sock CONTAINERD_NAMESPACE=k8s.io
 
 usage() {
 	cat >&2 <<-USAGE
-		usage: cluster.sh install        install the programs (Debian and conda-forge)
+		usage: cluster.sh install        install the programs (Debian, conda-forge and Go modules)
 		       cluster.sh check          say why this machine cannot host the cluster, if it cannot
 		       cluster.sh bin | state    print the folder of the programs, or of the state and logs
+		       cluster.sh version        print the version of Kubernetes
 		       cluster.sh up | down      start or stop the cluster
 		       cluster.sh down-at-eof    stop it when standard input ends
 		       cluster.sh exec CMD...    run CMD on the node (kubectl, ctr and helm are on PATH)
@@ -35,14 +38,30 @@ fail() {
 
 install() {
 	if [[ ! -x $TOOLS/bin/kubelet ]]; then
-		command -v micromamba >/dev/null || fail "Kubernetes comes from conda-forge; install micromamba first"
-		micromamba create -y -q -p "$TOOLS" -c conda-forge \
-			"kubernetes-server=$K8S" "kubernetes-node=$K8S" "kubernetes-client=$K8S" etcd runc kustomize kubernetes-helm
+		command -v micromamba >/dev/null || fail "runc, helm and kustomize come from conda-forge; install micromamba first"
+		local packages=(runc kustomize kubernetes-helm)
+		[[ $K8S == "$BUILT" ]] || packages+=(kubernetes-{server,node,client}="$K8S" etcd)
+		micromamba create -y -q -p "$TOOLS" -c conda-forge "${packages[@]}" ||
+			fail "cannot install ${packages[*]}; set E2E_K8S to $BUILT or to a version that conda-forge has, such as 1.34.3"
+		[[ $K8S != "$BUILT" ]] || build
 	fi
 	local debs=(containerd busybox-static iproute2 containernetworking-plugins openssl procps)
 	dpkg -s "${debs[@]}" >/dev/null 2>&1 ||
 		{ apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "${debs[@]}"; }
 }
+
+# conda-forge has no recent Kubernetes, and Debian's containerd has no CDI, so both are built from source.
+build() (
+	export CGO_ENABLED=0 GOBIN=$TOOLS/built
+	local minor=${K8S#1.} stamp="-s -w" package
+	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
+		stamp+=" -X $package.gitVersion=v$K8S -X $package.gitMajor=1 -X $package.gitMinor=${minor%.*}"
+	done
+	go -C "$MODULES/containerd" install -gcflags all=-dwarf=false -tags no_btrfs,no_devmapper,no_zfs -ldflags '-s -w' tool
+	go -C "$MODULES/kubernetes" install -gcflags all=-dwarf=false -tags selinux,notest,grpcnotrace -ldflags "$stamp" tool
+	mv "$GOBIN/server" "$GOBIN/etcd"
+	mv "$GOBIN"/* "$TOOLS/bin/"
+)
 
 check() {
 	[[ $(uname) == Linux ]] || fail "a kubelet needs Linux; use a Linux machine or VM"
@@ -253,5 +272,6 @@ down-at-eof) cat >/dev/null && down ;;
 exec) on_node "$@" ;;
 bin) echo "$TOOLS/bin" ;;
 state) echo "$STATE" ;;
+version) echo "$K8S" ;;
 *) usage ;;
 esac
