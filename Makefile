@@ -35,10 +35,10 @@ FUZZTIME ?= 30s
 fuzz:
 	go test ./config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
 	go test ./pkg/replicas -run '^$$' -fuzz FuzzSlotID -fuzztime $(FUZZTIME)
-	go test ./pkg/proxy -run '^$$' -fuzz FuzzCodec -fuzztime $(FUZZTIME)
+	go test ./internal/deviceplugin -run '^$$' -fuzz FuzzCodec -fuzztime $(FUZZTIME)
 
 soak:
-	go test ./pkg/proxy -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000
+	go test ./internal/sidecar -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000
 
 e2e:
 	cd test/e2e && go test -count=1 -timeout 60m -v .

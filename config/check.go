@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
@@ -59,7 +60,7 @@ func (r Rule) namesOf(o Offer) []string {
 }
 
 func checkKinds(r placedRule) {
-	kinds, taken := map[string]value{}, map[string]value{}
+	kinds, taken := map[kind.Kind]value{}, map[string]value{}
 	for i, o := range r.Offers {
 		at := r.offersAt[i]
 		if other, ok := kinds[o.kind()]; ok {
@@ -76,14 +77,9 @@ func checkKinds(r placedRule) {
 	}
 }
 
-func (o Offer) kind() string {
-	switch {
-	case o.MemoryUnitMiB > 0:
-		return "memory"
-	case o.Replicas > 1 || o.ReplicasLabel != "":
-		return "replicas"
-	}
-	return "exclusive"
+// kind is that of an offer as written. One with a replicasLabel may be shared on some node.
+func (o Offer) kind() kind.Kind {
+	return kind.Of(o.Replicas > 1 || o.ReplicasLabel != "", o.MemoryUnitMiB)
 }
 
 // difference names a key in which two offers of one name disagree.

@@ -6,6 +6,8 @@ import (
 	_ "embed"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/share-proxy/share-proxy/internal/util/kind"
 )
 
 // Config says how a node offers its devices.
@@ -58,7 +60,7 @@ type Offer struct {
 }
 
 // Exclusive reports whether the offer, with Replicas as its count, gives whole devices.
-func (o *Offer) Exclusive() bool { return o.Replicas == 1 && o.MemoryUnitMiB == 0 }
+func (o *Offer) Exclusive() bool { return kind.Of(o.Replicas != 1, o.MemoryUnitMiB) == kind.Exclusive }
 
 //go:embed default.yaml
 var defaultYAML []byte

@@ -9,22 +9,22 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
-	"github.com/share-proxy/share-proxy/pkg/proxy"
 )
 
-type stillProxy struct{ snapshot proxy.Snapshot }
+type stillProxy struct{ snapshot core.Snapshot }
 
-func (p stillProxy) Snapshot() proxy.Snapshot { return p.snapshot }
-func (stillProxy) Ready() error               { return nil }
+func (p stillProxy) Snapshot() core.Snapshot { return p.snapshot }
+func (stillProxy) Ready() error              { return nil }
 
 // scrape returns the series of a proxy that has granted one pod, by metric name.
 func scrape(t *testing.T) map[string][]string {
 	t.Helper()
 	m := metrics.New("test")
-	m.ObserveCall(proxy.Call{Method: "Allocate", Name: "nvidia.com/sharedgpu"})
+	m.ObserveCall(core.Call{Method: "Allocate", Name: "nvidia.com/sharedgpu"})
 	page := httptest.NewRecorder()
-	m.Handler(stillProxy{proxy.Snapshot{
+	m.Handler(stillProxy{core.Snapshot{
 		Plan:    planFor(config.Default(), exampleNode(t)),
 		Vendors: map[string]bool{"nvidia.com/gpu": true},
 	}}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))

@@ -12,13 +12,16 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/input/podwatch"
 	"github.com/share-proxy/share-proxy/internal/input/reload"
+	"github.com/share-proxy/share-proxy/internal/sidecar"
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
 	"github.com/share-proxy/share-proxy/internal/view/node"
 	"github.com/share-proxy/share-proxy/internal/view/status"
-	"github.com/share-proxy/share-proxy/pkg/proxy"
 )
 
 const (
@@ -31,8 +34,9 @@ const (
 type daemon struct {
 	log      *slog.Logger
 	nodeName string
-	proxy    *proxy.Proxy
-	agent    *node.Agent // nil without an API server
+	proxy    *sidecar.Sidecar
+	agent    *node.Agent       // nil without an API server
+	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
 	metrics  *metrics.Metrics
 	refusals status.Refusals
 	// rejected says why the config file is not the config in use.
@@ -46,14 +50,21 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 		return err
 	}
 	d := &daemon{log: log, nodeName: f.nodeName, metrics: metrics.New(buildVersion())}
-	f.proxy.Log, f.proxy.OnCall = log, func(c proxy.Call) {
+	f.proxy.Log, f.proxy.OnCall = log, func(c core.Call) {
 		d.metrics.ObserveCall(c)
 		d.refusals.Observe(c)
 	}
 	if f.nodeName == "" {
 		f.proxy.Labels = f.labels
-	} else if d.agent, err = node.New(f.nodeName, f.kubeconfig, "share-proxy/"+buildVersion(), log); err != nil {
-		return err
+	} else {
+		api, err := kubeapi.NewClient(f.kubeconfig, "share-proxy/"+buildVersion())
+		if err != nil {
+			return err
+		}
+		if d.agent = node.New(api, f.nodeName, log); f.watchPods {
+			d.pods = podwatch.New(api, f.nodeName, log)
+			f.proxy.Pods = d.pods
+		}
 	}
 	web, err := net.Listen("tcp", f.httpAddress)
 	if err != nil {
@@ -62,7 +73,7 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	defer func() { _ = web.Close() }()
 	log.Info("starting", "version", buildVersion(), "rules", len(cfg.Rules), "http", web.Addr().String())
 	d.noteVendorKeys(cfg)
-	if d.proxy, err = proxy.Start(cfg, f.proxy); err != nil {
+	if d.proxy, err = sidecar.Start(cfg, f.proxy); err != nil {
 		return err
 	}
 	defer d.proxy.Close()
@@ -83,6 +94,9 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	tasks.Go(func() { status.Serve(background, socket, d.state) })
 	if d.agent != nil {
 		tasks.Go(func() { d.agent.Run(background, d.proxy) })
+	}
+	if d.pods != nil {
+		tasks.Go(func() { d.pods.Run(background) })
 	}
 	// A pipe cannot be read twice.
 	if file, err := os.Stat(f.config); err == nil && file.Mode().IsRegular() {
@@ -116,11 +130,13 @@ func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 	for {
 		snap := d.proxy.Snapshot()
 		var ids []string
-		for _, u := range snap.Plan.Usage() {
-			ids = append(ids, u.ID)
+		var vendorAway bool
+		for _, device := range snap.Devices {
+			ids, vendorAway = append(ids, device.ID), vendorAway || device.Away && !device.Gone
 		}
 		slices.Sort(ids)
 		hardware.SetIDs(ids)
+		hardware.SetVendorAway(vendorAway)
 		if snap.BadLabels == nil {
 			badLabels = ""
 		} else if text := snap.BadLabels.Error(); text != badLabels {
@@ -176,6 +192,9 @@ func (d *daemon) state() status.State {
 	}
 	if d.agent != nil {
 		s.Report.AddProblems(d.agent.Problems()...)
+	}
+	if s.Report.Notes = append(s.Report.Notes, d.proxy.Notes()...); d.pods != nil {
+		s.Report.Notes = append(s.Report.Notes, d.pods.Notes()...)
 	}
 	return s
 }

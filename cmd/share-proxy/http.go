@@ -6,19 +6,23 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"github.com/share-proxy/share-proxy/pkg/proxy"
 )
 
+// prober is what the probes ask.
+type prober interface {
+	Alive() error
+	Ready() error
+}
+
 // serveHTTP serves probes and metrics until ctx ends. If it stops early, the liveness probe fails.
-func serveHTTP(ctx context.Context, listener net.Listener, p *proxy.Proxy, metrics http.Handler) {
+func serveHTTP(ctx context.Context, listener net.Listener, p prober, metrics http.Handler) {
 	routes := http.NewServeMux()
 	// The vendor's container waits for the start-up probe, so that one must not wait for the vendor.
 	routes.Handle("GET /startupz", probe(p.Alive))
 	routes.Handle("GET /livez", probe(p.Alive))
 	routes.Handle("GET /readyz", probe(p.Ready))
 	routes.Handle("GET /metrics", metrics)
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: routes, ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	_ = server.Serve(listener)
 }

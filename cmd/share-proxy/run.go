@@ -11,13 +11,14 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/share-proxy/share-proxy/pkg/proxy"
+	"github.com/share-proxy/share-proxy/internal/sidecar"
 )
 
 type runFlags struct {
-	proxy                                     proxy.Options
+	proxy                                     sidecar.Options
 	config, nodeName, kubeconfig, httpAddress string
 	labels                                    labelFlag
+	watchPods                                 bool
 }
 
 func newRunCommand() *cobra.Command {
@@ -39,6 +40,7 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 	flags.StringVar(&f.proxy.PodResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock", "the kubelet's PodResources socket")
 	flags.StringVar(&f.nodeName, "node-name", "", "the Node to watch and tag (default: use no API server)")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "credentials for the API server (default: the pod's service account)")
+	flags.BoolVar(&f.watchPods, "watch-pods", true, "with --node-name, watch the node's pods, to release their devices as soon as they end")
 	flags.Var(f.labels, "node-label", "a label of the node, in place of --node-name; may be repeated")
 	flags.StringVar(&f.httpAddress, "http-address", ":9410", "where to serve probes and metrics")
 	format := addChoiceFlag(cmd, "log-format", "", "the format of the log", "text", "json")

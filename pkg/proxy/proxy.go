@@ -1,21 +1,14 @@
 // Package proxy plays the kubelet to vendors' device plugins, and a device plugin to the kubelet.
-// It owns the sockets and the clocks; packages rename and replicas make the decisions.
+// Packages rename and replicas make its decisions.
 package proxy
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"log/slog"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/holds"
-	"github.com/share-proxy/share-proxy/internal/units"
-	"github.com/share-proxy/share-proxy/internal/util/counts"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/sidecar"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -48,116 +41,72 @@ type Call struct {
 	Replayed bool
 }
 
-// timing holds the waits that tests shorten.
-type timing struct {
-	vendorCall time.Duration // the deadline of an Allocate at the vendor
-	preference time.Duration // of a preference, which is only a hint
-	grace      time.Duration // how long an absent vendor's shared devices stay listed
-	poll       time.Duration // between reads of the holds, and the kubelet's time to record a grant
-	sticky     time.Duration // how long a device stays advertised after a memory grant
-	settle     time.Duration // the kubelet's time to take in a list, or the end of a stream
-	report     time.Duration // how long a problem lasts before it is logged
-}
-
-var defaultTiming = timing{
-	vendorCall: 10 * time.Second,
-	preference: 2 * time.Second,
-	grace:      time.Minute,
-	poll:       time.Second,
-	sticky:     500 * time.Millisecond,
-	settle:     100 * time.Millisecond,
-	report:     time.Second,
+// Snapshot is the proxy at one moment. It is read-only.
+type Snapshot struct {
+	Config *config.Config
+	// Labels are those that the rules were judged by; nil if none have been given.
+	Labels map[string]string
+	// BadLabels is set while a replicasLabel is not a valid count.
+	BadLabels error
+	Plan      *replicas.Plan
+	// Vendors says for each vendor resource whether its plugin is connected and answers.
+	Vendors map[string]bool
+	// Admittable has an entry for each name that the kubelet watches: its healthy count, which
+	// falls at once and rises only when the kubelet has had time to take in the list.
+	Admittable map[string]int
+	// Problems are sorted, each with its cause and fix.
+	Problems []string
+	// Changed is closed at the next change, except of holds that leave every list as it is.
+	Changed <-chan struct{}
 }
 
 // Proxy is a running proxy. Its methods may be called from any goroutine.
-type Proxy struct {
-	opts   Options
-	timing timing
-	log    *slog.Logger
-
-	store    *store
-	registry *registry
-	reader   *holdReader
-	// stale is rung when the holds should be read ahead of their time.
-	stale wait.Bell
-
-	ctx          context.Context // ends when the vendor side stops
-	stopVendors  context.CancelFunc
-	stopOutlets  context.CancelFunc
-	outletsDone  chan struct{}
-	vendorWorker sync.WaitGroup
-	closeOnce    sync.Once
-}
+// It uses no API server, so it learns from the kubelet alone what pods hold.
+type Proxy struct{ sidecar *sidecar.Sidecar }
 
 // Start serves the vendors' side at once, and the kubelet's as soon as there is something to list.
 // Peers may start and restart in any order.
 func Start(cfg *config.Config, opts Options) (*Proxy, error) {
-	return start(cfg, opts, defaultTiming)
-}
-
-func start(cfg *config.Config, opts Options, t timing) (*Proxy, error) {
-	if opts.KubeletDir == "" || opts.VendorDir == "" || opts.PodResourcesSocket == "" {
-		return nil, errors.New("the kubelet's directory, the vendor directory and the PodResources socket must all be given")
+	inner := sidecar.Options{
+		KubeletDir: opts.KubeletDir, PodResourcesSocket: opts.PodResourcesSocket,
+		VendorDir: opts.VendorDir, VendorEndpointDir: opts.VendorEndpointDir, Labels: opts.Labels, Log: opts.Log,
 	}
-	opts.VendorEndpointDir = cmp.Or(opts.VendorEndpointDir, opts.VendorDir)
-	p := &Proxy{
-		opts: opts, timing: t, log: cmp.Or(opts.Log, slog.Default()),
-		store:       newStore(cfg, maps.Clone(opts.Labels), t),
-		reader:      newHoldReader(holds.NewReader(opts.PodResourcesSocket, opts.KubeletDir)),
-		stale:       wait.NewBell(),
-		outletsDone: make(chan struct{}),
+	if opts.OnCall != nil {
+		inner.OnCall = func(c core.Call) { opts.OnCall(Call(c)) }
 	}
-	var err error
-	if p.registry, err = listenForVendors(opts); err != nil {
+	s, err := sidecar.Start(cfg, inner)
+	if err != nil {
 		return nil, err
 	}
-	p.ctx, p.stopVendors = context.WithCancel(context.Background())
-	outlets, stop := context.WithCancel(p.ctx)
-	p.stopOutlets = stop
-	p.vendorWorker.Go(func() { p.registry.serve(p) })
-	p.vendorWorker.Go(p.pollHolds)
-	p.vendorWorker.Go(p.reportProblems)
-	go func() {
-		defer close(p.outletsDone)
-		p.runOutlets(outlets)
-	}()
-	p.log.Info("waiting for vendors", "socket", p.registry.path)
-	return p, nil
+	return &Proxy{s}, nil
 }
 
 // Close stops the proxy, removes its sockets and waits for its goroutines. Running pods keep their devices.
-func (p *Proxy) Close() {
-	p.closeOnce.Do(func() {
-		p.stopOutlets()
-		<-p.outletsDone
-		p.stopVendors()
-		p.registry.close()
-		p.vendorWorker.Wait()
-		p.reader.Close()
-	})
-}
+func (p *Proxy) Close() { p.sidecar.Close() }
 
 // SetConfig applies a new config. Names that it does not change are not disturbed.
 // It refuses one that changes the memory unit of a name that pods hold, and keeps the old one.
-func (p *Proxy) SetConfig(cfg *config.Config) (err error) {
-	p.store.changeInputs(func(s *state) {
-		labels, _ := counts.Keep(cfg.Rules, s.nodeLabels, s.labels)
-		if err = units.Check(s.plan, rename.Assign(cfg.Rules, labels, s.devices())); err == nil {
-			s.config = cfg
-		}
-	})
-	return err
-}
+func (p *Proxy) SetConfig(cfg *config.Config) error { return p.sidecar.SetConfig(cfg) }
 
 // SetLabels gives the node's labels.
-func (p *Proxy) SetLabels(labels map[string]string) {
-	copied := map[string]string{}
-	maps.Copy(copied, labels)
-	p.store.changeInputs(func(s *state) { s.nodeLabels = copied })
+func (p *Proxy) SetLabels(labels map[string]string) { p.sidecar.SetLabels(labels) }
+
+// SetFacts gives what is known about the hardware, by the vendors' IDs. A device that had facts and
+// has none now no longer exists, and is not offered whatever its vendor lists.
+func (p *Proxy) SetFacts(facts map[string]rename.Facts) { p.sidecar.SetFacts(facts) }
+
+// Snapshot returns the proxy's state now.
+func (p *Proxy) Snapshot() Snapshot {
+	s := p.sidecar.Snapshot()
+	return Snapshot{
+		Config: s.Config, Labels: s.Labels, BadLabels: s.BadLabels, Plan: s.Plan,
+		Vendors: s.Vendors, Admittable: s.Admittable, Problems: s.Problems, Changed: s.Changed,
+	}
 }
 
-// SetFacts gives what is known about the hardware, by the vendors' IDs.
-func (p *Proxy) SetFacts(facts map[string]rename.Facts) {
-	facts = maps.Clone(facts)
-	p.store.changeInputs(func(s *state) { s.facts = facts })
-}
+// Alive says why only a restart would help. It looks at this process alone, never at its peers,
+// and does not return while the proxy is stuck.
+func (p *Proxy) Alive() error { return p.sidecar.Alive() }
+
+// Ready says why the node's devices are not on offer as they should be.
+func (p *Proxy) Ready() error { return p.sidecar.Ready() }

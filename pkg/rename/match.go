@@ -106,16 +106,34 @@ func (d Device) isNVIDIA() bool {
 	return strings.HasPrefix(d.Resource, "nvidia.com/") || names.IsNVIDIA(d.ID)
 }
 
-func matchID(patterns []string, d Device) verdict {
-	parent := d.Facts.Parent
+// parent returns the ID of a MIG device's card, if that is known.
+func (d Device) parent() string {
 	if old, ok := strings.CutPrefix(d.ID, "MIG-GPU-"); ok { // MIG-GPU-<uuid>/<gi>/<ci>
 		uuid, _, _ := strings.Cut(old, "/")
-		parent = "GPU-" + uuid
+		return "GPU-" + uuid
 	}
-	switch uuid, _ := names.Unreplicated(d.ID); {
-	case names.MatchAny(patterns, d.ID), names.MatchAny(patterns, uuid), parent != "" && names.MatchAny(patterns, parent):
+	return d.Facts.Parent
+}
+
+func (d Device) lacksParent() bool { return strings.HasPrefix(d.ID, "MIG-") && d.parent() == "" }
+
+// aliases returns the IDs by which a rule can choose d: its own, and its card's.
+func (d Device) aliases() []string {
+	ids := []string{d.ID}
+	if uuid, ok := names.Unreplicated(d.ID); ok {
+		ids = append(ids, uuid)
+	}
+	if parent := d.parent(); parent != "" {
+		ids = append(ids, parent)
+	}
+	return ids
+}
+
+func matchID(patterns []string, d Device) verdict {
+	switch {
+	case slices.ContainsFunc(d.aliases(), func(id string) bool { return names.MatchAny(patterns, id) }):
 		return yes
-	case parent == "" && strings.HasPrefix(d.ID, "MIG-") && slices.ContainsFunc(patterns, mayNameCard):
+	case d.lacksParent() && slices.ContainsFunc(patterns, mayNameCard):
 		return needsNVML("a MIG device's card")
 	}
 	return no

@@ -24,6 +24,8 @@ type Device struct {
 	Away bool
 	// Replayable is set when the vendor's reply for it is kept, so that it can be shared while Away.
 	Replayable bool
+	// Refused is set while the vendor lists it but refuses to allocate it.
+	Refused bool
 	// Gone is set on a device that is remembered only for the pods that still hold it.
 	Gone  bool
 	Facts Facts
@@ -54,6 +56,9 @@ type Assignment struct {
 	// Problems say why something is withheld, and what to do. They do not name the device,
 	// so that equal ones can be reported once.
 	Problems []string
+	// ShareOf is set on a vendor's own share of a card that a rule divides. It is the ID of the
+	// share that stands for the card, and has all its offers.
+	ShareOf string
 }
 
 // Assign applies the rules to the devices of a node. Nil labels stand for labels not yet read.
@@ -70,45 +75,42 @@ func Assign(rules []config.Rule, labels map[string]string, devices []Device) []A
 	for i, r := range rules {
 		onNode[i] = matchNode(r.Nodes, labels)
 	}
-	ranks := map[string]int{}
+	ranks, indexes := map[string]int{}, map[class]*ruleIndex{}
 	for i := range all {
 		a := &all[i]
-		if !a.Gone {
-			a.assign(rules, onNode, labels, ranks[a.Resource])
-			ranks[a.Resource]++
+		if a.Gone {
+			continue
 		}
+		c, rank := classOf(a.Device), ranks[a.Resource]
+		if indexes[c] == nil {
+			indexes[c] = newRuleIndex(rules, onNode, a.Device)
+		}
+		rule, v := indexes[c].first(a.Device, func(rule int) verdict {
+			return onNode[rule].and(matchDevice(rules[rule].Devices, a.Device, rank))
+		})
+		a.assign(rules, rule, v, labels)
+		ranks[a.Resource]++
 	}
+	joinShares(all, rules, labels)
 	return all
 }
 
-func (a *Assignment) assign(rules []config.Rule, onNode []verdict, labels map[string]string, rank int) {
-	_, replicated := names.Unreplicated(a.ID)
-	for i, r := range rules {
-		if !names.MatchAny(r.From, a.Resource) {
-			continue
-		}
-		v := onNode[i].and(matchDevice(r.Devices, a.Device, rank))
-		switch {
-		case v == no:
-			continue
-		case v != yes:
-			a.Rule = i
-			a.problem("cannot be judged, so the devices it might take are withheld: %s", v)
-		case replicated && slices.ContainsFunc(r.Offers, func(o config.Offer) bool { return shares(o, labels) }):
-			a.Problems = append(a.Problems, fmt.Sprintf("rules[%d] is not applied to %s, which passes through: NVIDIA's plugin "+
-				"has already replicated it; remove sharing from that plugin's own config", i, a.Resource))
-			a.passThrough()
-		default:
-			a.take(i, r, labels)
-		}
-		return
+// assign acts on the verdict of the first rule that did not say no.
+func (a *Assignment) assign(rules []config.Rule, rule int, v verdict, labels map[string]string) {
+	switch _, replicated := names.Unreplicated(a.ID); {
+	case v == no:
+		a.passThrough()
+	case v != yes:
+		a.Rule = rule
+		a.problem("cannot be judged, so the devices it might take are withheld: %s", v)
+	case replicated && divides(rules[rule], labels):
+		// Under MPS each of NVIDIA's replicas is capped at its share, so none can stand for the card.
+		a.Problems = append(a.Problems, fmt.Sprintf("rules[%d] is not applied to %s, which passes through: NVIDIA's plugin "+
+			"has already replicated it; remove sharing from that plugin's own config", rule, a.Resource))
+		a.passThrough()
+	default:
+		a.take(rule, rules[rule], labels)
 	}
-	a.passThrough()
-}
-
-func shares(o config.Offer, labels map[string]string) bool {
-	n, err := counts.Replicas(o, labels)
-	return err != nil || n != 1
 }
 
 func (a *Assignment) passThrough() {

@@ -12,16 +12,18 @@ type Reason string
 
 // The reasons for which Check refuses.
 const (
-	NotListed   Reason = "not_listed"   // an ID is unknown, or its offer has been withdrawn
-	TooMany     Reason = "too_many"     // more than maxPerContainer
-	NotDistinct Reason = "not_distinct" // one device twice, against requireDistinct
-	NoRoom      Reason = "no_room"      // a device is full, or no single one has the memory
-	InUse       Reason = "in_use"       // a device is held in a way that excludes the request
-	Unhealthy   Reason = "unhealthy"    // the vendor reports a fault
-	VendorAway  Reason = "vendor_away"  // the vendor cannot be reached, and nothing can be replayed
+	NotListed    Reason = "not_listed"    // an ID is unknown, or its offer has been withdrawn
+	TooMany      Reason = "too_many"      // more than maxPerContainer
+	NotDistinct  Reason = "not_distinct"  // one device twice, against requireDistinct
+	NoRoom       Reason = "no_room"       // a device is full, or no single one has the memory
+	InUse        Reason = "in_use"        // a device is held in a way that excludes the request
+	Unhealthy    Reason = "unhealthy"     // the vendor reports a fault
+	VendorAway   Reason = "vendor_away"   // the vendor cannot be reached, and nothing can be replayed
+	HoldsUnknown Reason = "holds_unknown" // the kubelet's records of what pods hold cannot be read
 )
 
-// The reasons for which a request fails after Check has passed it.
+// The reasons for which a request fails after Check has passed it. Check too gives VendorError, for
+// a device that the vendor has refused before.
 const (
 	VendorError   Reason = "vendor_error"   // the vendor refused
 	VendorTimeout Reason = "vendor_timeout" // the vendor did not answer in time
@@ -89,11 +91,15 @@ func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 		case offer.MemoryUnitMiB > 0 && len(parts) > 1:
 			return refuse(NoRoom, "%d MiB must fit on one device, and none on offer has that much free; "+
 				"ask for less, or create the pod again to wait for room", int64(count)*offer.MemoryUnitMiB)
-		case offer.RequireDistinct && len(part.slots) > 1:
+		case offer.RequireDistinct && p.slotsOnCard(part, parts) > 1:
 			return refuse(NotDistinct, "fewer than %d different devices have a free slot (requireDistinct); "+
 				"ask for fewer, or create the pod again when more are free", count)
 		case r.closed == Unhealthy:
 			return refuse(Unhealthy, "the vendor's plugin reports a fault on %s; create the pod again to get another device", id)
+		case r.closed == HoldsUnknown:
+			return refuse(HoldsUnknown, "what other pods hold cannot be read from the kubelet; see share-proxy status on this node")
+		case r.closed == VendorError:
+			return refuse(VendorError, "the vendor's plugin refuses %s; create the pod again to get another device", id)
 		case r.closed == VendorAway:
 			return refuse(VendorAway, "the vendor's plugin for %s is not running; create the pod again when it is back", id)
 		case r.closed == InUse:
@@ -103,6 +109,20 @@ func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 		}
 	}
 	return p.grant(parts), nil
+}
+
+// slotsOnCard counts a request's slots on the card of one of its parts.
+func (p *Plan) slotsOnCard(on part, parts []part) (slots int) {
+	if p.sharesOffered(on.device) == 1 {
+		return len(on.slots)
+	}
+	card := p.cardOf(p.devices[on.device].ID)
+	for _, other := range parts {
+		if p.cardOf(p.devices[other.device].ID) == card {
+			slots += len(other.slots)
+		}
+	}
+	return slots
 }
 
 func (p *Plan) grant(parts []part) Grant {

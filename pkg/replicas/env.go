@@ -12,6 +12,7 @@ import (
 // env returns the variables that tell a container about its grant.
 func (p *Plan) env(parts []part) map[string]string {
 	var env map[string]string
+	var wholeCards []string
 	for _, part := range parts {
 		if p.devices[part.device].Rule < 0 {
 			continue
@@ -22,6 +23,13 @@ func (p *Plan) env(parts []part) map[string]string {
 		for name, value := range part.offer.Env {
 			env[name] = value
 		}
+		id := p.devices[part.device].ID
+		if _, isShare := names.Card(id); isShare && part.offer.Exclusive() && p.sharesOffered(part.device) == 1 {
+			wholeCards = append(wholeCards, id)
+		}
+	}
+	if wholeCards != nil {
+		env[names.EnvWholeCards] = strings.Join(wholeCards, ",")
 	}
 	if len(env) <= 1 && parts[0].offer.MemoryUnitMiB == 0 {
 		return env
@@ -44,7 +52,7 @@ func (p *Plan) share(parts []part) (mib, fraction string) {
 	const scale = 10000
 	leastMiB, least := int64(math.MaxInt64), int64(scale)
 	for _, part := range parts {
-		d, slots, total := &p.devices[part.device], int64(len(part.slots)), int64(part.offer.Replicas)
+		d, slots, total := &p.devices[part.device], int64(p.slotsOnCard(part, parts)), int64(part.offer.Replicas*p.sharesOffered(part.device))
 		own := d.SizeMiB * slots / total
 		if unit := part.offer.MemoryUnitMiB; unit > 0 {
 			own = slots * unit

@@ -2,7 +2,9 @@ package replicas
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/pci"
 )
@@ -17,9 +19,18 @@ type use struct {
 	unitMiB int64
 	// listed is set on the one device through which the hold's name lists it.
 	listed bool
+	// sibling is set where the hold is on another share of the device's card, and placed if that
+	// share is one of the plan's devices.
+	sibling, placed bool
 }
 
-func (u use) isReplica() bool { return u.index != bare && u.unitMiB == 0 }
+func (u use) kind() kind.Kind {
+	return kind.Of(u.index != bare || u.sibling && u.isVendorShare(), u.unitMiB)
+}
+
+func onDevice(places []place, device int) bool {
+	return slices.ContainsFunc(places, func(at place) bool { return at.device == device })
+}
 
 // heldUnder is what pods hold under one name.
 type heldUnder struct {
@@ -35,14 +46,12 @@ func (p *Plan) book(holds []Hold) map[string]heldUnder {
 		h := &holds[i]
 		places, ours := p.resolve(*h)
 		for j, at := range places {
-			u := use{Hold: h, index: at.index, unitMiB: h.UnitMiB, listed: ours && j == 0}
-			if o := p.offered[h.Name]; o != nil && !h.Granted && at.index != bare {
-				u.unitMiB = o.feeds[0].offer.MemoryUnitMiB
-			}
+			u := p.newUse(h, at.index)
+			u.listed = ours && j == 0
 			p.uses[at.device] = append(p.uses[at.device], u)
 		}
-		for _, device := range p.replicated[h.ID] {
-			p.uses[device] = append(p.uses[device], use{Hold: h, index: bare})
+		if len(p.cards) > 0 {
+			p.bookSiblings(h, places)
 		}
 		under := held[h.Name]
 		if len(places) == 0 {
@@ -55,9 +64,29 @@ func (p *Plan) book(holds []Hold) map[string]heldUnder {
 	return held
 }
 
+func (p *Plan) newUse(h *Hold, index int) use {
+	u := use{Hold: h, index: index, unitMiB: h.UnitMiB}
+	if o := p.offered[h.Name]; o != nil && !h.Granted && index != bare {
+		u.unitMiB = o.feeds[0].offer.MemoryUnitMiB
+	}
+	return u
+}
+
+// bookSiblings enters a hold on the other shares of its card.
+func (p *Plan) bookSiblings(h *Hold, places []place) {
+	index := bare
+	if _, slot, ok := splitID(h.ID); ok {
+		index = slot
+	}
+	u := p.newUse(h, index)
+	u.sibling, u.placed = true, len(places) > 0
+	for _, device := range p.siblings(u, places) {
+		p.uses[device] = append(p.uses[device], u)
+	}
+}
+
 // resolve returns every device that a hold may be on, the likeliest first, and whether its name is
-// the proxy's to register. Under another plugin's name, an ID such as "0" says nothing about our
-// device "0", but a UUID or PCI address does.
+// the proxy's to register.
 func (l *layout) resolve(h Hold) (places []place, ours bool) {
 	o := l.offered[h.Name]
 	if i, index, ok := o.find(h.ID); ok {
@@ -69,18 +98,22 @@ func (l *layout) resolve(h Hold) (places []place, ours bool) {
 		return places, true
 	}
 	places = l.candidates(h.ID)
-	ownName := func(at place) bool {
-		// NVIDIA's renameByDefault is the only renaming that a vendor does before the proxy comes.
-		resource := l.devices[at.device].Resource
-		return h.Name == resource || h.Name == resource+".shared"
-	}
-	if i := slices.IndexFunc(places, ownName); i >= 0 {
+	if i := slices.IndexFunc(places, func(at place) bool { return l.isVendorName(h.Name, at.device) }); i >= 0 {
 		return places[i : i+1], true
 	}
-	if o != nil || h.Granted {
-		return places, true
-	}
-	return slices.DeleteFunc(places, func(at place) bool { return !namesHardware(l.devices[at.device].ID) }), false
+	return slices.DeleteFunc(places, func(at place) bool { return !l.concerns(h, at.device) }), o != nil || h.Granted
+}
+
+func (l *layout) isVendorName(name string, device int) bool {
+	// NVIDIA's renameByDefault is the only renaming that a vendor does before the proxy comes.
+	resource := l.devices[device].Resource
+	return name == resource || strings.TrimSuffix(name, ".shared") == resource
+}
+
+// concerns reports whether a hold whose ID fits a device is about that device. Under another
+// plugin's name, an ID such as "0" says nothing about our device "0", but a UUID or PCI address does.
+func (l *layout) concerns(h Hold, device int) bool {
+	return h.Granted || l.offered[h.Name] != nil || l.isVendorName(h.Name, device) || namesHardware(l.devices[device].ID)
 }
 
 // candidates reads an ID both ways, as a vendor's and as a slot's. Devices that are gone count only
@@ -129,18 +162,18 @@ func (r room) grantable() int {
 // The slots in ignore, under the offer's own name, count as free.
 func (p *Plan) roomOf(f feed, ignore map[int]bool) (r room) {
 	o, d := f.offer, &p.devices[f.device]
-	takesReplicas := !o.Exclusive() && o.MemoryUnitMiB == 0
-	taken := 0
+	offered, taken := kind.Of(!o.Exclusive(), o.MemoryUnitMiB), 0
 	for _, u := range p.uses[f.device] {
-		own := u.listed && u.Name == o.Name
-		if own && ignore[u.index] {
+		own := u.Name == o.Name && (u.listed || u.sibling && u.kind() == kind.Memory)
+		if own && u.listed && ignore[u.index] {
 			continue
 		}
-		if own || takesReplicas && u.isReplica() {
+		bothReplicas := offered == kind.Replicas && u.kind() == kind.Replicas
+		if own || bothReplicas {
 			taken++
 		}
-		sameMemory := own && o.MemoryUnitMiB > 0 && u.unitMiB == o.MemoryUnitMiB
-		if compatible := sameMemory || takesReplicas && u.isReplica(); !compatible {
+		sameMemory := own && offered == kind.Memory && u.unitMiB == o.MemoryUnitMiB
+		if compatible := sameMemory || bothReplicas; !compatible {
 			r.closed, r.blocker = InUse, u.Name
 		}
 	}
@@ -148,6 +181,10 @@ func (p *Plan) roomOf(f feed, ignore map[int]bool) (r room) {
 	switch {
 	case d.Faulty:
 		r.closed = Unhealthy
+	case p.holdsUnknown:
+		r.closed = HoldsUnknown
+	case d.Refused:
+		r.closed = VendorError
 	case d.Away && (o.Exclusive() || !d.Replayable):
 		r.closed = VendorAway
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -15,9 +14,7 @@ type layout struct {
 	devices []rename.Assignment
 	byID    map[string][]int // several vendor resources may use one ID
 	offered map[string]*offering
-	// replicated has the devices that NVIDIA's own sharing has made of a card, by its UUID.
-	// A pod from before that may have the card to itself.
-	replicated map[string][]int
+	cards   map[string]*card
 }
 
 // offering is the devices that feed one name.
@@ -32,13 +29,11 @@ type feed struct {
 }
 
 func newLayout(assignments []rename.Assignment) *layout {
-	l := &layout{devices: slices.Clone(assignments), byID: make(map[string][]int, len(assignments)), replicated: map[string][]int{}}
+	l := &layout{devices: slices.Clone(assignments), byID: make(map[string][]int, len(assignments))}
 	for i, d := range l.devices {
 		l.byID[d.ID] = append(l.byID[d.ID], i)
-		if uuid, ok := names.Unreplicated(d.ID); ok {
-			l.replicated[uuid] = append(l.replicated[uuid], i)
-		}
 	}
+	l.findCards()
 	l.index()
 	for _, check := range []func(string, *offering) map[int]string{l.mixedUnits, l.collisions, l.oversized} {
 		withheld := false

@@ -27,11 +27,11 @@ func (p *Plan) newList(name string, held heldUnder) *list {
 	l := &list{runs: make([]run, 0, len(feeds)), feedRuns: make([]struct{ from, to int }, len(feeds))}
 	advertised := p.advertised(feeds)
 	slices.Sort(held.devices)
-	others := slices.Compact(held.devices)
+	others := slices.DeleteFunc(slices.Compact(held.devices), func(device int) bool {
+		_, offered := slices.BinarySearchFunc(feeds, device, func(f feed, device int) int { return f.device - device })
+		return offered
+	})
 	for i, f := range feeds {
-		if j, ok := slices.BinarySearch(others, f.device); ok {
-			others = slices.Delete(others, j, j+1)
-		}
 		r := p.roomOf(f, nil)
 		first := 0
 		if f.offer.Exclusive() {

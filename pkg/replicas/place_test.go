@@ -29,25 +29,27 @@ func TestPrefer(t *testing.T) {
 		size                                 int
 		want, freed                          string
 	}{
-		"a fixed order breaks ties":       {four, "", "s", "", "", 1, "a::0", ""},
-		"the least-used card":             {four, "s=a::0", "s", "", "", 1, "b::0", ""},
-		"load under an old name counts":   {four, "old=a::0 old=b::0 old=a::1", "s", "", "", 1, "b::0", ""},
-		"distinct cards before policy":    {four, "s=a::0 s=a::1 s=a::2", "s", "", "", 2, "a::3 b::0", ""},
-		"a card twice only if it must":    {four, "s=a::0 s=a::1 s=a::2", "s", "", "", 4, "a::3 b::0 b::1 b::2", ""},
-		"packed fills the busiest":        {packed, "s=b::0", "s", "", "", 1, "b::1", ""},
-		"packed is distinct too":          {packed, "s=b::0", "s", "", "", 2, "a::0 b::1", ""},
-		"must-include IDs are kept":       {four, "s=a::3 s=b::0 s=b::1", "s", "a::3 a::0 b::2", "a::3", 2, "a::3 b::2", ""},
-		"only offered IDs are chosen":     {four, "s=b::0", "s", "b::3 b::2", "", 1, "b::2", ""},
-		"an offered ID is free":           {four, "s=a::0 s=a::1 s=b::0", "s", "a::0 a::1 b::1", "", 1, "a::0", "a::0 a::1"},
-		"even one beyond a lowered count": {shared, "s=a::2 s=a::3", "s", "a::3 a::2", "", 1, "a::2", "a::2 a::3"},
-		"or under a retired name":         {shared, "old=a::2", "old", "a::2", "", 1, "a::2", "a::2"},
-		"a closed card is avoided":        {four, "gpu=a s=b::0", "s", "a::0 b::1", "", 1, "b::1", ""},
-		"unknown IDs only fill up":        {four, "", "s", "y b::0 x", "", 2, "b::0 x", ""},
-		"too few IDs give what there is":  {four, "", "s", "a::1", "", 3, "a::1", ""},
-		"an unknown name still answers":   {four, "", "nope", "x", "", 1, "x", ""},
-		"memory comes from one card":      {memory, "m=a::0", "m", "a::1 a::2 b::0 b::1 b::2", "", 2, "b::0 b::1", ""},
-		"from one that is offered whole":  {memory, "m=a::0", "m", "a::1 a::2 b::0", "", 2, "a::1 a::2", ""},
-		"and stays on the pod's own":      {memory, "m=a::0", "m", "a::0 a::1 b::0 b::1", "a::0", 2, "a::0 a::1", ""},
+		"a fixed order breaks ties":         {four, "", "s", "", "", 1, "a::0", ""},
+		"the least-used card":               {four, "s=a::0", "s", "", "", 1, "b::0", ""},
+		"load under an old name counts":     {four, "old=a::0 old=b::0 old=a::1", "s", "", "", 1, "b::0", ""},
+		"distinct cards before policy":      {four, "s=a::0 s=a::1 s=a::2", "s", "", "", 2, "a::3 b::0", ""},
+		"a card twice only if it must":      {four, "s=a::0 s=a::1 s=a::2", "s", "", "", 4, "a::3 b::0 b::1 b::2", ""},
+		"packed fills the busiest":          {packed, "s=b::0", "s", "", "", 1, "b::1", ""},
+		"packed is distinct too":            {packed, "s=b::0", "s", "", "", 2, "a::0 b::1", ""},
+		"must-include IDs are kept":         {four, "s=a::3 s=b::0 s=b::1", "s", "a::3 a::0 b::2", "a::3", 2, "a::3 b::2", ""},
+		"only offered IDs are chosen":       {four, "s=b::0", "s", "b::3 b::2", "", 1, "b::2", ""},
+		"an offered ID is free":             {four, "s=a::0 s=a::1 s=b::0", "s", "a::0 a::1 b::1", "", 1, "a::0", "a::0 a::1"},
+		"but one that is not held is safer": {four, "s=a::0 s=b::0 s=b::1", "s", "a::0 a::1 b::2", "", 1, "a::1", "a::0"},
+		"also on a card with equal load":    {four, "s=a::0", "s", "a::0 b::0", "", 1, "b::0", "a::0"},
+		"even one beyond a lowered count":   {shared, "s=a::2 s=a::3", "s", "a::3 a::2", "", 1, "a::2", "a::2 a::3"},
+		"or under a retired name":           {shared, "old=a::2", "old", "a::2", "", 1, "a::2", "a::2"},
+		"a closed card is avoided":          {four, "gpu=a s=b::0", "s", "a::0 b::1", "", 1, "b::1", ""},
+		"unknown IDs only fill up":          {four, "", "s", "y b::0 x", "", 2, "b::0 x", ""},
+		"too few IDs give what there is":    {four, "", "s", "a::1", "", 3, "a::1", ""},
+		"an unknown name still answers":     {four, "", "nope", "x", "", 1, "x", ""},
+		"memory comes from one card":        {memory, "m=a::0", "m", "a::1 a::2 b::0 b::1 b::2", "", 2, "b::0 b::1", ""},
+		"from one that is offered whole":    {memory, "m=a::0", "m", "a::1 a::2 b::0", "", 2, "a::1 a::2", ""},
+		"and stays on the pod's own":        {memory, "m=a::0", "m", "a::0 a::1 b::0 b::1", "a::0", 2, "a::0 a::1", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, available := planOf(t, tc.offers, "a b", tc.holds), strings.Fields(tc.available)
@@ -82,6 +84,26 @@ func TestExclusiveChoicesGoToOneVendorResourceThatCanFillThem(t *testing.T) {
 	}
 }
 
+func TestAVendorsSharesOfOneCardAreNotDistinct(t *testing.T) {
+	p := planOf(t, "{name: x.io/s, requireDistinct: true}", "card0-0 card0-1 card1-0 card1-1", "")
+	for must, want := range map[string]string{"": "[card0-0 card1-0]", "card0-1": "[card0-1 card1-0]"} {
+		pref := p.Prefer("x.io/s", free(p, "x.io/s", nil), strings.Fields(must), 2)
+		if fmt.Sprint(pref.IDs) != want || fmt.Sprint(pref.Candidates) != want {
+			t.Errorf("with %q: got %+v, want %s", must, pref, want)
+		}
+	}
+}
+
+func TestAVendorsShareIsToldItsPartOfTheCardAndAWholeCardIsMarked(t *testing.T) {
+	p := planOf(t, `{name: x.io/s, env: {M: "{memoryMiB}"}}`, "card0-0 card0-1 card0-2 card1-0", "")
+	for ids, want := range map[string]string{"card0-1": "1024 ", "card0-0 card0-2": "2048 ", "card0-0 card1-0": "1024 card1-0"} {
+		grant, refusal := p.Check("x.io/s", strings.Fields(ids))
+		if got := grant.Env["M"] + " " + grant.Env["SHARE_PROXY_WHOLE_CARDS"]; refusal != nil || got != want {
+			t.Errorf("%s: got %q and %v, want %q", ids, got, refusal, want)
+		}
+	}
+}
+
 func TestCheck(t *testing.T) {
 	for name, tc := range map[string]struct {
 		offers, devices, holds, name, ids string
@@ -93,20 +115,21 @@ func TestCheck(t *testing.T) {
 		"memory on a card not advertised": {memory, "a b", "m=a::0", "m", "a::1 a::2", "", "a"},
 		"a replay needs no vendor":        {shared, "a~", "", "s", "a::0", "", "a"},
 
-		"an unknown device":     {shared, "a", "", "s", "z::0", NotListed, `"z::0" is not on offer`},
-		"an index beyond":       {shared, "a", "", "s", "a::2", NotListed, "create the pod again"},
-		"another spelling":      {shared, "a", "", "s", "a::01", NotListed, "is not on offer"},
-		"a bare ID when shared": {"{replicas: 2}", "a", "gpu=a", "gpu", "a", NotListed, "is not on offer"},
-		"a retired name":        {shared, "a", "old=a::0", "old", "a::0", NotListed, "no longer offers that name"},
-		"no ID":                 {shared, "a", "", "s", "", NotListed, "names no device"},
-		"over the maximum":      {"{name: x.io/s, replicas: 2, maxPerContainer: 1}", "a b", "", "s", "a::0 b::0", TooMany, "at most 1"},
-		"one card twice":        {"{name: x.io/s, replicas: 2, requireDistinct: true}", "a", "", "s", "a::0 a::1", NotDistinct, "fewer than 2 different"},
-		"over a lowered count":  {shared, "a", "s=a::0 s=a::1 s=a::2", "s", "a::2", NoRoom, "a has 0 of 2"},
-		"exclusive beside one":  {whole + "," + shared, "a", "s=a::0", "gpu", "a", InUse, "another pod has a as x.io/s"},
-		"shared beside whole":   {whole + "," + shared, "a", "gpu=a", "s", "a::0", InUse, "another pod has a as x.io/gpu"},
-		"shared beside memory":  {memory + "," + shared, "a", "m=a::0", "s", "a::0", InUse, "as x.io/m"},
-		"a fault":               {shared, "a!", "", "s", "a::0", Unhealthy, "reports a fault on a"},
-		"whole, with no vendor": {whole, "a~", "", "gpu", "a", VendorAway, "is not running"},
+		"an unknown device":      {shared, "a", "", "s", "z::0", NotListed, `"z::0" is not on offer`},
+		"an index beyond":        {shared, "a", "", "s", "a::2", NotListed, "create the pod again"},
+		"another spelling":       {shared, "a", "", "s", "a::01", NotListed, "is not on offer"},
+		"a bare ID when shared":  {"{replicas: 2}", "a", "gpu=a", "gpu", "a", NotListed, "is not on offer"},
+		"a retired name":         {shared, "a", "old=a::0", "old", "a::0", NotListed, "no longer offers that name"},
+		"no ID":                  {shared, "a", "", "s", "", NotListed, "names no device"},
+		"over the maximum":       {"{name: x.io/s, replicas: 2, maxPerContainer: 1}", "a b", "", "s", "a::0 b::0", TooMany, "at most 1"},
+		"one card twice":         {"{name: x.io/s, replicas: 2, requireDistinct: true}", "a", "", "s", "a::0 a::1", NotDistinct, "fewer than 2 different"},
+		"two shares of one card": {"{name: x.io/s, requireDistinct: true}", "card0-0 card0-1", "", "s", "card0-0 card0-1", NotDistinct, "fewer than 2 different"},
+		"over a lowered count":   {shared, "a", "s=a::0 s=a::1 s=a::2", "s", "a::2", NoRoom, "a has 0 of 2"},
+		"exclusive beside one":   {whole + "," + shared, "a", "s=a::0", "gpu", "a", InUse, "another pod has a as x.io/s"},
+		"shared beside whole":    {whole + "," + shared, "a", "gpu=a", "s", "a::0", InUse, "another pod has a as x.io/gpu"},
+		"shared beside memory":   {memory + "," + shared, "a", "m=a::0", "s", "a::0", InUse, "as x.io/m"},
+		"a fault":                {shared, "a!", "", "s", "a::0", Unhealthy, "reports a fault on a"},
+		"whole, with no vendor":  {whole, "a~", "", "gpu", "a", VendorAway, "is not running"},
 		"memory across cards": {memory, "a b", "m=a::0 m=b::0 m=b::1", "m", "a::1 a::2 b::2", NoRoom,
 			"share-proxy refused 3 of x.io/m: 3072 MiB must fit on one device, and none on offer has that much free; " +
 				"ask for less, or create the pod again to wait for room. Free now: a has 2 of 3 (2048 MiB), b has 1 of 3 (1024 MiB)"},

@@ -20,6 +20,8 @@ type Hold struct {
 	// the memory that it books, or 0.
 	Granted bool
 	UnitMiB int64
+	// WholeCard is set when the ID looks like a vendor's share of a card, but was granted as all of it.
+	WholeCard bool
 	// Recent marks a name's latest grant, whose pod may have another container to come.
 	Recent bool
 }
@@ -36,6 +38,8 @@ type Plan struct {
 	*layout
 	uses  map[int][]use // by device
 	lists map[string]*list
+	// holdsUnknown closes every free slot.
+	holdsUnknown bool
 }
 
 // New plans a node on which nothing is held. The work grows with the devices, not with their slots.
@@ -45,8 +49,14 @@ func New(assignments []rename.Assignment) *Plan {
 
 // WithHolds plans the same devices with these holds in place of p's.
 // Holds on other plugins' devices are ignored.
-func (p *Plan) WithHolds(holds []Hold) *Plan {
-	next := &Plan{layout: p.layout, uses: map[int][]use{}, lists: make(map[string]*list, len(p.offered))}
+func (p *Plan) WithHolds(holds []Hold) *Plan { return p.withHolds(holds, false) }
+
+// WithIncompleteHolds is WithHolds for a node whose pods may hold more than is known.
+// The known holds stay listed, and no free slot can be granted.
+func (p *Plan) WithIncompleteHolds(holds []Hold) *Plan { return p.withHolds(holds, true) }
+
+func (p *Plan) withHolds(holds []Hold, incomplete bool) *Plan {
+	next := &Plan{layout: p.layout, uses: map[int][]use{}, lists: make(map[string]*list, len(p.offered)), holdsUnknown: incomplete}
 	held := next.book(holds)
 	for name := range p.offered {
 		next.lists[name] = next.newList(name, held[name])
@@ -108,6 +118,9 @@ func (p *Plan) Device(h Hold) (rename.Device, bool) {
 	if places, _ := p.resolve(h); len(places) > 0 {
 		return p.devices[places[0].device].Device, true
 	}
+	if c := p.cardOf(h.ID); c != nil && p.concerns(h, c.shares[0]) {
+		return p.devices[c.shares[0]].Device, true
+	}
 	return rename.Device{}, false
 }
 
@@ -126,6 +139,9 @@ func (p *Plan) Usage() []Usage {
 	for i, d := range p.devices {
 		u := Usage{Assignment: d, Free: make(map[string]int, len(d.Offers))}
 		for _, use := range p.uses[i] {
+			if use.placed {
+				continue // it shows on its own device
+			}
 			h := *use.Hold
 			h.UnitMiB = use.unitMiB
 			u.Holds = append(u.Holds, h)

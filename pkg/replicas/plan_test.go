@@ -110,6 +110,15 @@ func TestLists(t *testing.T) {
 		"an unknown held ID stays listed":           {shared, "a", "s=z::0", "s: a::0 a::1 z::0!"},
 		"a live device answers before a gone":       {shared, "a a::0-", "gpu=a::0", "gpu: a::0 | s: a::0"},
 		"a whole card closes NVIDIA's own replicas": {whole, "GPU-a- GPU-a::0 GPU-b::0", "gpu=GPU-a", "gpu: GPU-a::0! GPU-b::0 GPU-a!"},
+		"a card's memory is offered once":           {memory, "card0-0 card0-1", "", "m: card0-0::0 card0-0::1 card0-0::2"},
+		"and its shares are not multiplied":         {shared, "card0-0 card0-1 card1-0", "", "s: card0-0::0 card0-0::1 card1-0::0 card1-0::1"},
+		"but may be renamed":                        {whole, "card0-0 card0-1", "gpu=card0-1", "gpu: card0-0 card0-1"},
+		"a fault on one share is the card's":        {whole, "GPU-a::0! GPU-a::1 GPU-b::0", "", "gpu: GPU-a::0! GPU-a::1! GPU-b::0"},
+		"memory on another share counts":            {memory, "card0-0 card0-1", "m=card0-1::0 m=card0-1::2", "m: card0-0::0 card0-1::0 card0-1::2"},
+		"so does a share that is no longer listed":  {whole + "," + shared, "card0-0", "gpu=card0-3", "gpu: card0-0! card0-3! | s: card0-0::0"},
+		"memory closes the vendor's shares":         {whole, "card0-0 card0-1", "m=card0-0::1", "gpu: card0-0! card0-1! | m: card0-0::1"},
+		"NVIDIA's too":                              {whole, "GPU-a::0 GPU-a::1", "m=GPU-a::2", "gpu: GPU-a::0! GPU-a::1!"},
+		"another plugin's share is not ours":        {whole, "card0-0", "foreign=card0-3", "gpu: card0-0"},
 		"another plugin's name is left alone":       {shared, "0", "foreign=0", "s: 0::0 0::1"},
 		"but its hold on our hardware counts":       {shared, "GPU-a", "foreign=GPU-a", "s: GPU-a::0! GPU-a::1!"},
 		"a vendor's ID may contain ours":            {shared, "a a::0", "s=a::0::1", "s: a::0 a::1 a::0::0 a::0::1"},
@@ -130,6 +139,13 @@ func TestLists(t *testing.T) {
 				t.Errorf("Count gives %d listed and %d healthy for %s", listed, healthy, tc.want)
 			}
 		})
+	}
+}
+
+func TestWhileHoldsAreIncompleteOnlyTheKnownOnesAreHealthy(t *testing.T) {
+	p := planOf(t, shared, "a b", "").WithIncompleteHolds(held("s=a::1"))
+	if _, refusal := p.Check("x.io/s", []string{"b::0"}); lists(p) != "s: a::0! a::1 b::0! b::1!" || refusal == nil || refusal.Reason != HoldsUnknown {
+		t.Errorf("got the lists %s and the refusal %v", lists(p), refusal)
 	}
 }
 

@@ -9,7 +9,8 @@ import (
 type Preference struct {
 	// IDs has the size asked for, if that many were offered, and includes the must-include IDs.
 	IDs []string
-	// Freed are the offered IDs that the plan took for held. The kubelet knows better.
+	// Freed are the offered IDs that the plan has as held. Their pods have most likely ended, so they
+	// do not count as load, but they are chosen only where no other ID will do as well.
 	Freed []string
 	// Resource is set when the choice is among exclusive devices of one vendor resource, whose
 	// plugin knows their links better. Candidates are those it may choose from.
@@ -21,6 +22,8 @@ type Preference struct {
 type choice struct {
 	feed
 	must, offered []int
+	// freed are the offered slots that the plan has as held. They are not in offered.
+	freed []int
 	// room is how many slots the container can have here, and load how many others hold.
 	room, load int
 	taken      int
@@ -42,6 +45,7 @@ func (p *Plan) Prefer(name string, available, mustInclude []string, size int) (p
 			c.room = 0
 		}
 	}
+	p.keepOneSharePerCard(choices)
 	if need := size - len(pref.IDs); len(choices) > 0 && need > 0 {
 		if choices[0].offer.MemoryUnitMiB > 0 {
 			takeMemory(choices, need)
@@ -51,17 +55,46 @@ func (p *Plan) Prefer(name string, available, mustInclude []string, size int) (p
 		}
 	}
 	for _, c := range choices {
-		if c.taken == 1 {
-			c.offered[0] = slices.Min(c.offered)
-		} else if c.taken > 1 {
-			slices.Sort(c.offered)
-		}
-		for _, index := range c.offered[:c.taken] {
+		for _, index := range c.chosen() {
 			pref.IDs = append(pref.IDs, slotID(p.devices[c.device].ID, index))
 		}
 	}
 	pref.IDs = topUp(pref.IDs, available, size)
 	return pref
+}
+
+// chosen returns the lowest slots, the freed ones last.
+func (c *choice) chosen() []int {
+	switch {
+	case c.taken == 0:
+		return nil
+	case c.taken == 1 && len(c.offered) > 0:
+		return []int{slices.Min(c.offered)}
+	}
+	slices.Sort(c.offered)
+	slices.Sort(c.freed)
+	return append(c.offered, c.freed...)[:c.taken]
+}
+
+// keepOneSharePerCard closes all but one of a vendor's shares of a card, under requireDistinct.
+func (p *Plan) keepOneSharePerCard(choices []*choice) {
+	if len(p.cards) == 0 {
+		return
+	}
+	kept := map[*card]*choice{}
+	for _, c := range choices {
+		if !c.offer.RequireDistinct || c.room == 0 || p.sharesOffered(c.device) == 1 {
+			continue
+		}
+		card := p.cardOf(p.devices[c.device].ID)
+		if other := kept[card]; other == nil {
+			kept[card] = c
+		} else if len(c.must) > 0 {
+			other.room, kept[card] = 0, c
+		} else {
+			c.room = 0
+		}
+	}
 }
 
 // gather sorts the offered IDs by device, in the order of the feeds, and finds the freed ones.
@@ -126,15 +159,17 @@ func (p *Plan) measure(name string, c *choice, pref *Preference) {
 		for _, index := range c.must {
 			ignore[index] = true
 		}
-		for _, index := range c.offered {
-			if _, ok := slices.BinarySearch(held, index); ok {
-				ignore[index] = true
+		c.offered = slices.DeleteFunc(c.offered, func(index int) bool {
+			_, isHeld := slices.BinarySearch(held, index)
+			if isHeld {
+				ignore[index], c.freed = true, append(c.freed, index)
 				pref.Freed = append(pref.Freed, slotID(p.devices[c.device].ID, index))
 			}
-		}
+			return isHeld
+		})
 	}
 	r := p.roomOf(c.feed, ignore)
-	c.room, c.load = min(r.grantable(), len(c.must)+len(c.offered)), c.offer.Replicas-r.free
+	c.room, c.load = min(r.grantable(), len(c.must)+len(c.offered)+len(c.freed)), c.offer.Replicas-r.free
 }
 
 func (c *choice) size() int { return len(c.must) + c.taken }
@@ -147,9 +182,9 @@ func takeInRounds(choices []*choice, need int) {
 		// Loads are compared as shares, so a card with twice the replicas takes twice the pods.
 		order := cmp.Compare(a.load*b.offer.Replicas, b.load*a.offer.Replicas)
 		if packed {
-			return -order
+			order = -order
 		}
-		return order
+		return cmp.Or(order, cmp.Compare(min(len(b.offered), 1), min(len(a.offered), 1)))
 	})
 	for round := 0; need > 0 && len(open) > 0; round++ {
 		open = slices.DeleteFunc(open, func(c *choice) bool { return c.size() >= c.room })
@@ -170,7 +205,7 @@ func takeMemory(choices []*choice, need int) {
 			cmp.Compare(min(b.room, need), min(a.room, need)),
 			cmp.Compare(b.offer.Replicas-b.load, a.offer.Replicas-a.load))
 	})
-	best.taken = min(need, len(best.offered))
+	best.taken = min(need, len(best.offered)+len(best.freed))
 }
 
 // askVendor finds the first vendor resource that can fill an exclusive request by itself.

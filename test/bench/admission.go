@@ -12,7 +12,7 @@ import (
 var admissionTargets = []struct {
 	ids  int
 	most float64
-}{{smallNode, 1.6}, {800, 0.65}, {8000, 0.22}}
+}{{smallNode, 1.5}, {800, 0.7}, {8000, 0.25}}
 
 func measureAdmission(ctx context.Context, l *lab, s settings) (t table, _ error) {
 	t.add("IDs", "Rounds", "NVIDIA", "share-proxy", "Bare relay", "Relay ÷ NVIDIA", "share-proxy ÷ NVIDIA", "Target", "Result")

@@ -13,27 +13,34 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 )
 
-// apiServer serves one Node on loopback, over TLS and HTTP/2 as the real one does.
+// apiServer serves one Node and the kubelet's pods on loopback, over TLS and HTTP/2 as the real one does.
 type apiServer struct {
-	server *httptest.Server
+	server  *httptest.Server
+	kubelet *fakekubelet.Kubelet
 
-	mu               sync.Mutex
-	node             object
-	version          int
-	changed          chan struct{} // closed and replaced at each change of the Node
-	watches, patches int
+	mu                           sync.Mutex
+	node                         object
+	version                      int
+	changed                      chan struct{} // closed and replaced at each change of the Node
+	watches, podWatches, patches int
 }
 
-func startAPIServer() *apiServer {
-	a := &apiServer{node: newNode(), changed: make(chan struct{})}
+func startAPIServer(kubelet *fakekubelet.Kubelet) *apiServer {
+	a := &apiServer{kubelet: kubelet, node: newNode(), changed: make(chan struct{})}
 	a.apply(nil)
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /api/v1/nodes", a.watch)
 	routes.HandleFunc("GET /api/v1/nodes/"+nodeName, a.get)
 	routes.HandleFunc("PATCH /api/v1/nodes/"+nodeName+"/status", a.patch)
-	a.server = httptest.NewUnstartedServer(routes)
+	routes.HandleFunc("GET /api/v1/pods", a.pods)
+	a.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		routes.ServeHTTP(w, r)
+	}))
 	a.server.EnableHTTP2 = true
 	a.server.Config.ErrorLog = log.New(io.Discard, "", 0) // killing the proxy breaks its connection
 	a.server.StartTLS()
@@ -57,8 +64,9 @@ func (a *apiServer) kubeconfig() []byte {
 func (a *apiServer) heartbeat() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.watches == 0 || a.patches == 0 {
-		return fmt.Errorf("the proxy has %d watches of the Node open and has patched it %d times, want both above 0", a.watches, a.patches)
+	if a.watches == 0 || a.podWatches == 0 || a.patches == 0 {
+		return fmt.Errorf("the proxy has %d watches of the Node and %d of Pods open, and has patched %d times; want all above 0",
+			a.watches, a.podWatches, a.patches)
 	}
 	a.apply(object{"status": object{"conditions": conditions(time.Now())}})
 	return nil
@@ -98,23 +106,28 @@ func (a *apiServer) patch(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *apiServer) watch(w http.ResponseWriter, r *http.Request) {
-	count := func(by int) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.watches += by
-	}
-	count(1)
-	defer count(-1)
+	a.count(&a.watches, 1)
+	defer a.count(&a.watches, -1)
 	for kind := "ADDED"; ; kind = "MODIFIED" {
 		node, changed := a.current()
-		_, _ = fmt.Fprintf(w, "{\"type\":%q,\"object\":%s}\n", kind, node)
-		_ = http.NewResponseController(w).Flush() // a lost client also ends the context
+		sendEvent(w, kind, node)
 		select {
 		case <-changed:
 		case <-r.Context().Done():
 			return
 		}
 	}
+}
+
+func (a *apiServer) count(watches *int, by int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	*watches += by
+}
+
+func sendEvent(w http.ResponseWriter, kind string, object []byte) {
+	_, _ = fmt.Fprintf(w, "{\"type\":%q,\"object\":%s}\n", kind, object)
+	_ = http.NewResponseController(w).Flush() // a lost client also ends the context
 }
 
 // merge applies a JSON merge patch.

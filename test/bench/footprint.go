@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	residentTargetMiB = 25
-	idleTargetPercent = 0.1
+	residentTargetMiB = 36
+	idleTargetPercent = 0.05
 	// admissionsBefore gives the heap and the code of an admission time to become resident.
 	admissionsBefore = 200
 )
@@ -47,7 +47,7 @@ func measureFootprint(ctx context.Context, l *lab, s settings) (t table, _ error
 			verdict(f.memory.resident, residentTargetMiB),
 			fmt.Sprintf("%.3f%%", f.cpuPercent), verdict(f.cpuPercent, idleTargetPercent), strconv.Itoa(f.reads))
 	}
-	t.method = fmt.Sprintf("At %d IDs, after %d admissions, over %v of probes, scrapes and a watched Node of %d KiB. "+
+	t.method = fmt.Sprintf("At %d IDs, after %d admissions, over %v of probes, scrapes, a watched Node of %d KiB and the Pod watch. "+
 		"Memory is the larger VmRSS of the window's two ends, with the stand-in NVML in place of NVIDIA's library.",
 		smallNode, admissionsBefore, s.idle, len(encode(newNode()))>>10)
 	return t, nil

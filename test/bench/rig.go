@@ -143,9 +143,9 @@ func plainNVIDIA(r *rig) error {
 	return err
 }
 
-// shareProxy is the binary under test, with the Node watch and metrics on.
+// shareProxy is the binary under test, with the Node and Pod watches and metrics on.
 func shareProxy(r *rig) (err error) {
-	r.api = startAPIServer()
+	r.api = startAPIServer(r.kubelet)
 	r.cleanups = append(r.cleanups, r.api.close)
 	config, kubeconfig := filepath.Join(r.dir, "config.yaml"), filepath.Join(r.dir, "kubeconfig")
 	text := fmt.Sprintf("version: v1\nrules: [{from: %s, offer: [{replicas: %d}]}]\n", resource, r.ids/cards)

@@ -33,7 +33,7 @@ func (k *Kubelet) Admit(ctx context.Context, spec Pod) (Admitted, error) {
 		return Admitted{}, err
 	}
 	err = k.inTurn(ctx, func() error {
-		if k.pods[p.name] != nil {
+		if k.pods[p.name] != nil || k.finished[p.name] != nil {
 			return fmt.Errorf("pod %s already exists", p.name)
 		}
 		k.podsCreated++

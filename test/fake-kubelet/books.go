@@ -46,9 +46,9 @@ func (b *books) mark(resource string, ids ...string) {
 	}
 }
 
+// record does not mark the IDs again, so a rebuild during the RPC leaves them free until the next one.
 func (b *books) record(uid string, a *allocation) {
 	b.byPod[uid] = append(b.byPod[uid], a)
-	b.mark(a.resource, a.ids...) // a rebuild during the RPC may have dropped the marks
 }
 
 func (b *books) of(uid, container string) (found []*allocation) {
@@ -67,6 +67,28 @@ func (b *books) held(uid, container, resource string) []string {
 		}
 	}
 	return nil
+}
+
+// Forgotten returns the names of which a live pod has an ID that the kubelet takes for free.
+// That follows a PodResources List during an Allocate, just after another pod has ended.
+func (k *Kubelet) Forgotten() (names []string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, p := range k.pods {
+		for _, a := range k.books.byPod[p.uid] {
+			if !k.books.inUse[a.resource][a.ids[0]] {
+				names = append(names, a.resource)
+			}
+		}
+	}
+	return sortedSet(names)
+}
+
+// Collect frees the IDs of dead pods, as a PodResources List by any other client does.
+func (k *Kubelet) Collect() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.collect()
 }
 
 // collect frees the IDs of dead pods. It leaves the checkpoint as it is.

@@ -46,10 +46,24 @@ func mustJSON[T string | []string | checkpointEntry](value T) []byte {
 	return encoded
 }
 
+// SetGarbled rewrites the checkpoint, now and at every later write, in a form that nobody else can
+// read, or properly again. The kubelet's own books are not affected.
+func (k *Kubelet) SetGarbled(on bool) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.garbled = on
+	return k.writeCheckpoint()
+}
+
 func (k *Kubelet) writeCheckpoint() error {
 	k.checkpointed = maps.Clone(k.books.byPod)
 	k.checkpointErr = nil
-	if err := replaceFile(k.CheckpointFile(), k.encodeCheckpoint()); err != nil {
+	k.checkpoints++
+	content := k.encodeCheckpoint()
+	if k.garbled {
+		content = content[:len(content)/2]
+	}
+	if err := replaceFile(k.CheckpointFile(), content); err != nil {
 		k.checkpointErr = fmt.Errorf("write the checkpoint: %w", err)
 	}
 	return k.checkpointErr

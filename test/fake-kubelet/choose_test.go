@@ -105,9 +105,9 @@ func TestInitContainersPassIDsOnAndSidecarsKeepThem(t *testing.T) {
 		Containers:     []fakekubelet.Container{gpus(1)},
 	})
 	same(t, n.State().Pods["p"].Containers, []fakekubelet.ContainerState{
-		{Name: "init-0", Kind: fakekubelet.Init, IDs: map[string][]string{gpu: {"a"}}},
-		{Name: "init-1", Kind: fakekubelet.Sidecar, IDs: map[string][]string{gpu: {"a"}}},
-		{Name: "main-0", Kind: fakekubelet.App, IDs: map[string][]string{gpu: {"b"}}},
+		{Name: "init-0", Kind: fakekubelet.Init, Limits: gpus(1).Limits, IDs: map[string][]string{gpu: {"a"}}},
+		{Name: "init-1", Kind: fakekubelet.Sidecar, Limits: gpus(1).Limits, IDs: map[string][]string{gpu: {"a"}}},
+		{Name: "main-0", Kind: fakekubelet.App, Limits: gpus(1).Limits, IDs: map[string][]string{gpu: {"b"}}},
 	})
 	same(t, n.State().Pods["p"].IDs(gpu), []string{"a", "b"})
 	same(t, len(p.Calls(fakevendor.Allocate)), 3)

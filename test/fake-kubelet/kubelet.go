@@ -26,7 +26,7 @@ type Options struct {
 	// directory as well as sockets, as 1.30 to 1.32 do.
 	WipeAllFiles bool
 	// KeepsLastPod frees the IDs of the pod that was admitted last only once
-	// another is admitted, as 1.30 does.
+	// another is admitted, and lists finished pods, as 1.30 and 1.31 do.
 	KeepsLastPod bool
 	// DialTimeout bounds the dial back to a registering plugin. Default: 10 s.
 	DialTimeout time.Duration
@@ -51,6 +51,7 @@ type Kubelet struct {
 
 	resources    map[string]*resource
 	pods         map[string]*pod // live pods, by name
+	finished     map[string]*pod // those that have ended but still exist
 	podsCreated  int
 	lastAdmitted string // a UID
 	books        books
@@ -58,6 +59,8 @@ type Kubelet struct {
 
 	checkpointed  map[string][]*allocation // what a restart would read back
 	checkpointErr error
+	checkpoints   int
+	garbled       bool
 
 	podResources podResourcesState
 }
@@ -86,6 +89,7 @@ func Start(root string, opts Options) (*Kubelet, error) {
 		listRNG:      rand.New(rand.NewPCG(opts.Seed, 2)),
 		resources:    map[string]*resource{},
 		pods:         map[string]*pod{},
+		finished:     map[string]*pod{},
 		checkpointed: map[string][]*allocation{},
 	}
 	if err := k.Start(); err != nil {

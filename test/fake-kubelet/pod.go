@@ -109,8 +109,25 @@ func (k *Kubelet) livePod(name string) (*pod, error) {
 func (k *Kubelet) Delete(name string) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if k.finished[name] != nil {
+		delete(k.finished, name)
+		k.notify()
+		return nil
+	}
 	p, err := k.livePod(name)
 	if err == nil {
+		k.end(p)
+	}
+	return err
+}
+
+// Finish ends a pod as Delete does, but the pod goes on existing, as a Job's does.
+func (k *Kubelet) Finish(name string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p, err := k.livePod(name)
+	if err == nil {
+		k.finished[name] = p
 		k.end(p)
 	}
 	return err

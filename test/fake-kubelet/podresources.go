@@ -65,11 +65,15 @@ func (s *podResourcesServer) List(context.Context, *podresourcesapi.ListPodResou
 	k.collect()
 
 	response := &podresourcesapi.ListPodResourcesResponse{}
-	for _, name := range shuffled(k.listRNG, slices.Sorted(maps.Keys(k.pods))) {
+	listed := maps.Clone(k.pods)
+	if k.opts.KeepsLastPod {
+		maps.Copy(listed, k.finished)
+	}
+	for _, name := range shuffled(k.listRNG, slices.Sorted(maps.Keys(listed))) {
 		if state.justStarted && !slices.Contains(state.knownPods, name) {
 			continue
 		}
-		p := k.pods[name]
+		p := listed[name]
 		entry := &podresourcesapi.PodResources{Name: p.name, Namespace: p.namespace}
 		for _, c := range p.containers {
 			if c.kind != Init {

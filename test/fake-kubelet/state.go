@@ -17,6 +17,10 @@ type State struct {
 	Resources map[string]Resource
 	// Pods has the live pods by name, one that is being admitted included.
 	Pods map[string]PodState
+	// Finished has the pods that have ended but still exist.
+	Finished map[string]PodState
+	// Checkpoints counts the writes of the checkpoint.
+	Checkpoints int
 	// ListCalls counts PodResources List calls, and ListAnswers those that succeeded.
 	ListCalls, ListAnswers int
 	// CheckpointErr is why the latest write of the checkpoint failed, if it did.
@@ -56,6 +60,8 @@ type PodState struct {
 type ContainerState struct {
 	Name string
 	Kind Kind
+	// Limits is its request.
+	Limits map[string]int
 	// IDs holds the container's sorted IDs, by resource.
 	IDs map[string][]string
 }
@@ -104,6 +110,8 @@ func (k *Kubelet) snapshot() (State, <-chan struct{}) {
 		Running:       k.run != nil,
 		Resources:     make(map[string]Resource, len(k.resources)),
 		Pods:          make(map[string]PodState, len(k.pods)),
+		Finished:      make(map[string]PodState, len(k.finished)),
+		Checkpoints:   k.checkpoints,
 		ListCalls:     k.podResources.calls,
 		ListAnswers:   k.podResources.answers,
 		CheckpointErr: k.checkpointErr,
@@ -127,17 +135,24 @@ func (k *Kubelet) snapshot() (State, <-chan struct{}) {
 		s.Resources[name] = r
 	}
 	for name, p := range k.pods {
-		state := PodState{Namespace: p.namespace, UID: p.uid, Admitting: p.admitting}
-		for _, c := range p.containers {
-			ids := map[string][]string{}
-			for _, a := range k.books.of(p.uid, c.name) {
-				ids[a.resource] = a.ids
-			}
-			state.Containers = append(state.Containers, ContainerState{Name: c.name, Kind: c.kind, IDs: ids})
-		}
-		s.Pods[name] = state
+		s.Pods[name] = k.stateOf(p)
+	}
+	for name, p := range k.finished {
+		s.Finished[name] = k.stateOf(p)
 	}
 	return s, k.changed
+}
+
+func (k *Kubelet) stateOf(p *pod) PodState {
+	state := PodState{Namespace: p.namespace, UID: p.uid, Admitting: p.admitting}
+	for _, c := range p.containers {
+		ids := map[string][]string{}
+		for _, a := range k.books.of(p.uid, c.name) {
+			ids[a.resource] = a.ids
+		}
+		state.Containers = append(state.Containers, ContainerState{Name: c.name, Kind: c.kind, Limits: c.limits, IDs: ids})
+	}
+	return state
 }
 
 // String gives a line to each resource and container, and cuts long lists short.

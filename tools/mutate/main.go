@@ -102,7 +102,7 @@ var violationLine = regexp.MustCompile(`VIOLATION: (.*)`)
 // modelTest returns the violation that the test reports. Any other failure, such as a mutant that
 // does not compile, is an error and no catch.
 func modelTest(ctx context.Context, flags ...string) (violation string, _ error) {
-	args := append([]string{"test", "./pkg/proxy", "-count=1", "-timeout=30m", "-run=^TestModel$"}, flags...)
+	args := append([]string{"test", "./internal/sidecar", "-count=1", "-timeout=30m", "-run=^TestModel$"}, flags...)
 	output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput()
 	if found := violationLine.FindSubmatch(output); found != nil {
 		return string(found[1]), nil

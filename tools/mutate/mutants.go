@@ -4,40 +4,60 @@ package main
 type mutant struct{ name, file, guard, broken string }
 
 const (
-	check    = "pkg/replicas/check.go"
-	holds    = "pkg/replicas/holds.go"
-	list     = "pkg/replicas/list.go"
-	ledger   = "internal/holds/ledger.go"
-	allocate = "pkg/proxy/allocate.go"
+	check     = "pkg/replicas/check.go"
+	holds     = "pkg/replicas/holds.go"
+	list      = "pkg/replicas/list.go"
+	shares    = "pkg/replicas/shares.go"
+	coreHolds = "internal/core/holds.go"
+	inventory = "internal/core/inventory.go"
+	allocate  = "internal/deviceplugin/allocate.go"
+	evidence  = "internal/deviceplugin/holds/evidence.go"
+	doubts    = "internal/deviceplugin/holds/doubts.go"
+	calls     = "internal/upstream/calls.go"
+	events    = "internal/upstream/events.go"
 )
 
 var mutants = []mutant{
 	{"exclusive-alone", holds, "; !compatible {", "; !compatible && !o.Exclusive() {"},
 	{"exclusive-alone-in-allocate", check, "case r.closed == InUse:", "case false:"},
-	{"memory-alone", holds, "sameMemory := own && o.MemoryUnitMiB > 0 && u.unitMiB == o.MemoryUnitMiB", "sameMemory := o.MemoryUnitMiB > 0"},
+	{"memory-alone", holds, "sameMemory := own && offered == kind.Memory && u.unitMiB == o.MemoryUnitMiB", "sameMemory := offered == kind.Memory"},
 	{"room-check", check, "case r.free < len(part.slots):", "case false:"},
 	{"one-device-memory", check, "case offer.MemoryUnitMiB > 0 && len(parts) > 1:", "case false:"},
 	{"emptiest-card-only", list, "(advertised < 0 || advertised == i)", "advertised >= -1"},
-	{"old-name-load", holds, "if own || takesReplicas && u.isReplica() {", "if own {"},
+	{"old-name-load", holds, "if own || bothReplicas {", "if own {"},
 	{"max-per-container", check, "case offer.MaxPerContainer > 0 && count > offer.MaxPerContainer:", "case false:"},
-	{"require-distinct", check, "case offer.RequireDistinct && len(part.slots) > 1:", "case false:"},
-	{"fault-relayed", holds, "case d.Faulty:", "case false:"},
+	{"require-distinct", check, "case offer.RequireDistinct && p.slotsOnCard(part, parts) > 1:", "case false:"},
+	{"shares-offered-once", "pkg/rename/shares.go", "range shares[1:] {", "range shares[:0] {"},
+	{"shares-are-one-card", shares, "for _, device := range c.open {", "for _, device := range c.open[:0] {"},
+	{"whole-card-marked", shares, " && !u.WholeCard", ""},
 
+	{"fault-relayed", holds, "case d.Faulty:", "case false:"},
 	{"held-ids-listed", list, "for _, device := range others {", "for _, device := range others[:0] {"},
 	{"held-name-listed", "pkg/replicas/plan.go", "if next.lists[name] == nil && len(h.devices) > 0 {", "if false {"},
 	{"lost-ids-listed", list, "range slices.Compact(held.lost) {", "range held.lost[:0] {"},
-	{"gone-card-remembered", "pkg/proxy/vendor.go", "if u.Gone && len(u.Holds) == 0 {", "if u.Gone {"},
-	{"withdrawn-id-not-granted", allocate, "o.backlog.clearance(s.plan, ids)", "new(backlog).clearance(s.plan, ids)"},
+	{"gone-card-remembered", inventory, "ok && len(u.Holds) == 0 {", "ok {"},
+	{"withdrawn-id-not-granted", allocate, "s.sent.grantableAt(plan,", "new(sentLists).grantableAt(plan,"},
+	{"gone-from-the-facts", inventory, "if r.vanished[id] {", "if false {"},
+	{"gone-with-its-vendor", events, "v.expireWithin(r, v.Timing.Restart)\n\t}\n}", "}\n}"},
 
-	{"checkpoint-source", ledger, "maps.Copy(l.stored, r.Stored)", ""},
-	{"own-grants", ledger, "l.grants = append(l.grants, g)", ""},
-	{"failed-read-keeps", ledger, "if r.Err == nil {", "if true {"},
-	{"failed-grant-cancelled", allocate, "s.ledger.Cancel(g)", ""},
-	{"checkpoint-rewrite", "pkg/proxy/holds.go", "shortest.resend.Ring()", ""},
+	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "b.update.Complete = readable", "b.update.Complete = true"},
+	{"checkpoint-source", evidence, "for uid, allocations := range file {", "for uid, allocations := range (checkpoint{}) {"},
+	{"own-grants", coreHolds, "c.ledger.set(req.Owner, h)", "c.ledger.holders[req.Owner] = h"},
+	{"grant-outlasts-admission", evidence, "g.overAt != 0 && g.overAt < begun", "g.madeAt < begun"},
+	{"waiting-pod-keeps-grant", evidence, " && !awaitsAdmission(pods, g.Name) })", " })"},
+	{"same-kubelet-only", evidence, "h.shownOn == list.connection &&", "h.shownOn != 0 &&"},
+	{"watch-may-lag", evidence, "(deleted || pod.Finished)", "(deleted || pod.Finished || b.watching && !exists)"},
+	{"offer-is-no-evidence", coreHolds, "case len(held) > 0 && !req.PassedOn:", "case false:"},
+	{"finished-pod-released", evidence, "(deleted || pod.Finished)", "deleted"},
+	{"unclaimed-grant-released", doubts, "if !b.watching {", "if true {"},
+	{"failed-grant-cancelled", allocate, "s.core.Release(owner)", "_ = owner"},
+	{"checkpoint-rewrite", "internal/deviceplugin/frontend.go", "shortest.resend.Ring()", ""},
 
-	{"reply-replay", allocate, "v != nil && grant.Shared {", "v != nil && false {"},
-	{"reply-is-the-cards-own", allocate, "if len(share.ids) == 1 {", "if true {"},
-	{"replies-merged", "pkg/proxy/merge.go", "range replies[1:] {", "range replies[:0] {"},
-	{"re-registration", "pkg/proxy/outlets.go", "case errors.Is(err, errStreamEnded):", "case errors.Is(err, errStreamEnded):\n<-ctx.Done()"},
-	{"vendors-register-again", "pkg/proxy/registry.go", "return path != early }", "return false }"},
+	{"reply-replay", calls, "if r != nil && shared {", "if false {"},
+	{"reply-is-the-cards-own", calls, "if shared && len(b.ids) == 1 {", "if shared {"},
+	{"replies-merged", "internal/upstream/merge.go", "range replies[1:] {", "range replies[:0] {"},
+	{"hung-vendor-returns", events, "conn.hung = false", "_ = conn"},
+	{"refused-device-returns", events, "delete(r.refused, id)", ""},
+	{"re-registration", "internal/deviceplugin/registration.go", "case errors.Is(err, errStreamEnded):", "case errors.Is(err, errStreamEnded):\n<-ctx.Done()"},
+	{"vendors-register-again", "internal/upstream/registry.go", "return path != early }", "return false }"},
 }

@@ -77,6 +77,10 @@ securityContext:
 admissionPolicy:
   enabled: true
 
+# Releases a card as soon as its pod ends. It lets each pod's token list every Pod of the cluster.
+podWatch:
+  enabled: true
+
 # These need the Prometheus Operator. The labels are for its selectors.
 podMonitor:
   enabled: false

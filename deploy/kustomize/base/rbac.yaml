@@ -18,6 +18,10 @@ rules:
 - apiGroups: [""]
   resources: [nodes/status]
   verbs: [patch]
+# The proxy asks only for its own node's pods, to learn when they end. RBAC cannot limit it to those.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -49,9 +49,10 @@ type Watcher struct {
 	// refresh is the time between reads, and patience how long one may take, or a failed one waits.
 	refresh, patience time.Duration
 
-	mu   sync.Mutex
-	ids  []string
-	news wait.Bell
+	mu         sync.Mutex
+	ids        []string
+	vendorAway bool
+	news       wait.Bell
 }
 
 // NewWatcher returns a watcher that hands each new inventory to publish.
@@ -70,6 +71,26 @@ func (w *Watcher) SetIDs(ids []string) {
 		w.ids = ids
 		w.news.Ring()
 	}
+}
+
+// SetVendorAway says whether a vendor's plugin is down. That is when hardware is changed, and when
+// its devices are offered on trust, so the facts are read at once and then often.
+func (w *Watcher) SetVendorAway(away bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if away != w.vendorAway {
+		w.vendorAway = away
+		w.news.Ring()
+	}
+}
+
+func (w *Watcher) interval() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.vendorAway {
+		return w.patience
+	}
+	return w.refresh
 }
 
 type answer struct {
@@ -110,7 +131,7 @@ func (w *Watcher) Run(ctx context.Context) {
 			asking = nil
 			w.report(a, lastErr, nvidia.ByID == nil)
 			lastErr = a.err
-			next := w.refresh
+			next := w.interval()
 			switch {
 			case a.err == nil:
 				nvidia = keepKnown(a.Inventory, nvidia)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -47,6 +48,30 @@ func TestAHungOrFailingDriverLosesNoFacts(t *testing.T) {
 			answers <- step.answer
 			if got := <-published; got.ByID["GPU-a"].MemoryMiB != 100 || got.Partial || time.Since(before) != step.after {
 				t.Errorf("%s came after %v, and gave %+v", step.name, time.Since(before), got)
+			}
+		}
+	})
+}
+
+func TestFactsAreReadOftenWhileAVendorIsAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reads atomic.Int32
+		w := NewWatcher(slog.New(slog.DiscardHandler), func(Inventory) {})
+		w.nvml = func() (Inventory, error) {
+			reads.Add(1)
+			return Inventory{ByID: map[string]rename.Facts{}}, nil
+		}
+		go w.Run(t.Context())
+		synctest.Wait()
+		for _, step := range []struct {
+			away bool
+			want int32
+		}{{true, 12}, {false, 1}} {
+			reads.Store(0)
+			w.SetVendorAway(step.away)
+			time.Sleep(w.refresh - time.Second)
+			if got := reads.Load(); got != step.want {
+				t.Errorf("away %v: %d reads in a minute, want %d", step.away, got, step.want)
 			}
 		}
 	})

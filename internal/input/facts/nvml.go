@@ -51,31 +51,39 @@ func readNVML(library string) (Inventory, error) {
 			f.PCIAddress, _ = pci.Address(fmt.Sprintf("%04x:%02x:%02x.0", info.Domain, info.Bus, info.Device))
 		}
 		inventory.ByID[uuid], inventory.Cards = f, append(inventory.Cards, card)
-		if knowsMIG {
-			addMIG(inventory.ByID, device, uuid)
+		if knowsMIG && !addMIG(inventory.ByID, device, uuid) {
+			inventory.Partial = true
 		}
 	}
 	return inventory, nil
 }
 
-func addMIG(facts map[string]rename.Facts, card nvml.Device, parent string) {
+// addMIG adds a card's MIG devices, and reports whether it can be sure to have them all.
+func addMIG(facts map[string]rename.Facts, card nvml.Device, parent string) (complete bool) {
 	if mode, _, ret := card.GetMigMode(); ret != nvml.SUCCESS || mode != nvml.DEVICE_MIG_ENABLE {
-		return
+		return ret == nvml.SUCCESS || ret == nvml.ERROR_NOT_SUPPORTED
 	}
-	places, _ := card.GetMaxMigDeviceCount()
+	places, ret := card.GetMaxMigDeviceCount()
+	complete = ret == nvml.SUCCESS
 	for i := range places {
+		var uuid string
 		device, ret := card.GetMigDeviceHandleByIndex(i)
+		if ret == nvml.ERROR_NOT_FOUND { // an empty place
+			continue
+		} else if ret == nvml.SUCCESS {
+			uuid, ret = device.GetUUID()
+		}
 		if ret != nvml.SUCCESS {
+			complete = false
 			continue
 		}
-		if uuid, ret := device.GetUUID(); ret == nvml.SUCCESS {
-			f := facts[parent]
-			name, _ := device.GetName()
-			_, f.MIGProfile, _ = strings.Cut(name, " MIG ")
-			f.Parent, f.MIGIndex, f.MemoryMiB = parent, i, memoryOf(device).total()
-			facts[uuid] = f
-		}
+		f := facts[parent]
+		name, _ := device.GetName()
+		_, f.MIGProfile, _ = strings.Cut(name, " MIG ")
+		f.Parent, f.MIGIndex, f.MemoryMiB = parent, i, memoryOf(device).total()
+		facts[uuid] = f
 	}
+	return complete
 }
 
 func memoryOf(device nvml.Device) *Memory {

@@ -17,10 +17,18 @@ const (
 	EnvPrefix    = "SHARE_PROXY_"
 	EnvResource  = EnvPrefix + "RESOURCE"
 	EnvMemoryMiB = EnvPrefix + "MEMORY_MIB"
+	// EnvWholeCards lists, with commas, the IDs that look like a vendor's share but stand for a whole card.
+	EnvWholeCards = EnvPrefix + "WHOLE_CARDS"
 )
 
 // EnvVisibleDevices is the variable in which NVIDIA's plugin lists a container's devices.
 const EnvVisibleDevices = "NVIDIA_VISIBLE_DEVICES"
+
+// The files in the kubelet's device plugin directory.
+const (
+	KubeletSocket  = "kubelet.sock"
+	CheckpointFile = "kubelet_internal_checkpoint"
+)
 
 // VRAMCounter starts the names of the capacities that node.vramCounters publishes.
 const VRAMCounter = "share-proxy.io/vram"
@@ -63,11 +71,26 @@ func IsNVIDIA(id string) bool { return strings.HasPrefix(id, "GPU-") || strings.
 // Unreplicated returns the UUID in an ID that NVIDIA's own time-slicing or MPS lists, and reports
 // whether id is such a one. Any other is returned as it is.
 func Unreplicated(id string) (string, bool) {
-	if uuid, n, ok := strings.Cut(id, "::"); ok && IsNVIDIA(id) && n != "" && strings.Trim(n, "0123456789") == "" {
+	if uuid, n, ok := strings.Cut(id, "::"); ok && IsNVIDIA(id) && isNumber(n) {
 		return uuid, true
 	}
 	return id, false
 }
+
+// Card returns the card in an ID that a vendor's own sharing lists, and reports whether id is such a
+// share: NVIDIA's GPU-<uuid>::3, or Intel's card0-3 and accel0-3. Any other is returned as it is.
+func Card(id string) (string, bool) {
+	for _, prefix := range []string{"card", "accel"} {
+		if rest, ok := strings.CutPrefix(id, prefix); ok {
+			if card, share, _ := strings.Cut(rest, "-"); isNumber(card) && isNumber(share) {
+				return id[:len(prefix)+len(card)], true
+			}
+		}
+	}
+	return Unreplicated(id)
+}
+
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
 var notSlug = regexp.MustCompile(`[^a-z0-9]+`)
 

@@ -3,7 +3,7 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/share-proxy/share-proxy/pkg/proxy"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -15,7 +15,7 @@ const (
 
 // Proxy is what the gauges are read from.
 type Proxy interface {
-	Snapshot() proxy.Snapshot
+	Snapshot() core.Snapshot
 	Ready() error
 }
 
@@ -93,7 +93,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 
 func stateOf(u replicas.Usage) string {
 	switch {
-	case u.Faulty || u.Gone:
+	case u.Faulty || u.Gone || u.Refused:
 		return "faulty"
 	case len(u.Offers) > 0:
 		return "offered"

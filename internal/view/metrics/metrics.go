@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/share-proxy/share-proxy/pkg/proxy"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -19,7 +19,7 @@ const maxNames = 64
 
 var reasons = []replicas.Reason{
 	replicas.NotListed, replicas.TooMany, replicas.NotDistinct, replicas.NoRoom, replicas.InUse, replicas.Unhealthy,
-	replicas.VendorAway, replicas.VendorError, replicas.VendorTimeout, replicas.ReplyClash,
+	replicas.VendorAway, replicas.VendorError, replicas.VendorTimeout, replicas.ReplyClash, replicas.HoldsUnknown,
 }
 
 // Metrics counts what happens. What is, it reads from the proxy at each scrape.
@@ -98,7 +98,7 @@ func (m *Metrics) label(name string) string {
 }
 
 // ObserveCall counts a call from the kubelet.
-func (m *Metrics) ObserveCall(c proxy.Call) {
+func (m *Metrics) ObserveCall(c core.Call) {
 	m.duration.WithLabelValues(c.Method).Observe(c.Duration.Seconds())
 	if c.Method != "Allocate" {
 		return

@@ -5,38 +5,52 @@ package node
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
-	"net/http"
 	"strconv"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/pkg/proxy"
+)
+
+const (
+	taskRead  = "read the Node, so its labels stay as last seen"
+	taskWrite = "patch the Node's status, so its tags stay as they are and the scheduler learns counts from the kubelet, up to 10 s late"
 )
 
 // Proxy is what the agent reads from and reports to.
 type Proxy interface {
-	Snapshot() proxy.Snapshot
+	Snapshot() core.Snapshot
 	SetLabels(map[string]string)
 }
 
 // Agent owns the proxy's view of the Node.
 type Agent struct {
-	api    *client
-	log    *slog.Logger
-	events chan event
+	api    corev1client.CoreV1Interface
+	name   string
+	events chan *corev1.Event
+	// A lost Event is logged, but is no lasting problem.
+	failures, eventFailures kubeapi.Failures
 	// countsDue and tagsDue are rung when something other than the proxy's state has changed.
 	countsDue, tagsDue wait.Bell
 
 	mu        sync.Mutex
-	node      *object // nil until read
+	node      *corev1.Node // nil until read
 	inventory facts.Inventory
-	troubles  map[string]string // by task
 	leaving   bool
 
 	// patching is held over a patch of the counts, so that an older one cannot land after Withdraw's.
@@ -44,20 +58,12 @@ type Agent struct {
 	ours     map[string]bool // names with counts that may still need a patch
 }
 
-// New returns an agent for the named Node. An empty kubeconfig means the pod's service account.
-func New(name, kubeconfig, userAgent string, log *slog.Logger) (*Agent, error) {
-	api, err := newClient(name, kubeconfig, userAgent)
-	if err != nil {
-		return nil, err
-	}
-	return newAgent(api, log), nil
-}
-
-func newAgent(api *client, log *slog.Logger) *Agent {
+// New returns an agent for the named Node.
+func New(api corev1client.CoreV1Interface, name string, log *slog.Logger) *Agent {
 	return &Agent{
-		api: api, log: log, events: make(chan event, 16), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
-		inventory: facts.Inventory{Partial: true}, troubles: map[string]string{},
-		patching: make(chan struct{}, 1), ours: map[string]bool{},
+		api: api, name: name, events: make(chan *corev1.Event, 16), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
+		failures: kubeapi.Failures{Log: log}, eventFailures: kubeapi.Failures{Log: log},
+		inventory: facts.Inventory{Partial: true}, patching: make(chan struct{}, 1), ours: map[string]bool{},
 	}
 }
 
@@ -80,58 +86,74 @@ func (a *Agent) SetInventory(inventory facts.Inventory) {
 }
 
 // Problems says what the agent cannot do now.
-func (a *Agent) Problems() (problems []string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, task := range []string{taskRead, taskWrite} {
-		if text := a.troubles[task]; text != "" {
-			problems = append(problems, text)
-		}
-	}
-	return problems
-}
+func (a *Agent) Problems() []string { return a.failures.Problems() }
 
+// watchLabels reads the Node and then watches it, again and again. An informer would need the
+// permission to list Nodes, which the proxy does not have.
 func (a *Agent) watchLabels(ctx context.Context, p Proxy) {
 	var labels map[string]string
 	var heard bool
-	see := func(node *object) {
-		if !heard || !maps.Equal(labels, node.Metadata.Labels) {
-			labels, heard = node.Metadata.Labels, true
+	see := func(node *corev1.Node, reset bool) {
+		a.observe(node, reset)
+		if !heard || !maps.Equal(labels, node.Labels) {
+			labels, heard = node.Labels, true
 			p.SetLabels(labels)
 		}
 	}
-	var pause backoff
+	var pause kubeapi.Backoff
 	for {
-		// A watch is silent about a Node that does not exist; a read says so.
 		begun := time.Now()
-		node, err := a.api.get(ctx)
-		if err == nil {
-			a.observe(node, true)
-			see(node)
-			err = a.api.watch(ctx, 5*time.Minute+rand.N(5*time.Minute), func(node *object) {
-				a.note(taskRead, nil)
-				a.observe(node, false)
-				see(node)
-			})
-		}
+		err := a.follow(ctx, see)
 		if ctx.Err() != nil {
 			return
 		}
 		if time.Since(begun) > time.Minute {
 			pause = 0
 		} else {
-			a.note(taskRead, err)
+			a.failures.Note(taskRead, err)
 		}
-		if !wait.Sleep(ctx, pause.next()) {
+		if !wait.Sleep(ctx, pause.Next()) {
 			return
 		}
 	}
 }
 
+// follow passes on the Node as it is now and then every change, for some minutes.
+func (a *Agent) follow(ctx context.Context, see func(node *corev1.Node, reset bool)) error {
+	// A watch is silent about a Node that does not exist; a read says so.
+	read, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	node, err := a.api.Nodes().Get(read, a.name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	see(node, true)
+
+	length := 5*time.Minute + rand.N(5*time.Minute)
+	ctx, cancel = context.WithTimeout(ctx, length+kubeapi.CallTimeout)
+	defer cancel()
+	events, err := a.api.Nodes().Watch(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, a.name).String(), TimeoutSeconds: new(int64(length.Seconds())),
+	})
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	for event := range events.ResultChan() {
+		if event.Type == watch.Error {
+			return apierrors.FromObject(event.Object)
+		} else if node, ok := event.Object.(*corev1.Node); ok && event.Type != watch.Deleted {
+			a.failures.Note(taskRead, nil)
+			see(node, false)
+		}
+	}
+	return nil
+}
+
 // observe keeps the newest of what the watch and the patches have returned, unless reset is set.
-func (a *Agent) observe(node *object, reset bool) {
-	version := func(o *object) uint64 {
-		n, _ := strconv.ParseUint(o.Metadata.ResourceVersion, 10, 64)
+func (a *Agent) observe(node *corev1.Node, reset bool) {
+	version := func(o *corev1.Node) uint64 {
+		n, _ := strconv.ParseUint(o.ResourceVersion, 10, 64)
 		return n
 	}
 	a.mu.Lock()
@@ -143,60 +165,21 @@ func (a *Agent) observe(node *object, reset bool) {
 	}
 }
 
-// write applies a patch, and returns the Node as it is then.
-func (a *Agent) write(ctx context.Context, p patch) (*object, error) {
-	node, err := a.api.patch(ctx, p)
+// write applies a patch, and returns the Node as it is then. It goes through the status, which takes
+// labels and annotations too but never the spec.
+func (a *Agent) write(ctx context.Context, p patch) (*corev1.Node, error) {
+	body, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	node, err := a.api.Nodes().Patch(call, a.name, types.MergePatchType, body, metav1.PatchOptions{}, "status")
 	if ctx.Err() == nil {
-		a.note(taskWrite, err)
+		a.failures.Note(taskWrite, err)
 	}
 	if err == nil {
 		a.observe(node, false)
 	}
 	return node, err
-}
-
-const (
-	taskRead  = "read the Node, so its labels stay as last seen"
-	taskWrite = "patch the Node's status, so its tags stay as they are and the scheduler learns counts from the kubelet, up to 10 s late"
-	taskEvent = "create an Event"
-)
-
-// note logs when a task starts to fail, and when it works again.
-func (a *Agent) note(task string, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	failing := a.troubles[task] != ""
-	if err == nil {
-		if failing {
-			a.log.Info("resolved", "problem", a.troubles[task])
-		}
-		delete(a.troubles, task)
-		return
-	}
-	fix := "check that the API server can be reached from this pod"
-	if denied(err) {
-		fix = "apply the RBAC rules that ship with the manifests, and run under their service account"
-	} else if codeOf(err) == http.StatusNotFound {
-		fix = "set --node-name from the pod's spec.nodeName"
-	}
-	if a.troubles[task] = fmt.Sprintf("cannot %s: %v; %s", task, err, fix); !failing {
-		a.log.Warn("needs attention", "problem", a.troubles[task])
-	}
-}
-
-// backoff is jittered, so that thousands of nodes do not return to an API server in step.
-type backoff time.Duration
-
-func (b *backoff) next() time.Duration {
-	d := min(max(2*time.Duration(*b), 200*time.Millisecond), 30*time.Second)
-	*b = backoff(d)
-	return d/2 + rand.N(d/2)
-}
-
-// after returns how long to wait after a failed write.
-func (b *backoff) after(err error) time.Duration {
-	if denied(err) {
-		return time.Minute
-	}
-	return b.next()
 }

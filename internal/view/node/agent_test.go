@@ -19,9 +19,9 @@ func TestLabelsFollowTheNodeAndOutlastAnOutage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		pool := func() string { return w.labels["pool"] }
 		w.want("at start", pool, "ci")
-		w.do(func() { w.node.Metadata.Labels["pool"] = "a" })
+		w.do(func() { w.node.Labels["pool"] = "a" })
 		w.want("after a change", pool, "a")
-		w.do(func() { w.refuse[http.MethodGet], w.node.Metadata.Labels["pool"] = -1, "b" })
+		w.do(func() { w.refuse[http.MethodGet], w.node.Labels["pool"] = -1, "b" })
 		time.Sleep(time.Hour)
 		w.want("in an outage", pool, "a")
 		if n := strings.Count(w.log.String(), "WARN"); n != 1 || len(w.agent.Problems()) != 1 {
@@ -80,9 +80,9 @@ func t4s(used ...int64) (inventory facts.Inventory) {
 func TestTagsFollowTheHardwareAndTheSettings(t *testing.T) {
 	inWorld(t, func(w *world) {
 		tags := func() string {
-			return strings.ReplaceAll(fmt.Sprint(w.node.Metadata.Labels, w.node.Metadata.Annotations, w.counts()), "share-proxy.io/", "")
+			return strings.ReplaceAll(fmt.Sprint(w.node.Labels, w.node.Annotations, w.counts()), "share-proxy.io/", "")
 		}
-		settle := func(inventory facts.Inventory, settings config.Node) {
+		tagWith := func(inventory facts.Inventory, settings config.Node) {
 			w.do(func() { w.snap.Config = &config.Config{Node: settings} })
 			w.agent.SetInventory(inventory)
 			time.Sleep(2 * time.Minute)
@@ -91,7 +91,7 @@ func TestTagsFollowTheHardwareAndTheSettings(t *testing.T) {
 		w.do(func() { delete(w.node.Status.Capacity, "a.com/s"); w.snap.Config = &config.Config{} })
 		two := t4s(10, 0)
 		two.Cards[1] = facts.Card{Index: 1, Name: "Odd \"Card\"\n" + strings.Repeat("x", 70)}
-		settle(two, config.Node{Facts: true, VRAMCounters: true})
+		tagWith(two, config.Node{Facts: true, VRAMCounters: true})
 		odd := "product.odd-card-" + strings.Repeat("x", 46)
 		memory := func(prefix string) string {
 			return fmt.Sprintf("%smemory.free:90 %[1]smemory.total:100 %[1]smemory.used:10 ", prefix)
@@ -100,12 +100,12 @@ func TestTagsFollowTheHardwareAndTheSettings(t *testing.T) {
 		all := "map[pool:ci " + odd + ":1 product.tesla-t4:1 sharing:true] " + first + "devices.1.name:" + two.Cards[1].Name + " " +
 			memory("sum.") + "theirs:x]map[vram:100/100 vram.devices.0:100/100]"
 		w.want("two cards", tags, all)
-		settle(facts.Inventory{Partial: true}, config.Node{Facts: true, VRAMCounters: true})
+		tagWith(facts.Inventory{Partial: true}, config.Node{Facts: true, VRAMCounters: true})
 		w.want("while NVML is silent", tags, all)
 		w.offer("a.com/s", 1, 0)
-		settle(t4s(10), config.Node{Facts: true})
+		tagWith(t4s(10), config.Node{Facts: true})
 		w.want("one whole card", tags, "map[pool:ci product.tesla-t4:1 sharing:false] "+first+memory("sum.")+"theirs:x]map[]")
-		settle(t4s(10), config.Node{})
+		tagWith(t4s(10), config.Node{})
 		w.want("turned off", tags, "map[pool:ci] map[theirs:x]map[]")
 	})
 }
@@ -113,8 +113,8 @@ func TestTagsFollowTheHardwareAndTheSettings(t *testing.T) {
 func TestARestartLeavesTheTagsAloneUntilTheDevicesHaveBeenLookedUp(t *testing.T) {
 	inWorld(t, func(w *world) {
 		const key = productLabel + "8086-56a0"
-		label := func() string { return w.node.Metadata.Labels[key] }
-		w.do(func() { w.node.Metadata.Labels[key] = "1" })
+		label := func() string { return w.node.Labels[key] }
+		w.do(func() { w.node.Labels[key] = "1" })
 		w.agent.SetInventory(facts.Inventory{})
 		w.offer("a.com/s", 2, 2)
 		w.want("before", label, "1")
@@ -134,7 +134,7 @@ func TestChangingFiguresAreWrittenOnceAMinute(t *testing.T) {
 		}
 		time.Sleep(time.Hour)
 		w.want("patches, and the last figure", func() string {
-			return fmt.Sprint(w.patches <= 6, " ", w.node.Metadata.Annotations["share-proxy.io/sum.memory.used"])
+			return fmt.Sprint(w.patches <= 6, " ", w.node.Annotations["share-proxy.io/sum.memory.used"])
 		}, "true 99")
 	})
 }
@@ -144,10 +144,10 @@ func TestATagThatKeepsBeingUndoneIsRepairedSlowly(t *testing.T) {
 		w.offer("a.com/s", 2, 2)
 		for range 600 {
 			time.Sleep(time.Second)
-			w.do(func() { delete(w.node.Metadata.Labels, sharingLabel) })
+			w.do(func() { delete(w.node.Labels, sharingLabel) })
 		}
 		time.Sleep(2 * time.Minute)
-		w.want("patches, and the label", func() string { return fmt.Sprint(w.patches < 20, " ", w.node.Metadata.Labels[sharingLabel]) }, "true true")
+		w.want("patches, and the label", func() string { return fmt.Sprint(w.patches < 20, " ", w.node.Labels[sharingLabel]) }, "true true")
 	})
 }
 
@@ -160,7 +160,7 @@ func TestAnEventWaitsOutAnOutage(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.want("the Event", func() string {
 			e := w.events[0]
-			return fmt.Sprintf("%d %s %s %d", len(w.events), e.Reason, e.InvolvedObject["name"], len(e.Message))
+			return fmt.Sprintf("%d %s %s %d", len(w.events), e.Reason, e.InvolvedObject.Name, len(e.Message))
 		}, "1 InvalidConfig n 1024")
 	})
 }

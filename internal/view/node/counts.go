@@ -5,10 +5,11 @@ import (
 	"maps"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/api/resource"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/pkg/proxy"
 )
 
 // count is what the Node should say of one name.
@@ -17,11 +18,11 @@ type count struct{ capacity, allocatable int64 }
 // publishCounts tells the scheduler at once what the kubelet would tell it within 10 s. In between,
 // it would go on binding pods that can only be refused. Changes during a patch share the next one.
 func (a *Agent) publishCounts(ctx context.Context, p Proxy) {
-	var pause backoff
+	var pause kubeapi.Backoff
 	for {
-		snap, settled, err := a.syncCounts(ctx, p)
-		if !settled {
-			if !wait.Sleep(ctx, pause.after(err)) {
+		snap, agreed, err := a.syncCounts(ctx, p)
+		if !agreed {
+			if !wait.Sleep(ctx, pause.After(err)) {
 				return
 			}
 			continue
@@ -42,12 +43,12 @@ func (a *Agent) Withdraw(ctx context.Context, p Proxy) bool {
 	a.mu.Lock()
 	a.leaving = true
 	a.mu.Unlock()
-	snap, settled, _ := a.syncCounts(ctx, p) // a failure has been logged
-	return settled && snap.Config.Node.Allocatable && len(snap.Plan.Names()) > 0
+	snap, agreed, _ := a.syncCounts(ctx, p) // a failure has been logged
+	return agreed && snap.Config.Node.Allocatable && len(snap.Plan.Names()) > 0
 }
 
 // syncCounts patches what differs, and reports whether the Node then agreed.
-func (a *Agent) syncCounts(ctx context.Context, p Proxy) (snap proxy.Snapshot, settled bool, err error) {
+func (a *Agent) syncCounts(ctx context.Context, p Proxy) (snap core.Snapshot, agreed bool, err error) {
 	select {
 	case a.patching <- struct{}{}:
 		defer func() { <-a.patching }()
@@ -76,7 +77,7 @@ func (a *Agent) syncCounts(ctx context.Context, p Proxy) (snap proxy.Snapshot, s
 }
 
 // wantedCounts has 0 allocatable for a name that the kubelet does not watch: it could admit nothing.
-func wantedCounts(snap proxy.Snapshot, former map[string]bool, leaving bool) map[string]count {
+func wantedCounts(snap core.Snapshot, former map[string]bool, leaving bool) map[string]count {
 	want := map[string]count{}
 	for name := range former {
 		want[name] = count{}
@@ -95,7 +96,7 @@ func wantedCounts(snap proxy.Snapshot, former map[string]bool, leaving bool) map
 	return want
 }
 
-func countsPatch(node *object, want map[string]count) (p patch) {
+func countsPatch(node *corev1.Node, want map[string]count) (p patch) {
 	for name, c := range want {
 		p.Status.Capacity.setCount(node.Status.Capacity, name, c.capacity)
 		p.Status.Allocatable.setCount(node.Status.Allocatable, name, c.allocatable)
@@ -104,8 +105,8 @@ func countsPatch(node *object, want map[string]count) (p patch) {
 }
 
 // setCount takes a missing key for 0, as the scheduler does.
-func (c *changes) setCount(have map[string]resource.Quantity, name string, want int64) {
-	if q := have[name]; q.CmpInt64(want) != 0 {
+func (c *changes) setCount(have corev1.ResourceList, name string, want int64) {
+	if q := have[corev1.ResourceName(name)]; q.CmpInt64(want) != 0 {
 		c.set(name, new(strconv.FormatInt(want, 10)))
 	}
 }

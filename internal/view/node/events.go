@@ -2,11 +2,16 @@ package node
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
@@ -16,32 +21,18 @@ const (
 	InvalidLabel  = "InvalidLabel"
 )
 
-type event struct {
-	Metadata struct {
-		GenerateName string `json:"generateName"`
-	} `json:"metadata"`
-	InvolvedObject map[string]string `json:"involvedObject"`
-	Source         map[string]string `json:"source"`
-	Type           string            `json:"type"`
-	Reason         string            `json:"reason"`
-	Message        string            `json:"message"`
-	Count          int               `json:"count"`
-	FirstTimestamp time.Time         `json:"firstTimestamp"`
-	LastTimestamp  time.Time         `json:"lastTimestamp"`
-}
-
 // Warn raises an Event on the Node. It never blocks; the log has the same news if the Event is lost.
 func (a *Agent) Warn(reason, message string) {
 	const maxMessage = 1024
-	now, node := time.Now().UTC().Truncate(time.Second), a.api.node
-	e := event{
+	now := metav1.Now()
+	e := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "share-proxy-"},
 		// The kubelet gives a Node's name as its UID, and kubectl describe looks for that.
-		InvolvedObject: map[string]string{"apiVersion": "v1", "kind": "Node", "name": node, "uid": node},
-		Source:         map[string]string{"component": "share-proxy", "host": node},
-		Type:           "Warning", Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""),
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: a.name, UID: types.UID(a.name)},
+		Source:         corev1.EventSource{Component: "share-proxy", Host: a.name},
+		Type:           corev1.EventTypeWarning, Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""),
 		Count: 1, FirstTimestamp: now, LastTimestamp: now,
 	}
-	e.Metadata.GenerateName = "share-proxy-"
 	select {
 	case a.events <- e:
 	default:
@@ -54,17 +45,23 @@ func (a *Agent) sendEvents(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case e := <-a.events:
-			body, err := json.Marshal(e)
-			for pause := backoff(0); err == nil; {
-				_, failed := a.api.call(ctx, http.MethodPost, "namespaces/default/events", body)
-				if ctx.Err() != nil {
-					return
-				}
-				a.note(taskEvent, failed)
-				if code := codeOf(failed); failed == nil || code/100 == 4 && code != http.StatusTooManyRequests || !wait.Sleep(ctx, pause.next()) {
-					break
-				}
+			for pause := kubeapi.Backoff(0); !a.sendEvent(ctx, e) && wait.Sleep(ctx, pause.Next()); {
 			}
 		}
 	}
+}
+
+// sendEvent reports false if it is worth trying again.
+func (a *Agent) sendEvent(ctx context.Context, e *corev1.Event) (done bool) {
+	call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	_, err := a.api.Events(metav1.NamespaceDefault).Create(call, e, metav1.CreateOptions{})
+	if ctx.Err() == nil {
+		a.eventFailures.Note("create an Event", err)
+	}
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		code := refusal.Status().Code
+		return code < http.StatusInternalServerError && code != http.StatusTooManyRequests
+	}
+	return err == nil
 }

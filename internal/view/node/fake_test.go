@@ -9,18 +9,20 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/pkg/proxy"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -34,14 +36,14 @@ type world struct {
 	log   *testkit.Log
 
 	mu      sync.Mutex
-	node    object
+	node    corev1.Node
 	version int
 	watcher wait.Bell
 	// refuse gives the status code for a method; -1 is no connection.
 	refuse  map[string]int
 	patches int
-	events  []event
-	snap    proxy.Snapshot
+	events  []corev1.Event
+	snap    core.Snapshot
 	changed chan struct{}
 	labels  map[string]string
 }
@@ -49,11 +51,15 @@ type world struct {
 func inWorld(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, log: testkit.NewLog(t), watcher: wait.NewBell(), refuse: map[string]int{}, changed: make(chan struct{})}
-		w.node.Metadata.Labels, w.node.Metadata.Annotations = map[string]string{"pool": "ci"}, map[string]string{"theirs": "x"}
-		w.node.Status.Capacity, w.node.Status.Allocatable = map[string]resource.Quantity{}, map[string]resource.Quantity{}
-		w.snap = proxy.Snapshot{Config: config.Default(), Plan: replicas.New(nil)}
-		w.agent = newAgent(&client{http: &http.Client{Transport: w}, base: &url.URL{Scheme: "http", Host: "api.invalid"}, node: "n"},
-			slog.New(slog.NewTextHandler(w.log, nil)))
+		w.node.Labels, w.node.Annotations = map[string]string{"pool": "ci"}, map[string]string{"theirs": "x"}
+		w.node.Status.Capacity, w.node.Status.Allocatable = corev1.ResourceList{}, corev1.ResourceList{}
+		w.snap = core.Snapshot{Config: config.Default(), Plan: replicas.New(nil)}
+		w.node.APIVersion, w.node.Kind = "v1", "Node"
+		api, err := corev1client.NewForConfig(&rest.Config{
+			Host: "api.invalid", Transport: w, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"},
+		})
+		testkit.Must(t, err)
+		w.agent = New(api, "n", slog.New(slog.NewTextHandler(w.log, nil)))
 		go w.agent.Run(t.Context(), w)
 		synctest.Wait()
 		test(w)
@@ -75,12 +81,13 @@ func (w *world) do(change func()) {
 // offer makes the proxy list one card under a name.
 func (w *world) offer(name string, slots, admittable int) {
 	w.do(func() {
-		w.snap.Plan = replicas.New([]rename.Assignment{{Device: rename.Device{ID: "a"}, Offers: []config.Offer{{Name: name, Replicas: slots}}}})
+		w.snap.Devices = []rename.Assignment{{Device: rename.Device{ID: "a"}, Offers: []config.Offer{{Name: name, Replicas: slots}}}}
+		w.snap.Plan = replicas.New(w.snap.Devices)
 		w.snap.Vendors, w.snap.Admittable = map[string]bool{"nvidia.com/gpu": true}, map[string]int{name: admittable}
 	})
 }
 
-func (w *world) Snapshot() proxy.Snapshot {
+func (w *world) Snapshot() core.Snapshot {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	snap := w.snap
@@ -108,7 +115,7 @@ func (w *world) counts() string {
 	text := map[string]string{}
 	for name, capacity := range w.node.Status.Capacity {
 		allocatable := w.node.Status.Allocatable[name]
-		text[name] = fmt.Sprintf("%d/%d", allocatable.Value(), capacity.Value())
+		text[string(name)] = fmt.Sprintf("%d/%d", allocatable.Value(), capacity.Value())
 	}
 	return fmt.Sprint(text)
 }
@@ -116,8 +123,9 @@ func (w *world) counts() string {
 func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	header := http.Header{"Content-Type": {"application/json"}}
 	answer := func(code int, body string) *http.Response {
-		return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader(body))}
+		return &http.Response{StatusCode: code, Header: header, Body: io.NopCloser(strings.NewReader(body))}
 	}
 	if req.Method == http.MethodPatch {
 		w.patches++
@@ -125,21 +133,22 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	if code := w.refuse[req.Method]; code < 0 {
 		return nil, errors.New("connection refused")
 	} else if code > 0 {
-		return answer(code, fmt.Sprintf(`{"code": %d, "message": "no"}`, code)), nil
+		return answer(code, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "message": "no"}`, code)), nil
 	}
 	switch req.Method + " " + strings.TrimPrefix(req.URL.Path, "/") + " " + req.URL.Query().Get("fieldSelector") {
 	case "GET api/v1/nodes metadata.name=n":
 		events, out := io.Pipe()
 		go w.stream(req.Context(), out)
-		return &http.Response{StatusCode: http.StatusOK, Body: events}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: header, Body: events}, nil
 	case "POST api/v1/namespaces/default/events ":
-		w.events = append(w.events, event{})
+		w.events = append(w.events, corev1.Event{})
 		_ = json.NewDecoder(req.Body).Decode(&w.events[len(w.events)-1])
+		return answer(http.StatusCreated, `{"apiVersion": "v1", "kind": "Event"}`), nil
 	case "PATCH api/v1/nodes/n/status ":
 		var p patch
 		_ = json.NewDecoder(req.Body).Decode(&p)
-		apply(w.node.Metadata.Labels, p.Metadata.Labels, strings.Clone)
-		apply(w.node.Metadata.Annotations, p.Metadata.Annotations, strings.Clone)
+		apply(w.node.Labels, p.Metadata.Labels, strings.Clone)
+		apply(w.node.Annotations, p.Metadata.Annotations, strings.Clone)
 		apply(w.node.Status.Capacity, p.Status.Capacity, resource.MustParse)
 		apply(w.node.Status.Allocatable, p.Status.Allocatable, resource.MustParse)
 		w.version++
@@ -151,17 +160,17 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	return answer(http.StatusOK, w.encodeNode()), nil
 }
 
-func apply[V string | resource.Quantity](to map[string]V, c changes, parse func(string) V) {
-	maps.DeleteFunc(to, func(key string, _ V) bool { _, changed := c[key]; return changed })
+func apply[K ~string, V string | resource.Quantity](to map[K]V, c changes, parse func(string) V) {
+	maps.DeleteFunc(to, func(key K, _ V) bool { _, changed := c[string(key)]; return changed })
 	for key, value := range c {
 		if value != nil {
-			to[key] = parse(*value)
+			to[K(key)] = parse(*value)
 		}
 	}
 }
 
 func (w *world) encodeNode() string {
-	w.node.Metadata.ResourceVersion = strconv.Itoa(w.version)
+	w.node.ResourceVersion = strconv.Itoa(w.version)
 	data, _ := json.Marshal(w.node)
 	return string(data)
 }

@@ -8,10 +8,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/pkg/proxy"
-	"github.com/share-proxy/share-proxy/pkg/replicas"
+	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
 const (
@@ -30,7 +31,7 @@ func (a *Agent) publishTags(ctx context.Context, p Proxy) {
 	begun := time.Now()
 	var written tags
 	var figuresAt time.Time
-	var pause backoff
+	var pause kubeapi.Backoff
 	for {
 		snap, again := p.Snapshot(), time.Hour
 		a.mu.Lock()
@@ -53,7 +54,7 @@ func (a *Agent) publishTags(ctx context.Context, p Proxy) {
 			default:
 				gap := tagGap
 				if _, err := a.write(ctx, change); err != nil {
-					gap = pause.after(err)
+					gap = pause.After(err)
 				} else if written, pause = want, 0; touchesFigures(change, want) {
 					figuresAt = time.Now()
 				}
@@ -73,9 +74,9 @@ func (a *Agent) publishTags(ctx context.Context, p Proxy) {
 	}
 }
 
-func hasAllInputs(snap proxy.Snapshot, inventory facts.Inventory) bool {
-	return len(snap.Vendors) > 0 && snap.Labels != nil && !slices.ContainsFunc(snap.Plan.Usage(), func(u replicas.Usage) bool {
-		_, lookedUp := slices.BinarySearch(inventory.IDs, u.ID)
+func hasAllInputs(snap core.Snapshot, inventory facts.Inventory) bool {
+	return len(snap.Vendors) > 0 && snap.Labels != nil && !slices.ContainsFunc(snap.Devices, func(d rename.Assignment) bool {
+		_, lookedUp := slices.BinarySearch(inventory.IDs, d.ID)
 		return !lookedUp
 	})
 }
@@ -89,8 +90,8 @@ func touchesFigures(p patch, t tags) bool {
 	return false
 }
 
-func shares(snap proxy.Snapshot) bool {
-	return slices.ContainsFunc(snap.Plan.Usage(), func(u replicas.Usage) bool {
-		return slices.ContainsFunc(u.Offers, func(o config.Offer) bool { return !o.Exclusive() })
+func shares(snap core.Snapshot) bool {
+	return slices.ContainsFunc(snap.Devices, func(d rename.Assignment) bool {
+		return slices.ContainsFunc(d.Offers, func(o config.Offer) bool { return !o.Exclusive() })
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
@@ -90,29 +90,30 @@ func (t tags) sameHardware(u tags) bool {
 }
 
 // patchFor brings the Node in line. Figures that it has already are renewed only if figures is set.
-func (t tags) patchFor(node *object, figures bool) (p patch) {
+func (t tags) patchFor(node *corev1.Node, figures bool) (p patch) {
 	annotations := maps.Clone(t.annotations)
 	for key, value := range t.figures {
-		if old, ok := node.Metadata.Annotations[key]; ok && !figures {
+		if old, ok := node.Annotations[key]; ok && !figures {
 			value = old
 		}
 		annotations[key] = value
 	}
-	p.Metadata.Labels = diff(node.Metadata.Labels, t.labels, func(key string) bool {
+	p.Metadata.Labels = diff(node.Labels, t.labels, func(key string) bool {
 		return !t.keepFacts && (key == sharingLabel || strings.HasPrefix(key, productLabel))
 	})
-	p.Metadata.Annotations = diff(node.Metadata.Annotations, annotations, func(key string) bool {
+	p.Metadata.Annotations = diff(node.Annotations, annotations, func(key string) bool {
 		return !t.keepFacts && (strings.HasPrefix(key, devicePrefix) || strings.HasPrefix(key, sumPrefix))
 	})
 	p.Status.Capacity, p.Status.Allocatable = t.counterChanges(node.Status.Capacity), t.counterChanges(node.Status.Allocatable)
 	return p
 }
 
-func (t tags) counterChanges(have map[string]resource.Quantity) (c changes) {
+func (t tags) counterChanges(have corev1.ResourceList) (c changes) {
 	for name, mib := range t.counters {
 		c.setCount(have, name, mib)
 	}
-	for name := range have {
+	for key := range have {
+		name := string(key)
 		if _, wanted := t.counters[name]; !wanted && !t.keepCounters && (name == vramCounter || strings.HasPrefix(name, deviceCounter)) {
 			c.set(name, nil)
 		}

@@ -8,8 +8,7 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/units"
-	"github.com/share-proxy/share-proxy/internal/util/counts"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/view/status"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -41,14 +40,14 @@ type AffectedPod struct {
 
 // Plan applies cfg to a node.
 func Plan(cfg *config.Config, node Node) Result {
-	labels, badLabels := counts.Keep(cfg.Rules, node.Labels, nil)
-	plan := replicas.New(rename.Assign(cfg.Rules, labels, node.Devices)).WithHolds(node.Holds)
-	unmatched := status.Unmatched(cfg.Rules, labels, plan)
-	r := Result{Report: status.Describe(plan), Unmatched: len(unmatched) > 0}
-	r.Notes = append(append(r.Notes, unmatched...), status.MemoryNotes(plan)...)
-	if badLabels != nil && len(r.Problems) == 0 {
-		r.AddProblems(badLabels.Error())
-	}
+	return describe(cfg, core.LayOut(cfg, node.Labels, nil, node.Devices), node.Holds)
+}
+
+func describe(cfg *config.Config, layout core.Layout, holds []replicas.Hold) Result {
+	unmatched := status.Unmatched(cfg.Rules, layout.Labels, layout.Devices)
+	r := Result{Report: status.Describe(layout.Idle.WithHolds(holds)), Unmatched: len(unmatched) > 0}
+	r.Notes = append(append(r.Notes, unmatched...), status.MemoryNotes(layout.Devices)...)
+	r.AddProblems(layout.Problems...)
 	return r
 }
 
@@ -62,15 +61,20 @@ func Compare(cfg *config.Config, running status.State, labels map[string]string)
 		node.Labels = map[string]string{}
 	}
 	maps.Copy(node.Labels, labels)
-	r := Plan(cfg, node)
+	layout := core.LayOut(cfg, node.Labels, nil, node.Devices)
+	r := describe(cfg, layout, node.Holds)
 	now := replicas.New(running.Assignments).WithHolds(running.Holds)
-	if err := units.Check(now, rename.Assign(cfg.Rules, node.Labels, node.Devices)); err != nil {
+	if err := core.CheckUnits(now, layout.Devices); err != nil {
 		r.AddProblems("the running proxy would keep its old config: " + err.Error())
 	}
 	r.Changes, r.AffectedPods = []string{}, []AffectedPod{}
+	type key struct{ resource, id string }
+	current := map[key]status.Device{}
+	for _, d := range running.Report.Devices {
+		current[key{d.Resource, d.ID}] = d
+	}
 	for _, after := range r.Devices {
-		i := slices.IndexFunc(running.Report.Devices, func(d status.Device) bool { return d.ID == after.ID && d.Resource == after.Resource })
-		before := running.Report.Devices[i]
+		before := current[key{after.Resource, after.ID}]
 		if was, is := offers(before), offers(after); was != is {
 			r.Changes = append(r.Changes, fmt.Sprintf("%s: %s -> %s", after.ID, was, is))
 			r.AffectedPods = append(r.AffectedPods, affected(before, after)...)

@@ -7,42 +7,49 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
-	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
 // Unmatched names the rules, and the items of their selectors, that match nothing on a node.
 // In a config for several kinds of node that is normal, so they are no problems.
-func Unmatched(rules []config.Rule, labels map[string]string, plan *replicas.Plan) (notes []string) {
+func Unmatched(rules []config.Rule, labels map[string]string, assignments []rename.Assignment) (notes []string) {
 	var devices []rename.Device
-	took, resources := map[int]bool{}, map[string]bool{}
-	for _, u := range plan.Usage() {
-		if !u.Gone {
-			devices, took[u.Rule], resources[u.Resource] = append(devices, u.Device), true, true
+	took, resources, bypassed := map[int]bool{}, map[string]bool{}, false
+	for _, a := range assignments {
+		if !a.Gone {
+			devices, took[a.Rule], resources[a.Resource] = append(devices, a.Device), true, true
+			bypassed = bypassed || a.Rule < 0 && len(a.Problems) > 0
 		}
 	}
 	if len(devices) == 0 {
 		return nil
 	}
-	matches := func(r config.Rule) bool {
-		return slices.ContainsFunc(rename.Assign([]config.Rule{r}, labels, devices), func(a rename.Assignment) bool { return a.Rule == 0 })
+	listed := slices.Sorted(maps.Keys(resources))
+	var selectors []config.Rule
+	for _, r := range rules {
+		selectors = append(selectors, config.Rule{From: r.From, Devices: r.Devices})
+		for _, item := range items(r.Devices) {
+			selectors = append(selectors, config.Rule{From: r.From, Devices: item.alone})
+		}
 	}
+	matched := matching(selectors, devices)
 	for i, r := range rules {
 		note := func(format string, args ...any) {
 			notes = append(notes, fmt.Sprintf("rules[%d]", i)+fmt.Sprintf(format, args...))
 		}
 		switch {
-		case !matches(config.Rule{From: r.From}):
-			note(".from matches nothing: the vendors here list %s; check the spelling", strings.Join(slices.Sorted(maps.Keys(resources)), ", "))
-		case !matches(config.Rule{From: r.From, Nodes: r.Nodes}):
+		case !slices.ContainsFunc(listed, func(resource string) bool { return names.MatchAny(r.From, resource) }):
+			note(".from matches nothing: the vendors here list %s; check the spelling", strings.Join(listed, ", "))
+		case rename.Assign([]config.Rule{{From: []string{"*"}, Nodes: r.Nodes}}, labels, devices[:1])[0].Rule < 0:
 			note(".nodes does not match this node: its labels do not satisfy %q; label the node if the rule should apply", r.Nodes.String())
-		case !matches(r):
+		case !matched[selectorKey(r.From, r.Devices)]:
 			note(".devices matches no device; compare it with the IDs, indexes, products and PCI identities listed here")
-		case !took[i] && !slices.ContainsFunc(plan.Usage(), func(u replicas.Usage) bool { return u.Rule < 0 && len(u.Problems) > 0 }):
+		case !took[i] && !bypassed:
 			note(" takes no device, because earlier rules take all that it matches; move it up if it should apply")
 		default:
 			for _, item := range items(r.Devices) {
-				if !matches(config.Rule{From: r.From, Devices: item.alone}) {
+				if !matched[selectorKey(r.From, item.alone)] {
 					note(".devices.%s matches no device; check it, or remove it", item.text)
 				}
 			}
@@ -50,6 +57,30 @@ func Unmatched(rules []config.Rule, labels map[string]string, plan *replicas.Pla
 	}
 	return notes
 }
+
+// matching returns the keys of the selectors that match a device. It tries them all at once, as the
+// rules of one config, and again without those that took a device, until none does.
+func matching(selectors []config.Rule, devices []rename.Device) map[string]bool {
+	matched := map[string]bool{}
+	for len(selectors) > 0 {
+		took := map[int]bool{}
+		for _, a := range rename.Assign(selectors, nil, devices) {
+			if a.Rule >= 0 {
+				took[a.Rule] = true
+			}
+		}
+		if len(took) == 0 {
+			break
+		}
+		for i := range took {
+			matched[selectorKey(selectors[i].From, selectors[i].Devices)] = true
+		}
+		selectors = slices.DeleteFunc(selectors, func(r config.Rule) bool { return matched[selectorKey(r.From, r.Devices)] })
+	}
+	return matched
+}
+
+func selectorKey(from []string, d config.Devices) string { return fmt.Sprintf("%q %#v", from, d) }
 
 type item struct {
 	text  string
@@ -70,8 +101,8 @@ func items(d config.Devices) (all []item) {
 }
 
 // MemoryNotes names the memory that rounding leaves unused, and that which is offered but not there.
-func MemoryNotes(plan *replicas.Plan) (notes []string) {
-	for _, u := range plan.Usage() {
+func MemoryNotes(devices []rename.Assignment) (notes []string) {
+	for _, u := range devices {
 		if detected := u.Facts.MemoryMiB; detected > 0 && u.SizeMiB > detected {
 			notes = append(notes, fmt.Sprintf("rules[%d].deviceMemory is %d MiB, but the device has %d; pods can book memory that is not there",
 				u.Rule, u.SizeMiB, detected))

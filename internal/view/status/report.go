@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -42,7 +42,9 @@ type Device struct {
 	PCIModel   string `json:"pciModel,omitempty"`
 	PCIAddress string `json:"pciAddress,omitempty"`
 	MemoryMiB  int64  `json:"memoryMiB,omitempty"`
-	// Health is healthy, unhealthy, vendor-away or gone.
+	// ShareOf is set on a vendor's own share of a card: the ID of the device that stands for the card.
+	ShareOf string `json:"shareOf,omitempty"`
+	// Health is healthy, unhealthy, refused, vendor-away or gone.
 	Health string `json:"health"`
 	// Rule is null for a device that passes through.
 	Rule     *int    `json:"rule"`
@@ -110,14 +112,16 @@ func describeDevice(u replicas.Usage) Device {
 	f := u.Facts
 	d := Device{
 		Resource: u.Resource, ID: u.ID, Index: f.Index, Product: f.Product, MIGProfile: f.MIGProfile,
-		PCIModel: f.PCIModel, PCIAddress: f.PCIAddress, MemoryMiB: u.SizeMiB,
+		PCIModel: f.PCIModel, PCIAddress: f.PCIAddress, MemoryMiB: u.SizeMiB, ShareOf: u.ShareOf,
 		Health: health(u), Withheld: u.Rule >= 0 && len(u.Problems) > 0 || !u.Gone && u.Rule < 0 && len(u.Offers) == 0, Offers: []Offer{},
 	}
 	if u.Rule >= 0 {
 		d.Rule = &u.Rule
 	}
 	for _, o := range u.Offers {
-		d.Offers = append(d.Offers, Offer{Name: o.Name, Kind: kind(o), UnitMiB: o.MemoryUnitMiB, Slots: o.Replicas, Free: u.Free[o.Name]})
+		d.Offers = append(d.Offers, Offer{
+			Name: o.Name, Kind: string(kind.Of(!o.Exclusive(), o.MemoryUnitMiB)), UnitMiB: o.MemoryUnitMiB, Slots: o.Replicas, Free: u.Free[o.Name],
+		})
 	}
 	pods := map[string]map[string]int{}
 	for _, h := range u.Holds {
@@ -148,16 +152,8 @@ func health(u replicas.Usage) string {
 		return "unhealthy"
 	case u.Away:
 		return "vendor-away"
+	case u.Refused:
+		return "refused"
 	}
 	return "healthy"
-}
-
-func kind(o config.Offer) string {
-	switch {
-	case o.MemoryUnitMiB > 0:
-		return "memory"
-	case o.Exclusive():
-		return "exclusive"
-	}
-	return "replicas"
 }

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/pkg/proxy"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -37,10 +37,10 @@ type State struct {
 }
 
 // Capture describes a running proxy.
-func Capture(snap proxy.Snapshot) State {
+func Capture(snap core.Snapshot) State {
 	s := State{Report: Describe(snap.Plan), Labels: snap.Labels}
 	s.Report.AddProblems(snap.Problems...)
-	s.Report.Notes = append(s.Report.Notes, Unmatched(snap.Config.Rules, snap.Labels, snap.Plan)...)
+	s.Report.Notes = append(s.Report.Notes, Unmatched(snap.Config.Rules, snap.Labels, snap.Devices)...)
 	seen := map[[2]string]bool{}
 	for _, u := range snap.Plan.Usage() {
 		s.Assignments = append(s.Assignments, u.Assignment)
@@ -66,8 +66,10 @@ func Listen(dir string) (net.Listener, error) {
 	return listener, nil
 }
 
-// Serve sends the state to each connection, until ctx ends.
+// Serve sends the state to each connection, until ctx ends. A reader that stalls delays no other.
 func Serve(ctx context.Context, listener net.Listener, state func() State) {
+	var readers sync.WaitGroup
+	defer readers.Wait()
 	defer func() { _ = listener.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	for {
@@ -78,10 +80,12 @@ func Serve(ctx context.Context, listener net.Listener, state func() State) {
 			}
 			continue
 		}
-		// A reader that goes away has only itself to tell.
-		_ = conn.SetDeadline(time.Now().Add(timeout))
-		_ = json.NewEncoder(conn).Encode(state())
-		_ = conn.Close()
+		readers.Go(func() {
+			defer func() { _ = conn.Close() }()
+			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+			_ = conn.SetDeadline(time.Now().Add(timeout))
+			_ = json.NewEncoder(conn).Encode(state()) // the reader reports a failure itself
+		})
 	}
 }
 
@@ -107,7 +111,7 @@ type Refusals struct {
 }
 
 // Observe keeps a call if it was refused.
-func (r *Refusals) Observe(c proxy.Call) {
+func (r *Refusals) Observe(c core.Call) {
 	if c.Refusal == nil {
 		return
 	}

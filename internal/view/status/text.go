@@ -106,6 +106,8 @@ func (d Device) summary() string {
 	switch {
 	case d.Health == "gone":
 		fate = "kept for its pods"
+	case d.ShareOf != "":
+		fate = "the same card as " + d.ShareOf
 	case d.Withheld && d.Rule != nil:
 		fate = fmt.Sprintf("rules[%d], withheld (see Problems)", *d.Rule)
 	case d.Withheld:

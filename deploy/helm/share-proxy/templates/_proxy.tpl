@@ -23,6 +23,9 @@
   - {name: SHARE_PROXY_VENDOR_DIR, value: /var/lib/kubelet/device-plugins/share-proxy}
   - {name: SHARE_PROXY_VENDOR_ENDPOINT_DIR, value: /var/lib/kubelet/device-plugins}
   {{- end }}
+  {{- if not (.Values.podWatch).enabled }}
+  - {name: SHARE_PROXY_WATCH_PODS, value: "false"}
+  {{- end }}
   {{- with .Values.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

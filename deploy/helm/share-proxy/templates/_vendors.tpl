@@ -44,7 +44,7 @@ capabilities: {drop: [ALL]}
 {{- define "share-proxy.intel" -}}
 - name: intel
   image: {{ .image | quote }}
-  # With more, the proxy would take each of the plugin's own shares for a card.
+  # The proxy does the sharing.
   args: [-shared-dev-num=1]
   env:
   - name: NODE_NAME

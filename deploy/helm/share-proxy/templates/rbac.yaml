@@ -19,6 +19,12 @@ rules:
 - apiGroups: [""]
   resources: [nodes/status]
   verbs: [patch]
+{{- if (.Values.podWatch).enabled }}
+# The proxy asks only for its own node's pods, to learn when they end. RBAC cannot limit it to those.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

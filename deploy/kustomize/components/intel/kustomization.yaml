@@ -15,7 +15,7 @@ patches:
           containers:
           - name: intel
             image: docker.io/intel/intel-gpu-plugin:0.36.0
-            # With more, the proxy would take each of the plugin's own shares for a card.
+            # The proxy does the sharing.
             args: [-shared-dev-num=1]
             env:
             - name: NODE_NAME

@@ -1,0 +1,90 @@
+// Package core owns a node's cards: which exist, how they are offered, and who holds them.
+//
+// Vendors, the config, labels and facts are its inputs. A front end reserves slots and records what
+// pods hold, and views read snapshots. The state changes only through the methods of [Core], and
+// each change ends in a new plan. The package opens no socket and knows no kubelet API.
+package core
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
+)
+
+// Core is the state of one node. Its methods may be called from any goroutine, and wait for nothing
+// but each other.
+type Core struct {
+	sticky time.Duration
+
+	mu sync.Mutex
+	// The inputs.
+	config     *config.Config
+	nodeLabels map[string]string
+	inventory  inventory
+	ledger     ledger
+
+	// What follows from them.
+	layout Layout
+	plan   *replicas.Plan
+
+	// What the front ends and the vendors' side report.
+	admittable map[string]int
+	problems   map[string]string // by subject
+
+	// changed is closed and replaced at every change, except of holds that leave the lists alone.
+	changed chan struct{}
+}
+
+// New returns a core without devices, which grants nothing until [Core.Record] has told it of every
+// hold. Nil labels stand for labels not yet read. Sticky is how long a device stays the advertised
+// one after a memory grant.
+func New(cfg *config.Config, labels map[string]string, sticky time.Duration) *Core {
+	c := &Core{
+		sticky: sticky, config: cfg, nodeLabels: maps.Clone(labels), inventory: newInventory(), ledger: newLedger(),
+		admittable: map[string]int{}, problems: map[string]string{}, changed: make(chan struct{}),
+	}
+	c.inputsChanged()
+	return c
+}
+
+// Plan returns the plan, and a channel that is closed when its lists may be out of date.
+func (c *Core) Plan() (plan *replicas.Plan, changed <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.plan, c.changed
+}
+
+// inputsChanged plans from the start.
+func (c *Core) inputsChanged() {
+	for again := true; again; again = c.inventory.forgetUnheld(c.plan) {
+		c.layout = LayOut(c.config, c.nodeLabels, c.layout.Labels, c.inventory.devices())
+		c.plan = c.ledger.applyTo(c.layout.Idle)
+	}
+	c.ledger.forgetAbsent(c.layout.Devices)
+	c.announce()
+}
+
+// holdsChanged plans the same devices again.
+func (c *Core) holdsChanged() {
+	before := c.plan
+	c.plan = c.ledger.applyTo(c.layout.Idle)
+	if c.inventory.forgetUnheld(c.plan) {
+		c.inputsChanged()
+	} else if !sameLists(before, c.plan) {
+		c.announce()
+	}
+}
+
+func (c *Core) announce() {
+	close(c.changed)
+	c.changed = make(chan struct{})
+}
+
+func sameLists(a, b *replicas.Plan) bool {
+	names := a.Names()
+	return slices.Equal(names, b.Names()) && !slices.ContainsFunc(names, func(name string) bool { return !a.SameList(b, name) })
+}

@@ -1,0 +1,146 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/share-proxy/share-proxy/pkg/replicas"
+)
+
+// Request asks for slots of one name, for one container.
+type Request struct {
+	Owner Owner
+	Name  string
+	IDs   []string
+	// Verified is set if the front end has read the holds anew for this request. Without that, a
+	// card cannot change its name or its kind of use.
+	Verified bool
+	// PassedOn is set if those of the IDs that are held belong to the requesting pod itself.
+	PassedOn bool
+}
+
+// Reserve judges a request and holds its slots in one step. [Core.Confirm] or [Core.Release] must follow.
+func (c *Core) Reserve(req Request) (replicas.Grant, *replicas.Refusal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	grant, refusal := c.plan.Check(req.Name, req.IDs)
+	if refusal != nil {
+		return grant, refusal
+	}
+	refuse := func(reason replicas.Reason, why string) (replicas.Grant, *replicas.Refusal) {
+		return replicas.Grant{}, &replicas.Refusal{Reason: reason, Message: fmt.Sprintf("share-proxy refused %d of %s: %s", len(req.IDs), req.Name, why)}
+	}
+	held := c.ledger.held(req.Name, req.IDs)
+	switch {
+	case !req.Verified && (len(held) > 0 || c.ledger.changesUse(req.Name, grant)):
+		return refuse(replicas.HoldsUnknown, "the kubelet's record of what other pods hold cannot be read; see share-proxy status on this node")
+	case len(held) > 0 && !req.PassedOn:
+		return refuse(replicas.InUse, fmt.Sprintf("the kubelet chose %s, but nothing shows that the pod that holds it has ended; "+
+			"create the pod again", held[0]))
+	}
+	h := Holder{Bookings: []Booking{NewBooking(req.Name, slices.Compact(slices.Sorted(slices.Values(req.IDs))), grant.Env)}}
+	c.ledger.set(req.Owner, h)
+	c.ledger.noteUse(req.Name, grant)
+	if grant.UnitMiB > 0 {
+		c.ledger.recent[req.Name] = entry{owner: req.Owner, booking: &h.Bookings[0]}
+	}
+	c.holdsChanged()
+	return grant, nil
+}
+
+// Confirm notes that a reservation has been handed out, and returns it. It is a hold from now on,
+// until the front end has evidence that it has ended.
+func (c *Core) Confirm(owner Owner) Booking {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	booking := c.ledger.holders[owner].Bookings[0]
+	if booking.UnitMiB > 0 {
+		time.AfterFunc(c.sticky, func() { c.endRecent(booking.Name, owner) })
+	}
+	return booking
+}
+
+func (c *Core) endRecent(name string, owner Owner) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ledger.recent[name].owner == owner {
+		delete(c.ledger.recent, name)
+		c.holdsChanged()
+	}
+}
+
+// Release ends a reservation that was not handed out.
+func (c *Core) Release(owner Owner) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range c.ledger.holders[owner].Bookings {
+		if c.ledger.recent[b.Name].owner == owner {
+			delete(c.ledger.recent, b.Name)
+		}
+	}
+	c.ledger.release(owner)
+	c.holdsChanged()
+}
+
+// Update is what a front end has learnt about holds.
+type Update struct {
+	// Holders replace what their owners held.
+	Holders map[Owner]Holder
+	// Ended are the owners that hold nothing any more.
+	Ended []Owner
+	// Complete says that the core has now been told of every hold.
+	Complete bool
+}
+
+// Record applies an update in one step, so that a slot that changes its owner is never free between.
+func (c *Core) Record(u Update) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	completes := u.Complete && !c.ledger.complete
+	if len(u.Holders)+len(u.Ended) == 0 && !completes {
+		return
+	}
+	for _, owner := range u.Ended {
+		c.ledger.release(owner)
+	}
+	for owner, h := range u.Holders {
+		c.ledger.set(owner, h)
+	}
+	if completes {
+		c.ledger.complete = true
+		c.announce()
+	}
+	c.holdsChanged()
+}
+
+// Held returns those of a name's IDs that have a holder.
+func (c *Core) Held(name string, ids []string) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.ledger.held(name, ids)
+}
+
+// KeepListed keeps those of a name's IDs that are held now in its list, even if their holders end,
+// until the next call. A slot above a lowered count would otherwise leave the list just as it is
+// about to be granted again.
+func (c *Core) KeepListed(name string, ids []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(ids)+len(c.ledger.kept) == 0 {
+		return
+	}
+	kept := map[slot]entry{}
+	for _, id := range ids {
+		key := slot{name, id}
+		if entries := c.ledger.slots[key]; len(entries) > 0 {
+			kept[key] = entries[0]
+		} else if e, ok := c.ledger.kept[key]; ok {
+			kept[key] = e
+		}
+	}
+	dropsAny := len(c.ledger.kept) > 0
+	if c.ledger.kept = kept; dropsAny {
+		c.holdsChanged()
+	}
+}

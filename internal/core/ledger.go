@@ -1,0 +1,179 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/util/kind"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
+)
+
+// Owner is a front end's key for something that holds slots: a request, a pod or a claim.
+type Owner string
+
+// Holder is what one owner holds.
+type Holder struct {
+	// Pod is the name to show, or empty if it is not known.
+	Pod      string
+	Bookings []Booking
+}
+
+// Booking is the slots of one name that one container got. It is read-only.
+type Booking struct {
+	Name string
+	IDs  []string
+	// These say what the IDs stand for, as in [replicas.Hold].
+	Granted    bool
+	UnitMiB    int64
+	WholeCards []string
+}
+
+// NewBooking reads what IDs stand for from the variables that their container was given.
+// The IDs must be distinct, and at least one.
+func NewBooking(name string, ids []string, env map[string]string) Booking {
+	mib, _ := strconv.ParseInt(env[names.EnvMemoryMiB], 10, 64)
+	return Booking{
+		Name: name, IDs: ids,
+		Granted: env[names.EnvResource] == name, UnitMiB: mib / int64(len(ids)),
+		WholeCards: strings.FieldsFunc(env[names.EnvWholeCards], func(r rune) bool { return r == ',' }),
+	}
+}
+
+type slot struct{ name, id string }
+
+// entry is one owner's hold on a slot.
+type entry struct {
+	owner   Owner
+	pod     string
+	booking *Booking
+}
+
+// cardUse is the way in which a card was last granted.
+type cardUse struct {
+	name string
+	kind kind.Kind
+}
+
+// ledger says who holds which slot.
+type ledger struct {
+	// complete is set once a front end has read every hold.
+	complete bool
+	holders  map[Owner]Holder
+	// slots has the entries of each held slot, oldest first. A slot has several while it passes from
+	// one container of a pod to the next.
+	slots map[slot][]entry
+	// kept are slots that stay listed as held, even after their holders have gone.
+	kept map[slot]entry
+	// recent has each memory name's latest grant, while its pod may have another container to come.
+	recent map[string]entry
+	// lastUse is by card.
+	lastUse map[string]cardUse
+}
+
+func newLedger() ledger {
+	return ledger{holders: map[Owner]Holder{}, slots: map[slot][]entry{}, recent: map[string]entry{}, lastUse: map[string]cardUse{}}
+}
+
+// set replaces what an owner holds.
+func (l *ledger) set(owner Owner, h Holder) {
+	l.release(owner)
+	l.holders[owner] = h
+	for i, b := range h.Bookings {
+		for _, id := range b.IDs {
+			key := slot{b.Name, id}
+			l.slots[key] = append(l.slots[key], entry{owner, h.Pod, &h.Bookings[i]})
+		}
+	}
+}
+
+func (l *ledger) release(owner Owner) {
+	for _, b := range l.holders[owner].Bookings {
+		for _, id := range b.IDs {
+			key := slot{b.Name, id}
+			if l.slots[key] = slices.DeleteFunc(l.slots[key], func(e entry) bool { return e.owner == owner }); len(l.slots[key]) == 0 {
+				delete(l.slots, key)
+			}
+		}
+	}
+	delete(l.holders, owner)
+}
+
+// held returns those of ids that have a holder.
+func (l *ledger) held(name string, ids []string) (held []string) {
+	for _, id := range ids {
+		if len(l.slots[slot{name, id}]) > 0 {
+			held = append(held, id)
+		}
+	}
+	return held
+}
+
+// applyTo plans the devices of idle with these holds.
+func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
+	holds := make([]replicas.Hold, 0, len(l.slots)+len(l.kept))
+	add := func(key slot, pod string, b *Booking) {
+		h := replicas.Hold{
+			Name: key.name, ID: key.id, Pod: pod, Granted: b.Granted, UnitMiB: b.UnitMiB, WholeCard: slices.Contains(b.WholeCards, key.id),
+		}
+		if latest, ok := l.recent[key.name]; ok {
+			h.Recent = latest.booking.IDs[0] == key.id
+		}
+		holds = append(holds, h)
+	}
+	for key, entries := range l.slots {
+		// The newest entry that knows what the slot stands for, and the newest name, are the best.
+		pod, booking := "", entries[0].booking
+		for _, e := range entries {
+			if e.pod != "" {
+				pod = e.pod
+			}
+			if e.booking.Granted {
+				booking = e.booking
+			}
+		}
+		add(key, pod, booking)
+	}
+	for key, e := range l.kept {
+		if len(l.slots[key]) == 0 {
+			add(key, "", e.booking)
+		}
+	}
+	if !l.complete {
+		return idle.WithIncompleteHolds(holds)
+	}
+	return idle.WithHolds(holds)
+}
+
+func useOf(name string, g replicas.Grant) cardUse { return cardUse{name, kind.Of(g.Shared, g.UnitMiB)} }
+
+// changesUse reports whether a grant would be the first of its name and kind on one of its cards
+// since another, or since the proxy started.
+func (l *ledger) changesUse(name string, g replicas.Grant) bool {
+	return slices.ContainsFunc(g.Devices, func(d rename.Device) bool { return l.lastUse[cardOf(d)] != useOf(name, g) })
+}
+
+func (l *ledger) noteUse(name string, g replicas.Grant) {
+	for _, d := range g.Devices {
+		l.lastUse[cardOf(d)] = useOf(name, g)
+	}
+}
+
+// forgetAbsent drops the last use of the cards that are not among devices.
+func (l *ledger) forgetAbsent(devices []rename.Assignment) {
+	present := make(map[string]bool, len(l.lastUse))
+	for _, d := range devices {
+		if _, used := l.lastUse[cardOf(d.Device)]; used {
+			present[cardOf(d.Device)] = true
+		}
+	}
+	maps.DeleteFunc(l.lastUse, func(card string, _ cardUse) bool { return !present[card] })
+}
+
+func cardOf(d rename.Device) string {
+	card, _ := names.Card(d.ID)
+	return card
+}

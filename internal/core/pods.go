@@ -1,0 +1,29 @@
+package core
+
+import "context"
+
+// Pod is what the API server says about a pod of this node.
+type Pod struct {
+	// Name is namespace/name.
+	Name string
+	// Reported is set once the kubelet has written a status, which it does after admission.
+	Reported bool
+	// Finished is set in the phases Succeeded and Failed, when no container will run again.
+	Finished bool
+	// Requests says how many of its containers ask for each extended resource.
+	Requests map[string]int
+}
+
+// Pods are by the UID that the kubelet uses, which for a static pod is not its mirror pod's.
+// The map is read-only.
+type Pods map[string]Pod
+
+// PodWatch follows the pods of this node.
+type PodWatch interface {
+	// Pods returns the pods as last seen, whether the watch is working, and a channel that is closed
+	// at the next change of either. A pod that has been among them and no longer is has been deleted.
+	// Otherwise absence proves nothing, since the watch may lag.
+	Pods() (pods Pods, working bool, changed <-chan struct{})
+	// List asks the API server for the pods as they are now.
+	List(context.Context) (Pods, error)
+}

@@ -1,0 +1,129 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
+)
+
+// Snapshot is the node at one moment. It is read-only.
+type Snapshot struct {
+	Config *config.Config
+	// Labels, BadLabels and Devices are those of the [Layout].
+	Labels    map[string]string
+	BadLabels error
+	Devices   []rename.Assignment
+	Plan      *replicas.Plan
+	// HoldsKnown is false until a front end has read every hold.
+	HoldsKnown bool
+	// Vendors says for each vendor resource whether its plugin is connected and answers.
+	Vendors map[string]bool
+	// Admittable has an entry for each name that the kubelet watches: its healthy count, which
+	// falls at once and rises only when the kubelet has had time to take in the list.
+	Admittable map[string]int
+	// Problems are sorted, each with its cause and fix.
+	Problems []string
+	// Changed is closed at the next change, except of holds that leave every list as it is.
+	Changed <-chan struct{}
+}
+
+// Snapshot returns the state now.
+func (c *Core) Snapshot() Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	snap := Snapshot{
+		Config: c.config, Labels: c.layout.Labels, BadLabels: c.layout.BadLabels, Devices: c.layout.Devices,
+		Plan: c.plan, HoldsKnown: c.ledger.complete, Vendors: map[string]bool{}, Admittable: map[string]int{}, Changed: c.changed,
+		Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, c.inventory.problems()), maps.Values(c.problems)),
+	}
+	for resource, r := range c.inventory.vendors {
+		snap.Vendors[resource] = r.Answers
+	}
+	for name, admittable := range c.admittable {
+		_, healthy := c.plan.Count(name)
+		snap.Admittable[name] = min(admittable, healthy)
+	}
+	slices.Sort(snap.Problems)
+	snap.Problems = slices.Compact(snap.Problems)
+	return snap
+}
+
+// Listing is what a front end needs to publish one name.
+type Listing struct {
+	Plan *replicas.Plan
+	// PreStart is set if a vendor behind the name asks for PreStartContainer.
+	PreStart bool
+	// Orphaned is set if pods hold the name only on devices that no vendor has listed, so that the
+	// plan has no list for it.
+	Orphaned bool
+	Changed  <-chan struct{}
+}
+
+// Listing returns the state of one name now.
+func (c *Core) Listing(name string) Listing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := Listing{Plan: c.plan, PreStart: c.inventory.needsPreStart(c.plan, name), Changed: c.changed}
+	if !c.plan.Lists(name) {
+		for key := range c.ledger.slots {
+			l.Orphaned = l.Orphaned || key.name == name
+		}
+	}
+	return l
+}
+
+// AsksForPreStart reports whether a vendor resource wants PreStartContainer. That is remembered for
+// as long as pods hold its devices.
+func (c *Core) AsksForPreStart(resource string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.inventory.vendors[resource]
+	return r != nil && r.PreStart
+}
+
+// SetAdmittable notes that the kubelet watches a name, and how many of its slots it can admit pods to.
+func (c *Core) SetAdmittable(name string, count int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if before, ok := c.admittable[name]; !ok || before != count {
+		c.admittable[name] = count
+		c.announce()
+	}
+}
+
+// SetUnwatched notes that the kubelet no longer watches a name.
+func (c *Core) SetUnwatched(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.admittable, name)
+	c.announce()
+}
+
+// SetProblem records what is wrong with a subject. Nil clears it.
+func (c *Core) SetProblem(subject string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch text, had := c.problems[subject]; {
+	case err == nil && had:
+		delete(c.problems, subject)
+	case err != nil && text != err.Error():
+		c.problems[subject] = err.Error()
+	default:
+		return
+	}
+	c.announce()
+}
+
+// Call is a finished request from the kubelet, as a front end reports it to the views.
+type Call struct {
+	Method, Name string
+	Duration     time.Duration
+	// Refusal is set if the call failed.
+	Refusal *replicas.Refusal
+	// Replayed is set if kept replies stood in for an absent vendor.
+	Replayed bool
+}

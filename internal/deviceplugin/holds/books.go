@@ -1,0 +1,213 @@
+// Package holds learns which slots pods hold under the device plugin API, and tells the core.
+//
+// The kubelet never says that a slot was released, so the answer is put together from its checkpoint,
+// its PodResources API, the API server and the proxy's own grants. Any of them can start a hold.
+// Only evidence that the pod is gone ends one:
+//
+//   - The API server shows that the pod has finished or was deleted.
+//   - The kubelet showed the pod with its devices, and the same kubelet no longer does.
+//   - The kubelet has rewritten its checkpoint without the pod.
+//
+// A grant is held until the checkpoint names its pod. If that never happens, it ends when the
+// admission is known to be over and a checkpoint rewritten after that lacks it.
+//
+// The kubelet's offer of an ID as free is no evidence, since it can forget an ID that it has just
+// allocated, if a PodResources List comes during the Allocate.
+package holds
+
+import (
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+)
+
+// tick orders events. The books have no clock.
+type tick int
+
+// books has the evidence so far. They do no I/O and have no lock.
+type books struct {
+	now tick
+
+	grants  []*grant           // oldest first
+	holders map[string]*holder // by pod UID
+	strays  map[string]*stray  // by namespace/name
+	// bySlot has the holders that have not ended.
+	bySlot map[slot][]*holder
+
+	// list is the latest answer of PodResources, asked for at listedAt. It is nil after a failure.
+	list     *podList
+	listedAt tick
+	// listChanges counts the changes in the set of pods that the kubelet lists.
+	listChanges int
+
+	pods     core.Pods
+	watching bool
+	// deleted has the UIDs that the API server showed as deleted, until the checkpoint lacks them too.
+	deleted map[string]tick
+
+	// update is what the core has yet to be told.
+	update core.Update
+}
+
+// grant is an Allocate that the proxy has answered, and that the checkpoint has not shown yet.
+type grant struct {
+	owner core.Owner
+	core.Booking
+	madeAt tick
+	// overAt is when the admission of its container was known to be over, or 0.
+	overAt tick
+	// offered is set once the kubelet has offered one of its IDs as free.
+	offered bool
+	// during is a list taken during the Allocate, or nil. Its pod is the newest in it.
+	during *podList
+}
+
+// holder is a pod that the checkpoint has shown.
+type holder struct {
+	uid, name   string
+	allocations []allocation
+	seenAt      tick
+	// shownOn is the connection on which PodResources last showed it with a device, or 0.
+	shownOn int
+	// missing is set if the latest checkpoint lacked it.
+	missing bool
+	// admitted is set once it is known to have no container left to allocate.
+	admitted bool
+	// during is that of its latest grant.
+	during *podList
+	// ended is set once it is known to be gone, though the checkpoint may go on listing it.
+	ended bool
+}
+
+// stray is a pod whose slots only PodResources shows. An earlier proxy granted them, and the
+// checkpoint does not have them yet or cannot be read.
+type stray struct {
+	slots   []slot // sorted
+	shownOn int
+	seenAt  tick
+}
+
+func newBooks() *books {
+	return &books{holders: map[string]*holder{}, strays: map[string]*stray{}, bySlot: map[slot][]*holder{}, deleted: map[string]tick{}}
+}
+
+func (b *books) tick() tick {
+	b.now++
+	return b.now
+}
+
+// takeUpdate returns the changes since the last call.
+func (b *books) takeUpdate() core.Update {
+	u := b.update
+	b.update = core.Update{}
+	return u
+}
+
+func (b *books) put(owner core.Owner, h core.Holder) {
+	if b.update.Holders == nil {
+		b.update.Holders = map[core.Owner]core.Holder{}
+	}
+	b.update.Holders[owner] = h
+}
+
+func (b *books) drop(owner core.Owner) {
+	delete(b.update.Holders, owner)
+	b.update.Ended = append(b.update.Ended, owner)
+}
+
+func (b *books) addGrant(owner core.Owner, booking core.Booking, during *podList) {
+	b.grants = append(b.grants, &grant{owner: owner, Booking: booking, madeAt: b.tick(), during: during})
+}
+
+func (b *books) dropGrants(chosen func(*grant) bool) {
+	b.grants = slices.DeleteFunc(b.grants, func(g *grant) bool {
+		drop := chosen(g)
+		if drop {
+			b.drop(g.owner)
+		}
+		return drop
+	})
+}
+
+// markOver notes that the admissions behind the chosen grants are over.
+func (b *books) markOver(chosen func(*grant) bool) {
+	for _, g := range b.grants {
+		if g.overAt == 0 && chosen(g) {
+			g.overAt = b.tick()
+		}
+	}
+}
+
+func (g *grant) has(s slot) bool { return g.Name == s.name && hasID(g.IDs, s.id) }
+
+func hasID(sorted []string, id string) bool {
+	_, found := slices.BinarySearch(sorted, id)
+	return found
+}
+
+func (h *holder) owner() core.Owner { return core.Owner("pod/" + h.uid) }
+
+// fromAPIServer reports whether the UID is an API object's. A static pod's is a hash of its
+// manifest, without hyphens, and comes back with the manifest.
+func (h *holder) fromAPIServer() bool { return len(h.uid) == 36 && h.uid[8] == '-' }
+
+// setAllocations replaces what a holder has.
+func (b *books) setAllocations(h *holder, allocations []allocation) {
+	if !h.ended {
+		b.unindex(h)
+	}
+	if h.allocations = allocations; h.ended {
+		return
+	}
+	for _, a := range allocations {
+		for _, id := range a.IDs {
+			if s := (slot{a.Name, id}); !slices.Contains(b.bySlot[s], h) {
+				b.bySlot[s] = append(b.bySlot[s], h)
+			}
+		}
+	}
+	b.publish(h)
+}
+
+func (b *books) unindex(h *holder) {
+	for _, a := range h.allocations {
+		for _, id := range a.IDs {
+			s := slot{a.Name, id}
+			if b.bySlot[s] = slices.DeleteFunc(b.bySlot[s], func(other *holder) bool { return other == h }); len(b.bySlot[s]) == 0 {
+				delete(b.bySlot, s)
+			}
+		}
+	}
+}
+
+func (b *books) rename(h *holder, name string) {
+	if h.name != name {
+		if h.name = name; !h.ended {
+			b.publish(h)
+		}
+	}
+}
+
+func (b *books) publish(h *holder) {
+	held := core.Holder{Pod: h.label()}
+	for _, a := range h.allocations {
+		held.Bookings = append(held.Bookings, a.Booking)
+	}
+	b.put(h.owner(), held)
+}
+
+// label is the pod as status shows it.
+func (h *holder) label() string {
+	if h.name == "" {
+		return "uid:" + h.uid
+	}
+	return h.name
+}
+
+func (b *books) end(h *holder) {
+	if !h.ended {
+		b.unindex(h)
+		b.drop(h.owner())
+		h.ended = true
+	}
+}

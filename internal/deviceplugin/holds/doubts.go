@@ -1,0 +1,160 @@
+package holds
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
+)
+
+// This file asks the books what is still open, and which evidence would decide it.
+
+// ours reports whether a booking is of a name or a device of the plan, and not another plugin's.
+func ours(plan *replicas.Plan, b core.Booking) bool {
+	_, onOurDevice := plan.Device(replicas.Hold{Name: b.Name, ID: b.IDs[0], Granted: b.Granted})
+	return onOurDevice || plan.Lists(b.Name)
+}
+
+// unwatched returns the live holders of our slots whose end the Pod watch would not report.
+func (b *books) unwatched(plan *replicas.Plan) (holders []*holder) {
+	for uid, h := range b.holders {
+		_, watched := b.pods[uid]
+		if h.ended || b.watching && watched && h.fromAPIServer() {
+			continue
+		}
+		if slices.ContainsFunc(h.allocations, func(a allocation) bool { return ours(plan, a.Booking) }) {
+			holders = append(holders, h)
+		}
+	}
+	return holders
+}
+
+// needsPolling reports whether one of our holds could end without the Pod watch telling.
+func (b *books) needsPolling(plan *replicas.Plan) bool {
+	return len(b.grants)+len(b.strays) > 0 || len(b.unwatched(plan)) > 0
+}
+
+// forRewrite returns the sorted owners that a rewritten checkpoint might end.
+func (b *books) forRewrite(plan *replicas.Plan) (owners []core.Owner) {
+	for _, g := range b.grants {
+		if g.overAt != 0 {
+			owners = append(owners, g.owner)
+		}
+	}
+	for _, h := range b.holders {
+		if h.missing && !h.ended {
+			owners = append(owners, h.owner())
+		}
+	}
+	for _, h := range b.unwatched(plan) {
+		if h.shownOn == 0 || b.list == nil { // it is dead, or has its devices in an init container
+			owners = append(owners, h.owner())
+		}
+	}
+	for pod, s := range b.strays {
+		if s.seenAt < b.listedAt {
+			owners = append(owners, strayOwner(pod))
+		}
+	}
+	slices.Sort(owners)
+	return slices.Compact(owners)
+}
+
+// forFreshList returns the sorted owners that a list of the API server might end. It leaves out those
+// that came after before, which the watch or the checkpoint will most likely show by themselves.
+func (b *books) forFreshList(plan *replicas.Plan, before tick) (owners []core.Owner) {
+	if !b.watching {
+		return nil
+	}
+	for _, g := range b.grants {
+		if g.overAt == 0 && g.madeAt < before && !awaitsAdmission(b.pods, g.Name) {
+			owners = append(owners, g.owner)
+		}
+	}
+	for _, h := range b.unwatched(plan) {
+		if h.fromAPIServer() && h.seenAt < before {
+			owners = append(owners, h.owner())
+		}
+	}
+	slices.Sort(owners)
+	return owners
+}
+
+// passesOn reports whether those of ids that are held can be taken for the requesting pod's own,
+// which its init containers leave to later ones. The books must have just been read.
+//
+// The kubelet asks for a preference before it takes a free ID, and seeOffered has seen that. Only
+// for a device on a NUMA node can it skip the preference, so aligned calls for more evidence: the
+// pod's spec, or else that no pod has arrived since the holder's last grant.
+func (b *books) passesOn(name string, ids []string, aligned bool) bool {
+	running := map[string]bool{}
+	if b.list != nil {
+		for _, slots := range b.list.pods {
+			for _, s := range slots {
+				running[s.id] = running[s.id] || s.name == name
+			}
+		}
+	}
+	judged := map[*holder]bool{}
+	for _, id := range ids {
+		s := slot{name, id}
+		if running[id] || len(b.bySlot[s]) == 0 || slices.ContainsFunc(b.grants, func(g *grant) bool { return g.has(s) }) {
+			return false
+		}
+		for _, h := range b.bySlot[s] {
+			if !judged[h] && !b.inAdmission(h, name, aligned) {
+				return false
+			}
+			judged[h] = true
+		}
+	}
+	return true
+}
+
+// inAdmission reports whether a holder can have another container that asks for name.
+func (b *books) inAdmission(h *holder, name string, aligned bool) bool {
+	if h.admitted {
+		return false
+	}
+	pod, known := b.pods[h.uid]
+	if !known {
+		return !aligned || b.list != nil && h.during != nil && !b.list.addsTo(h.during)
+	}
+	served := 0
+	for _, a := range h.allocations {
+		if a.Name == name {
+			served++
+		}
+	}
+	return served < pod.Requests[name]
+}
+
+// notes explains the holds that may have no pod behind them.
+func (b *books) notes(plan *replicas.Plan) (notes []string) {
+	until := "another pod arrives on the node; the Pod watch would tell at once"
+	if b.watching {
+		until = "the API server shows that no pod is waiting for admission"
+	}
+	for _, g := range b.grants {
+		if g.madeAt < b.listedAt {
+			notes = append(notes, fmt.Sprintf("%s stays held: it was granted, but the kubelet has recorded no pod for it. "+
+				"Its admission is still going on or has failed, which is known when %s", describe(g.Booking), until))
+		}
+	}
+	for _, h := range b.unwatched(plan) {
+		if h.shownOn == 0 {
+			notes = append(notes, fmt.Sprintf("%s stays held by %s, which only the kubelet's checkpoint shows. That pod has it in an init "+
+				"container, or has ended and a 1.30 or 1.31 kubelet keeps it until another pod arrives", describe(h.allocations[0].Booking), h.label()))
+		}
+	}
+	slices.Sort(notes)
+	return notes
+}
+
+func describe(b core.Booking) string {
+	if len(b.IDs) > 1 {
+		return fmt.Sprintf("%s of %s, with %d more,", b.IDs[0], b.Name, len(b.IDs)-1)
+	}
+	return b.IDs[0] + " of " + b.Name
+}

@@ -1,0 +1,193 @@
+package holds
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/util/timing"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
+)
+
+// readTimeout bounds a list, and the wait for a rewrite, since an admission may be waiting.
+const readTimeout = time.Second
+
+// Options say where the evidence comes from.
+type Options struct {
+	KubeletDir, PodResourcesSocket string
+	// Pods is nil if there is no Pod watch.
+	Pods core.PodWatch
+	// ResendList sends the kubelet a list again, which makes it rewrite its checkpoint.
+	// It reports false if no stream is open.
+	ResendList func() bool
+	Timing     timing.Timing
+}
+
+// Tracker keeps the core's holds up to date. Its methods may be called from any goroutine.
+type Tracker struct {
+	opts    Options
+	core    *core.Core
+	kubelet kubelet
+	// turn is full during a read, so that reads are applied in their order.
+	turn chan struct{}
+	// news is rung when the holds should be read ahead of their time.
+	news   wait.Bell
+	grants atomic.Int64
+
+	mu    sync.Mutex
+	books *books
+	// failed is set if the last read did.
+	failed bool
+}
+
+// NewTracker returns a tracker that has read nothing yet.
+func NewTracker(c *core.Core, opts Options) *Tracker {
+	return newTracker(c, opts, newReader(opts.PodResourcesSocket, opts.KubeletDir))
+}
+
+func newTracker(c *core.Core, opts Options, k kubelet) *Tracker {
+	return &Tracker{opts: opts, core: c, kubelet: k, turn: make(chan struct{}, 1), news: wait.NewBell(), books: newBooks()}
+}
+
+// Close drops the connection to the kubelet. Nothing else may be running.
+func (t *Tracker) Close() { t.kubelet.close() }
+
+// NewOwner returns the key under which to reserve one request.
+func (t *Tracker) NewOwner() core.Owner {
+	return core.Owner("grant/" + strconv.FormatInt(t.grants.Add(1), 10))
+}
+
+// Confirm notes that the kubelet is being given a reservation of name. Aligned says whether it has a
+// device on a NUMA node. If so, and the Pod watch has not shown the pod, the kubelet's pods are listed
+// now, so that [Tracker.PassesOn] can tell this pod's next container from another pod.
+func (t *Tracker) Confirm(ctx context.Context, owner core.Owner, name string, aligned bool) {
+	t.mu.Lock()
+	begun, unseen := t.books.tick(), aligned && !awaitsAdmission(t.books.pods, name)
+	t.mu.Unlock()
+	if unseen {
+		t.Refresh(ctx)
+	}
+	t.record(func(b *books) {
+		var during *podList
+		if b.listedAt > begun {
+			during = b.list
+		}
+		b.addGrant(owner, t.core.Confirm(owner), during)
+	})
+	t.news.Ring()
+}
+
+// NoteStream notes that the kubelet has opened a stream. The first list makes it rewrite its
+// checkpoint, which then also has what an earlier proxy granted to a pod that is still in admission.
+func (t *Tracker) NoteStream() { t.news.Ring() }
+
+// NoteCall notes that the kubelet has begun a preference or an Allocate for a name.
+func (t *Tracker) NoteCall(name string) { t.record(func(b *books) { b.seeCall(name) }) }
+
+// NoteOffered notes held IDs that the kubelet has offered as free.
+func (t *Tracker) NoteOffered(name string, ids []string) {
+	t.record(func(b *books) { b.seeOffered(name, ids) })
+	t.news.Ring()
+}
+
+// PassesOn reports whether held IDs can be taken for the requesting pod's own, from an init
+// container. Aligned says whether one is on a NUMA node. Call [Tracker.LookAgain] first.
+func (t *Tracker) PassesOn(name string, held []string, aligned bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.books.passesOn(name, held, aligned)
+}
+
+// Notes explains the holds that are kept for lack of evidence.
+func (t *Tracker) Notes() []string {
+	plan, _ := t.core.Plan()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.books.notes(plan)
+}
+
+// Refresh reads the kubelet's records as they are.
+func (t *Tracker) Refresh(ctx context.Context) {
+	t.read(ctx, func(*books, *replicas.Plan) bool { return false })
+}
+
+// LookAgain reads the kubelet's records as exactly as they can be had, and reports whether it could
+// read the checkpoint. During an admission they have every earlier grant, and no dead pod.
+func (t *Tracker) LookAgain(ctx context.Context) (verified bool) {
+	verified, _ = t.read(ctx, func(*books, *replicas.Plan) bool { return true })
+	return verified
+}
+
+// record changes the books, and passes the outcome on to the core.
+func (t *Tracker) record(see func(*books)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	see(t.books)
+	if u := t.books.takeUpdate(); u.Complete || len(u.Holders)+len(u.Ended) > 0 {
+		t.core.Record(u)
+	}
+}
+
+func (t *Tracker) tick() tick {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.books.tick()
+}
+
+// read takes in the checkpoint and PodResources. If wantsRewrite then says so, it has the kubelet
+// rewrite the checkpoint, which costs the kubelet a sync to disk, and takes that in too.
+func (t *Tracker) read(ctx context.Context, wantsRewrite func(*books, *replicas.Plan) bool) (readable, rewritten bool) {
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return false, false
+	}
+	begun := t.tick()
+	file, absent, fileErr := t.kubelet.checkpoint()
+	if fileErr == nil {
+		t.record(func(b *books) { b.seeCheckpoint(file, begun) })
+	}
+
+	listBegun := t.tick()
+	listing, cancel := context.WithTimeout(ctx, readTimeout)
+	list, listErr := t.kubelet.list(listing)
+	if cancel(); ctx.Err() != nil {
+		return false, false
+	}
+	// A missing file means a new node only if the kubelet answers.
+	readable = fileErr == nil && (!absent || listErr == nil)
+	var rewrite bool
+	t.record(func(b *books) {
+		b.seeList(list, listBegun)
+		b.update.Complete = readable
+		plan, _ := t.core.Plan()
+		rewrite = wantsRewrite(b, plan)
+	})
+
+	if rewrite {
+		rewriteBegun := t.tick()
+		waiting, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		if t.kubelet.awaitRewrite(waiting, t.opts.ResendList) {
+			if file, absent, fileErr = t.kubelet.checkpoint(); fileErr == nil && !absent {
+				readable, rewritten = true, true
+				t.record(func(b *books) {
+					b.seeRewritten(file, rewriteBegun, listBegun)
+					b.update.Complete = true
+				})
+			}
+		}
+	}
+	err := errors.Join(fileErr, listErr)
+	t.core.SetProblem("holds", err)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failed = err != nil
+	return readable, rewritten
+}

@@ -1,0 +1,88 @@
+// Package sidecar puts a running proxy together: the core, the vendors' side and the front end.
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/deviceplugin"
+	"github.com/share-proxy/share-proxy/internal/upstream"
+	"github.com/share-proxy/share-proxy/internal/util/timing"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+)
+
+// Options are those of package proxy, which documents them, and two more.
+type Options struct {
+	KubeletDir, PodResourcesSocket string
+	VendorDir, VendorEndpointDir   string
+	Labels                         map[string]string
+	Log                            *slog.Logger
+	OnCall                         func(core.Call)
+
+	// Pods is nil if there is no Pod watch.
+	Pods core.PodWatch
+	// Timing defaults to timing.Default.
+	Timing timing.Timing
+}
+
+// Sidecar is a running proxy. Its methods may be called from any goroutine.
+type Sidecar struct {
+	core     *core.Core
+	vendors  *upstream.Vendors
+	frontEnd *deviceplugin.FrontEnd
+	close    func()
+}
+
+// Start serves the vendors' side at once, and the kubelet's as soon as there is something to list.
+func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
+	if opts.KubeletDir == "" || opts.VendorDir == "" || opts.PodResourcesSocket == "" {
+		return nil, errors.New("the kubelet's directory, the vendor directory and the PodResources socket must all be given")
+	}
+	log, waits := cmp.Or(opts.Log, slog.Default()), cmp.Or(opts.Timing, timing.Default())
+	s := &Sidecar{core: core.New(cfg, opts.Labels, waits.Sticky)}
+	s.frontEnd = deviceplugin.New(s.core, deviceplugin.Options{
+		KubeletDir: opts.KubeletDir, PodResourcesSocket: opts.PodResourcesSocket, Pods: opts.Pods,
+		OnCall: opts.OnCall, Timing: waits, Log: log,
+	})
+	var err error
+	if s.vendors, err = upstream.Start(s.core, upstream.Options{
+		Dir: opts.VendorDir, EndpointDir: cmp.Or(opts.VendorEndpointDir, opts.VendorDir), KubeletDir: opts.KubeletDir,
+		// Until now the plugin may have been handing out devices through the kubelet itself.
+		BeforeStream: s.frontEnd.Holds.Refresh,
+		Timing:       waits, Log: log,
+	}); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	var tasks sync.WaitGroup
+	tasks.Go(func() { s.frontEnd.Run(ctx, s.vendors) })
+	tasks.Go(func() { logProblems(ctx, s.Snapshot, log, waits.Report) })
+	s.close = sync.OnceFunc(func() {
+		// The kubelet's calls in flight still need the vendors.
+		stop()
+		tasks.Wait()
+		s.vendors.Close()
+		s.frontEnd.Holds.Close()
+	})
+	return s, nil
+}
+
+// Close stops the proxy, removes its sockets and waits for its goroutines.
+func (s *Sidecar) Close() { s.close() }
+
+// SetConfig is [core.Core.SetConfig].
+func (s *Sidecar) SetConfig(cfg *config.Config) error { return s.core.SetConfig(cfg) }
+
+// SetLabels is [core.Core.SetLabels].
+func (s *Sidecar) SetLabels(labels map[string]string) { s.core.SetLabels(labels) }
+
+// SetFacts is [core.Core.SetFacts].
+func (s *Sidecar) SetFacts(facts map[string]rename.Facts) { s.core.SetFacts(facts) }
+
+// Notes explains the holds that are kept for lack of evidence.
+func (s *Sidecar) Notes() []string { return s.frontEnd.Holds.Notes() }

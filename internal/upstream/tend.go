@@ -1,0 +1,165 @@
+package upstream
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+)
+
+// chores are the calls that a connection needs besides those for pods.
+type chores struct {
+	// hung is set if the plugin must first answer again. hungOn is the device that it hung on, if
+	// any, and other is a different one.
+	hung          bool
+	hungOn, other string
+	// ping is set if a ping is due now, and registrations is what its answer would clear.
+	ping          bool
+	registrations int
+	// unfetched are the shared devices without a kept reply, and refused those to try again.
+	unfetched, refused []string
+	changed            <-chan struct{}
+}
+
+// tend makes a connection's background calls, until ctx ends. It fetches the reply for each shared
+// device, so that the first pod can be saved too if the vendor dies. It tries refused devices again,
+// and it checks that the plugin still answers.
+func (v *Vendors) tend(ctx context.Context, conn *vendorConn) {
+	// A restarted plugin is asked for every device again, since its settings may differ.
+	f := fetcher{Vendors: v, conn: conn, asked: map[string]bool{}}
+	for nextPing := time.Now().Add(v.Timing.Ping); ctx.Err() == nil; {
+		todo := v.choresOf(conn, f.asked)
+		if todo.hung {
+			v.awaitAnswer(ctx, conn, todo)
+			continue
+		}
+		if todo.ping || !time.Now().Before(nextPing) {
+			v.checkAnswers(ctx, conn, todo)
+			nextPing = time.Now().Add(v.Timing.Ping)
+		}
+		next := time.Until(nextPing)
+		if retryIn := f.fetch(ctx, todo); retryIn > 0 {
+			next = min(next, retryIn)
+		}
+		select {
+		case <-todo.changed:
+		case <-conn.wake:
+		case <-time.After(next):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (v *Vendors) choresOf(conn *vendorConn, asked map[string]bool) chores {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	snap := v.core.Snapshot()
+	todo := chores{hung: conn.hung, hungOn: conn.hungOn, ping: conn.pingDue, registrations: conn.registrationsSince, changed: snap.Changed}
+	if conn.hung {
+		for id, d := range conn.devices {
+			if id != conn.hungOn && !d.Faulty {
+				todo.other = id
+				break
+			}
+		}
+		return todo
+	}
+	conn.pingDue = false
+	r := v.resources[conn.resource]
+	if r.newest() != conn {
+		return todo
+	}
+	todo.refused = slices.Collect(maps.Keys(r.refused))
+	for _, d := range snap.Devices {
+		if d.Resource == r.name && !d.Faulty && !d.Refused && isShared(d) && (!asked[d.ID] || !d.Replayable) {
+			todo.unfetched = append(todo.unfetched, d.ID)
+		}
+	}
+	return todo
+}
+
+func isShared(d rename.Assignment) bool {
+	return slices.ContainsFunc(d.Offers, func(o config.Offer) bool { return !o.Exclusive() })
+}
+
+// checkAnswers pings the plugin. It gets less time if another of its resources has hung, since the
+// whole process is then likely to be frozen.
+func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, todo chores) {
+	limit := v.Timing.VendorCall
+	if todo.ping && todo.registrations == 0 {
+		limit = v.Timing.ReplayAfter
+	}
+	if err := conn.ping(ctx, limit); err == nil {
+		v.markPinged(conn, todo.registrations)
+	} else if timedOut(err) {
+		v.markHung(conn, "")
+	}
+}
+
+// awaitAnswer repeats the call that hung. If only that device's calls hang, the vendor is back and
+// the device is closed, so that one stuck card does not take the others away.
+func (v *Vendors) awaitAnswer(ctx context.Context, conn *vendorConn, todo chores) {
+	answered := func(err error) bool { return !timedOut(err) && ctx.Err() == nil && !conn.lost(ctx, err) }
+	var err error
+	if todo.hungOn == "" {
+		err = conn.ping(ctx, v.Timing.VendorCall)
+	} else if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.hungOn}, nil); timedOut(err) && todo.other != "" {
+		stuck := err
+		if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.other}, nil); answered(err) {
+			v.takeOutcomes(conn, map[string]outcome{todo.hungOn: {err: stuck}})
+		}
+	}
+	if answered(err) {
+		v.markAnswering(conn)
+	} else {
+		wait.Sleep(ctx, v.Timing.Propagation)
+	}
+}
+
+// fetcher asks one connection for the replies of single devices, and backs off while that fails.
+type fetcher struct {
+	*Vendors
+	conn  *vendorConn
+	asked map[string]bool
+	// worked is set once the plugin has given a reply outside an admission. Some give none then, and
+	// their errors say nothing about a device.
+	worked  bool
+	pause   time.Duration
+	retryAt time.Time
+}
+
+// fetch asks for the devices that are due. It returns when to call it again, or 0.
+func (f *fetcher) fetch(ctx context.Context, todo chores) (retryIn time.Duration) {
+	if len(todo.unfetched)+len(todo.refused) == 0 {
+		f.pause, f.retryAt = 0, time.Time{}
+		return 0
+	}
+	due := slices.Concat(todo.unfetched, todo.refused)
+	if time.Now().Before(f.retryAt) {
+		due = slices.DeleteFunc(todo.unfetched, func(id string) bool { return f.asked[id] })
+	} else {
+		f.pause = min(max(2*f.pause, f.Timing.Poll), 30*f.Timing.Poll)
+		f.retryAt = time.Now().Add(f.pause)
+	}
+	outcomes := map[string]outcome{}
+	for _, id := range due {
+		reply, err := f.conn.allocate(ctx, f.Timing.VendorCall, []string{id}, nil)
+		if ctx.Err() != nil {
+			return 0
+		} else if timedOut(err) && !slices.Contains(todo.refused, id) {
+			f.markHung(f.conn, id)
+			break
+		} else if err != nil && !f.asked[id] {
+			f.Log.Warn("cannot fetch a device's reply, which would save pods during a restart of the vendor's plugin",
+				"resource", f.conn.resource, "device", id, "error", err)
+		}
+		outcomes[id], f.asked[id], f.worked = outcome{reply, err}, true, f.worked || err == nil
+	}
+	maps.DeleteFunc(outcomes, func(_ string, o outcome) bool { return o.err != nil && !(f.worked && aboutDevice(o.err)) })
+	f.takeOutcomes(f.conn, outcomes)
+	return max(time.Until(f.retryAt), time.Millisecond)
+}

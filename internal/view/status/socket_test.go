@@ -1,0 +1,31 @@
+package status
+
+import (
+	"encoding/json"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/share-proxy/share-proxy/test/testkit"
+)
+
+func TestStalledReadersDelayNobodyAndAreDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		listener, begun := testkit.NewPipeListener(), time.Now()
+		go Serve(t.Context(), listener, func() State { return State{Report: Report{Node: "n"}} })
+		stalled := listener.Dial()
+		for range 20 {
+			listener.Dial()
+		}
+		var got State
+		testkit.Must(t, json.NewDecoder(listener.Dial()).Decode(&got))
+		if waited := time.Since(begun); got.Report.Node != "n" || waited > 0 {
+			t.Errorf("got %+v after %v", got, waited)
+		}
+		time.Sleep(timeout + time.Second)
+		if late, err := io.ReadAll(stalled); len(late) > 0 || err != nil {
+			t.Errorf("a stalled reader was not dropped: %q, %v", late, err)
+		}
+	})
+}

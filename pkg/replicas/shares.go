@@ -1,0 +1,69 @@
+package replicas
+
+import (
+	"github.com/share-proxy/share-proxy/internal/util/names"
+)
+
+// card is the devices that a vendor's own sharing has made of one piece of hardware.
+type card struct {
+	// shares has them all, and open those that are offered or could be.
+	shares, open []int
+}
+
+func (l *layout) findCards() {
+	l.cards = map[string]*card{}
+	for i, d := range l.devices {
+		id, isShare := names.Card(d.ID)
+		if !isShare {
+			continue
+		}
+		if l.cards[id] == nil {
+			l.cards[id] = &card{}
+		}
+		c := l.cards[id]
+		if c.shares = append(c.shares, i); !d.Gone && d.ShareOf == "" {
+			c.open = append(c.open, i)
+		}
+	}
+}
+
+// cardOf returns the card that a vendor's ID or a slot's is on, if a vendor lists shares of it.
+func (l *layout) cardOf(id string) *card {
+	if len(l.cards) == 0 {
+		return nil
+	}
+	if base, _, ok := splitID(id); ok {
+		id = base
+	}
+	id, _ = names.Card(id)
+	return l.cards[id]
+}
+
+// sharesOffered returns the number of shares in which a device's card is on offer. It is 1 for a
+// device that stands for a whole card.
+func (l *layout) sharesOffered(device int) int {
+	if id, isShare := names.Card(l.devices[device].ID); isShare {
+		return max(1, len(l.cards[id].open))
+	}
+	return 1
+}
+
+// siblings returns the other devices of a hold's card that must make room for it. The vendor's
+// shares may run side by side, so one of those takes nothing from the rest.
+func (l *layout) siblings(u use, places []place) (devices []int) {
+	c := l.cardOf(u.ID)
+	if c == nil || len(c.open) > 1 && u.isVendorShare() {
+		return nil
+	}
+	for _, device := range c.open {
+		if l.concerns(*u.Hold, device) && !onDevice(places, device) {
+			devices = append(devices, device)
+		}
+	}
+	return devices
+}
+
+func (u use) isVendorShare() bool {
+	_, isShare := names.Card(u.ID)
+	return isShare && u.unitMiB == 0 && !u.WholeCard
+}
