@@ -57,12 +57,12 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	if f.nodeName == "" {
 		f.proxy.Labels = f.labels
 	} else {
-		api, err := kubeapi.NewClient(f.kubeconfig, "share-proxy/"+buildVersion())
+		api, err := kubeapi.Connect(f.kubeconfig, "share-proxy/"+buildVersion())
 		if err != nil {
 			return err
 		}
 		if d.agent = node.New(api, f.nodeName, log); f.watchPods {
-			d.pods = podwatch.New(api, f.nodeName, log)
+			d.pods = podwatch.New(api.Pods, f.nodeName, log)
 			f.proxy.Pods = d.pods
 		}
 	}

@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/share-proxy/share-proxy/internal/core"
@@ -27,9 +26,15 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
+// API is a client of the pods of every namespace.
+type API interface {
+	List(context.Context, metav1.ListOptions) (*corev1.PodList, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
 // Watcher is a [core.PodWatch].
 type Watcher struct {
-	api      corev1client.PodInterface
+	api      API
 	selector string
 	log      *slog.Logger
 
@@ -42,9 +47,9 @@ type Watcher struct {
 }
 
 // New returns a watcher that knows no pod until it runs.
-func New(api corev1client.PodsGetter, node string, log *slog.Logger) *Watcher {
+func New(api API, node string, log *slog.Logger) *Watcher {
 	return &Watcher{
-		api: api.Pods(metav1.NamespaceAll), selector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
+		api: api, selector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
 		log: log, changed: make(chan struct{}),
 	}
 }

@@ -71,7 +71,7 @@ func newPod(name string) *corev1.Pod {
 func TestTheWatchFollowsAPodsLife(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, log := newOldServer(t), testkit.NewLog(t)
-		w, api := New(server, "n", slog.New(slog.NewTextHandler(log, nil))), server.Pods("ns")
+		w, api := New(server.Pods(""), "n", slog.New(slog.NewTextHandler(log, nil))), server.Pods("ns")
 		go w.Run(t.Context())
 		synctest.Wait()
 		step := func(what string, want core.Pods, announced bool, change func() error) {
@@ -113,7 +113,7 @@ func TestWithoutPermissionThereIsOneNoteAndFewTries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, log := newOldServer(t), testkit.NewLog(t)
 		server.denies.Store(true)
-		w := New(server, "n", slog.New(slog.NewTextHandler(log, nil)))
+		w := New(server.Pods(""), "n", slog.New(slog.NewTextHandler(log, nil)))
 		go w.Run(t.Context())
 		time.Sleep(time.Hour)
 		_, working, _ := w.Pods()

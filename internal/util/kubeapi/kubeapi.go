@@ -11,34 +11,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 // CallTimeout is the deadline of a request that is not a watch.
 const CallTimeout = 10 * time.Second
-
-// NewClient returns a client of the core API group. An empty kubeconfig means the pod's service account.
-func NewClient(kubeconfig, userAgent string) (corev1client.CoreV1Interface, error) {
-	cfg, err := rest.InClusterConfig()
-	if kubeconfig != "" {
-		rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}
-		cfg, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--node-name needs the API server, but there are no credentials for it: %w; "+
-			"mount a service account token or give --kubeconfig, or use --node-label in place of --node-name", err)
-	}
-	// Each caller makes one request at a time and backs off. The client's own limit of 5 a second
-	// would hold back a count that the scheduler needs at once.
-	cfg.UserAgent, cfg.QPS = userAgent, -1
-	client, err := corev1client.NewForConfig(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("use the credentials for the API server: %w", err)
-	}
-	return client, nil
-}
 
 // Denied reports whether trying again soon is pointless. Admission policies deny as invalid.
 func Denied(err error) bool {

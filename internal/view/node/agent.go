@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
@@ -40,7 +39,7 @@ type Proxy interface {
 
 // Agent owns the proxy's view of the Node.
 type Agent struct {
-	api    corev1client.CoreV1Interface
+	api    *kubeapi.Client
 	name   string
 	events chan *corev1.Event
 	// A lost Event is logged, but is no lasting problem.
@@ -59,7 +58,7 @@ type Agent struct {
 }
 
 // New returns an agent for the named Node.
-func New(api corev1client.CoreV1Interface, name string, log *slog.Logger) *Agent {
+func New(api *kubeapi.Client, name string, log *slog.Logger) *Agent {
 	return &Agent{
 		api: api, name: name, events: make(chan *corev1.Event, 16), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
 		failures: kubeapi.Failures{Log: log}, eventFailures: kubeapi.Failures{Log: log},
@@ -123,7 +122,7 @@ func (a *Agent) follow(ctx context.Context, see func(node *corev1.Node, reset bo
 	// A watch is silent about a Node that does not exist; a read says so.
 	read, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 	defer cancel()
-	node, err := a.api.Nodes().Get(read, a.name, metav1.GetOptions{})
+	node, err := a.api.Nodes.Get(read, a.name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -132,7 +131,7 @@ func (a *Agent) follow(ctx context.Context, see func(node *corev1.Node, reset bo
 	length := 5*time.Minute + rand.N(5*time.Minute)
 	ctx, cancel = context.WithTimeout(ctx, length+kubeapi.CallTimeout)
 	defer cancel()
-	events, err := a.api.Nodes().Watch(ctx, metav1.ListOptions{
+	events, err := a.api.Nodes.Watch(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, a.name).String(), TimeoutSeconds: new(int64(length.Seconds())),
 	})
 	if err != nil {
@@ -174,7 +173,7 @@ func (a *Agent) write(ctx context.Context, p patch) (*corev1.Node, error) {
 	}
 	call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 	defer cancel()
-	node, err := a.api.Nodes().Patch(call, a.name, types.MergePatchType, body, metav1.PatchOptions{}, "status")
+	node, err := a.api.Nodes.Patch(call, a.name, types.MergePatchType, body, metav1.PatchOptions{}, "status")
 	if ctx.Err() == nil {
 		a.failures.Note(taskWrite, err)
 	}

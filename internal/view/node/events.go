@@ -55,7 +55,7 @@ func (a *Agent) sendEvents(ctx context.Context) {
 func (a *Agent) sendEvent(ctx context.Context, e *corev1.Event) (done bool) {
 	call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 	defer cancel()
-	_, err := a.api.Events(metav1.NamespaceDefault).Create(call, e, metav1.CreateOptions{})
+	_, err := a.api.Events.Create(call, e, metav1.CreateOptions{})
 	if ctx.Err() == nil {
 		a.eventFailures.Note("create an Event", err)
 	}

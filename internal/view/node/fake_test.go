@@ -17,11 +17,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -55,9 +55,7 @@ func inWorld(t *testing.T, test func(*world)) {
 		w.node.Status.Capacity, w.node.Status.Allocatable = corev1.ResourceList{}, corev1.ResourceList{}
 		w.snap = core.Snapshot{Config: config.Default(), Plan: replicas.New(nil)}
 		w.node.APIVersion, w.node.Kind = "v1", "Node"
-		api, err := corev1client.NewForConfig(&rest.Config{
-			Host: "api.invalid", Transport: w, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"},
-		})
+		api, err := kubeapi.NewClient(rest.Config{Host: "api.invalid", Transport: w})
 		testkit.Must(t, err)
 		w.agent = New(api, "n", slog.New(slog.NewTextHandler(w.log, nil)))
 		go w.agent.Run(t.Context(), w)
