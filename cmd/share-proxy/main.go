@@ -30,10 +30,6 @@ func main() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
-	// The live heap is so small that the default's floor of 4 MiB would be most of it.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
-	}
 	os.Exit(execute(context.Background(), newRoot()))
 }
 
