@@ -98,6 +98,9 @@ func TestTheChartRendersValidObjectsEqualToKustomizes(t *testing.T) {
 	n.Run("helm", "lint", "--strict", shipped(cluster.Chart))
 	expectSameObjects(t, n, helmTemplate(), "-k", shipped("deploy/kustomize/base"))
 	expectSameObjects(t, n, helmTemplate("--set", "standalone=true"), "-k", shipped("deploy/kustomize/standalone"))
+	if off := n.Run(helmTemplate("--set", "podWatch.enabled=false")...); strings.Contains(off, "[pods]") || !strings.Contains(off, "SHARE_PROXY_WATCH_PODS") {
+		t.Error("podWatch.enabled=false must take away the permission and turn the watch off")
+	}
 	expectSameObjects(t, n,
 		helmTemplate("--set", "podMonitor.enabled=true,prometheusRule.enabled=true", "--show-only", "templates/monitoring.yaml"),
 		"--namespace", cluster.ProxyNamespace,

@@ -55,12 +55,18 @@ func (n *Node) ByCard(pods []Pod) map[string][]Pod {
 	return groups
 }
 
+// Signal sends a signal such as STOP to one of the pod's containers.
+func (n *Node) Signal(pod Pod, container, signal string) {
+	n.t.Helper()
+	n.Run("ctr", "tasks", "kill", "--signal", signal, n.Refresh(pod).Container(container).task())
+}
+
 // Crash kills one of the pod's containers, and returns the pod once the kubelet has started that
 // container again.
 func (n *Node) Crash(pod Pod, container string) Pod {
 	n.t.Helper()
 	before := n.Refresh(pod).Container(container)
-	n.Run("ctr", "tasks", "kill", "--signal", "KILL", before.task())
+	n.Signal(pod, container, "KILL")
 	return n.awaitPod(pod, "restart "+container, func(p Pod) bool {
 		now := p.Container(container)
 		return now.RestartCount > before.RestartCount && now.State.Running != nil

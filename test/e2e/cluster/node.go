@@ -9,8 +9,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
+	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 )
 
 const (
@@ -172,6 +174,28 @@ func (n *Node) kubelet(verb string) {
 	n.t.Helper()
 	_, err := output(n.cluster.script(verb + "-kubelet"))
 	n.must(err)
+}
+
+// CheckpointWritten returns when the kubelet last wrote its record of devices.
+func (n *Node) CheckpointWritten() time.Time {
+	n.t.Helper()
+	file, err := os.Stat(filepath.Join(n.pluginDir(), "kubelet_internal_checkpoint"))
+	n.must(err)
+	return file.ModTime()
+}
+
+// StartNeighbour starts another vendor's plugin with eight devices, which talks to the kubelet
+// directly. It is a fake, and runs in the test's own process.
+func (n *Node) StartNeighbour(resource string) *fakevendor.Plugin {
+	n.t.Helper()
+	plugin, err := fakevendor.Start(fakevendor.Options{
+		Dir: n.pluginDir(),
+		Resources: map[string][]fakevendor.Device{resource: fakevendor.Devices(strings.Fields("0 1 2 3 4 5 6 7")...)},
+	})
+	n.must(err)
+	n.t.Cleanup(plugin.Kill)
+	n.AwaitAllocatable(Counts{resource: 8})
+	return plugin
 }
 
 // pluginDir is where the node's /var/lib/kubelet/device-plugins appears outside it.

@@ -85,6 +85,12 @@ func (n *Node) ReadyProxy(old ...Pod) (Pod, error) {
 	return pods[0], nil
 }
 
+// Status returns the output of share-proxy status.
+func (n *Node) Status() string {
+	n.t.Helper()
+	return n.Run("kubectl", "exec", "--namespace", ProxyNamespace, "ds/"+proxyName, "--container", ProxyContainer, "--", "share-proxy", "status")
+}
+
 // RollProxy begins a rolling update, as `kubectl rollout restart` does.
 func (n *Node) RollProxy() {
 	n.t.Helper()

@@ -25,6 +25,10 @@ type Workload struct {
 	Limits Counts
 	// InitLimits, if set, adds a plain init container that ends at once.
 	InitLimits Counts
+	// FirstInitLimits, if set, adds another before that one.
+	FirstInitLimits Counts
+	// Job makes the main container end after a few seconds, and the pod with it.
+	Job bool
 }
 
 // Asking returns a workload whose one container asks for count of the resource.
@@ -47,6 +51,12 @@ func (w Workload) spec() Object {
 	}
 	if w.InitLimits != nil {
 		spec["initContainers"] = container(InitContainer, w.InitLimits, "true")
+	}
+	if w.FirstInitLimits != nil {
+		spec["initContainers"] = append(container("first", w.FirstInitLimits, "true"), container(InitContainer, w.InitLimits, "true")...)
+	}
+	if w.Job {
+		spec["containers"], spec["restartPolicy"] = container(MainContainer, w.Limits, "sleep 3"), "Never"
 	}
 	return spec
 }
@@ -119,6 +129,12 @@ func (n *Node) Refresh(pod Pod) Pod {
 func (n *Node) AwaitRunning(pod Pod) Pod {
 	n.t.Helper()
 	return n.awaitPod(pod, "run", Pod.Running, Pod.Failed)
+}
+
+// AwaitSucceeded waits until the pod has finished, and ends the test at once if it fails.
+func (n *Node) AwaitSucceeded(pod Pod) Pod {
+	n.t.Helper()
+	return n.awaitPod(pod, "succeed", func(p Pod) bool { return p.Status.Phase == "Succeeded" }, Pod.Failed)
 }
 
 // AwaitUnschedulable waits until the scheduler finds no room for the pod, and ends the test at
