@@ -122,25 +122,23 @@ func (c *Core) Held(name string, ids []string) []string {
 }
 
 // KeepListed keeps those of a name's IDs that are held now in its list, even if their holders end,
-// until the next call. A slot above a lowered count would otherwise leave the list just as it is
-// about to be granted again.
+// until the next call for that name. A slot above a lowered count would otherwise leave the list just
+// as it is about to be granted again.
 func (c *Core) KeepListed(name string, ids []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(ids)+len(c.ledger.kept) == 0 {
-		return
-	}
-	kept := map[slot]entry{}
+	before, kept := c.ledger.kept[name], map[string]*Booking{}
 	for _, id := range ids {
-		key := slot{name, id}
-		if entries := c.ledger.slots[key]; len(entries) > 0 {
-			kept[key] = entries[0]
-		} else if e, ok := c.ledger.kept[key]; ok {
-			kept[key] = e
+		if entries := c.ledger.slots[slot{name, id}]; len(entries) > 0 {
+			kept[id] = entries[0].booking
+		} else if before[id] != nil {
+			kept[id] = before[id]
 		}
 	}
-	dropsAny := len(c.ledger.kept) > 0
-	if c.ledger.kept = kept; dropsAny {
+	if c.ledger.kept[name] = kept; len(kept) == 0 {
+		delete(c.ledger.kept, name)
+	}
+	if len(before) > 0 {
 		c.holdsChanged()
 	}
 }

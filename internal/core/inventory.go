@@ -24,29 +24,29 @@ type Vendor struct {
 type inventory struct {
 	vendors map[string]*vendorRecord
 	facts   map[string]rename.Facts
+	// vanished has the hardware that had facts and no longer has, whether or not a vendor lists it.
+	vanished map[string]bool
 }
 
 type vendorRecord struct {
 	Vendor
 	// gone has the devices that it no longer lists, which are kept for the pods that hold them.
 	gone map[string]rename.Device
-	// vanished has the IDs that it still lists, though the hardware no longer has them.
-	vanished map[string]bool
 }
 
-func newInventory() inventory { return inventory{vendors: map[string]*vendorRecord{}} }
+func newInventory() inventory {
+	return inventory{vendors: map[string]*vendorRecord{}, vanished: map[string]bool{}}
+}
 
 func (inv *inventory) setVendor(resource string, v Vendor) {
 	r := inv.vendors[resource]
 	if r == nil {
-		r = &vendorRecord{gone: map[string]rename.Device{}, vanished: map[string]bool{}}
+		r = &vendorRecord{gone: map[string]rename.Device{}}
 		inv.vendors[resource] = r
 	}
 	for id, d := range r.Devices {
 		if _, listed := v.Devices[id]; !listed {
-			d.Faulty = d.Faulty || r.vanished[id]
 			r.gone[id] = d
-			delete(r.vanished, id)
 		}
 	}
 	for id, d := range r.gone {
@@ -62,45 +62,55 @@ func (inv *inventory) setVendor(resource string, v Vendor) {
 }
 
 func (inv *inventory) setFacts(facts map[string]rename.Facts) {
-	for _, r := range inv.vendors {
-		for id := range r.Devices {
-			_, had := factsOf(inv.facts, id)
-			if _, has := factsOf(facts, id); has {
-				delete(r.vanished, id)
-			} else if had {
-				r.vanished[id] = true
-			}
-		}
+	for id := range inv.facts {
+		inv.vanished[id] = true
+	}
+	for id := range facts {
+		delete(inv.vanished, id)
 	}
 	inv.facts = facts
 }
 
 // problems names the vendors that list hardware which is not there.
 func (inv *inventory) problems() (problems []string) {
+	if len(inv.vanished) == 0 {
+		return nil
+	}
 	for resource, r := range inv.vendors {
-		if r.Answers && len(r.vanished) > 0 {
+		var ids []string
+		for id := range r.Devices {
+			if r.Answers && inv.vanished[hardwareOf(id)] {
+				ids = append(ids, id)
+			}
+		}
+		if ids != nil {
 			problems = append(problems, fmt.Sprintf("the vendor's plugin for %s lists %d devices that NVML or sysfs no longer shows, "+
-				"such as %s, so they are not offered; restart its container, or share-proxy's if they do exist",
-				resource, len(r.vanished), slices.Min(slices.Collect(maps.Keys(r.vanished)))))
+				"such as %s, so they are not offered; restart its container, or share-proxy's if they do exist", resource, len(ids), slices.Min(ids)))
 		}
 	}
 	return problems
 }
 
-func factsOf(facts map[string]rename.Facts, id string) (f rename.Facts, known bool) {
+// hardwareOf returns the ID under which the facts have a device.
+func hardwareOf(id string) string {
 	hardware, _ := names.Unreplicated(id)
-	f, known = facts[hardware]
-	return f, known
+	return hardware
 }
 
 func (inv *inventory) devices() (all []rename.Device) {
+	partitioned := map[string]bool{}
+	for _, f := range inv.facts {
+		partitioned[f.Parent] = true
+	}
 	for _, r := range inv.vendors {
 		for _, known := range []map[string]rename.Device{r.Devices, r.gone} {
 			for id, d := range known {
-				d.Away = !r.Answers
-				d.Facts, _ = factsOf(inv.facts, id)
-				if r.vanished[id] {
+				hardware := hardwareOf(id)
+				d.Away, d.Facts = !r.Answers, inv.facts[hardware]
+				if inv.vanished[hardware] {
 					d.Gone, d.Faulty = true, true
+				} else if d.Away && partitioned[hardware] { // it may have been put in MIG mode since its reply was kept
+					d.Replayable = false
 				}
 				all = append(all, d)
 			}

@@ -66,8 +66,8 @@ type ledger struct {
 	// slots has the entries of each held slot, oldest first. A slot has several while it passes from
 	// one container of a pod to the next.
 	slots map[slot][]entry
-	// kept are slots that stay listed as held, even after their holders have gone.
-	kept map[slot]entry
+	// kept has, by name and ID, slots that stay listed as held even after their holders have gone.
+	kept map[string]map[string]*Booking
 	// recent has each memory name's latest grant, while its pod may have another container to come.
 	recent map[string]entry
 	// lastUse is by card.
@@ -75,7 +75,10 @@ type ledger struct {
 }
 
 func newLedger() ledger {
-	return ledger{holders: map[Owner]Holder{}, slots: map[slot][]entry{}, recent: map[string]entry{}, lastUse: map[string]cardUse{}}
+	return ledger{
+		holders: map[Owner]Holder{}, slots: map[slot][]entry{}, kept: map[string]map[string]*Booking{},
+		recent: map[string]entry{}, lastUse: map[string]cardUse{},
+	}
 }
 
 // set replaces what an owner holds.
@@ -114,7 +117,7 @@ func (l *ledger) held(name string, ids []string) (held []string) {
 
 // applyTo plans the devices of idle with these holds.
 func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
-	holds := make([]replicas.Hold, 0, len(l.slots)+len(l.kept))
+	holds := make([]replicas.Hold, 0, len(l.slots))
 	add := func(key slot, pod string, b *Booking) {
 		h := replicas.Hold{
 			Name: key.name, ID: key.id, Pod: pod, Granted: b.Granted, UnitMiB: b.UnitMiB, WholeCard: slices.Contains(b.WholeCards, key.id),
@@ -137,9 +140,11 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 		}
 		add(key, pod, booking)
 	}
-	for key, e := range l.kept {
-		if len(l.slots[key]) == 0 {
-			add(key, "", e.booking)
+	for name, kept := range l.kept {
+		for id, booking := range kept {
+			if key := (slot{name, id}); len(l.slots[key]) == 0 {
+				add(key, "", booking)
+			}
 		}
 	}
 	if !l.complete {

@@ -67,7 +67,7 @@ func (s *pluginServer) reserve(ctx context.Context, req core.Request) (replicas.
 	s.core.KeepListed(s.name, req.IDs)
 	req.Verified = s.Holds.LookAgain(ctx)
 	if held := s.core.Held(s.name, req.IDs); len(held) > 0 {
-		req.PassedOn = s.Holds.PassesOn(s.name, held, s.onNUMANode(held))
+		req.PassedOn = s.Holds.PassesOn(ctx, s.name, held, s.onNUMANode(held))
 	}
 	return s.core.Reserve(req)
 }

@@ -31,13 +31,13 @@ func (s *pluginServer) prefer(ctx context.Context, req *pluginapi.ContainerPrefe
 	}
 	s.Holds.NoteOffered(s.name, pref.Freed)
 	chosen := setOf(pref.IDs)
-	doubted := slices.DeleteFunc(slices.Clone(pref.Freed), func(id string) bool { return !chosen[id] })
-	if len(doubted) == 0 {
+	chosenHeld := slices.DeleteFunc(slices.Clone(pref.Freed), func(id string) bool { return !chosen[id] })
+	if len(chosenHeld) == 0 {
 		return pref.IDs
 	}
-	s.core.KeepListed(s.name, doubted) // until the Allocate that follows
+	s.core.KeepListed(s.name, chosenHeld) // until the Allocate that follows
 	s.Holds.LookAgain(ctx)
-	if len(s.core.Held(s.name, doubted)) == 0 {
+	if len(s.core.Held(s.name, chosenHeld)) == 0 {
 		return pref.IDs
 	}
 	held := setOf(s.core.Held(s.name, pref.Freed))

@@ -317,6 +317,25 @@ func TestAnInitContainerPassesOnADeviceOfANUMANode(t *testing.T) {
 	})
 }
 
+func TestAnInitContainerPassesOnItsDeviceThoughTheWatchShowsAnEarlierPod(t *testing.T) {
+	for name, mode := range map[string]watchMode{"lagging": watchLagging, "down": watchDown} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			watch := r.watchPods()
+			r.startProxy(shareFour)
+			vendor := r.startVendor(fakevendor.Options{Resources: map[string][]fakevendor.Device{gpuName: {{ID: "a", NUMA: []int64{0}}}}})
+			r.await(sharedName, 4, 0)
+			r.awaitReplies("a")
+			finish := r.stallInNeighbour(vendor, fakekubelet.NewPod("earlier", sharedName, 1))
+			watch.update()
+			watch.set(mode)
+			r.must(finish())
+			r.awaitReads(2)
+			r.admitPod("both", sharedName, 1, 1)
+		})
+	}
+}
+
 func TestARefusalCorrectsTheListBeforeTheNextPod(t *testing.T) {
 	r := newRig(t)
 	r.opts.Timing.Poll = time.Hour

@@ -28,6 +28,7 @@ func modelTiming() timing.Timing {
 	t := timing.Default()
 	t.Poll, t.Sticky, t.Propagation, t.Restart, t.Drain = 25*ms, 10*ms, 20*ms, 30*ms, 50*ms
 	t.VendorCall, t.ReplayAfter, t.Preference, t.Ping = 300*ms, 60*ms, 60*ms, 200*ms
+	t.QuickPing = 30 * ms
 	return t
 }
 

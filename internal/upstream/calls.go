@@ -66,7 +66,7 @@ func (v *Vendors) Allocate(ctx context.Context, grant replicas.Grant, unknown pr
 	return reply, replayed, nil
 }
 
-// ask returns the vendor's reply for a batch, or if it is down or hung, a kept one for each device.
+// ask returns the vendor's reply for a batch, or if it is down, hung or slow, a kept one for each device.
 func (v *Vendors) ask(ctx context.Context, b batch, shared bool, unknown protoreflect.RawFields) answer {
 	failure := absent(b.resource)
 	conn, kept := v.lookUp(b, shared)
@@ -84,6 +84,8 @@ func (v *Vendors) ask(ctx context.Context, b batch, shared bool, unknown protore
 			return answer{replies: []*pluginapi.AllocateResponse{reply}}
 		case ctx.Err() != nil:
 			return answer{err: err}
+		case timedOut(err) && kept != nil && conn.ping(ctx, v.Timing.QuickPing) == nil:
+			v.markSlow(conn, b.ids[0])
 		case timedOut(err):
 			v.markHung(conn, b.ids[0])
 			failure = v.timeout(b.resource)
@@ -116,7 +118,10 @@ func (v *Vendors) lookUp(b batch, shared bool) (conn *vendorConn, kept []*plugin
 	if slices.Contains(kept, nil) {
 		kept = nil
 	}
-	return r.answering(), kept
+	if conn = r.answering(); conn != nil && conn.slowOn != "" && kept != nil {
+		return nil, kept
+	}
+	return conn, kept
 }
 
 func (v *Vendors) mayBeReplaced(conn *vendorConn) bool {

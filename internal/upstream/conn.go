@@ -32,10 +32,11 @@ type vendorConn struct {
 
 	// devices is its last list. The map is read-only.
 	devices map[string]rename.Device
-	// hung is set from a call that timed out until the plugin answers again. hungOn is that call's
-	// device, if it was an Allocate.
-	hung   bool
-	hungOn string
+	// slowOn is the device of an Allocate that timed out, until the plugin answers one again.
+	// Kept replies are used meanwhile, so that no further pod waits.
+	slowOn string
+	// hung is set if the plugin is not just slow: it missed a ping, or the full deadline of a call.
+	hung bool
 	// pingDue is set when something has happened to another resource of the same vendor.
 	pingDue bool
 	// registrationsSince counts the vendor's registrations since this connection last answered a
@@ -77,7 +78,7 @@ func (v *Vendors) connect(ctx context.Context, resource, socket string) error {
 func (v *Vendors) follow(conn *vendorConn) {
 	ctx, end := context.WithCancel(v.ctx)
 	conn.ended, conn.wake = ctx.Done(), wait.NewBell()
-	v.workers.Go(func() { v.tend(ctx, conn) })
+	v.workers.Go(func() { v.maintain(ctx, conn) })
 	err := v.receive(ctx, conn)
 	end()
 	_ = conn.transport.Close()

@@ -83,6 +83,14 @@ func (v *Vendors) supersede(r *resource) {
 	}
 }
 
+// markSlow has a plugin's shared devices replayed, because an Allocate of this one was late.
+func (v *Vendors) markSlow(conn *vendorConn, id string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	conn.slowOn = id
+	conn.wake.Ring()
+}
+
 // markHung counts a plugin as away because a call timed out. ID is that call's device, if it had one.
 func (v *Vendors) markHung(conn *vendorConn, id string) {
 	v.mu.Lock()
@@ -92,7 +100,7 @@ func (v *Vendors) markHung(conn *vendorConn, id string) {
 		return
 	}
 	v.Log.Info("vendor does not answer", "resource", r.name)
-	conn.hung, conn.hungOn = true, id
+	conn.hung, conn.slowOn = true, id
 	conn.wake.Ring()
 	v.publish(r)
 	for _, relative := range v.relatives(r.name) {
@@ -106,8 +114,9 @@ func (v *Vendors) markHung(conn *vendorConn, id string) {
 func (v *Vendors) markAnswering(conn *vendorConn) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	conn.hung = false
-	if r := v.resources[conn.resource]; r.newest() == conn {
+	wasHung := conn.hung
+	conn.hung, conn.slowOn = false, ""
+	if r := v.resources[conn.resource]; wasHung && r.newest() == conn {
 		v.Log.Info("vendor answers again", "resource", r.name)
 		if r.devices == nil {
 			r.useList(conn)
@@ -154,6 +163,16 @@ func (v *Vendors) takeOutcomes(conn *vendorConn, outcomes map[string]outcome) {
 		}
 	}
 	if changed {
+		v.publish(r)
+	}
+}
+
+// reopenRefused offers a plugin's refused devices again, without its having allocated them.
+func (v *Vendors) reopenRefused(conn *vendorConn) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if r := v.resources[conn.resource]; r.newest() == conn && len(r.refused) > 0 {
+		clear(r.refused)
 		v.publish(r)
 	}
 }

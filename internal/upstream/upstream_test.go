@@ -212,6 +212,46 @@ func TestAFrozenVendorIsNoticedWithoutAPod(t *testing.T) {
 	})
 }
 
+func TestASlowVendorIsReplayedButNotAway(t *testing.T) {
+	inWorld(t, func(w world) {
+		p := w.start("x.io/a", "a b")
+		p.hang(func(id string) bool { return id != "" })
+		for _, most := range []time.Duration{2 * time.Second, 0} {
+			if took, replayed, err := w.allocate(true, "x.io/a=a"); took > most || !replayed || err != nil {
+				w.Errorf("took %v, want at most %v; replayed: %v; %v", took, most, replayed, err)
+			}
+		}
+		w.want(9*time.Second, "a b")
+		w.want(12*time.Second, "a? b?")
+		p.hang(nil)
+		w.want(time.Second, "a b")
+	})
+}
+
+func TestARefusalLapsesIfTheVendorAnswersOnlyAdmissions(t *testing.T) {
+	inWorld(t, func(w world) {
+		p := w.register("x.io/a")
+		p.refuses = everything
+		p.list("a b")
+		if _, _, err := w.allocate(true, "x.io/a=a"); err == nil {
+			w.Error("the vendor's error was lost")
+		}
+		w.want(0, "a! b")
+		w.want(time.Minute, "a b")
+	})
+}
+
+func TestADeviceThatAPodHasToItselfIsNeverASpare(t *testing.T) {
+	whole := func(id string) rename.Assignment {
+		return rename.Assignment{Device: rename.Device{Resource: "r", ID: id}, Offers: []config.Offer{{Name: "r", Replicas: 1}}}
+	}
+	hidden := rename.Assignment{Device: rename.Device{Resource: "r", ID: "hidden"}}
+	plan := replicas.New([]rename.Assignment{whole("held"), hidden, whole("stuck"), whole("free")})
+	if got := spareDevice(plan.WithHolds([]replicas.Hold{{Name: "r", ID: "held"}}), "r", "stuck"); got != "free" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAWholeCardWaitsForASlowVendor(t *testing.T) {
 	inWorld(t, func(w world) {
 		p := w.start("x.io/a", "a")

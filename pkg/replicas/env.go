@@ -34,7 +34,7 @@ func (p *Plan) env(parts []part) map[string]string {
 	if len(env) <= 1 && parts[0].offer.MemoryUnitMiB == 0 {
 		return env
 	}
-	mib, fraction := p.share(parts)
+	mib, fraction := p.memoryOf(parts)
 	fill := strings.NewReplacer(names.MemoryMiB, mib, names.MemoryFraction, fraction)
 	for name, value := range env {
 		env[name] = fill.Replace(value)
@@ -45,10 +45,10 @@ func (p *Plan) env(parts []part) map[string]string {
 	return env
 }
 
-// share returns the container's memory on a device: what it booked, or else its slots' even share.
+// memoryOf returns the container's memory on a device: what it booked, or else its slots' even share.
 // Frameworks apply one cap to every device, so with several it is the least. It rounds down, so
 // that the shares of a device never add up to more than all of it.
-func (p *Plan) share(parts []part) (mib, fraction string) {
+func (p *Plan) memoryOf(parts []part) (mib, fraction string) {
 	const scale = 10000
 	leastMiB, least := int64(math.MaxInt64), int64(scale)
 	for _, part := range parts {

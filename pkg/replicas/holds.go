@@ -19,9 +19,10 @@ type use struct {
 	unitMiB int64
 	// listed is set on the one device through which the hold's name lists it.
 	listed bool
-	// sibling is set where the hold is on another share of the device's card, and placed if that
-	// share is one of the plan's devices.
-	sibling, placed bool
+	// sibling is set where the hold is on another share of the device's card.
+	sibling bool
+	// shownElsewhere is set if that share is one of the plan's devices, and so shows the hold itself.
+	shownElsewhere bool
 }
 
 func (u use) kind() kind.Kind {
@@ -79,7 +80,7 @@ func (p *Plan) bookSiblings(h *Hold, places []place) {
 		index = slot
 	}
 	u := p.newUse(h, index)
-	u.sibling, u.placed = true, len(places) > 0
+	u.sibling, u.shownElsewhere = true, len(places) > 0
 	for _, device := range p.siblings(u, places) {
 		p.uses[device] = append(p.uses[device], u)
 	}

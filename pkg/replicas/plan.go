@@ -139,8 +139,8 @@ func (p *Plan) Usage() []Usage {
 	for i, d := range p.devices {
 		u := Usage{Assignment: d, Free: make(map[string]int, len(d.Offers))}
 		for _, use := range p.uses[i] {
-			if use.placed {
-				continue // it shows on its own device
+			if use.shownElsewhere {
+				continue
 			}
 			h := *use.Hold
 			h.UnitMiB = use.unitMiB

@@ -12,7 +12,7 @@ const (
 	inventory = "internal/core/inventory.go"
 	allocate  = "internal/deviceplugin/allocate.go"
 	evidence  = "internal/deviceplugin/holds/evidence.go"
-	doubts    = "internal/deviceplugin/holds/doubts.go"
+	queries   = "internal/deviceplugin/holds/queries.go"
 	calls     = "internal/upstream/calls.go"
 	events    = "internal/upstream/events.go"
 )
@@ -37,26 +37,26 @@ var mutants = []mutant{
 	{"lost-ids-listed", list, "range slices.Compact(held.lost) {", "range held.lost[:0] {"},
 	{"gone-card-remembered", inventory, "ok && len(u.Holds) == 0 {", "ok {"},
 	{"withdrawn-id-not-granted", allocate, "s.sent.grantableAt(plan,", "new(sentLists).grantableAt(plan,"},
-	{"gone-from-the-facts", inventory, "if r.vanished[id] {", "if false {"},
+	{"gone-from-the-facts", inventory, "if inv.vanished[hardware] {", "if false {"},
 	{"gone-with-its-vendor", events, "v.expireWithin(r, v.Timing.Restart)\n\t}\n}", "}\n}"},
 
-	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "b.update.Complete = readable", "b.update.Complete = true"},
+	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "r.update.Complete = readable", "r.update.Complete = true"},
 	{"checkpoint-source", evidence, "for uid, allocations := range file {", "for uid, allocations := range (checkpoint{}) {"},
 	{"own-grants", coreHolds, "c.ledger.set(req.Owner, h)", "c.ledger.holders[req.Owner] = h"},
 	{"grant-outlasts-admission", evidence, "g.overAt != 0 && g.overAt < begun", "g.madeAt < begun"},
 	{"waiting-pod-keeps-grant", evidence, " && !awaitsAdmission(pods, g.Name) })", " })"},
 	{"same-kubelet-only", evidence, "h.shownOn == list.connection &&", "h.shownOn != 0 &&"},
-	{"watch-may-lag", evidence, "(deleted || pod.Finished)", "(deleted || pod.Finished || b.watching && !exists)"},
+	{"watch-may-lag", evidence, "(deleted || pod.Finished)", "(deleted || pod.Finished || r.watching && !exists)"},
 	{"offer-is-no-evidence", coreHolds, "case len(held) > 0 && !req.PassedOn:", "case false:"},
 	{"finished-pod-released", evidence, "(deleted || pod.Finished)", "deleted"},
-	{"unclaimed-grant-released", doubts, "if !b.watching {", "if true {"},
+	{"unclaimed-grant-released", queries, "if !r.watching {", "if true {"},
 	{"failed-grant-cancelled", allocate, "s.core.Release(owner)", "_ = owner"},
 	{"checkpoint-rewrite", "internal/deviceplugin/frontend.go", "shortest.resend.Ring()", ""},
 
 	{"reply-replay", calls, "if r != nil && shared {", "if false {"},
 	{"reply-is-the-cards-own", calls, "if shared && len(b.ids) == 1 {", "if shared {"},
 	{"replies-merged", "internal/upstream/merge.go", "range replies[1:] {", "range replies[:0] {"},
-	{"hung-vendor-returns", events, "conn.hung = false", "_ = conn"},
+	{"hung-vendor-returns", events, `conn.hung, conn.slowOn = false, ""`, `conn.slowOn = ""`},
 	{"refused-device-returns", events, "delete(r.refused, id)", ""},
 	{"re-registration", "internal/deviceplugin/registration.go", "case errors.Is(err, errStreamEnded):", "case errors.Is(err, errStreamEnded):\n<-ctx.Done()"},
 	{"vendors-register-again", "internal/upstream/registry.go", "return path != early }", "return false }"},

@@ -38,9 +38,9 @@ func (t *Tracker) Run(ctx context.Context) {
 func (t *Tracker) followPods(ctx context.Context) {
 	for {
 		pods, working, changed := t.opts.Pods.Pods()
-		t.record(func(b *books) {
-			if b.seeWatch(pods, working) {
-				t.news.Ring()
+		t.record(func(r *records) {
+			if r.seeWatch(pods, working) {
+				t.readSoon.Ring()
 			}
 		})
 		select {
@@ -58,14 +58,14 @@ func (t *Tracker) awaitNextRead(ctx context.Context) {
 		plan, changed := t.core.Plan()
 		pause := idlePolls * t.opts.Timing.Poll
 		t.mu.Lock()
-		if t.failed || t.books.needsPolling(plan) {
+		if t.failed || t.records.needsPolling(plan) {
 			pause = t.opts.Timing.Poll
 		}
 		t.mu.Unlock()
 		select {
 		case <-changed:
 			continue
-		case <-t.news:
+		case <-t.readSoon:
 			// The kubelet needs a moment to record a grant, and a burst of pods then costs one read.
 			wait.Sleep(ctx, min(t.opts.Timing.Propagation, t.opts.Timing.Poll))
 		case <-time.After(pause - time.Since(last)):
@@ -79,71 +79,71 @@ func (t *Tracker) awaitNextRead(ctx context.Context) {
 type poller struct {
 	*Tracker
 	rewrites, lists retry
-	// listChanges is the books' count at the last rewrite.
+	// listChanges is the records' count at the last rewrite.
 	listChanges int
-	// ripe is a tick from at least a poll ago, and ripening a later one, taken at ripeningAt.
-	ripe, ripening tick
-	ripeningAt     time.Time
+	// pollAgo is a tick from at least a poll ago, and thisPoll a later one, taken at thisPollAt.
+	pollAgo, thisPoll tick
+	thisPollAt        time.Time
 }
 
 func (p *poller) readKubelet(ctx context.Context) {
 	var changes int
-	_, rewritten := p.read(ctx, func(b *books, plan *replicas.Plan) bool {
-		doubts := b.forRewrite(plan)
-		changes = b.listChanges
-		return p.rewrites.due(doubts) || len(doubts) > 0 && changes != p.listChanges
+	_, rewritten := p.read(ctx, func(r *records, plan *replicas.Plan) bool {
+		unconfirmed := r.forRewrite(plan)
+		changes = r.listChanges
+		return p.rewrites.due(unconfirmed) || len(unconfirmed) > 0 && changes != p.listChanges
 	})
 	if rewritten {
 		plan, _ := p.core.Plan()
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.rewrites.asked(p.books.forRewrite(plan), changes != p.listChanges)
+		p.rewrites.asked(p.records.forRewrite(plan), changes != p.listChanges)
 		p.listChanges = changes
 	}
 }
 
-// listPods asks the API server about the doubts that have lasted for a poll, and reports whether it did.
+// listPods asks the API server about the holds that have lasted for a poll, and reports whether it did.
 func (p *poller) listPods(ctx context.Context) bool {
-	if time.Since(p.ripeningAt) >= p.opts.Timing.Poll {
-		p.ripe, p.ripening, p.ripeningAt = p.ripening, p.tick(), time.Now()
+	if time.Since(p.thisPollAt) >= p.opts.Timing.Poll {
+		p.pollAgo, p.thisPoll, p.thisPollAt = p.thisPoll, p.tick(), time.Now()
 	}
 	plan, _ := p.core.Plan()
 	p.mu.Lock()
-	doubts := p.books.forFreshList(plan, p.ripe)
+	unconfirmed := p.records.forFreshList(plan, p.pollAgo)
 	p.mu.Unlock()
-	if !p.lists.due(doubts) {
+	if !p.lists.due(unconfirmed) {
 		return false
 	}
 	begun := p.tick()
 	pods, err := p.opts.Pods.List(ctx)
-	if p.lists.asked(doubts, false); err != nil {
+	if p.lists.asked(unconfirmed, false); err != nil {
 		return false // the watch reports what is wrong with the API server
 	}
-	p.record(func(b *books) { b.seeFreshPods(pods, begun) })
+	p.record(func(r *records) { r.seeFreshPods(pods, begun) })
 	return true
 }
 
-// retry asks about a new doubt at once, and about the same ones less and less often.
+// retry asks about a new hold at once, and about the same ones less and less often.
 type retry struct {
 	poll time.Duration
-	// open are the sorted doubts that the last answer left.
+	// open are the sorted owners that the last answer left.
 	open  []core.Owner
 	pause time.Duration
 	at    time.Time
 }
 
-func (r *retry) due(doubts []core.Owner) bool {
-	return r.anyNew(doubts) || len(doubts) > 0 && !time.Now().Before(r.at)
+func (r *retry) due(unconfirmed []core.Owner) bool {
+	return r.anyNew(unconfirmed) || len(unconfirmed) > 0 && !time.Now().Before(r.at)
 }
 
-func (r *retry) anyNew(doubts []core.Owner) bool {
-	return slices.ContainsFunc(doubts, func(owner core.Owner) bool {
+func (r *retry) anyNew(unconfirmed []core.Owner) bool {
+	return slices.ContainsFunc(unconfirmed, func(owner core.Owner) bool {
 		_, known := slices.BinarySearch(r.open, owner)
 		return !known
 	})
 }
 
-// asked notes the doubts that are still open. Afresh starts the pauses over, as a new doubt does.
+// asked notes the holds that are still open. Afresh starts the pauses over, as a new hold does.
 func (r *retry) asked(open []core.Owner, afresh bool) {
 	if afresh || r.anyNew(open) {
 		r.pause = r.poll

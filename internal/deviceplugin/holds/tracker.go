@@ -35,12 +35,12 @@ type Tracker struct {
 	kubelet kubelet
 	// turn is full during a read, so that reads are applied in their order.
 	turn chan struct{}
-	// news is rung when the holds should be read ahead of their time.
-	news   wait.Bell
-	grants atomic.Int64
+	// readSoon is rung when the holds should be read ahead of their time.
+	readSoon wait.Bell
+	grants   atomic.Int64
 
-	mu    sync.Mutex
-	books *books
+	mu      sync.Mutex
+	records *records
 	// failed is set if the last read did.
 	failed bool
 }
@@ -51,7 +51,7 @@ func NewTracker(c *core.Core, opts Options) *Tracker {
 }
 
 func newTracker(c *core.Core, opts Options, k kubelet) *Tracker {
-	return &Tracker{opts: opts, core: c, kubelet: k, turn: make(chan struct{}, 1), news: wait.NewBell(), books: newBooks()}
+	return &Tracker{opts: opts, core: c, kubelet: k, turn: make(chan struct{}, 1), readSoon: wait.NewBell(), records: newRecords()}
 }
 
 // Close drops the connection to the kubelet. Nothing else may be running.
@@ -62,45 +62,57 @@ func (t *Tracker) NewOwner() core.Owner {
 	return core.Owner("grant/" + strconv.FormatInt(t.grants.Add(1), 10))
 }
 
-// Confirm notes that the kubelet is being given a reservation of name. Aligned says whether it has a
-// device on a NUMA node. If so, and the Pod watch has not shown the pod, the kubelet's pods are listed
-// now, so that [Tracker.PassesOn] can tell this pod's next container from another pod.
-func (t *Tracker) Confirm(ctx context.Context, owner core.Owner, name string, aligned bool) {
+// Confirm notes that the kubelet is being given a reservation of name. If that has a device on a NUMA
+// node and the Pod watch shows no pod in admission, the kubelet's pods are listed now, so that
+// [Tracker.PassesOn] can tell this pod's next container from another pod.
+func (t *Tracker) Confirm(ctx context.Context, owner core.Owner, name string, onNUMANode bool) {
 	t.mu.Lock()
-	begun, unseen := t.books.tick(), aligned && !awaitsAdmission(t.books.pods, name)
+	begun, unseen := t.records.tick(), onNUMANode && (!t.records.watching || !awaitsAdmission(t.records.pods, name))
 	t.mu.Unlock()
 	if unseen {
 		t.Refresh(ctx)
 	}
-	t.record(func(b *books) {
-		var during *podList
-		if b.listedAt > begun {
-			during = b.list
+	t.record(func(r *records) {
+		var listAtGrant *podList
+		if r.listedAt > begun {
+			listAtGrant = r.list
 		}
-		b.addGrant(owner, t.core.Confirm(owner), during)
+		r.addGrant(owner, t.core.Confirm(owner), listAtGrant)
 	})
-	t.news.Ring()
+	t.readSoon.Ring()
 }
 
 // NoteStream notes that the kubelet has opened a stream. The first list makes it rewrite its
 // checkpoint, which then also has what an earlier proxy granted to a pod that is still in admission.
-func (t *Tracker) NoteStream() { t.news.Ring() }
+func (t *Tracker) NoteStream() { t.readSoon.Ring() }
 
 // NoteCall notes that the kubelet has begun a preference or an Allocate for a name.
-func (t *Tracker) NoteCall(name string) { t.record(func(b *books) { b.seeCall(name) }) }
+func (t *Tracker) NoteCall(name string) { t.record(func(r *records) { r.seeCall(name) }) }
 
 // NoteOffered notes held IDs that the kubelet has offered as free.
 func (t *Tracker) NoteOffered(name string, ids []string) {
-	t.record(func(b *books) { b.seeOffered(name, ids) })
-	t.news.Ring()
+	t.record(func(r *records) { r.seeOffered(name, ids) })
+	t.readSoon.Ring()
 }
 
-// PassesOn reports whether held IDs can be taken for the requesting pod's own, from an init
-// container. Aligned says whether one is on a NUMA node. Call [Tracker.LookAgain] first.
-func (t *Tracker) PassesOn(name string, held []string, aligned bool) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.books.passesOn(name, held, aligned)
+// PassesOn reports whether held IDs can be taken for the requesting pod's own, from an init container.
+// Call [Tracker.LookAgain] first. If the Pod watch lags, it asks the API server for the pod's spec.
+func (t *Tracker) PassesOn(ctx context.Context, name string, held []string, onNUMANode bool) bool {
+	judge := func(fresh core.Pods) bool {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if fresh == nil {
+			fresh = t.records.pods
+		}
+		return t.records.passesOn(name, held, onNUMANode, fresh)
+	}
+	if passes := judge(nil); passes || !onNUMANode || t.opts.Pods == nil {
+		return passes
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	fresh, err := t.opts.Pods.List(ctx)
+	return err == nil && judge(fresh)
 }
 
 // Notes explains the holds that are kept for lack of evidence.
@@ -108,27 +120,27 @@ func (t *Tracker) Notes() []string {
 	plan, _ := t.core.Plan()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.books.notes(plan)
+	return t.records.notes(plan)
 }
 
 // Refresh reads the kubelet's records as they are.
 func (t *Tracker) Refresh(ctx context.Context) {
-	t.read(ctx, func(*books, *replicas.Plan) bool { return false })
+	t.read(ctx, func(*records, *replicas.Plan) bool { return false })
 }
 
 // LookAgain reads the kubelet's records as exactly as they can be had, and reports whether it could
 // read the checkpoint. During an admission they have every earlier grant, and no dead pod.
 func (t *Tracker) LookAgain(ctx context.Context) (verified bool) {
-	verified, _ = t.read(ctx, func(*books, *replicas.Plan) bool { return true })
+	verified, _ = t.read(ctx, func(*records, *replicas.Plan) bool { return true })
 	return verified
 }
 
-// record changes the books, and passes the outcome on to the core.
-func (t *Tracker) record(see func(*books)) {
+// record changes the records, and passes the outcome on to the core.
+func (t *Tracker) record(see func(*records)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	see(t.books)
-	if u := t.books.takeUpdate(); u.Complete || len(u.Holders)+len(u.Ended) > 0 {
+	see(t.records)
+	if u := t.records.takeUpdate(); u.Complete || len(u.Holders)+len(u.Ended) > 0 {
 		t.core.Record(u)
 	}
 }
@@ -136,12 +148,12 @@ func (t *Tracker) record(see func(*books)) {
 func (t *Tracker) tick() tick {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.books.tick()
+	return t.records.tick()
 }
 
 // read takes in the checkpoint and PodResources. If wantsRewrite then says so, it has the kubelet
 // rewrite the checkpoint, which costs the kubelet a sync to disk, and takes that in too.
-func (t *Tracker) read(ctx context.Context, wantsRewrite func(*books, *replicas.Plan) bool) (readable, rewritten bool) {
+func (t *Tracker) read(ctx context.Context, wantsRewrite func(*records, *replicas.Plan) bool) (readable, rewritten bool) {
 	select {
 	case t.turn <- struct{}{}:
 		defer func() { <-t.turn }()
@@ -151,7 +163,7 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*books, *replicas.
 	begun := t.tick()
 	file, absent, fileErr := t.kubelet.checkpoint()
 	if fileErr == nil {
-		t.record(func(b *books) { b.seeCheckpoint(file, begun) })
+		t.record(func(r *records) { r.seeCheckpoint(file, begun) })
 	}
 
 	listBegun := t.tick()
@@ -163,11 +175,11 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*books, *replicas.
 	// A missing file means a new node only if the kubelet answers.
 	readable = fileErr == nil && (!absent || listErr == nil)
 	var rewrite bool
-	t.record(func(b *books) {
-		b.seeList(list, listBegun)
-		b.update.Complete = readable
+	t.record(func(r *records) {
+		r.seeList(list, listBegun)
+		r.update.Complete = readable
 		plan, _ := t.core.Plan()
-		rewrite = wantsRewrite(b, plan)
+		rewrite = wantsRewrite(r, plan)
 	})
 
 	if rewrite {
@@ -177,9 +189,9 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*books, *replicas.
 		if t.kubelet.awaitRewrite(waiting, t.opts.ResendList) {
 			if file, absent, fileErr = t.kubelet.checkpoint(); fileErr == nil && !absent {
 				readable, rewritten = true, true
-				t.record(func(b *books) {
-					b.seeRewritten(file, rewriteBegun, listBegun)
-					b.update.Complete = true
+				t.record(func(r *records) {
+					r.seeRewritten(file, rewriteBegun, listBegun)
+					r.update.Complete = true
 				})
 			}
 		}

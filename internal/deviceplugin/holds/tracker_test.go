@@ -18,14 +18,14 @@ import (
 
 // The sleeps in this file move synctest's clock, and take no time.
 
-// node is a kubelet and an API server without sockets. Its texts are those of the books' tables.
+// node is a kubelet and an API server without sockets. Its texts are those of the records' tables.
 type node struct {
 	tracker *Tracker
 	core    *core.Core
 
 	mu sync.Mutex
-	// file is the checkpoint on disk, and books what a rewrite would put there.
-	file, books        checkpoint
+	// file is the checkpoint on disk, and records what a rewrite would put there.
+	file, records      checkpoint
 	listed             *podList
 	pods               core.Pods
 	changed            chan struct{}
@@ -45,18 +45,18 @@ func newNode(watch bool, offer config.Offer) *node {
 	return n
 }
 
-func (n *node) set(books, listed, pods string) {
+func (n *node) set(records, listed, pods string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.books, n.listed, n.pods = checkpointOf(books), listOf(1, listed), podsOf(pods)
+	n.records, n.listed, n.pods = checkpointOf(records), listOf(1, listed), podsOf(pods)
 	close(n.changed)
 	n.changed = make(chan struct{})
 }
 
 // start runs the tracker on a node whose checkpoint is up to date.
-func (n *node) start(t *testing.T, books, listed, pods string) {
-	n.set(books, listed, pods)
-	n.file = n.books
+func (n *node) start(t *testing.T, records, listed, pods string) {
+	n.set(records, listed, pods)
+	n.file = n.records
 	go n.tracker.Run(t.Context())
 	time.Sleep(time.Second / 2)
 }
@@ -89,7 +89,7 @@ func (n *node) list(context.Context) (*podList, error) {
 func (n *node) awaitRewrite(context.Context, func() bool) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.file = n.books
+	n.file = n.records
 	n.writes++
 	return true
 }
@@ -114,18 +114,18 @@ var exclusive = config.Offer{Replicas: 1}
 func TestWhatAnHourCosts(t *testing.T) {
 	for name, tc := range map[string]struct {
 		watch, foreign         bool
-		books, listed, pods    string
+		records, listed, pods  string
 		maxLists, maxWrites    int
 		minLists, maxAPI, held int
 	}{
 		"nothing held":                   {maxLists: 60},
-		"another plugin's device":        {foreign: true, books: "p=x", listed: "p=x", maxLists: 60},
-		"a running pod":                  {books: "p=a", listed: "p=a", minLists: 3500, maxLists: 3600, held: 1},
-		"an init-only pod":               {books: "p=a", listed: "p", minLists: 3500, maxLists: 3600, maxWrites: 16, held: 1},
-		"a watched pod":                  {watch: true, books: "p=a", listed: "p=a", pods: "p=running", maxLists: 60, held: 1},
-		"a watched init-only pod":        {watch: true, books: "p=a", listed: "p", pods: "p=running", maxLists: 60, held: 1},
-		"a static pod despite the watch": {watch: true, books: "static=a", listed: "static=a", pods: "static=running", minLists: 3500, maxLists: 3600, held: 1},
-		"a dead pod that the kubelet keeps, from before the watch": {watch: true, books: "p=a", maxLists: 65, maxWrites: 1, maxAPI: 1},
+		"another plugin's device":        {foreign: true, records: "p=x", listed: "p=x", maxLists: 60},
+		"a running pod":                  {records: "p=a", listed: "p=a", minLists: 3500, maxLists: 3600, held: 1},
+		"an init-only pod":               {records: "p=a", listed: "p", minLists: 3500, maxLists: 3600, maxWrites: 16, held: 1},
+		"a watched pod":                  {watch: true, records: "p=a", listed: "p=a", pods: "p=running", maxLists: 60, held: 1},
+		"a watched init-only pod":        {watch: true, records: "p=a", listed: "p", pods: "p=running", maxLists: 60, held: 1},
+		"a static pod despite the watch": {watch: true, records: "static=a", listed: "static=a", pods: "static=running", minLists: 3500, maxLists: 3600, held: 1},
+		"a dead pod that the kubelet keeps, from before the watch": {watch: true, records: "p=a", maxLists: 65, maxWrites: 1, maxAPI: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -133,7 +133,7 @@ func TestWhatAnHourCosts(t *testing.T) {
 				if tc.foreign {
 					n.core.SetVendor("n", core.Vendor{})
 				}
-				n.start(t, tc.books, tc.listed, tc.pods)
+				n.start(t, tc.records, tc.listed, tc.pods)
 				lists, writes, api, held := n.over(time.Hour)
 				if lists < tc.minLists || lists > tc.maxLists || writes > tc.maxWrites || api > tc.maxAPI || len(held) != tc.held {
 					t.Errorf("%d lists, %d rewrites and %d API calls, with %q held; want %+v", lists, writes, api, held, tc)
@@ -188,7 +188,7 @@ func manyUnits(units int) *node {
 		pods = append(pods, fmt.Sprintf("p%d=%s", pod, strings.Join(ids, ",")))
 	}
 	n.set(strings.Join(pods, " "), strings.Join(pods, " "), "")
-	n.file = n.books
+	n.file = n.records
 	n.tracker.Refresh(context.Background())
 	return n
 }

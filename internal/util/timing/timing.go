@@ -10,6 +10,8 @@ type Timing struct {
 	VendorCall time.Duration
 	// ReplayAfter is the deadline of an Allocate that kept replies can answer instead.
 	ReplayAfter time.Duration
+	// QuickPing is the deadline of a ping that tells a slow vendor from a frozen one.
+	QuickPing time.Duration
 	// Preference is the deadline of a vendor's preference, which is only a hint.
 	Preference time.Duration
 	// Ping is the time between checks that an idle vendor still answers.
@@ -35,7 +37,8 @@ type Timing struct {
 func Default() Timing {
 	return Timing{
 		VendorCall:  10 * time.Second,
-		ReplayAfter: 1500 * time.Millisecond,
+		ReplayAfter: 1200 * time.Millisecond,
+		QuickPing:   300 * time.Millisecond,
 		Preference:  2 * time.Second,
 		Ping:        20 * time.Second,
 		Grace:       time.Minute,

@@ -6,7 +6,7 @@
 //
 //   - The API server shows that the pod has finished or was deleted.
 //   - The kubelet showed the pod with its devices, and the same kubelet no longer does.
-//   - The kubelet has rewritten its checkpoint without the pod.
+//   - The kubelet has rewritten its checkpoint without the pod, and does not still run it.
 //
 // A grant is held until the checkpoint names its pod. If that never happens, it ends when the
 // admission is known to be over and a checkpoint rewritten after that lacks it.
@@ -21,22 +21,24 @@ import (
 	"github.com/share-proxy/share-proxy/internal/core"
 )
 
-// tick orders events. The books have no clock.
+// tick orders events. The records have no clock.
 type tick int
 
-// books has the evidence so far. They do no I/O and have no lock.
-type books struct {
+// records has the evidence so far. They do no I/O and have no lock.
+type records struct {
 	now tick
 
-	grants  []*grant           // oldest first
-	holders map[string]*holder // by pod UID
-	strays  map[string]*stray  // by namespace/name
+	grants   []*grant                // oldest first
+	holders  map[string]*holder      // by pod UID
+	listOnly map[string]*listOnlyPod // by namespace/name
 	// bySlot has the holders that have not ended.
 	bySlot map[slot][]*holder
 
 	// list is the latest answer of PodResources, asked for at listedAt. It is nil after a failure.
 	list     *podList
 	listedAt tick
+	// admitted is the latest list whose pods are all known to be through admission, or nil.
+	admitted *podList
 	// listChanges counts the changes in the set of pods that the kubelet lists.
 	listChanges int
 
@@ -58,8 +60,8 @@ type grant struct {
 	overAt tick
 	// offered is set once the kubelet has offered one of its IDs as free.
 	offered bool
-	// during is a list taken during the Allocate, or nil. Its pod is the newest in it.
-	during *podList
+	// listAtGrant is a list taken during the Allocate, or nil. It has the pod that asked, and no later one.
+	listAtGrant *podList
 }
 
 // holder is a pod that the checkpoint has shown.
@@ -73,67 +75,67 @@ type holder struct {
 	missing bool
 	// admitted is set once it is known to have no container left to allocate.
 	admitted bool
-	// during is that of its latest grant.
-	during *podList
+	// listAtGrant is that of its latest grant.
+	listAtGrant *podList
 	// ended is set once it is known to be gone, though the checkpoint may go on listing it.
 	ended bool
 }
 
-// stray is a pod whose slots only PodResources shows. An earlier proxy granted them, and the
+// listOnlyPod is a pod whose slots only PodResources shows. An earlier proxy granted them, and the
 // checkpoint does not have them yet or cannot be read.
-type stray struct {
+type listOnlyPod struct {
 	slots   []slot // sorted
 	shownOn int
 	seenAt  tick
 }
 
-func newBooks() *books {
-	return &books{holders: map[string]*holder{}, strays: map[string]*stray{}, bySlot: map[slot][]*holder{}, deleted: map[string]tick{}}
+func newRecords() *records {
+	return &records{holders: map[string]*holder{}, listOnly: map[string]*listOnlyPod{}, bySlot: map[slot][]*holder{}, deleted: map[string]tick{}}
 }
 
-func (b *books) tick() tick {
-	b.now++
-	return b.now
+func (r *records) tick() tick {
+	r.now++
+	return r.now
 }
 
 // takeUpdate returns the changes since the last call.
-func (b *books) takeUpdate() core.Update {
-	u := b.update
-	b.update = core.Update{}
+func (r *records) takeUpdate() core.Update {
+	u := r.update
+	r.update = core.Update{}
 	return u
 }
 
-func (b *books) put(owner core.Owner, h core.Holder) {
-	if b.update.Holders == nil {
-		b.update.Holders = map[core.Owner]core.Holder{}
+func (r *records) put(owner core.Owner, h core.Holder) {
+	if r.update.Holders == nil {
+		r.update.Holders = map[core.Owner]core.Holder{}
 	}
-	b.update.Holders[owner] = h
+	r.update.Holders[owner] = h
 }
 
-func (b *books) drop(owner core.Owner) {
-	delete(b.update.Holders, owner)
-	b.update.Ended = append(b.update.Ended, owner)
+func (r *records) drop(owner core.Owner) {
+	delete(r.update.Holders, owner)
+	r.update.Ended = append(r.update.Ended, owner)
 }
 
-func (b *books) addGrant(owner core.Owner, booking core.Booking, during *podList) {
-	b.grants = append(b.grants, &grant{owner: owner, Booking: booking, madeAt: b.tick(), during: during})
+func (r *records) addGrant(owner core.Owner, booking core.Booking, listAtGrant *podList) {
+	r.grants = append(r.grants, &grant{owner: owner, Booking: booking, madeAt: r.tick(), listAtGrant: listAtGrant})
 }
 
-func (b *books) dropGrants(chosen func(*grant) bool) {
-	b.grants = slices.DeleteFunc(b.grants, func(g *grant) bool {
+func (r *records) dropGrants(chosen func(*grant) bool) {
+	r.grants = slices.DeleteFunc(r.grants, func(g *grant) bool {
 		drop := chosen(g)
 		if drop {
-			b.drop(g.owner)
+			r.drop(g.owner)
 		}
 		return drop
 	})
 }
 
 // markOver notes that the admissions behind the chosen grants are over.
-func (b *books) markOver(chosen func(*grant) bool) {
-	for _, g := range b.grants {
+func (r *records) markOver(chosen func(*grant) bool) {
+	for _, g := range r.grants {
 		if g.overAt == 0 && chosen(g) {
-			g.overAt = b.tick()
+			g.overAt = r.tick()
 		}
 	}
 }
@@ -152,48 +154,48 @@ func (h *holder) owner() core.Owner { return core.Owner("pod/" + h.uid) }
 func (h *holder) fromAPIServer() bool { return len(h.uid) == 36 && h.uid[8] == '-' }
 
 // setAllocations replaces what a holder has.
-func (b *books) setAllocations(h *holder, allocations []allocation) {
+func (r *records) setAllocations(h *holder, allocations []allocation) {
 	if !h.ended {
-		b.unindex(h)
+		r.unindex(h)
 	}
 	if h.allocations = allocations; h.ended {
 		return
 	}
 	for _, a := range allocations {
 		for _, id := range a.IDs {
-			if s := (slot{a.Name, id}); !slices.Contains(b.bySlot[s], h) {
-				b.bySlot[s] = append(b.bySlot[s], h)
+			if s := (slot{a.Name, id}); !slices.Contains(r.bySlot[s], h) {
+				r.bySlot[s] = append(r.bySlot[s], h)
 			}
 		}
 	}
-	b.publish(h)
+	r.publish(h)
 }
 
-func (b *books) unindex(h *holder) {
+func (r *records) unindex(h *holder) {
 	for _, a := range h.allocations {
 		for _, id := range a.IDs {
 			s := slot{a.Name, id}
-			if b.bySlot[s] = slices.DeleteFunc(b.bySlot[s], func(other *holder) bool { return other == h }); len(b.bySlot[s]) == 0 {
-				delete(b.bySlot, s)
+			if r.bySlot[s] = slices.DeleteFunc(r.bySlot[s], func(other *holder) bool { return other == h }); len(r.bySlot[s]) == 0 {
+				delete(r.bySlot, s)
 			}
 		}
 	}
 }
 
-func (b *books) rename(h *holder, name string) {
+func (r *records) rename(h *holder, name string) {
 	if h.name != name {
 		if h.name = name; !h.ended {
-			b.publish(h)
+			r.publish(h)
 		}
 	}
 }
 
-func (b *books) publish(h *holder) {
+func (r *records) publish(h *holder) {
 	held := core.Holder{Pod: h.label()}
 	for _, a := range h.allocations {
 		held.Bookings = append(held.Bookings, a.Booking)
 	}
-	b.put(h.owner(), held)
+	r.put(h.owner(), held)
 }
 
 // label is the pod as status shows it.
@@ -204,10 +206,10 @@ func (h *holder) label() string {
 	return h.name
 }
 
-func (b *books) end(h *holder) {
+func (r *records) end(h *holder) {
 	if !h.ended {
-		b.unindex(h)
-		b.drop(h.owner())
+		r.unindex(h)
+		r.drop(h.owner())
 		h.ended = true
 	}
 }

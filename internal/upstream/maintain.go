@@ -9,14 +9,16 @@ import (
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
-// chores are the calls that a connection needs besides those for pods.
-type chores struct {
-	// hung is set if the plugin must first answer again. hungOn is the device that it hung on, if
-	// any, and other is a different one.
-	hung          bool
-	hungOn, other string
+// dueCalls are the calls that a connection needs besides those for pods.
+type dueCalls struct {
+	// hung and slowOn are the connection's. While either is set, it must first answer again.
+	hung   bool
+	slowOn string
+	// spare is a sound device to compare with, if one is needed and there is one.
+	spare string
 	// ping is set if a ping is due now, and registrations is what its answer would clear.
 	ping          bool
 	registrations int
@@ -25,15 +27,15 @@ type chores struct {
 	changed            <-chan struct{}
 }
 
-// tend makes a connection's background calls, until ctx ends. It fetches the reply for each shared
+// maintain makes a connection's background calls, until ctx ends. It fetches the reply for each shared
 // device, so that the first pod can be saved too if the vendor dies. It tries refused devices again,
 // and it checks that the plugin still answers.
-func (v *Vendors) tend(ctx context.Context, conn *vendorConn) {
+func (v *Vendors) maintain(ctx context.Context, conn *vendorConn) {
 	// A restarted plugin is asked for every device again, since its settings may differ.
 	f := fetcher{Vendors: v, conn: conn, asked: map[string]bool{}}
 	for nextPing := time.Now().Add(v.Timing.Ping); ctx.Err() == nil; {
-		todo := v.choresOf(conn, f.asked)
-		if todo.hung {
+		todo := v.callsDue(conn, f.asked)
+		if todo.hung || todo.slowOn != "" {
 			v.awaitAnswer(ctx, conn, todo)
 			continue
 		}
@@ -54,26 +56,20 @@ func (v *Vendors) tend(ctx context.Context, conn *vendorConn) {
 	}
 }
 
-func (v *Vendors) choresOf(conn *vendorConn, asked map[string]bool) chores {
+func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	snap := v.core.Snapshot()
-	todo := chores{hung: conn.hung, hungOn: conn.hungOn, ping: conn.pingDue, registrations: conn.registrationsSince, changed: snap.Changed}
-	if conn.hung {
-		for id, d := range conn.devices {
-			if id != conn.hungOn && !d.Faulty {
-				todo.other = id
-				break
-			}
-		}
-		return todo
-	}
+	todo := dueCalls{hung: conn.hung, slowOn: conn.slowOn, ping: conn.pingDue, registrations: conn.registrationsSince, changed: snap.Changed}
 	conn.pingDue = false
 	r := v.resources[conn.resource]
 	if r.newest() != conn {
 		return todo
 	}
 	todo.refused = slices.Collect(maps.Keys(r.refused))
+	if todo.slowOn != "" || len(todo.refused) > 0 {
+		todo.spare = spareDevice(snap.Plan, r.name, todo.slowOn)
+	}
 	for _, d := range snap.Devices {
 		if d.Resource == r.name && !d.Faulty && !d.Refused && isShared(d) && (!asked[d.ID] || !d.Replayable) {
 			todo.unfetched = append(todo.unfetched, d.ID)
@@ -82,16 +78,27 @@ func (v *Vendors) choresOf(conn *vendorConn, asked map[string]bool) chores {
 	return todo
 }
 
+// spareDevice returns a device that an Allocate cannot disturb: one that is on offer, and that no pod has to itself.
+func spareDevice(plan *replicas.Plan, resource, except string) string {
+	for _, u := range plan.Usage() {
+		heldWhole := slices.ContainsFunc(u.Holds, func(h replicas.Hold) bool { return h.ID == u.ID })
+		if u.Resource == resource && u.ID != except && !u.Faulty && !u.Refused && len(u.Offers) > 0 && !heldWhole {
+			return u.ID
+		}
+	}
+	return ""
+}
+
 func isShared(d rename.Assignment) bool {
 	return slices.ContainsFunc(d.Offers, func(o config.Offer) bool { return !o.Exclusive() })
 }
 
 // checkAnswers pings the plugin. It gets less time if another of its resources has hung, since the
 // whole process is then likely to be frozen.
-func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, todo chores) {
+func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, todo dueCalls) {
 	limit := v.Timing.VendorCall
 	if todo.ping && todo.registrations == 0 {
-		limit = v.Timing.ReplayAfter
+		limit = v.Timing.QuickPing
 	}
 	if err := conn.ping(ctx, limit); err == nil {
 		v.markPinged(conn, todo.registrations)
@@ -100,24 +107,26 @@ func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, todo chore
 	}
 }
 
-// awaitAnswer repeats the call that hung. If only that device's calls hang, the vendor is back and
-// the device is closed, so that one stuck card does not take the others away.
-func (v *Vendors) awaitAnswer(ctx context.Context, conn *vendorConn, todo chores) {
+// awaitAnswer repeats the call that timed out. If only that device's calls hang, the vendor is back
+// and the device is closed, so that one stuck card does not take the others away.
+func (v *Vendors) awaitAnswer(ctx context.Context, conn *vendorConn, todo dueCalls) {
 	answered := func(err error) bool { return !timedOut(err) && ctx.Err() == nil && !conn.lost(ctx, err) }
 	var err error
-	if todo.hungOn == "" {
+	if todo.slowOn == "" {
 		err = conn.ping(ctx, v.Timing.VendorCall)
-	} else if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.hungOn}, nil); timedOut(err) && todo.other != "" {
+	} else if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.slowOn}, nil); timedOut(err) && todo.spare != "" {
 		stuck := err
-		if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.other}, nil); answered(err) {
-			v.takeOutcomes(conn, map[string]outcome{todo.hungOn: {err: stuck}})
+		if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.spare}, nil); answered(err) {
+			v.takeOutcomes(conn, map[string]outcome{todo.slowOn: {err: stuck}})
 		}
 	}
 	if answered(err) {
 		v.markAnswering(conn)
-	} else {
-		wait.Sleep(ctx, v.Timing.Propagation)
+		return
+	} else if timedOut(err) {
+		v.markHung(conn, todo.slowOn)
 	}
+	wait.Sleep(ctx, v.Timing.Propagation)
 }
 
 // fetcher asks one connection for the replies of single devices, and backs off while that fails.
@@ -133,7 +142,7 @@ type fetcher struct {
 }
 
 // fetch asks for the devices that are due. It returns when to call it again, or 0.
-func (f *fetcher) fetch(ctx context.Context, todo chores) (retryIn time.Duration) {
+func (f *fetcher) fetch(ctx context.Context, todo dueCalls) (retryIn time.Duration) {
 	if len(todo.unfetched)+len(todo.refused) == 0 {
 		f.pause, f.retryAt = 0, time.Time{}
 		return 0
@@ -142,7 +151,12 @@ func (f *fetcher) fetch(ctx context.Context, todo chores) (retryIn time.Duration
 	if time.Now().Before(f.retryAt) {
 		due = slices.DeleteFunc(todo.unfetched, func(id string) bool { return f.asked[id] })
 	} else {
-		f.pause = min(max(2*f.pause, f.Timing.Poll), 30*f.Timing.Poll)
+		longest := 30 * f.Timing.Poll
+		if f.pause = min(max(2*f.pause, f.Timing.Poll), longest); !f.worked && f.pause == longest {
+			f.reopenRefused(f.conn) // only a pod's own request can show whether they work
+		} else if !f.worked && todo.spare != "" {
+			due = append(due, todo.spare)
+		}
 		f.retryAt = time.Now().Add(f.pause)
 	}
 	outcomes := map[string]outcome{}

@@ -56,40 +56,40 @@ func podsOf(text string) core.Pods {
 	return pods
 }
 
-type step func(*books)
+type step func(*records)
 
 func granted(id string) step {
-	return func(b *books) {
-		owner, booking := core.Owner(fmt.Sprint("grant/", b.tick())), core.Booking{Name: "n", IDs: []string{id}}
-		b.put(owner, core.Holder{Bookings: []core.Booking{booking}}) // as the reservation has
-		b.addGrant(owner, booking, b.list)
+	return func(r *records) {
+		owner, booking := core.Owner(fmt.Sprint("grant/", r.tick())), core.Booking{Name: "n", IDs: []string{id}}
+		r.put(owner, core.Holder{Bookings: []core.Booking{booking}}) // as the reservation has
+		r.addGrant(owner, booking, r.list)
 	}
 }
-func called(name string) step { return func(b *books) { b.seeCall(name) } }
-func offered(id string) step  { return func(b *books) { b.seeOffered("n", []string{id}) } }
+func called(name string) step { return func(r *records) { r.seeCall(name) } }
+func offered(id string) step  { return func(r *records) { r.seeOffered("n", []string{id}) } }
 func stored(text string) step {
-	return func(b *books) { b.seeCheckpoint(checkpointOf(text), b.tick()) }
+	return func(r *records) { r.seeCheckpoint(checkpointOf(text), r.tick()) }
 }
 func listed(text string) step { return listedBy(1, text) }
 func listedBy(connection int, text string) step {
-	return func(b *books) { b.seeList(listOf(connection, text), b.tick()) }
+	return func(r *records) { r.seeList(listOf(connection, text), r.tick()) }
 }
-func listFails(b *books)       { b.seeList(nil, b.tick()) }
-func watched(text string) step { return func(b *books) { b.seeWatch(podsOf(text), true) } }
-func fresh(text string) step   { return func(b *books) { b.seeFreshPods(podsOf(text), b.tick()) } }
+func listFails(r *records)     { r.seeList(nil, r.tick()) }
+func watched(text string) step { return func(r *records) { r.seeWatch(podsOf(text), true) } }
+func fresh(text string) step   { return func(r *records) { r.seeFreshPods(podsOf(text), r.tick()) } }
 func rewritten(text string) step {
-	return func(b *books) {
-		begun := b.tick()
-		b.seeRewritten(checkpointOf(text), begun, begun)
+	return func(r *records) {
+		begun := r.tick()
+		r.seeRewritten(checkpointOf(text), begun, begun)
 	}
 }
 
-// play returns the books after the steps, and the IDs that a core would then take for held.
-func play(steps []step) (*books, string) {
-	b, holders := newBooks(), map[core.Owner]core.Holder{}
+// play returns the records after the steps, and the IDs that a core would then take for held.
+func play(steps []step) (*records, string) {
+	r, holders := newRecords(), map[core.Owner]core.Holder{}
 	for _, step := range steps {
-		step(b)
-		u := b.takeUpdate()
+		step(r)
+		u := r.takeUpdate()
 		for _, owner := range u.Ended {
 			delete(holders, owner)
 		}
@@ -102,7 +102,7 @@ func play(steps []step) (*books, string) {
 		}
 	}
 	slices.Sort(ids)
-	return b, strings.Join(slices.Compact(ids), " ")
+	return r, strings.Join(slices.Compact(ids), " ")
 }
 
 func TestWhatIsHeld(t *testing.T) {
@@ -113,7 +113,9 @@ func TestWhatIsHeld(t *testing.T) {
 		"any source starts a hold":                   {[]step{stored("p=a"), listed("q=b"), granted("c")}, "a b c"},
 		"a checkpoint of unknown age ends none":      {[]step{stored("p=a"), stored("")}, "a"},
 		"a rewritten one does":                       {[]step{stored("p=a q=b"), rewritten("q=b")}, "b"},
-		"nor does an offer":                          {[]step{stored("p=a"), offered("a")}, "a"},
+		"unless both sides say that the pod runs":    {[]step{stored("p=a"), watched("p=running"), listedBy(2, "p"), rewritten("")}, "a"},
+		"the watch alone may be behind":              {[]step{stored("p=a"), watched("p=running"), listed(""), rewritten("")}, ""},
+		"an offer as free ends none":                 {[]step{stored("p=a"), offered("a")}, "a"},
 		"nor a list that never showed the devices":   {[]step{stored("p=a"), listed("p"), listed("")}, "a"},
 		"a list that did ends it":                    {[]step{stored("p=a"), listed("p=a"), listed("p"), stored("p=a")}, ""},
 		"with the pod's init containers' IDs":        {[]step{stored("p=a p=b"), listed("p=b"), listed("")}, ""},
@@ -142,7 +144,8 @@ func TestWhatIsHeld(t *testing.T) {
 		"it ends when no pod awaits admission":      {[]step{granted("a"), listed("p"), fresh("p=running"), rewritten("")}, ""},
 		"not while one does":                        {[]step{granted("a"), listed("p"), fresh("p=waiting"), rewritten("")}, "a"},
 		"or the kubelet has one that the API lacks": {[]step{granted("a"), listed("static"), fresh(""), rewritten("")}, "a"},
-		"or only the watch says so":                 {[]step{granted("a"), listed(""), watched(""), rewritten("")}, "a"},
+		"unless that one was admitted long ago":     {[]step{listed("static"), listed("static q"), granted("a"), listed("static"), fresh(""), rewritten("")}, ""},
+		"not if only the watch says so":             {[]step{granted("a"), listed(""), watched(""), rewritten("")}, "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if _, got := play(tc.steps); got != tc.want {
@@ -153,12 +156,12 @@ func TestWhatIsHeld(t *testing.T) {
 }
 
 func TestAHeldIDPassesOnOnlyWithinItsPod(t *testing.T) {
-	twoContainers := func(b *books) {
-		b.seeWatch(core.Pods{uidOf("p"): {Name: "p", Requests: map[string]int{"n": 2}}}, true)
+	twoContainers := func(r *records) {
+		r.seeWatch(core.Pods{uidOf("p"): {Name: "p", Requests: map[string]int{"n": 2}}}, true)
 	}
 	for name, tc := range map[string]struct {
-		steps         []step
-		aligned, want bool
+		steps            []step
+		onNUMANode, want bool
 	}{
 		"from an init container":                    {[]step{stored("p=a"), listed("p")}, false, true},
 		"even if no list can be had":                {[]step{stored("p=a"), listFails}, false, true},
@@ -174,7 +177,7 @@ func TestAHeldIDPassesOnOnlyWithinItsPod(t *testing.T) {
 		"or that none is":                           {[]step{watched("p=waiting"), stored("p=a")}, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if b, _ := play(tc.steps); b.passesOn("n", []string{"a"}, tc.aligned) != tc.want {
+			if r, _ := play(tc.steps); r.passesOn("n", []string{"a"}, tc.onNUMANode, r.pods) != tc.want {
 				t.Errorf("got %v", !tc.want)
 			}
 		})
