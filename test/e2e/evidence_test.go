@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	nic         = "example.com/nic"
+	// nic sorts after our names, which makes the kubelet ask us first more often than not.
+	nic         = "other.example/nic"
 	sharedOffer = "{name: nvidia.com/sharedgpu, replicas: 4}"
 	// firstRelease has no permission for the Pod watch.
 	firstRelease = "test/e2e/testdata/first-release.yaml"
@@ -32,10 +33,12 @@ func expectNotOfferedWhole(n *cluster.Node, period time.Duration) {
 }
 
 // stall creates a pod, and returns it once the neighbour has had its Allocate for 2.5 s.
-func stall(n *cluster.Node, neighbour *fakevendor.Plugin, w cluster.Workload) cluster.Pod {
+// It reports whether the proxy had granted its slot before that.
+func stall(n *cluster.Node, neighbour *fakevendor.Plugin, w cluster.Workload) (pod cluster.Pod, oursFirst bool) {
 	neighbour.Hang(fakevendor.Allocate)
-	pod := n.Create(w)
+	pod = n.Create(w)
 	inAllocate := func() error {
+		oursFirst = oursFirst || n.State().Allocatable[gpu] == 0
 		if neighbour.State().Hanging == 0 {
 			return errors.New("the neighbour has no call")
 		}
@@ -43,7 +46,7 @@ func stall(n *cluster.Node, neighbour *fakevendor.Plugin, w cluster.Workload) cl
 	}
 	n.Await("the neighbour's Allocate", inAllocate)
 	n.Keep("the neighbour's Allocate", 2500*time.Millisecond, inAllocate)
-	return pod
+	return pod, oursFirst
 }
 
 func TestASlowNeighbourNeverCostsAnInitContainerItsHold(t *testing.T) {
@@ -63,18 +66,21 @@ func TestASlowNeighbourNeverCostsAnInitContainerItsHold(t *testing.T) {
 			}
 
 			// One container asks for both. The kubelet takes them in any order, and ours must be first.
-			for oursFirst := false; !oursFirst; {
-				pod := stall(n, neighbour, cluster.Workload{InitLimits: cluster.Counts{sharedGPU: 1, nic: 1}})
-				oursFirst = strings.Contains(n.Status(), "1/4")
+			for try := 1; ; try++ {
+				pod, oursFirst := stall(n, neighbour, cluster.Workload{InitLimits: cluster.Counts{sharedGPU: 1, nic: 1}})
 				neighbour.Unhang()
 				if n.AwaitRunning(pod); oursFirst {
 					expectNotOfferedWhole(n, 7*time.Second)
 				}
-				release(pod)
+				if release(pod); oursFirst {
+					break
+				} else if try == 30 {
+					t.Fatal("the kubelet never asked the proxy first")
+				}
 			}
 
 			// Only the second init container asks for the card, and an unrelated pod comes and goes.
-			pod := stall(n, neighbour, cluster.Workload{FirstInitLimits: cluster.Counts{nic: 1}, InitLimits: shared.Limits})
+			pod, _ := stall(n, neighbour, cluster.Workload{FirstInitLimits: cluster.Counts{nic: 1}, InitLimits: shared.Limits})
 			unrelated := n.Create(cluster.Workload{})
 			neighbour.Unhang()
 			n.AwaitRunning(pod)
