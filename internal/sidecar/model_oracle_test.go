@@ -108,11 +108,12 @@ func (m *modelNode) readGrant(name string, ids []string, reply *pluginapi.Contai
 			return nil, nil, fmt.Errorf("%q is on no card", id)
 		}
 		h := modelHold{name: name, id: id, card: c.id, kind: modelReplica, hardware: c.hardware()}
-		if id == c.id && c.shareOf != "" && !strings.Contains(reply.Envs["SHARE_PROXY_WHOLE_CARDS"], id) {
+		switch {
+		case id == c.id && c.shareOf != "" && !strings.Contains(reply.Envs["SHARE_PROXY_WHOLE_CARDS"], id):
 			h.kind = modelShare
-		} else if id == c.id {
+		case id == c.id:
 			h.kind = modelExclusive
-		} else if mib > 0 {
+		case mib > 0:
 			h.kind, h.unitGiB = modelUnit, mib/len(ids)>>10
 		}
 		if grant = append(grant, h); len(modelHoldsOn(c.id, grant)) > 1 {

@@ -164,16 +164,18 @@ func (f *fetcher) fetch(ctx context.Context, todo dueCalls) (retryIn time.Durati
 		reply, err := f.conn.allocate(ctx, f.Timing.VendorCall, []string{id}, nil)
 		if ctx.Err() != nil {
 			return 0
-		} else if timedOut(err) && !slices.Contains(todo.refused, id) {
+		}
+		if timedOut(err) && !slices.Contains(todo.refused, id) {
 			f.markHung(f.conn, id)
 			break
-		} else if err != nil && !f.asked[id] {
+		}
+		if err != nil && !f.asked[id] {
 			f.Log.Warn("cannot fetch a device's reply, which would save pods during a restart of the vendor's plugin",
 				"resource", f.conn.resource, "device", id, "error", err)
 		}
 		outcomes[id], f.asked[id], f.worked = outcome{reply, err}, true, f.worked || err == nil
 	}
-	maps.DeleteFunc(outcomes, func(_ string, o outcome) bool { return o.err != nil && !(f.worked && aboutDevice(o.err)) })
+	maps.DeleteFunc(outcomes, func(_ string, o outcome) bool { return o.err != nil && (!f.worked || !aboutDevice(o.err)) })
 	f.takeOutcomes(f.conn, outcomes)
 	return max(time.Until(f.retryAt), time.Millisecond)
 }

@@ -118,12 +118,13 @@ func (r *records) seeList(list *podList, begun tick) {
 		}
 	}
 	for _, h := range r.holders {
-		// A kubelet that has just started lists only some of its pods, so only the same one counts.
-		if shown[h] {
+		switch {
+		case shown[h]:
 			h.shownOn = list.connection
-		} else if h.shownOn == list.connection && h.fromAPIServer() {
+		case h.shownOn == list.connection && h.fromAPIServer():
+			// A kubelet that has just started lists only some of its pods, so only the same one counts.
 			r.end(h)
-		} else {
+		default:
 			h.shownOn = 0
 		}
 	}
