@@ -189,7 +189,7 @@ func (n *Node) CheckpointWritten() time.Time {
 func (n *Node) StartNeighbour(resource string) *fakevendor.Plugin {
 	n.t.Helper()
 	plugin, err := fakevendor.Start(fakevendor.Options{
-		Dir: n.pluginDir(),
+		Dir:       n.pluginDir(),
 		Resources: map[string][]fakevendor.Device{resource: fakevendor.Devices(strings.Fields("0 1 2 3 4 5 6 7")...)},
 	})
 	n.must(err)
