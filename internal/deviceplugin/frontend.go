@@ -71,7 +71,6 @@ func (f *FrontEnd) removeStream(s *pluginServer) {
 	defer f.mu.Unlock()
 	delete(f.streams, s.name)
 	f.core.SetUnwatched(s.name)
-	f.core.KeepListed(s.name, nil) // no Allocate will follow its last preference
 }
 
 // resendShortestList makes the kubelet rewrite its checkpoint, and reports false if it cannot.

@@ -40,7 +40,7 @@ func (f *FrontEnd) registerAll(ctx context.Context) {
 	for {
 		plan, changed := f.core.Plan()
 		for _, name := range plan.Names() {
-			if running[name] {
+			if running[name] || !f.Holds.MayList() {
 				continue
 			}
 			running[name] = true
@@ -118,6 +118,7 @@ func (f *FrontEnd) serveOnce(ctx context.Context, name, subject string) error {
 	pluginapi.RegisterDevicePluginServer(server, plugin)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) }) // the kubelet's stream ends with it
+	defer f.core.KeepListed(name, nil)                // no Allocate will follow its last preference
 	defer serving.Wait()
 	defer server.Stop()
 

@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -127,11 +128,14 @@ func TestANewProxyOffersNothingUntilItHasReadTheHolds(t *testing.T) {
 	r.must(r.kubelet.SetGarbled(true))
 
 	r.startProxy(wholeOrShared)
-	r.awaitSnapshot("both names", func(s core.Snapshot) bool { return len(s.Admittable) == 2 })
+	r.awaitSnapshot("the devices", func(s core.Snapshot) bool { return len(s.Devices) == 1 })
+	r.awaitReads(6)
 	r.wantClosed(sharedName)
 	r.wantError(r.proxy.Ready(), "no slot is on offer until what pods hold has been read")
 	r.wantError(r.proxy.Ready(), "cannot read the kubelet's checkpoint")
-	r.wantError(r.allocateBlindly(sharedName, "a::0"), "cannot be read from the kubelet")
+	if r.kubelet.State().Resources[sharedName].Connected {
+		t.Error("the kubelet was sent a list that may lack held IDs")
+	}
 
 	// The checkpoint alone is enough.
 	r.must(r.kubelet.SetGarbled(false))
@@ -139,6 +143,26 @@ func TestANewProxyOffersNothingUntilItHasReadTheHolds(t *testing.T) {
 	r.await(gpuName, 1, 0)
 	r.must(r.proxy.Ready())
 	r.wantClosed(sharedName)
+}
+
+func TestANewProxyHasADamagedCheckpointRewrittenBeforeItOffersAnything(t *testing.T) {
+	r := newRig(t)
+	r.oneCard()
+	r.admit(gpuName, 1, "a")
+	r.proxy.Close()
+	r.await(sharedName, 0, 4)
+	r.await(gpuName, 0, 1)
+	r.kubelet.SetOutage(true)
+	r.must(os.WriteFile(r.kubelet.CheckpointFile(), []byte(`{"Data":`), 0o600))
+
+	r.startProxy(wholeOrShared)
+	r.awaitSnapshot("the holds", func(s core.Snapshot) bool {
+		if _, healthy := s.Plan.Count(sharedName); healthy > 0 {
+			t.Fatal("a shared slot is on offer beside an exclusive pod")
+		}
+		return s.HoldsKnown
+	})
+	r.await(gpuName, 1, 0)
 }
 
 func TestAGrantOutlastsASlowNeighbour(t *testing.T) {

@@ -20,6 +20,7 @@ type modelFreeSlots struct {
 // calm ends the faults of all three parties, waits for the lists to be what the model expects, and asks for what fits.
 func (m *modelNode) calm(index int) {
 	// Spoilt cards are part of what the lists must get right, so they stay.
+	m.endFault(modelProxyRestart) // first, since its end can begin other faults
 	for _, name := range append(slices.Sorted(maps.Keys(m.faults)), "partial List") {
 		if !strings.HasPrefix(name, modelCardFault) {
 			m.endFault(name)
@@ -54,6 +55,11 @@ func (m *modelNode) calm(index int) {
 			}
 			return nil
 		})
+		for name := range free {
+			if free[name] -= m.kubelet.Stranded(name); free[name] <= 0 {
+				delete(free, name)
+			}
+		}
 		if len(free) == 0 || m.err() != nil {
 			return
 		}
@@ -95,7 +101,7 @@ func (m *modelNode) wrongHolds(snap core.Snapshot, pods map[string]modelPod) err
 		}
 		slices.Sort(got)
 		if slices.Sort(want); !slices.Equal(got, want) {
-			return fmt.Errorf("the proxy takes %v for held on %s, but pods have %v", got, u.ID, want)
+			return fmt.Errorf("the proxy takes %v for held on %s, but pods have %v; its notes are %q", got, u.ID, want, m.proxy.Load().Notes())
 		}
 	}
 	return nil

@@ -152,7 +152,7 @@ func (m *modelNode) vendorDir() string { return filepath.Join(m.root, "vendors")
 
 func (m *modelNode) must(err error) {
 	if err != nil {
-		m.fail(err, m.kubelet.State())
+		m.fail(fmt.Errorf("%w (on %+v)", err, m.platform), m.kubelet.State())
 	}
 }
 
@@ -191,17 +191,6 @@ func (m *modelNode) startProxy(abrupt bool) {
 	m.removed = ""
 	m.window.removed = ""
 	m.proxy.Store(p)
-	if m.faults[modelGarble] != nil {
-		m.markUnknown()
-	}
-}
-
-// markUnknown notes that the proxy cannot know the pods that there are. The state's lock must be held.
-func (m *modelNode) markUnknown() {
-	for name, pod := range m.pods {
-		pod.everUnknown = true
-		m.pods[name] = pod
-	}
 }
 
 func (m *modelNode) facts() map[string]rename.Facts {

@@ -188,7 +188,7 @@ func (m *modelNode) check() error {
 	for _, pod := range pods {
 		for _, h := range pod.holds {
 			r := s.Resources[h.name]
-			if r.Lists > m.listsAtStop[h.name] && !pod.everUnknown && !slices.Contains(r.Healthy, h.id) && !slices.Contains(r.Unhealthy, h.id) {
+			if r.Lists > m.listsAtStop[h.name] && !pod.straddled && !slices.Contains(r.Healthy, h.id) && !slices.Contains(r.Unhealthy, h.id) {
 				m.must(fmt.Errorf("%v is held, but has left the kubelet's list", h))
 			}
 		}

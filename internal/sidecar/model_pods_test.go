@@ -18,8 +18,8 @@ type modelPod struct {
 	proxy *Sidecar // that granted them, or nil if it was just stopping
 	// proxies is how many had been started when its admission ended.
 	proxies int
-	// everUnknown is set if a proxy has listed without being able to know of it.
-	everUnknown bool
+	// straddled is set if a proxy started during its admission, and so may have listed without knowing of it.
+	straddled bool
 }
 
 // modelWish is a pod whose names are chosen when it is submitted, from what the node has then.
@@ -135,7 +135,7 @@ func (m *modelNode) admit(spec fakekubelet.Pod) error {
 	holds := m.closeWindow(spec, admitted)
 	m.state.Lock()
 	defer m.state.Unlock()
-	m.pods[spec.Name] = modelPod{holds: holds, proxy: p, proxies: m.proxies, everUnknown: p != m.proxy.Load()}
+	m.pods[spec.Name] = modelPod{holds: holds, proxy: p, proxies: m.proxies, straddled: p != m.proxy.Load()}
 	return nil
 }
 

@@ -33,7 +33,6 @@ const (
 	modelProxyRestart = "proxy restart"
 	modelCardFault    = "fault on "
 	modelHang         = "hang of vendor "
-	modelGarble       = "garble"
 )
 
 var modelActions = []struct {
@@ -103,7 +102,7 @@ var modelActions = []struct {
 	{"rate limit", 1, func(m *modelNode, a modelArgs) {
 		m.fault("rate limit", 3*a.lasts, func() { m.kubelet.SetRateLimited(true) }, func() { m.kubelet.SetRateLimited(false) })
 	}},
-	{modelGarble, 2, func(m *modelNode, a modelArgs) { m.garbleCheckpoint(2 * a.lasts) }},
+	{"garble", 2, func(m *modelNode, a modelArgs) { m.garbleCheckpoint(2 * a.lasts) }},
 	{"watch lags", 3, func(m *modelNode, a modelArgs) { m.spoilWatch(4*a.lasts, watchLagging) }},
 	{"watch fails", 1, func(m *modelNode, a modelArgs) { m.spoilWatch(4*a.lasts, watchDown) }},
 	{"kubelet restart", 3, (*modelNode).restartKubelet},
@@ -189,14 +188,7 @@ func (m *modelNode) outage(steps int) {
 }
 
 func (m *modelNode) garbleCheckpoint(steps int) {
-	m.fault(modelGarble, steps, func() {
-		m.must(m.kubelet.SetGarbled(true))
-		if p := m.proxy.Load(); p != nil && !p.Snapshot().HoldsKnown {
-			m.state.Lock()
-			defer m.state.Unlock()
-			m.markUnknown()
-		}
-	}, func() { m.must(m.kubelet.SetGarbled(false)) })
+	m.fault("garble", steps, func() { m.must(m.kubelet.SetGarbled(true)) }, func() { m.must(m.kubelet.SetGarbled(false)) })
 }
 
 func (m *modelNode) spoilWatch(steps int, mode watchMode) {

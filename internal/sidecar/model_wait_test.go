@@ -48,6 +48,9 @@ func (m *modelNode) unconnected(snap core.Snapshot, s fakekubelet.State) error {
 			}
 		}
 	}
+	if !snap.HoldsKnown && m.faults["garble"] != nil {
+		return nil // it must not list yet
+	}
 	for _, name := range snap.Plan.Names() {
 		_, watched := snap.Admittable[name]
 		listed, healthy := snap.Plan.Count(name)

@@ -84,6 +84,21 @@ func (k *Kubelet) Forgotten() (names []string) {
 	return sortedSet(names)
 }
 
+// Stranded counts the healthy IDs of a name that the kubelet takes for in use though no pod ever got
+// them, as after a failed preference. They stay so until another pod's IDs are freed.
+func (k *Kubelet) Stranded(name string) (count int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	exact := books{byPod: k.books.byPod}
+	exact.rebuild()
+	for id := range k.books.inUse[name] {
+		if list := k.listOf(name); list != nil && inSorted(list.healthy, id) && !exact.inUse[name][id] {
+			count++
+		}
+	}
+	return count
+}
+
 // Collect frees the IDs of dead pods, as a PodResources List by any other client does.
 func (k *Kubelet) Collect() {
 	k.mu.Lock()

@@ -61,7 +61,7 @@ func (k *Kubelet) writeCheckpoint() error {
 	k.checkpoints++
 	content := k.encodeCheckpoint()
 	if k.garbled {
-		content = content[:len(content)/2]
+		content = []byte(`{"Version":2}`)
 	}
 	if err := replaceFile(k.CheckpointFile(), content); err != nil {
 		k.checkpointErr = fmt.Errorf("write the checkpoint: %w", err)

@@ -40,7 +40,8 @@ var mutants = []mutant{
 	{"gone-from-the-facts", inventory, "if inv.vanished[hardware] {", "if false {"},
 	{"gone-with-its-vendor", events, "v.expireWithin(r, v.Timing.Restart)\n\t}\n}", "}\n}"},
 
-	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "r.update.Complete = readable", "r.update.Complete = true"},
+	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "r.update.Complete = readable;", "r.update.Complete, fileErr = true, nil;"},
+	{"no-list-before-holds", "internal/deviceplugin/registration.go", " || !f.Holds.MayList()", ""},
 	{"checkpoint-source", evidence, "for uid, allocations := range file {", "for uid, allocations := range (checkpoint{}) {"},
 	{"own-grants", coreHolds, "c.ledger.set(req.Owner, h)", "c.ledger.holders[req.Owner] = h"},
 	{"grant-outlasts-admission", evidence, "g.overAt != 0 && g.overAt < begun", "g.madeAt < begun"},

@@ -2,6 +2,7 @@ package holds
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -25,7 +26,13 @@ func (a allocation) equal(b allocation) bool {
 	return a.container == b.container && a.Name == b.Name && slices.Equal(a.IDs, b.IDs)
 }
 
+// errDamaged marks a checkpoint that the kubelet cannot read either.
+var errDamaged = errors.New("the file is damaged")
+
 func parseCheckpoint(data []byte) (checkpoint, error) {
+	if !json.Valid(data) {
+		return nil, errDamaged
+	}
 	var file struct {
 		Data *struct {
 			PodDeviceEntries []struct {

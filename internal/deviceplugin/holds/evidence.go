@@ -96,8 +96,9 @@ func (r *records) stillRuns(h *holder) bool {
 
 // seeList takes in an answer of PodResources, or nil for a failure. Holders are known by UID and
 // listed pods by name, and a slot joins the two. That is sound because the holders were read first:
-// if the slot has changed hands since, it is the dead pod that gets the wrong name.
-func (r *records) seeList(list *podList, begun tick) {
+// if the slot has changed hands since, it is the dead pod that gets the wrong name. Only our own names
+// can join, since the kubelet may have given another plugin's ID to two live pods.
+func (r *records) seeList(list *podList, begun tick, ourName func(string) bool) {
 	r.seeArrivals(list, begun)
 	if list == nil {
 		return
@@ -107,10 +108,10 @@ func (r *records) seeList(list *podList, begun tick) {
 		for _, s := range slots {
 			known := false
 			for _, h := range r.bySlot[s] {
-				if h.name == "" || h.name == pod {
+				if h.name == "" && ourName(s.name) {
 					r.rename(h, pod)
-					shown[h], known = true, true
 				}
+				shown[h], known = shown[h] || h.name == pod, known || h.name == pod || h.name == ""
 			}
 			if !known && !slices.ContainsFunc(r.grants, func(g *grant) bool { return g.has(s) }) {
 				listOnly[pod] = append(listOnly[pod], s)

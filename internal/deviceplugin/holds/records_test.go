@@ -72,9 +72,12 @@ func stored(text string) step {
 }
 func listed(text string) step { return listedBy(1, text) }
 func listedBy(connection int, text string) step {
-	return func(r *records) { r.seeList(listOf(connection, text), r.tick()) }
+	return func(r *records) { r.seeList(listOf(connection, text), r.tick(), func(string) bool { return true }) }
 }
-func listFails(r *records)     { r.seeList(nil, r.tick()) }
+func listFails(r *records) { r.seeList(nil, r.tick(), nil) }
+func listedAsForeign(text string) step {
+	return func(r *records) { r.seeList(listOf(1, text), r.tick(), func(string) bool { return false }) }
+}
 func watched(text string) step { return func(r *records) { r.seeWatch(podsOf(text), true) } }
 func fresh(text string) step   { return func(r *records) { r.seeFreshPods(podsOf(text), r.tick()) } }
 func rewritten(text string) step {
@@ -120,6 +123,7 @@ func TestWhatIsHeld(t *testing.T) {
 		"a list that did ends it":                    {[]step{stored("p=a"), listed("p=a"), listed("p"), stored("p=a")}, ""},
 		"with the pod's init containers' IDs":        {[]step{stored("p=a p=b"), listed("p=b"), listed("")}, ""},
 		"unless it is another kubelet's":             {[]step{stored("p=a"), listed("p=a"), listedBy(2, "")}, "a"},
+		"or it was another pod with a foreign ID":    {[]step{stored("p=a p=x"), listedAsForeign("q=x"), listed("")}, "a x"},
 		"or it failed":                               {[]step{stored("p=a"), listed("p=a"), listFails}, "a"},
 		"or the pod is static, and may come back":    {[]step{stored("static=a"), listed("static=a"), listed("")}, "a"},
 		"what only a list shows ends with it":        {[]step{listed("p=a"), listed("")}, ""},

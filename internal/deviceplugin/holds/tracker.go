@@ -38,6 +38,8 @@ type Tracker struct {
 	// readSoon is rung when the holds should be read ahead of their time.
 	readSoon wait.Bell
 	grants   atomic.Int64
+	// mayList is set by the first read that shows lists to be harmless.
+	mayList atomic.Bool
 
 	mu      sync.Mutex
 	records *records
@@ -81,6 +83,12 @@ func (t *Tracker) Confirm(ctx context.Context, owner core.Owner, name string, on
 	})
 	t.readSoon.Ring()
 }
+
+// MayList reports whether the kubelet can be sent a list. One that lacks a held ID can panic a kubelet
+// that has just started, so the holds must have been read. A missing or damaged checkpoint is the
+// exception: such a kubelet knows no holds either, and only a list makes it write the file anew.
+// The core announces a change whenever the answer turns true.
+func (t *Tracker) MayList() bool { return t.mayList.Load() }
 
 // NoteStream notes that the kubelet has opened a stream. The first list makes it rewrite its
 // checkpoint, which then also has what an earlier proxy granted to a pod that is still in admission.
@@ -176,9 +184,11 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*records, *replica
 	readable = fileErr == nil && (!absent || listErr == nil)
 	var rewrite bool
 	t.record(func(r *records) {
-		r.seeList(list, listBegun)
-		r.update.Complete = readable
 		plan, _ := t.core.Plan()
+		r.seeList(list, listBegun, plan.Lists)
+		if r.update.Complete = readable; fileErr == nil || errors.Is(fileErr, errDamaged) {
+			t.mayList.Store(true)
+		}
 		rewrite = wantsRewrite(r, plan)
 	})
 
