@@ -27,6 +27,9 @@ func (s *pluginServer) Allocate(ctx context.Context, req *pluginapi.AllocateRequ
 		owner := s.Holds.NewOwner()
 		owners = append(owners, owner)
 		reply, replayed, err := s.allocateContainer(ctx, owner, container)
+		if err == nil {
+			err = ctx.Err() // a kubelet that has gone never gets the reply
+		}
 		if err != nil {
 			s.cancel(ctx, owners, err)
 			return nil, err

@@ -82,6 +82,7 @@ func (m *modelNode) calm(index int) {
 // passPodThrough runs a pod without devices. Without the Pod watch, only the next pod shows that an
 // admission failed, or makes an old kubelet give up the pod that it admitted last.
 func (m *modelNode) passPodThrough() {
+	m.catchUp() // a call from a kubelet that has died is over once its name is registered again
 	m.pollNow()
 	pod := fakekubelet.Pod{Name: m.podName()}
 	m.enqueue(func() { m.must(m.admit(pod)) })

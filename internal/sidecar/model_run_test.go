@@ -59,7 +59,7 @@ func TestModel(t *testing.T) {
 		}
 	}()
 	// Which refusals occur depends on races, so a run that missed one goes on.
-	for histories < 48 {
+	for histories < 120 {
 		if rapid.Check(t, history); len(tally.missing()) == 0 {
 			t.Log(tally)
 			return

@@ -16,15 +16,18 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
 func main() {
 	only := flag.String("run", "", "try only the mutants whose name matches this regexp")
 	histories := flag.Int("histories", 240, "how many histories a mutant must outlive to survive")
+	jobs := flag.Int("jobs", 4, "how many mutants to try at once; the model test mostly waits")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *only, *histories)
+	err := run(ctx, *only, *histories, max(*jobs, 1))
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "mutate:", err)
@@ -32,43 +35,43 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, only string, histories int) error {
+func run(ctx context.Context, only string, histories, jobs int) error {
 	chosen, err := regexp.Compile(only)
 	if err != nil {
 		return fmt.Errorf("-run: %w", err)
 	}
-	dir, err := os.MkdirTemp("", "mutate")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-
 	// A test that fails anyway would catch everything.
 	if violation, err := modelTest(ctx); err != nil {
 		return err
 	} else if violation != "" {
 		return fmt.Errorf("the model test fails without any mutant: %s", violation)
 	}
-	var tried, caught int
+	var tried int32
+	var caught atomic.Int32
+	var running sync.WaitGroup
+	places := make(chan struct{}, jobs)
 	for _, m := range mutants {
 		if !chosen.MatchString(m.name) || ctx.Err() != nil {
 			continue
 		}
 		tried++
-		begun := time.Now()
-		verdict := "SURVIVED"
-		if violation, err := m.try(ctx, dir, histories); err != nil {
-			verdict = "ERROR " + err.Error()
-		} else if violation != "" {
-			verdict = fmt.Sprintf("caught: %.120s", violation)
-			caught++
-		}
-		fmt.Printf("%-28s %3.0f s  %s\n", m.name, time.Since(begun).Seconds(), verdict)
+		places <- struct{}{}
+		running.Go(func() {
+			defer func() { <-places }()
+			begun, verdict := time.Now(), "SURVIVED"
+			if violation, err := m.try(ctx, histories); err != nil {
+				verdict = "ERROR " + err.Error()
+			} else if violation != "" {
+				verdict = fmt.Sprintf("caught: %.120s", violation)
+				caught.Add(1)
+			}
+			fmt.Printf("%-28s %3.0f s  %s\n", m.name, time.Since(begun).Seconds(), verdict)
+		})
 	}
-	if tried == 0 || caught < tried {
-		return fmt.Errorf("only %d of %d mutants were caught", caught, tried)
+	if running.Wait(); tried == 0 || caught.Load() < tried {
+		return fmt.Errorf("only %d of %d mutants were caught", caught.Load(), tried)
 	}
-	fmt.Printf("all %d mutants were caught\n", caught)
+	fmt.Printf("all %d mutants were caught\n", tried)
 	return ctx.Err()
 }
 
@@ -84,17 +87,22 @@ func (m mutant) apply(root string) (string, error) {
 	return strings.Replace(string(source), m.guard, m.broken, 1), nil
 }
 
-func (m mutant) try(ctx context.Context, dir string, histories int) (violation string, _ error) {
+func (m mutant) try(ctx context.Context, histories int) (violation string, _ error) {
 	source, err := m.apply(".")
 	if err != nil {
 		return "", err
 	}
+	dir, err := os.MkdirTemp("", "mutate")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
 	copied, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
 	index, err := json.Marshal(map[string]map[string]string{"Replace": {m.file: copied}})
 	if err = errors.Join(err, os.WriteFile(copied, []byte(source), 0o600), os.WriteFile(overlay, index, 0o600)); err != nil {
 		return "", err
 	}
-	return modelTest(ctx, "-overlay", overlay, "-vet=off", "-args", fmt.Sprint("-rapid.checks=", histories), "-model.patience=5s")
+	return modelTest(ctx, "-overlay", overlay, "-vet=off", "-args", fmt.Sprint("-rapid.checks=", histories), "-model.patience=10s")
 }
 
 var violationLine = regexp.MustCompile(`VIOLATION: (.*)`)
