@@ -67,7 +67,7 @@ type modelNode struct {
 
 	queue     chan func()
 	admitting sync.WaitGroup
-	// While set, gate keeps the kubelet between a preference and its Allocate, and listGate keeps
+	// While set, gate holds back one of the proxy's replies, and listGate keeps
 	// the proxy's streams from their next list.
 	gate, listGate atomic.Pointer[modelGate]
 

@@ -20,6 +20,7 @@ import (
 const modelPause = "pause"
 
 type modelGate struct {
+	method  string // of the call whose reply it holds back
 	reached wait.Bell
 	open    chan struct{}
 }
@@ -30,10 +31,7 @@ func (m *modelNode) onCall(call core.Call) {
 	} else if call.Replayed {
 		m.tally.add("replayed")
 	}
-	if call.Method != "GetPreferredAllocation" {
-		return
-	}
-	if g := m.gate.Swap(nil); g != nil {
+	if g := m.gate.Load(); g != nil && g.method == call.Method && m.gate.CompareAndSwap(g, nil) {
 		g.reached.Ring()
 		<-g.open
 	}
@@ -41,8 +39,28 @@ func (m *modelNode) onCall(call core.Call) {
 
 // pauseBeforeAllocate submits a pod, and returns when the kubelet has its preference or is done with it.
 func (m *modelNode) pauseBeforeAllocate(w modelWish, steps int) {
+	m.holdBackReply("GetPreferredAllocation", w, steps)
+}
+
+// slowKubelet keeps the kubelet from recording a grant for several polls, perhaps behind a lagging watch.
+func (m *modelNode) slowKubelet(a modelArgs) {
+	if m.drain(); a.index%2 == 0 {
+		m.spoilWatch(1, watchLagging)
+	}
+	m.holdBackReply("Allocate", a.wishes[0], 0)
+	m.lookAgain()
+	polls := m.kubelet.State().ListCalls + 4
+	ctx, cancel := context.WithTimeout(context.Background(), 5*modelTiming().Poll) // nothing may have been granted
+	defer cancel()
+	_ = m.kubelet.Wait(ctx, func(s fakekubelet.State) bool { return s.ListCalls >= polls })
 	m.drain()
-	g, done := &modelGate{wait.NewBell(), make(chan struct{})}, make(chan struct{})
+}
+
+// holdBackReply submits a pod, and returns when the proxy has made a reply of that method or the
+// kubelet is done with the pod.
+func (m *modelNode) holdBackReply(method string, w modelWish, steps int) {
+	m.drain()
+	g, done := &modelGate{method, wait.NewBell(), make(chan struct{})}, make(chan struct{})
 	m.fault(modelPause, steps, func() {
 		m.pausedInProxy = true
 		m.gate.Store(g)

@@ -64,7 +64,7 @@ var modelRequired = []string{
 	"refused unhealthy", "refused vendor_away", "refused vendor_error", "replayed", "config refused", "readmitted", "probed",
 	"step kubelet restart", "step proxy restart", "step vendor restart", "step outage", "step rate limit", "step garble",
 	"granted vendor's share", "refused holds_unknown", "started blind", "waited for a neighbour", "the kubelet forgot an ID",
-	"step vendor hangs", "step repartition", "step finish", "step watch lags",
+	"step vendor hangs", "step repartition", "step finish", "step slow kubelet", "step watch lags",
 }
 
 func (t *modelTally) add(event string) {

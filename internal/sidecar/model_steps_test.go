@@ -45,6 +45,7 @@ var modelActions = []struct {
 	{"pause before Allocate", 10, func(m *modelNode, a modelArgs) { m.pauseBeforeAllocate(a.wishes[0], 1+a.lasts) }},
 	{"pause in Allocate", 6, func(m *modelNode, a modelArgs) { m.pauseInAllocate(a.wishes[0], m.vendors[a.vendor], 1+a.lasts) }},
 	{"slow neighbour", 8, (*modelNode).slowNeighbour},
+	{"slow kubelet", 3, (*modelNode).slowKubelet},
 	{"List in Allocate", 8, (*modelNode).listInAllocate},
 	{"flap", 3, (*modelNode).flap},
 	{"blind Allocate", 14, (*modelNode).allocateBlindly},
