@@ -36,7 +36,7 @@ func checkRules(rules []placedRule) {
 					byName[name] = first{o, r.offersAt[i]}
 				} else if key := difference(f.Offer, o); key != "" {
 					r.offersAt[i].Failf("feeds %s with another %s than %s does; offers of one name may differ only in "+
-						"replicas and replicasLabel, so make them agree or choose another name", name, key, f.at.Path())
+						"replicas, replicasLabel and overuse, so make them agree or choose another name", name, key, f.at.Path())
 				}
 			}
 		}

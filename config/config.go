@@ -62,6 +62,7 @@ type Offer struct {
 	RequireDistinct  bool
 	Env              map[string]string // values may contain {memoryMiB} and {memoryFraction}
 	DRA              bool              // its rule has via: dra
+	KillOveruse      bool              // it has overuse: kill
 }
 
 // Exclusive reports whether the offer, with Replicas as its count, gives whole devices.

@@ -29,6 +29,12 @@ func parseOffer(at value) (o Offer) {
 		"memoryUnit":      func(v value) { o.MemoryUnitMiB = parseWholeMiB(v) },
 		"replicaMemory":   func(v value) { o.ReplicaMemoryMiB = parseWholeMiB(v) },
 		"env":             func(v value) { o.Env = parseEnv(v) },
+		"overuse": func(v value) {
+			action, ok := v.Text()
+			if o.KillOveruse = action == "kill"; ok && !o.KillOveruse && action != "report" {
+				v.Failf("%q is not a way to deal with overuse; write report or kill", action)
+			}
+		},
 	})
 	switch {
 	case at.Has("memoryUnit"):
@@ -36,7 +42,12 @@ func parseOffer(at value) (o Offer) {
 	case at.Has("replicaMemory"):
 		refuseBeside(at, "replicaMemory, which gives each device as many replicas as fit", "replicas", "replicasLabel")
 	default:
-		o.Replicas = max(o.Replicas, 1)
+		// A mistake in replicas has been reported already, and leaves 0.
+		whole := (o.Replicas == 1 || !at.Has("replicas")) && !at.Has("replicasLabel")
+		if o.Replicas = max(o.Replicas, 1); o.KillOveruse && whole {
+			at.Failf(`"overuse: kill" has no meaning for whole devices, since a pod may use all of one; ` +
+				"remove it, or give replicas, replicaMemory or memoryUnit")
+		}
 	}
 	return o
 }

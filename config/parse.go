@@ -67,7 +67,7 @@ var homes = map[string]string{
 	"from": "in a rule", "nodes": "in a rule", "devices": "in a rule", "deviceMemory": "in a rule", "offer": "in a rule", "via": "in a rule",
 	"ids": inDevices, "pci": inDevices, "indexes": inDevices, "product": inDevices,
 	"name": inOffer, "replicas": inOffer, "replicasLabel": inOffer, "policy": inOffer, "maxPerContainer": inOffer,
-	"requireDistinct": inOffer, "memoryUnit": inOffer, "replicaMemory": inOffer, "env": inOffer,
+	"requireDistinct": inOffer, "memoryUnit": inOffer, "replicaMemory": inOffer, "env": inOffer, "overuse": inOffer,
 	"facts": "under node", "allocatable": "under node", "vramCounters": "under node",
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +16,9 @@ import (
 	"github.com/share-proxy/share-proxy/internal/input/facts"
 	"github.com/share-proxy/share-proxy/internal/input/podwatch"
 	"github.com/share-proxy/share-proxy/internal/sidecar"
+	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
+	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
 	"github.com/share-proxy/share-proxy/internal/view/node"
@@ -35,6 +38,7 @@ type daemon struct {
 	proxy    *sidecar.Sidecar
 	agent    *node.Agent       // nil without an API server
 	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
+	usage    *usage.Monitor
 	metrics  *metrics.Metrics
 	refusals status.Refusals
 	// rejected says why the config file is not the config in use.
@@ -77,6 +81,10 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 		return err
 	}
 	defer d.proxy.Close()
+	d.usage = usage.New(d.proxy, usage.Options{
+		Processes: f.usage, KubeletSocket: filepath.Join(f.proxy.KubeletDir, names.KubeletSocket), Pods: f.proxy.Pods, Warn: d.warnPod, Log: log,
+	})
+	d.metrics.ShowUsage(d.usage.Latest, f.podMetrics)
 	socket, err := status.Listen(f.proxy.VendorDir)
 	if err != nil {
 		return err
@@ -96,6 +104,7 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	})
 	tasks.Go(func() { hardware.Run(background) })
 	tasks.Go(func() { d.follow(background, hardware) })
+	tasks.Go(func() { d.usage.Run(ctx) })
 	tasks.Go(func() { serveHTTP(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
 	tasks.Go(func() { status.Serve(background, socket, d.state) })
 	if d.agent != nil {
@@ -135,9 +144,17 @@ func (d *daemon) warn(reason, message string) {
 	}
 }
 
+func (d *daemon) warnPod(pod usage.Pod, reason, message string) {
+	if d.agent != nil {
+		d.agent.WarnPod(pod.Name, pod.UID, reason, message)
+	}
+}
+
 func (d *daemon) state() status.State {
+	measured := d.usage.Fresh()
 	snap := d.proxy.Snapshot()
 	s := status.Capture(snap)
+	s.Report.AddUsage(measured)
 	s.Report.Notes = append(s.Report.Notes, warningNotes(snap.Config)...)
 	s.Report.Version, s.Report.Node, s.Report.Refusals = buildVersion(), d.nodeName, d.refusals.Latest()
 	if text := d.rejected.Load(); text != nil {

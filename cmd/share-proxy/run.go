@@ -18,7 +18,7 @@ type runFlags struct {
 	proxy                                               sidecar.Options
 	config, stateDir, nodeName, kubeconfig, httpAddress string
 	labels                                              labelFlag
-	watchPods                                           bool
+	watchPods, usage, podMetrics                        bool
 }
 
 func newRunCommand() *cobra.Command {
@@ -45,6 +45,8 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 	flags.StringVar(&f.nodeName, "node-name", "", "the Node to watch and tag (default: use no API server)")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "credentials for the API server (default: the pod's service account)")
 	flags.BoolVar(&f.watchPods, "watch-pods", true, "with --node-name, watch the node's pods, to release their devices as soon as they end")
+	flags.BoolVar(&f.usage, "usage", false, "measure what each pod uses of each card; it needs the host's PID namespace")
+	flags.BoolVar(&f.podMetrics, "pod-metrics", false, "with --usage, serve metrics for each pod, which puts their names on the network")
 	flags.Var(f.labels, "node-label", "a label of the node, in place of --node-name; may be repeated")
 	flags.StringVar(&f.httpAddress, "http-address", ":9410", "where to serve probes and metrics")
 	format := addChoiceFlag(cmd, "log-format", "", "the format of the log", "text", "json")
@@ -56,6 +58,8 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 			return errors.New("--node-label has no effect beside --node-name, which reads the Node's own labels; leave out one of them")
 		case f.nodeName == "" && f.kubeconfig != "":
 			return errors.New("--kubeconfig has no effect without --node-name; give the Node's name too")
+		case f.podMetrics && !f.usage:
+			return errors.New("--pod-metrics has no effect without --usage; give that too")
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()

@@ -10,8 +10,9 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show who is on each device of this node",
-		Long: `Show each device of this node with its health, its rule, its names and its pods,
-then what is withheld and why, and the latest refusals. Run it in the proxy's container.`,
+		Long: `Show each device of this node with its health, its rule, its names, its pods and
+what they use, then what is withheld and why, and the latest refusals and kills.
+Run it in the proxy's container.`,
 		Example: "  kubectl exec -n share-proxy ds/share-proxy -- share-proxy status",
 		Args:    noArgs,
 	}

@@ -24,7 +24,9 @@ type draState struct {
 	registered bool
 	// claims is replaced at each change, since snapshots share it.
 	claims map[string]pool.Claim
-	now    Mark
+	// lost has the UIDs of the claims that were prepared, but whose record is damaged.
+	lost map[string]bool
+	now  Mark
 	// retiredAt is by device, and heldAt by claim.
 	retiredAt, heldAt map[string]Mark
 }
@@ -80,11 +82,11 @@ func (c *Core) mayBeListedAgain(id string, entries []entry) bool {
 }
 
 // RestorePool gives what an earlier proxy had published and prepared. It must come before any vendor,
-// so that no card of those claims is offered in another way.
-func (c *Core) RestorePool(devices []pool.Device, claims map[string]pool.Claim) {
+// so that no card of those claims is offered in another way. Lost has the claims of which only the UID is left.
+func (c *Core) RestorePool(devices []pool.Device, claims map[string]pool.Claim, lost map[string]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.layout.Published, c.dra.claims = pool.Published{Retired: devices}, claims
+	c.layout.Published, c.dra.claims, c.dra.lost = pool.Published{Retired: devices}, claims, lost
 	c.inputsChanged()
 }
 
@@ -106,30 +108,40 @@ func (c *Core) SetDriverRegistered(registered bool) {
 	c.announce()
 }
 
-// HoldClaim judges a claim and holds its devices in one step. It returns a grant for each request,
-// and the devices that the claim has.
-func (c *Core) HoldClaim(uid string, claim pool.Claim) (map[string]replicas.Grant, []pool.Device, *replicas.Refusal) {
+// HeldClaim is a claim that may go to the vendors.
+type HeldClaim struct {
+	// Claim has its even shares recorded, and Devices are those that it has.
+	Claim   pool.Claim
+	Devices []pool.Device
+	// Grants are by request.
+	Grants map[string]replicas.Grant
+}
+
+// HoldClaim judges a claim and holds its devices in one step.
+func (c *Core) HoldClaim(uid string, claim pool.Claim) (HeldClaim, *replicas.Refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	grants, refusal := c.pool().Check(uid, claim)
 	if refusal != nil {
-		return nil, nil, refusal
+		return HeldClaim{}, refusal
 	}
+	held := HeldClaim{Claim: c.pool().WithShares(uid, claim), Grants: grants}
+	delete(c.dra.lost, uid)
 	c.dra.now++
 	c.dra.claims = maps.Clone(c.dra.claims)
-	c.dra.claims[uid], c.dra.heldAt[uid] = claim, c.dra.now
+	c.dra.claims[uid], c.dra.heldAt[uid] = held.Claim, c.dra.now
 	c.announce()
-	var devices []pool.Device
 	for _, u := range claim.Uses {
-		devices = append(devices, c.catalog.Lookup(u.Device).Device)
+		held.Devices = append(held.Devices, c.catalog.Lookup(u.Device).Device)
 	}
-	return grants, devices, nil
+	return held, nil
 }
 
 // ReleaseClaim ends a claim's holds, if it has any.
 func (c *Core) ReleaseClaim(uid string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	delete(c.dra.lost, uid)
 	if _, held := c.dra.claims[uid]; held {
 		c.dra.claims = maps.Clone(c.dra.claims)
 		delete(c.dra.claims, uid)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/util/containerenv"
 	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -18,7 +19,9 @@ type Owner string
 // Holder is what one owner holds.
 type Holder struct {
 	// Pod is the name to show, or empty if it is not known.
-	Pod      string
+	Pod string
+	// UID is the pod's, or empty if it is not known.
+	UID      string
 	Bookings []Booking
 }
 
@@ -31,10 +34,13 @@ type Booking struct {
 	UnitMiB    int64
 	SliceMiB   int64
 	WholeCards []string
+	// ShareKiB has each ID's even share of its card's memory as it was at the grant, or 0.
+	// It is nil if the grant has no such record.
+	ShareKiB []int64
 }
 
 // NewBooking reads what IDs stand for from the variables that their container was given.
-// The IDs must be distinct, and at least one.
+// The IDs must be sorted and distinct, and at least one.
 func NewBooking(name string, ids []string, env map[string]string) Booking {
 	mib, _ := strconv.ParseInt(env[names.EnvMemoryMiB], 10, 64)
 	sliceMiB, _ := strconv.ParseInt(env[names.EnvSliceMiB], 10, 64)
@@ -45,6 +51,7 @@ func NewBooking(name string, ids []string, env map[string]string) Booking {
 		Name: name, IDs: ids,
 		Granted: env[names.EnvResource] == name, UnitMiB: mib / int64(len(ids)), SliceMiB: sliceMiB,
 		WholeCards: strings.FieldsFunc(env[names.EnvWholeCards], func(r rune) bool { return r == ',' }),
+		ShareKiB:   containerenv.ParseShares(env[names.EnvShareKiB], len(ids)),
 	}
 }
 

@@ -12,6 +12,8 @@ type Pod struct {
 	Finished bool
 	// Requests says how many of its containers ask for each extended resource.
 	Requests map[string]int
+	// Claims names its ResourceClaims, which are in its own namespace.
+	Claims []string
 }
 
 // Pods are by the UID that the kubelet uses, which for a static pod is not its mirror pod's.

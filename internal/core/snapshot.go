@@ -30,6 +30,8 @@ type Snapshot struct {
 	Mark Mark
 	// HoldsKnown is false until a front end has read every hold.
 	HoldsKnown bool
+	// ClaimsLost is set while a claim is prepared that Pool lacks, because its record is damaged.
+	ClaimsLost bool
 	// Vendors says for each vendor resource whether its plugin is connected and answers.
 	Vendors map[string]bool
 	// Admittable has an entry for each name that the kubelet watches: its healthy count, which
@@ -47,11 +49,22 @@ type Snapshot struct {
 func (c *Core) Snapshot() Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.snapshot()
+}
+
+// Holders returns the state now, and who holds what through the device plugin API at that same moment.
+func (c *Core) Holders() (Snapshot, []Holder) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.snapshot(), slices.Collect(maps.Values(c.ledger.holders))
+}
+
+func (c *Core) snapshot() Snapshot {
 	snap := Snapshot{
 		Config: c.config, Labels: c.layout.Labels, BadLabels: c.layout.BadLabels, Devices: c.layout.Devices,
 		Plan: c.plan, HoldsKnown: c.ledger.complete, Vendors: map[string]bool{}, Admittable: map[string]int{}, Changed: c.changed,
 		Pool: c.pool(), Published: c.layout.Published, WantsDRA: c.layout.WantsDRA, DriverRegistered: c.dra.registered, Mark: c.dra.now,
-		Faults: c.faults, Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, c.faults), maps.Values(c.problems)),
+		ClaimsLost: len(c.dra.lost) > 0, Faults: c.faults, Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, c.faults), maps.Values(c.problems)),
 	}
 	for resource, r := range c.inventory.vendors {
 		snap.Vendors[resource] = r.Answers

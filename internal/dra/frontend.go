@@ -82,7 +82,7 @@ func New(c *core.Core, opts Options) *FrontEnd {
 			f.Log.Warn("a file of the DRA driver is damaged", "error", err)
 			c.SetProblem(subject, err)
 		})
-		c.RestorePool(found.devices, found.claims)
+		c.RestorePool(found.devices, found.claims, found.lost)
 		f.ranBefore = found.exists
 	}
 	c.SetDriver(errors.New("the driver is starting"))

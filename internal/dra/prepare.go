@@ -71,7 +71,7 @@ func ourResults(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAll
 func (f *FrontEnd) summarize(claim *resourceapi.ResourceClaim) pool.Claim {
 	c := pool.Claim{Name: claim.Namespace + "/" + claim.Name}
 	if i := slices.IndexFunc(claim.Status.ReservedFor, func(r resourceapi.ResourceClaimConsumerReference) bool { return r.Resource == "pods" }); i >= 0 {
-		c.Pod = claim.Namespace + "/" + claim.Status.ReservedFor[i].Name
+		c.Pod, c.PodUID = claim.Namespace+"/"+claim.Status.ReservedFor[i].Name, string(claim.Status.ReservedFor[i].UID)
 	}
 	for _, r := range ourResults(claim) {
 		memory := r.ConsumedCapacity[names.MemoryCapacity]
@@ -137,7 +137,7 @@ func mayPass(reason replicas.Reason) bool {
 
 // tryPrepare holds the claim's devices, asks the vendors, and stores the claim before any container can use it.
 func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim) (_ map[string][]string, replayed bool, err error) {
-	grants, devices, refusal := f.core.HoldClaim(uid, claim)
+	held, refusal := f.core.HoldClaim(uid, claim)
 	if refusal != nil {
 		return nil, false, refusal
 	}
@@ -148,10 +148,10 @@ func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim)
 		}
 	}()
 	replies := map[string]*pluginapi.ContainerAllocateResponse{}
-	for _, request := range slices.Sorted(maps.Keys(grants)) {
-		reply, kept, err := f.vendors.Allocate(ctx, grants[request], nil)
+	for _, request := range slices.Sorted(maps.Keys(held.Grants)) {
+		reply, kept, err := f.vendors.Allocate(ctx, held.Grants[request], nil)
 		if err == nil {
-			_, err = f.vendors.PreStart(ctx, grants[request].Devices)
+			_, err = f.vendors.PreStart(ctx, held.Grants[request].Devices)
 		}
 		if err != nil {
 			return nil, false, err
@@ -160,7 +160,7 @@ func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim)
 	}
 	spec, cdiNames, err := toCDI(uid, replies)
 	if err == nil {
-		err = f.store.saveClaim(uid, record{Claim: claim, Devices: devices, CDINames: cdiNames})
+		err = f.store.saveClaim(uid, record{Claim: held.Claim, Devices: held.Devices, CDINames: cdiNames})
 	}
 	if err == nil {
 		err = f.writeSpec(uid, spec)

@@ -49,13 +49,15 @@ type stored struct {
 	exists  bool
 	devices []pool.Device
 	claims  map[string]pool.Claim
+	// lost has the UIDs of the claims whose file is damaged.
+	lost map[string]bool
 }
 
 // openStore reads the directory. A file that is damaged is reported as a problem and left out.
 func openStore(stateDir string, report func(subject string, err error)) (*store, stored) {
 	s := &store{dir: filepath.Join(stateDir, "dra"), claims: map[string]map[string][]string{}}
 	files, _ := filepath.Glob(filepath.Join(s.dir, "*.json"))
-	found, seen := stored{exists: len(files) > 0, claims: map[string]pool.Claim{}}, map[string]bool{}
+	found, seen := stored{exists: len(files) > 0, claims: map[string]pool.Claim{}, lost: map[string]bool{}}, map[string]bool{}
 	for _, path := range files {
 		escaped, isClaim := strings.CutPrefix(strings.TrimSuffix(filepath.Base(path), ".json"), claimPrefix)
 		uid, _ := url.PathUnescape(escaped)
@@ -63,7 +65,7 @@ func openStore(stateDir string, report func(subject string, err error)) (*store,
 		if err != nil {
 			subject := "dra devices"
 			if isClaim {
-				subject = claimSubject(uid)
+				subject, found.lost[uid] = claimSubject(uid), true
 			}
 			report(subject, fmt.Errorf("%s is ignored: %w; change no rule of this node until its pods with claims have ended", path, err))
 			continue

@@ -3,6 +3,7 @@ package dra
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,7 +65,10 @@ func stateDirWith(t *testing.T, files map[string]string) string {
 func wantStored(t *testing.T, dir string, devices []pool.Device, claims map[string]pool.Claim) (s *store, problems []string) {
 	t.Helper()
 	s, found := openStore(dir, func(_ string, err error) { problems = append(problems, err.Error()) })
-	if diff := cmp.Diff(stored{true, devices, claims}, found, cmp.AllowUnexported(stored{})); diff != "" {
+	if damaged := len(slices.DeleteFunc(slices.Clone(problems), func(p string) bool { return !strings.Contains(p, claimPrefix) })); len(found.lost) != damaged {
+		t.Errorf("the lost claims are %v, and the problems %q", found.lost, problems)
+	}
+	if diff := cmp.Diff(stored{true, devices, claims, found.lost}, found, cmp.AllowUnexported(stored{})); diff != "" {
 		t.Errorf("the store has (-want +got):\n%s\nproblems: %q", diff, problems)
 	}
 	return s, problems

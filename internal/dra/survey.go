@@ -192,7 +192,7 @@ func (f *FrontEnd) claimsOfPods(ctx context.Context) (podClaims, error) {
 		return found, err
 	}
 	for _, pod := range pods.Items {
-		for _, name := range claimNames(&pod) {
+		for _, name := range kubeapi.ClaimNames(&pod) {
 			call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 			claim, err := f.api.ResourceV1().ResourceClaims(pod.Namespace).Get(call, name, metav1.GetOptions{})
 			switch cancel(); {
@@ -210,27 +210,6 @@ func (f *FrontEnd) claimsOfPods(ctx context.Context) (podClaims, error) {
 		}
 	}
 	return found, nil
-}
-
-// claimNames returns the claims of a pod that has not finished.
-func claimNames(pod *corev1.Pod) (claims []string) {
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-		return nil
-	}
-	for _, c := range pod.Spec.ResourceClaims {
-		if c.ResourceClaimName != nil {
-			claims = append(claims, *c.ResourceClaimName)
-		}
-	}
-	for _, c := range pod.Status.ResourceClaimStatuses {
-		if c.ResourceClaimName != nil {
-			claims = append(claims, *c.ResourceClaimName)
-		}
-	}
-	if c := pod.Status.ExtendedResourceClaimStatus; c != nil {
-		claims = append(claims, c.ResourceClaimName)
-	}
-	return claims
 }
 
 // releaseStale ends a claim that no pod has, unless it was prepared again after the mark.

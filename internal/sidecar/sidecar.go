@@ -91,6 +91,9 @@ func (s *Sidecar) SetFacts(facts map[string]rename.Facts, whyNot string) {
 	s.core.SetFacts(facts, whyNot)
 }
 
+// Holders is [core.Core.Holders].
+func (s *Sidecar) Holders() (core.Snapshot, []core.Holder) { return s.core.Holders() }
+
 // SetProblem is [core.Core.SetProblem].
 func (s *Sidecar) SetProblem(subject string, err error) { s.core.SetProblem(subject, err) }
 

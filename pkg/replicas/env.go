@@ -15,17 +15,26 @@ func (p *Plan) env(parts []part) map[string]string {
 	}
 	var granted []containerenv.Part
 	var wholeCards []string
+	shareKiB := map[string]int64{}
 	for _, part := range parts {
 		d, shares := &p.devices[part.device], p.sharesOffered(part.device)
 		granted = append(granted, containerenv.Part{
 			Offer: part.offer, Slots: int64(p.slotsOnCard(part, parts)), Total: int64(part.offer.Replicas * shares),
 			SizeMiB: d.SizeMiB, DetectedMiB: d.Facts.MemoryMiB,
 		})
+		if part.offer.MemoryUnitMiB == 0 {
+			for index := range part.slots {
+				shareKiB[slotID(d.ID, index)] = granted[len(granted)-1].ShareKiB()
+			}
+		}
 		if _, isShare := names.Card(d.ID); isShare && d.Rule >= 0 && part.offer.Exclusive() && shares == 1 {
 			wholeCards = append(wholeCards, d.ID)
 		}
 	}
 	env := containerenv.For(granted)
+	if text := containerenv.FormatShares(shareKiB); text != "" {
+		env[names.EnvShareKiB] = text
+	}
 	if wholeCards != nil {
 		env[names.EnvWholeCards] = strings.Join(wholeCards, ",")
 	}

@@ -30,7 +30,8 @@ var sources embed.FS
 // Build compiles the library into dir with $CC, or else cc, and returns its path.
 func Build(dir string) (string, error) { return build(dir) }
 
-// BuildOld is Build for a driver before 510, which has no call that reports reserved memory.
+// BuildOld is Build for a driver before 510, which has no call that reports reserved memory, and only
+// the first version of the process lists, without that of MPS.
 func BuildOld(dir string) (string, error) { return build(dir, "-DOLD_DRIVER") }
 
 func build(dir string, flags ...string) (string, error) {

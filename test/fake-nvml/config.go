@@ -1,6 +1,7 @@
 package fakenvml
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,8 +12,9 @@ import (
 
 // The library's tables have fixed sizes.
 const (
-	maxCards = 32
-	maxMIGs  = 7
+	maxCards     = 32
+	maxMIGs      = 7
+	maxProcesses = 256
 )
 
 // Config describes a machine and its faults.
@@ -45,15 +47,45 @@ type Card struct {
 	// Xid raises that error once each time it changes to a value other than 0. Listeners that
 	// register later do not hear it. NVIDIA's plugin treats 79, for one, as fatal.
 	Xid uint32
+	// Busy is the card's utilisation in percent.
+	Busy int
+	// Processes add their memory to UsedMiB. ProcessesFail makes the lists of them answer UNKNOWN.
+	Processes     []Process
+	ProcessesFail bool
 }
+
+// Process is an entry in the lists of a card or a MIG device. It stays there whether or not its PID exists.
+type Process struct {
+	PID int
+	// MiB is [NoFigure] if the driver does not know it.
+	MiB int64
+	// Lists defaults to [Compute].
+	Lists List
+	// Busy and Encoder are its utilisation in percent.
+	Busy, Encoder int
+}
+
+// NoFigure stands for NVML's "not available".
+const NoFigure = -1
+
+// List is a set of NVML's lists of processes.
+type List int
+
+// The lists.
+const (
+	Compute List = 1 << iota
+	Graphics
+	MPS
+)
 
 // MIG is one MIG device. NVIDIA's plugin works out the "5gb" of a resource name by itself, from
 // the share of the card's memory, so TotalMiB should agree with Profile.
 type MIG struct {
-	UUID     string
-	Profile  string // such as "1g.5gb"
-	TotalMiB uint64
-	UsedMiB  uint64
+	UUID      string
+	Profile   string // such as "1g.5gb"
+	TotalMiB  uint64
+	UsedMiB   uint64
+	Processes []Process
 }
 
 // NewCard returns a card whose UUID and PCI address follow from its index.
@@ -124,7 +156,16 @@ func (c Config) encode() (string, error) {
 			return "", fmt.Errorf("card %d: %w", i, err)
 		}
 	}
+	if n := strings.Count(text.String(), "\nprocess "); n > maxProcesses {
+		return "", fmt.Errorf("%d processes are more than the limit of %d", n, maxProcesses)
+	}
 	return text.String(), nil
+}
+
+func encodeProcesses(text *strings.Builder, uuid string, processes []Process) {
+	for _, p := range processes {
+		fmt.Fprintf(text, "process %s %d %d %d %d %d\n", uuid, p.PID, p.MiB, cmp.Or(p.Lists, Compute), p.Busy, p.Encoder)
+	}
 }
 
 func (c Card) encode(text *strings.Builder) error {
@@ -137,8 +178,10 @@ func (c Card) encode(text *strings.Builder) error {
 		return fmt.Errorf("%d MIG devices are more than the limit of %d", len(c.MIGs), maxMIGs)
 	}
 	bit := map[bool]int{true: 1}
-	fmt.Fprintf(text, "card %s %s %04x %d %d %d %d %d %d %s\n",
-		c.UUID, c.PCIAddress, c.PCIDevice, c.TotalMiB, c.ReservedMiB, c.UsedMiB, bit[c.MemoryUnsupported], bit[c.Lost], c.Xid, c.Name)
+	fmt.Fprintf(text, "card %s %s %04x %d %d %d %d %d %d %d %d %s\n",
+		c.UUID, c.PCIAddress, c.PCIDevice, c.TotalMiB, c.ReservedMiB, c.UsedMiB, bit[c.MemoryUnsupported], bit[c.Lost], c.Xid,
+		c.Busy, bit[c.ProcessesFail], c.Name)
+	encodeProcesses(text, c.UUID, c.Processes)
 
 	// NVML's numbers for the profiles of each width. One slice comes in two sizes of memory.
 	unused := map[int][]int{1: {0, 9}, 2: {1}, 3: {2}, 4: {3}, 7: {4}}
@@ -155,6 +198,7 @@ func (c Card) encode(text *strings.Builder) error {
 			kinds[mig.Profile], unused[slices] = unused[slices][0], unused[slices][1:]
 		}
 		fmt.Fprintf(text, "mig %s %s %d %d %d %d\n", mig.UUID, mig.Profile, kinds[mig.Profile], slices, mig.TotalMiB, mig.UsedMiB)
+		encodeProcesses(text, mig.UUID, mig.Processes)
 	}
 	return nil
 }

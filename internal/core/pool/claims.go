@@ -13,9 +13,10 @@ import (
 // Claim is a prepared ResourceClaim. Its JSON is a stored format.
 type Claim struct {
 	// Name is the claim's, and Pod that of a pod that it was reserved for, both as namespace/name.
-	Name string `json:"name"`
-	Pod  string `json:"pod"`
-	Uses []Use  `json:"uses"`
+	Name   string `json:"name"`
+	Pod    string `json:"pod"`
+	PodUID string `json:"podUID,omitempty"`
+	Uses   []Use  `json:"uses"`
 }
 
 // Use is one device that the scheduler has allocated to a claim.
@@ -26,10 +27,12 @@ type Use struct {
 	MemoryMiB int64 `json:"memoryMiB,omitempty"`
 	// Admin is set for admin access, which books nothing.
 	Admin bool `json:"admin,omitempty"`
+	// ShareKiB is a replica's even share of its card's memory when the claim was prepared, if that is known.
+	ShareKiB int64 `json:"shareKiB,omitempty"`
 }
 
-// slots counts a use in its offer's replicas or units.
-func (u Use) slots(d *Device) int {
+// Slots counts a use in its offer's replicas or units.
+func (u Use) Slots(d *Device) int {
 	if unit := d.Offer.MemoryUnitMiB; unit > 0 {
 		return int(max(1, (u.MemoryMiB+unit-1)/unit))
 	}
@@ -56,7 +59,7 @@ func (l load) add(d *Device, u Use) {
 	if l.slots[d.Name] == 0 {
 		l.shares[d.Card()] += d.Share
 	}
-	l.slots[d.Name] += u.slots(d)
+	l.slots[d.Name] += u.Slots(d)
 }
 
 // loadWithout adds up all claims but one.
@@ -132,15 +135,32 @@ func (p Pool) grant(uses []Use) (g replicas.Grant, slots int) {
 		key := [2]string{e.Offer.Name, names.Hardware(e.Resource, e.ID)}
 		if _, ok := partOf[key]; !ok {
 			partOf[key] = len(parts)
-			parts = append(parts, containerenv.Part{
-				Offer: &e.Offer, Total: int64(e.capacity()) * (Whole / e.Share), SizeMiB: e.SizeMiB, DetectedMiB: e.Facts.MemoryMiB,
-			})
+			parts = append(parts, e.part())
 		}
-		parts[partOf[key]].Slots += int64(u.slots(&e.Device))
-		g.Shared, slots = g.Shared && !e.Offer.Exclusive(), slots+u.slots(&e.Device)
+		parts[partOf[key]].Slots += int64(u.Slots(&e.Device))
+		g.Shared, slots = g.Shared && !e.Offer.Exclusive(), slots+u.Slots(&e.Device)
 	}
 	g.Env = containerenv.For(parts)
 	return g, slots
+}
+
+// part describes the device as a part of its card, with no slots yet.
+func (d *Device) part() containerenv.Part {
+	return containerenv.Part{Offer: &d.Offer, Total: int64(d.capacity()) * (Whole / d.Share), SizeMiB: d.SizeMiB, DetectedMiB: d.Facts.MemoryMiB}
+}
+
+// WithShares records the even shares of a claim that has passed [Pool.Check]. One that is prepared
+// again keeps a larger share from before, since its containers may still run.
+func (p Pool) WithShares(uid string, claim Claim) Claim {
+	before := p.Claims[uid].Uses
+	claim.Uses = slices.Clone(claim.Uses)
+	for i := range claim.Uses {
+		u := &claim.Uses[i]
+		if u.ShareKiB = p.Lookup(u.Device).part().ShareKiB(); i < len(before) {
+			u.ShareKiB = max(u.ShareKiB, before[i].ShareKiB)
+		}
+	}
+	return claim
 }
 
 // Claimed returns the names of the devices that prepared claims have.

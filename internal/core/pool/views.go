@@ -26,7 +26,7 @@ func (p Pool) Usage() []replicas.Usage {
 		for _, use := range claim.Uses {
 			if e := p.Lookup(use.Device); e != nil && e.Source != nil && !use.Admin {
 				u := byID[[2]string{e.Resource, e.ID}]
-				u.Holds = append(u.Holds, slices.Repeat([]replicas.Hold{e.hold(claim)}, use.slots(&e.Device))...)
+				u.Holds = append(u.Holds, slices.Repeat([]replicas.Hold{e.hold(claim)}, use.Slots(&e.Device))...)
 			}
 		}
 	}

@@ -191,7 +191,7 @@ func (r *records) rename(h *holder, name string) {
 }
 
 func (r *records) publish(h *holder) {
-	held := core.Holder{Pod: h.label()}
+	held := core.Holder{Pod: h.label(), UID: h.uid}
 	for _, a := range h.allocations {
 		held.Bookings = append(held.Bookings, a.Booking)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -21,8 +22,8 @@ type Card struct {
 	Memory *Memory
 }
 
-// Memory is in MiB. Reserved is the driver's own part of Total, and is neither free nor used.
-type Memory struct{ Total, Reserved, Free, Used int64 }
+// Memory is a card's, in MiB.
+type Memory = nvmllib.Memory
 
 // Inventory is what is known of a node's hardware.
 type Inventory struct {
@@ -40,13 +41,13 @@ type Inventory struct {
 
 var (
 	// ErrNoLibrary is the normal state of a node without NVIDIA's driver.
-	ErrNoLibrary = errors.New("libnvidia-ml.so.1 cannot be loaded")
-	errNoSupport = errors.New("this binary was built without cgo")
+	ErrNoLibrary = nvmllib.ErrNoLibrary
+	errNoSupport = nvmllib.ErrNoSupport
 	errNoAnswer  = errors.New("no answer")
 )
 
 // ReadNVML asks NVIDIA's driver once.
-func ReadNVML() (Inventory, error) { return readNVML("libnvidia-ml.so.1") }
+func ReadNVML() (Inventory, error) { return readNVML(nvmllib.Library) }
 
 // WhyNoFacts gives the cause and the fix for an NVIDIA device that is not in the inventory.
 func (inv Inventory) WhyNoFacts() string {

@@ -151,7 +151,7 @@ func (w *Watcher) change(edit func(core.Pods)) {
 	pods := core.Pods{}
 	maps.Copy(pods, w.pods)
 	edit(pods)
-	// A pod's name and requests never change.
+	// A pod's name and requests never change, and it has all its claims before it is bound.
 	same := func(a, b core.Pod) bool { return a.Reported == b.Reported && a.Finished == b.Finished }
 	if !w.listed || !maps.EqualFunc(pods, w.pods, same) {
 		w.pods, w.listed = pods, true
@@ -207,6 +207,7 @@ func summarize(pod *corev1.Pod) core.Pod {
 		Name:     pod.Namespace + "/" + pod.Name,
 		Reported: pod.Status.StartTime != nil,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+		Claims:   kubeapi.ClaimNames(pod),
 	}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for name, amount := range container.Resources.Limits {

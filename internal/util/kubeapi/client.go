@@ -17,9 +17,9 @@ import (
 // wraps the same ones, but makes a client for every API group, so only DRA asks for one.
 type Client struct {
 	Nodes *gentype.Client[*corev1.Node]
-	// Pods is for every namespace. Events is for the default one, where those about Nodes live.
+	// Pods is for every namespace.
 	Pods   *gentype.ClientWithList[*corev1.Pod, *corev1.PodList]
-	Events *gentype.Client[*corev1.Event]
+	Events func(namespace string) *gentype.Client[*corev1.Event]
 
 	config rest.Config
 }
@@ -61,9 +61,11 @@ func NewClient(cfg rest.Config) (*Client, error) {
 	}
 	params := runtime.NewParameterCodec(scheme)
 	return &Client{
-		Nodes:  gentype.NewClient("nodes", api, params, "", empty[corev1.Node]),
-		Pods:   gentype.NewClientWithList("pods", api, params, metav1.NamespaceAll, empty[corev1.Pod], empty[corev1.PodList]),
-		Events: gentype.NewClient("events", api, params, metav1.NamespaceDefault, empty[corev1.Event]),
+		Nodes: gentype.NewClient("nodes", api, params, "", empty[corev1.Node]),
+		Pods:  gentype.NewClientWithList("pods", api, params, metav1.NamespaceAll, empty[corev1.Pod], empty[corev1.PodList]),
+		Events: func(namespace string) *gentype.Client[*corev1.Event] {
+			return gentype.NewClient("events", api, params, namespace, empty[corev1.Event])
+		},
 		config: plain,
 	}, nil
 }

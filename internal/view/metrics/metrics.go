@@ -1,5 +1,5 @@
 // Package metrics exposes the proxy to Prometheus. Labels hold resource names and device IDs, in
-// bounded numbers, and never a pod's name.
+// bounded numbers. A pod's name appears only on request.
 package metrics
 
 import (

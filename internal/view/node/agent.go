@@ -60,7 +60,7 @@ type Agent struct {
 // New returns an agent for the named Node.
 func New(api *kubeapi.Client, name string, log *slog.Logger) *Agent {
 	return &Agent{
-		api: api, name: name, events: make(chan *corev1.Event, 32), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
+		api: api, name: name, events: make(chan *corev1.Event, 256), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
 		failures: kubeapi.Failures{Log: log}, eventFailures: kubeapi.Failures{Log: log},
 		inventory: facts.Inventory{Partial: true}, patching: make(chan struct{}, 1), ours: map[string]bool{},
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -26,12 +27,24 @@ const (
 
 // Warn raises an Event on the Node. It never blocks; the log has the same news if the Event is lost.
 func (a *Agent) Warn(reason, message string) {
+	// The kubelet gives a Node's name as its UID, and kubectl describe looks for that.
+	a.raise(corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: a.name, UID: types.UID(a.name)}, reason, message)
+}
+
+// WarnPod is [Agent.Warn] for a pod, given as namespace/name. One whose name is not known gets no Event.
+func (a *Agent) WarnPod(pod, uid, reason, message string) {
+	if namespace, name, known := strings.Cut(pod, "/"); known {
+		a.raise(corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: name, UID: types.UID(uid)}, reason, message)
+	}
+}
+
+func (a *Agent) raise(about corev1.ObjectReference, reason, message string) {
 	const maxMessage = 1024
 	now := metav1.Now()
 	e := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "share-proxy-"},
-		// The kubelet gives a Node's name as its UID, and kubectl describe looks for that.
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: a.name, UID: types.UID(a.name)},
+		// Events about Nodes live in the default namespace.
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: "share-proxy-", Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault)},
+		InvolvedObject: about,
 		Source:         corev1.EventSource{Component: "share-proxy", Host: a.name},
 		Type:           corev1.EventTypeWarning, Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""),
 		Count: 1, FirstTimestamp: now, LastTimestamp: now,
@@ -58,7 +71,7 @@ func (a *Agent) sendEvents(ctx context.Context) {
 func (a *Agent) sendEvent(ctx context.Context, e *corev1.Event) (done bool) {
 	call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 	defer cancel()
-	_, err := a.api.Events.Create(call, e, metav1.CreateOptions{})
+	_, err := a.api.Events(e.Namespace).Create(call, e, metav1.CreateOptions{})
 	if ctx.Err() == nil {
 		a.eventFailures.Note("create an Event", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -23,6 +24,8 @@ type Report struct {
 	Problems []string  `json:"problems"`
 	Notes    []string  `json:"notes"`
 	Refusals []Refusal `json:"refusals"`
+	// Kills are the latest ones for overuse, newest first.
+	Kills []usage.Kill `json:"kills,omitempty"`
 }
 
 // Resource is a name as the kubelet sees it, or under DRA, the scheduler.
@@ -45,14 +48,22 @@ type Device struct {
 	PCIModel   string `json:"pciModel,omitempty"`
 	PCIAddress string `json:"pciAddress,omitempty"`
 	MemoryMiB  int64  `json:"memoryMiB,omitempty"`
+	// Parent is the UUID of a MIG device's card.
+	Parent string `json:"parent,omitempty"`
 	// ShareOf is set on a vendor's own share of a card: the ID of the device that stands for the card.
 	ShareOf string `json:"shareOf,omitempty"`
 	// Health is healthy, unhealthy, refused, vendor-away or gone.
 	Health string `json:"health"`
+	// Cordoned is set if an admin has taken its card out of service.
+	Cordoned bool `json:"cordoned,omitempty"`
 	// Rule is null for a device that passes through.
 	Rule     *int    `json:"rule"`
 	Withheld bool    `json:"withheld"`
 	Offers   []Offer `json:"offers"`
+	// Claims are the prepared ones on it, as namespace/name. Its offers name only one pod of each.
+	Claims []string `json:"claims,omitempty"`
+	// Usage is what its card really does. Of several devices on one card, only the first has it.
+	Usage *usage.Card `json:"usage,omitempty"`
 }
 
 // Offer is a device under one name.

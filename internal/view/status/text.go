@@ -51,12 +51,17 @@ func (r Report) Text() string {
 				row("  "+o.Name, bar(o.Used, o.Slots), o.usage(), o.holders())
 			}
 		})
+		if d.Usage != nil {
+			fmt.Fprintf(&out, "  %s\n", usageLine(d.Usage))
+			table(func(row func(...string)) { usageRows(d.Usage, row) })
+		}
 	}
 	var refusals []string
 	for _, f := range r.Refusals {
 		refusals = append(refusals, fmt.Sprintf("%s %s: %s", f.Time.UTC().Format(time.RFC3339), f.Reason, f.Message))
 	}
-	return out.String() + Section("Problems", r.Problems) + Section("Notes", r.Notes) + Section("Latest refusals", refusals)
+	return out.String() + Section("Problems", r.Problems) + Section("Notes", r.Notes) +
+		Section("Latest refusals", refusals) + Section("Latest kills", killLines(r.Kills))
 }
 
 // Section lays out a titled list, or nothing if it is empty.

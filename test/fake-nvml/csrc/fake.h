@@ -18,9 +18,10 @@ typedef enum {
 	TIMEOUT = 10,
 	GPU_IS_LOST = 15,
 	ARGUMENT_VERSION_MISMATCH = 25,
+	UNKNOWN = 999,
 } result;
 
-enum { MAX_CARDS = 32, MAX_MIGS = 7, WHOLE_CARD = -1, POLL_MS = 5 };
+enum { MAX_CARDS = 32, MAX_MIGS = 7, MAX_PROCESSES = 256, WHOLE_CARD = -1, POLL_MS = 5 };
 
 struct mig {
 	char uuid[96], profile[32];
@@ -30,10 +31,16 @@ struct mig {
 
 struct card {
 	char uuid[96], name[96];
-	unsigned domain, bus, slot, function, model, memory_unsupported, lost, xid;
+	unsigned domain, bus, slot, function, model, memory_unsupported, lost, xid, busy, processes_fail;
 	uint64_t total, reserved, used; // MiB
 	int mig_count;
 	struct mig migs[MAX_MIGS];
+};
+
+struct process {
+	int card, mig; // its position
+	unsigned pid, lists, busy, encoder;
+	int64_t mib; // below 0 for no figure
 };
 
 // A handle names a position, so it outlives a rewrite of the file. The handle of a MIG device
@@ -47,6 +54,9 @@ handle handle_at(int card, int mig);
 // Each of these reads the file again, and first blocks for as long as it says that `call` hangs.
 result count_cards(const char *call, unsigned *count);
 result read_card(const char *call, handle device, struct card *card);
+
+// read_processes copies those of a device, as of the last read of the file, and returns their number.
+unsigned read_processes(handle device, struct process out[MAX_PROCESSES]);
 
 // LOAD declares `card`, a private copy of the device's card, or returns why there is none.
 #define LOAD(device)                                               \

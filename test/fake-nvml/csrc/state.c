@@ -16,6 +16,8 @@ static struct {
 	char hang[96];
 	int count;
 	struct card cards[MAX_CARDS];
+	int process_count;
+	struct process processes[MAX_PROCESSES];
 } machine;
 
 static struct position positions[MAX_CARDS][1 + MAX_MIGS];
@@ -27,12 +29,34 @@ __attribute__((constructor)) static void number_positions(void) {
 
 handle handle_at(int card, int mig) { return &positions[card][1 + mig]; }
 
+static void add_used(uint64_t *used, uint64_t limit, int64_t mib) {
+	if (mib > 0) *used = *used + mib < limit ? *used + mib : limit;
+}
+
+static bool add_process(const char *uuid, struct process p) {
+	for (p.card = 0; p.card < machine.count && machine.process_count < MAX_PROCESSES; p.card++) {
+		struct card *c = &machine.cards[p.card];
+		for (p.mig = WHOLE_CARD; p.mig < c->mig_count; p.mig++) {
+			if (strcmp(uuid, p.mig == WHOLE_CARD ? c->uuid : c->migs[p.mig].uuid) != 0) continue;
+			add_used(&c->used, c->total - c->reserved, p.mib);
+			if (p.mig != WHOLE_CARD) add_used(&c->migs[p.mig].used, c->migs[p.mig].total, p.mib);
+			machine.processes[machine.process_count++] = p;
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool parse_line(const char *line) {
+	char uuid[96];
+	struct process p = {0};
+	if (sscanf(line, "process %95s %u %" SCNd64 " %u %u %u", uuid, &p.pid, &p.mib, &p.lists, &p.busy, &p.encoder) == 6)
+		return add_process(uuid, p);
 	struct card c = {0};
 	struct mig m = {0};
-	if (sscanf(line, "card %95s %x:%x:%x.%x %x %" SCNu64 " %" SCNu64 " %" SCNu64 " %u %u %u %95[^\n]", c.uuid,
+	if (sscanf(line, "card %95s %x:%x:%x.%x %x %" SCNu64 " %" SCNu64 " %" SCNu64 " %u %u %u %u %u %95[^\n]", c.uuid,
 		   &c.domain, &c.bus, &c.slot, &c.function, &c.model, &c.total, &c.reserved, &c.used,
-		   &c.memory_unsupported, &c.lost, &c.xid, c.name) == 13) {
+		   &c.memory_unsupported, &c.lost, &c.xid, &c.busy, &c.processes_fail, c.name) == 15) {
 		if (machine.count == MAX_CARDS) return false;
 		machine.cards[machine.count++] = c;
 		return true;
@@ -102,6 +126,15 @@ result read_card(const char *call, handle device, struct card *card) {
 	return leave(device->mig < card->mig_count ? OK : NOT_FOUND);
 }
 
+unsigned read_processes(handle device, struct process out[MAX_PROCESSES]) {
+	unsigned count = 0;
+	pthread_mutex_lock(&lock);
+	for (const struct process *p = machine.processes; p < machine.processes + machine.process_count; p++)
+		if (p->card == device->card && p->mig == device->mig) out[count++] = *p;
+	pthread_mutex_unlock(&lock);
+	return count;
+}
+
 API result nvmlInit(void) {
 	if (!enter(__func__) || machine.init_fails) return leave(DRIVER_NOT_LOADED);
 	users++;
@@ -129,6 +162,6 @@ API const char *nvmlErrorString(result r) {
 	case DRIVER_NOT_LOADED: return "Driver Not Loaded";
 	case TIMEOUT: return "Timeout";
 	case GPU_IS_LOST: return "GPU is lost";
+	default: return "Unknown Error";
 	}
-	return "Unknown Error";
 }

@@ -1,0 +1,8 @@
+//go:build !cgo || !linux
+
+package meter
+
+import "github.com/share-proxy/share-proxy/internal/util/nvmllib"
+
+// ReadNVML needs cgo.
+func ReadNVML(string, Query) (map[string]Reading, error) { return nil, nvmllib.ErrNoSupport }

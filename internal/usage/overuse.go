@@ -1,0 +1,90 @@
+package usage
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/usage/proc"
+)
+
+// This file decides whether a pod is above its booking, and which process that costs it.
+
+// evidence is what a verdict on one account rests on.
+type evidence struct {
+	// booked is the account's, and unowned that of the card's slots whose pod is not known yet.
+	booked, unowned booking
+	users           []user
+	// mayKill is set if the proxy has what it takes, and fresh if the reading is of just now.
+	mayKill, holdsKnown, fresh bool
+	// before is the verdict of the reading before.
+	before verdict
+	// killed has the processes that were sent the signal already, and may take a while to end.
+	killed map[proc.ID]bool
+}
+
+// verdict is the outcome of one reading for one account.
+type verdict struct {
+	usedMiB int64
+	// over is set if it uses more than it has booked, and again if it did so at the reading before too.
+	over, again bool
+	// spared says why an offer's overuse: kill does not apply.
+	spared string
+	// suspects are the processes that are above the booking beyond doubt. The next reading may confirm that.
+	suspects []user
+	// victim is the process to kill, or nil.
+	victim *user
+}
+
+func judge(e evidence) (v verdict) {
+	used, known := usedMiB(e.users)
+	v.usedMiB, v.over = used, known && !e.booked.whole && !e.booked.unsized && used > e.booked.mib()
+	if v.again = v.over && e.before.over; !v.over || e.booked.lenient {
+		return v
+	}
+	// A slot that has no pod yet may be another container's of this one.
+	exceeds := func(users []user) bool {
+		mib, _ := usedMiB(users)
+		return mib > e.booked.plus(e.unowned).mib() && !e.unowned.whole && !e.unowned.unrecorded
+	}
+	running := filter(e.users, func(u user) bool { return !u.process.Ending && !e.killed[u.process.ID] })
+	certain := filter(running, func(u user) bool { return u.trust == proven })
+	switch {
+	case !e.mayKill:
+		v.spared = "the proxy cannot kill; see Problems"
+	case !e.holdsKnown:
+		v.spared = "what pods hold has not been read"
+	case e.booked.unrecorded:
+		v.spared = "its grant has no record of its booking; create the pod again"
+	case e.booked.claimsUnknown:
+		v.spared = "its claims are not all known; the Pod watch and the files in --state-dir are needed for that"
+	case !e.fresh:
+		v.spared = "the driver answers too slowly"
+	case !exceeds(e.users):
+		v.spared = "a slot of this card has no known pod, and may be its own"
+	case !exceeds(running):
+		v.spared = "a process of it is ending"
+	case !exceeds(certain):
+		v.spared = "its process was on the card before the proxy started, so its PID is trusted only once its figure changes"
+	}
+	if v.spared != "" {
+		return v
+	}
+	confirmed := filter(certain, func(u user) bool {
+		return slices.ContainsFunc(e.before.suspects, func(was user) bool { return was.process.ID == u.process.ID })
+	})
+	if !exceeds(confirmed) {
+		v.suspects = certain
+		return v
+	}
+	// Of equals the youngest goes, which has the least work to lose.
+	v.victim = new(slices.MaxFunc(confirmed, func(a, b user) int {
+		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.process.Start, b.process.Start), cmp.Compare(a.PID, b.PID))
+	}))
+	return v
+}
+
+// isOverused reports whether a card uses well over what is booked on it. The margin leaves room for
+// a display, and for what old drivers reserve and count as used.
+func isOverused(usedMiB, bookedMiB, totalMiB int64) bool {
+	return usedMiB-bookedMiB > max(1024, totalMiB/10)
+}

@@ -1,0 +1,133 @@
+// Package proc reads a node's processes from /proc, and kills one without any risk of hitting another.
+package proc
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/prometheus/procfs"
+)
+
+// FS is the directory at which the proc file system is mounted.
+type FS string
+
+// Host is the real one.
+const Host FS = "/proc"
+
+// ID tells a process from every other since the boot, even from a later one with its PID.
+type ID struct {
+	PID int
+	// Start is in clock ticks since the boot.
+	Start uint64
+}
+
+// Process is a process at one moment.
+type Process struct {
+	ID
+	// Command is chosen by the process, so it can be any text.
+	Command string
+	// Ending is set once it has begun to exit.
+	Ending bool
+}
+
+// ErrGone says that a process has ended, or is no longer the one that was meant.
+var ErrGone = errors.New("the process has gone")
+
+func (fs FS) path(pid int, file ...string) string {
+	return filepath.Join(append([]string{string(fs), strconv.Itoa(pid)}, file...)...)
+}
+
+func (fs FS) open(pid int) (procfs.Proc, error) {
+	all, err := procfs.NewFS(string(fs))
+	if err != nil {
+		return procfs.Proc{}, err
+	}
+	return all.Proc(pid)
+}
+
+// Process returns the process that has a PID now.
+func (fs FS) Process(pid int) (Process, error) {
+	const exiting = 0x4 // the kernel's PF_EXITING
+	p, err := fs.open(pid)
+	if err != nil {
+		return Process{}, fmt.Errorf("%w: %w", ErrGone, err)
+	}
+	stat, err := p.Stat()
+	if err != nil {
+		return Process{}, fmt.Errorf("%w: %w", ErrGone, err)
+	}
+	return Process{ID{pid, stat.Starttime}, stat.Comm, stat.Flags&exiting != 0}, nil
+}
+
+// Pod returns the UID of the pod whose cgroup a process is in, or "" for any other process.
+func (fs FS) Pod(pid int) string {
+	text, _ := os.ReadFile(fs.path(pid, "cgroup"))
+	return podOf(string(text))
+}
+
+// PIDs lists every process.
+func (fs FS) PIDs() ([]int, error) { return numbersIn(string(fs)) }
+
+// Files returns what each descriptor of a process is open on.
+func (fs FS) Files(pid int) (map[int]string, error) {
+	dir := fs.path(pid, "fd")
+	descriptors, err := numbersIn(dir)
+	files := make(map[int]string, len(descriptors))
+	for _, fd := range descriptors {
+		if target, err := os.Readlink(dir + "/" + strconv.Itoa(fd)); err == nil {
+			files[fd] = target
+		} else if errors.Is(err, os.ErrPermission) {
+			return nil, err
+		}
+	}
+	return files, err
+}
+
+// FDInfo returns what the driver behind a descriptor says of it.
+func (fs FS) FDInfo(pid, fd int) (string, error) {
+	text, err := os.ReadFile(fs.path(pid, "fdinfo", strconv.Itoa(fd)))
+	return string(text), err
+}
+
+func numbersIn(path string) (numbers []int, _ error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = dir.Close() }()
+	names, err := dir.Readdirnames(-1)
+	for _, name := range names {
+		if n, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, err
+}
+
+// Capability is the number of a Linux capability.
+type Capability uint
+
+// The capabilities that measuring and killing can need.
+const (
+	DACReadSearch Capability = 2
+	Kill          Capability = 5
+	SysPtrace     Capability = 19
+)
+
+// Has reports whether this process has all the capabilities in effect.
+func (fs FS) Has(capabilities ...Capability) bool {
+	self, err := fs.open(os.Getpid())
+	if err != nil {
+		return false
+	}
+	status, err := self.NewStatus()
+	for _, c := range capabilities {
+		if status.CapEff&(1<<c) == 0 {
+			return false
+		}
+	}
+	return err == nil
+}
