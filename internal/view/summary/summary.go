@@ -1,0 +1,71 @@
+// Package summary is the format of the Node annotation in which a proxy describes its cards to the
+// kubectl plugin. It names no pod, since everyone who may read Nodes can read it.
+package summary
+
+const (
+	// Annotation is the key. Its value is a [Node] as JSON.
+	Annotation = "share-proxy.io/cards"
+	// Version is that of the format. Keys may be added without a new one.
+	Version = 1
+	// MaxCards bounds the annotation; some plugins list thousands of devices.
+	MaxCards = 64
+)
+
+// Node is one node's summary. A proxy writes it only when it changes, so it has no time stamp.
+type Node struct {
+	Version int `json:"version"`
+	// Proxy is the version of the proxy that wrote it, and BootID the node's at that time.
+	Proxy  string `json:"proxy,omitempty"`
+	BootID string `json:"bootID,omitempty"`
+	// Stopped is set by a proxy as it leaves. One that is killed cannot do that.
+	Stopped bool `json:"stopped,omitempty"`
+	// HoldsUnknown is set while no slot is on offer, because what pods hold has not been read.
+	HoldsUnknown bool `json:"holdsUnknown,omitempty"`
+	// Problems counts those that share-proxy status explains. Their text can name pods.
+	Problems int `json:"problems,omitempty"`
+	// Cordon has the entries of the cordon annotation that the proxy has taken in, and
+	// UnknownCordon those among them that name no card.
+	Cordon        []string `json:"cordon,omitempty"`
+	UnknownCordon []string `json:"unknownCordon,omitempty"`
+	Cards         []Card   `json:"cards"`
+	// Omitted counts the devices beyond [MaxCards].
+	Omitted int `json:"omitted,omitempty"`
+}
+
+// Card is a GPU, a MIG device, a partition or any other device. A vendor's own shares of a card count as that card.
+type Card struct {
+	ID string `json:"id"`
+	// Parent is the UUID of a MIG device's card. Index and PCIAddress are the card's too.
+	Parent     string `json:"parent,omitempty"`
+	Index      *int   `json:"index,omitempty"`
+	PCIAddress string `json:"pciAddress,omitempty"`
+	// Product is the name or else the PCI model, and after it any MIG profile.
+	Product   string `json:"product,omitempty"`
+	MemoryMiB int64  `json:"memoryMiB,omitempty"`
+	// Fault is empty, or unhealthy, refused, vendor-away or gone.
+	Fault    string `json:"fault,omitempty"`
+	Cordoned bool   `json:"cordoned,omitempty"`
+	// Withheld is set if a problem keeps it from being offered as the config says.
+	Withheld bool `json:"withheld,omitempty"`
+	// Overused is set if it uses well over what is booked on it.
+	Overused bool    `json:"overused,omitempty"`
+	Offers   []Offer `json:"offers,omitempty"`
+}
+
+// Offer is a card under one name.
+type Offer struct {
+	Name string `json:"name"`
+	// Kind is exclusive, replicas, slices, memory, or retired for a name that only its pods still have.
+	Kind string `json:"kind"`
+	// Via is dra, moving while the name waits to open on the other front end, or empty.
+	Via string `json:"via,omitempty"`
+	// UnitMiB is what a slot books under slices and memory.
+	UnitMiB int64 `json:"unitMiB,omitempty"`
+	// Of its Slots, pods hold Used, and Free can be granted now. That is 0 on a card that is faulty,
+	// cordoned or held by another kind of use.
+	Slots           int  `json:"slots"`
+	Used            int  `json:"used"`
+	Free            int  `json:"free"`
+	MaxPerContainer int  `json:"maxPerContainer,omitempty"`
+	RequireDistinct bool `json:"requireDistinct,omitempty"`
+}
