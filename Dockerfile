@@ -12,7 +12,7 @@ COPY . .
 ARG VERSION=dev
 ARG TARGETARCH
 RUN cc=$(tools/c-compiler.sh "${TARGETARCH}") && \
-    CGO_ENABLED=1 CC="${cc}" GOARCH="${TARGETARCH}" make build VERSION="${VERSION}"
+    CGO_ENABLED=1 CC="${cc}" GOARCH="${TARGETARCH}" make proxy VERSION="${VERSION}"
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /src/bin/share-proxy /usr/bin/share-proxy

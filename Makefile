@@ -9,17 +9,23 @@ export CGO_CFLAGS ?= -O2 -g -w
 # The race detector needs cgo, which Go turns off on a machine without a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build install demo test lint fuzz soak e2e chaos bench gpu-check image dist clean
+.PHONY: build proxy plugin install demo test lint fuzz soak e2e chaos bench gpu-check image dist clean
+
+build: proxy plugin
 
 # The tag leaves out gRPC's debug pages, whose templates keep the linker from dropping 4 MB of unused code.
-build:
+proxy:
 	go build -trimpath -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/share-proxy ./cmd/share-proxy
+
+# The flags are those of tools/dist.sh, so that the two share Go's cache.
+plugin:
+	CGO_ENABLED=0 go build -trimpath -gcflags all=-dwarf=false -ldflags '$(LDFLAGS)' -o bin/kubectl-share_proxy ./cmd/kubectl-share_proxy
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
-	install bin/share-proxy '$(DESTDIR)$(PREFIX)/bin/share-proxy'
+	install bin/share-proxy bin/kubectl-share_proxy cmd/kubectl-share_proxy/kubectl_complete-share_proxy '$(DESTDIR)$(PREFIX)/bin'
 
-demo: build
+demo: proxy
 	@go run ./test/demo bin/share-proxy
 
 test:
@@ -47,13 +53,13 @@ e2e:
 chaos:
 	cd test/e2e && go test -count=1 -timeout 90m -v ./chaos -lifetimes 500
 
-bench: build
+bench: proxy
 	go run ./test/bench bin/share-proxy
 
-gpu-check: build
+gpu-check: proxy
 	tools/gpu-check.sh bin/share-proxy
 
-image: build
+image: proxy
 	mkdir -p dist
 	go run ./tools/mkimage -name '$(IMAGE)' -binary bin/share-proxy -o dist/share-proxy-image.tar
 

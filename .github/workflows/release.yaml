@@ -54,6 +54,7 @@ jobs:
         env:
           VERSION: ${{ steps.names.outputs.version }}
           IMAGE: ${{ steps.names.outputs.image }}
+          DOWNLOAD_URL: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ steps.names.outputs.version }}
         run: |
           make dist VERSION="$VERSION" REQUIRE_NVML=1
           tools/chart.sh "$VERSION" "$IMAGE"
@@ -110,7 +111,7 @@ jobs:
         with:
           name: dist
           path: dist
-      - name: Attach the archives, their checksums and the chart
+      - name: Attach the archives, their checksums, the krew manifest and the chart
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}

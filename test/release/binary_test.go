@@ -31,7 +31,7 @@ func TestEachArchiveRunsWithoutTheCheckout(t *testing.T) {
 	}
 	need(t, crossCompiler, "qemu-aarch64-static")
 	checkout := clone(t)
-	run(t, checkout, "make", "dist", "VERSION="+version, "REQUIRE_NVML=1")
+	run(t, checkout, "make", "dist", "VERSION="+version, "REQUIRE_NVML=1", "PLUGIN_PLATFORMS=")
 	expectText(t, run(t, filepath.Join(checkout, "dist"), "sha256sum", "--check", "share-proxy-"+version+"-checksums.txt"),
 		"amd64.tar.gz: OK", "arm64.tar.gz: OK")
 	dirs := map[string]string{"amd64": unpack(t, checkout, "amd64"), "arm64": unpack(t, checkout, "arm64")}
@@ -61,6 +61,7 @@ func TestAnArchiveBuiltWithoutACompilerSaysWhatItLacks(t *testing.T) {
 	need(t, "qemu-aarch64-static")
 	checkout := clone(t)
 	t.Setenv("CC_ARM64", "no-such-compiler")
+	t.Setenv("PLUGIN_PLATFORMS", "")
 	expectText(t, runFailing(t, checkout, "make", "dist", "VERSION="+version, "REQUIRE_NVML=1"), "linux-arm64.tar.gz would lack NVML support")
 	expectText(t, run(t, checkout, "make", "dist", "VERSION="+version), "linux-arm64.tar.gz has NO NVML SUPPORT")
 	expectText(t, run(t, unpack(t, checkout, "arm64"), append(underQEMU("./share-proxy"), "version")...), "without NVML support")
@@ -75,4 +76,5 @@ func TestMakeInstallGivesABinaryThatRunsWithoutTheCheckout(t *testing.T) {
 	binary := filepath.Join(prefix, "bin", "share-proxy")
 	expectText(t, run(t, prefix, binary, "version"), "share-proxy "+commit+" ")
 	expectMainJob(t, binary)
+	expectPlugin(t, filepath.Join(prefix, "bin"), commit)
 }

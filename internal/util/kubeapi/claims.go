@@ -1,24 +1,10 @@
 package kubeapi
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/util/podclaims"
+)
 
 // ClaimNames returns the claims of a pod that has not finished.
-func ClaimNames(pod *corev1.Pod) (claims []string) {
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-		return nil
-	}
-	for _, c := range pod.Spec.ResourceClaims {
-		if c.ResourceClaimName != nil {
-			claims = append(claims, *c.ResourceClaimName)
-		}
-	}
-	for _, c := range pod.Status.ResourceClaimStatuses {
-		if c.ResourceClaimName != nil {
-			claims = append(claims, *c.ResourceClaimName)
-		}
-	}
-	if c := pod.Status.ExtendedResourceClaimStatus; c != nil {
-		claims = append(claims, c.ResourceClaimName)
-	}
-	return claims
-}
+func ClaimNames(pod *corev1.Pod) []string { return podclaims.Names(pod) }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/share-proxy/share-proxy/internal/util/spelling"
 )
 
 // Fields gives the reader for each key that a map may have.
@@ -154,29 +156,9 @@ func closest(key string, candidates []string) (best string) {
 	}
 	least := 3
 	for _, c := range candidates {
-		if d := distance(strings.ToLower(key), strings.ToLower(c)); d < least && d < len(c)-1 {
+		if d := spelling.Distance(strings.ToLower(key), strings.ToLower(c)); d < least && d < len(c)-1 {
 			best, least = c, d
 		}
 	}
 	return best
-}
-
-// distance counts the letters to insert, delete or change to turn a into b.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			change := diagonal
-			if a[i] != b[j] {
-				change++
-			}
-			diagonal, row[j+1] = row[j+1], min(change, row[j+1]+1, row[j]+1)
-		}
-	}
-	return row[len(b)]
 }

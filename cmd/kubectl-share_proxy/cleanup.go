@@ -1,0 +1,56 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/cleanup"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+)
+
+func newCleanupCommand(c cluster) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cleanup [NODE]",
+		Short: "Remove what an uninstalled proxy has left on Nodes",
+		Long: `Remove what an uninstalled proxy has left on one Node, or on all: every label and
+annotation under share-proxy.io/, also those that you set, its resource names, and
+its ResourceSlices. A node that still has a proxy is refused, and a name that
+another plugin serves now is left alone.
+
+The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup waits.`,
+		Example:           "  kubectl share-proxy cleanup --dry-run\n  kubectl share-proxy cleanup gpu-1 --keep share-proxy.io/cordon",
+		Args:              takes(0, 1),
+		ValidArgsFunction: c.complete(nodeNames),
+	}
+	var o cleanup.Options
+	addSelectorFlag(cmd, &o.Selector)
+	addDryRunFlag(cmd, &o.DryRun)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&o.Resources, "resource", nil, "a name that the proxy has offered, and that its last summary lacks")
+	flags.StringSliceVar(&o.Keep, "keep", nil, "a label, annotation or resource name to leave alone")
+	flags.DurationVar(&o.Timeout, "timeout", 7*time.Minute, "how long to wait for the kubelet to forget the names")
+	waits := flags.Bool("wait", true, "wait for the kubelet; if false, remove what can go now, and fail if more is left")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if o.Node, err = chooseNodes(args, o.Selector); err != nil {
+			return err
+		}
+		for _, name := range o.Resources {
+			if err := names.CheckResource(name); err != nil {
+				return fmt.Errorf("--resource: %w", err)
+			}
+		}
+		if o.Timeout <= 0 {
+			return fmt.Errorf("--timeout is %v; use more than 0, or --wait=false", o.Timeout)
+		} else if !*waits {
+			o.Timeout = 0
+		}
+		client, err := c.connect()
+		if err != nil {
+			return err
+		}
+		return cleanup.Run(cmd.Context(), client, o, cmd.OutOrStdout())
+	}
+	return cmd
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/drain"
+)
+
+func newDrainCommand(c cluster) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drain NODE CARD",
+		Short: "Cordon one card, and evict its pods",
+		Long: `Cordon one card, evict the pods that have it, and wait until they are gone.
+Disruption budgets are respected, and pods on other cards are left alone.
+The card stays cordoned until uncordon, even if the drain fails.`,
+		Example: "  kubectl share-proxy drain gpu-1 3 --timeout 10m",
+	}
+	var o drain.Options
+	var timeout time.Duration
+	flags := cmd.Flags()
+	flags.BoolVar(&o.Force, "force", false, "also evict pods that have no controller, which nothing replaces")
+	flags.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets", false, "go on although pods of DaemonSets stay on the card")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that have an emptyDir, whose data is lost")
+	flags.Int64Var(&o.GraceSeconds, "grace-period", -1, "seconds that each pod has to end; if negative, the pod's own")
+	flags.DurationVar(&timeout, "timeout", 0, "how long to wait before giving up; 0 is for ever")
+	return aboutACard(c, cmd, func(ctx context.Context, t target) (err error) {
+		if timeout < 0 {
+			return fmt.Errorf("--timeout is %v; use 0 or more", timeout)
+		} else if timeout > 0 {
+			var cancel func()
+			ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the --timeout of %v has passed", timeout))
+			defer cancel()
+		}
+		if o.Entry, err = t.cordon(ctx); err != nil {
+			return err
+		}
+		o.Node, o.ProxyNamespace, o.DryRun = t.node, t.proxyNamespace, t.dryRun
+		if err = drain.Run(ctx, t.client, o, t.out, cmd.ErrOrStderr()); err != nil && t.dryRun == api.DryRunNone {
+			return fmt.Errorf("%w\nthe card is not drained, and no cordon was removed", err)
+		}
+		return err
+	})
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
+)
+
+// takes checks the count of arguments, and that none is empty, as an unset shell variable would be.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most || slices.Contains(args, "") {
+			return fmt.Errorf("got the arguments %q; the usage is: %s", args, cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// nodeName also takes what kubectl get -o name prints.
+func nodeName(arg string) string { return withoutKind(arg, "node") }
+
+func withoutKind(arg, kind string) string {
+	if prefix, name, _ := strings.Cut(arg, "/"); name != "" && (prefix == kind || prefix == kind+"s") {
+		return name
+	}
+	return arg
+}
+
+// chooseNodes returns the node that the arguments name, if any.
+func chooseNodes(args []string, selector string) (node string, err error) {
+	switch {
+	case len(args) == 0:
+		return "", nil
+	case selector != "":
+		return "", errors.New("give a node or --selector, not both")
+	}
+	return nodeName(args[0]), nil
+}
+
+// choice is a flag that takes one of a few words.
+type choice[T ~string] struct {
+	value *T
+	words []string
+}
+
+func (c choice[T]) String() string { return string(*c.value) }
+func (c choice[T]) Type() string   { return strings.Join(c.words, "|") }
+
+func (c choice[T]) Set(word string) error {
+	if !slices.Contains(c.words, word) {
+		return fmt.Errorf("use one of %s", strings.Join(c.words, ", "))
+	}
+	*c.value = T(word)
+	return nil
+}
+
+// addChoiceFlag makes the first word the default.
+func addChoiceFlag[T ~string](cmd *cobra.Command, value *T, name, short, usage string, words ...string) {
+	*value = T(words[0])
+	cmd.Flags().VarP(choice[T]{value, words}, name, short, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag is new, and exists
+}
+
+func addDryRunFlag(cmd *cobra.Command, dryRun *api.DryRun) {
+	addChoiceFlag(cmd, dryRun, "dry-run", "", "client only prints what would change; server also has the API server check it",
+		string(api.DryRunNone), string(api.DryRunClient), string(api.DryRunServer))
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = string(api.DryRunClient)
+}
+
+func addSelectorFlag(cmd *cobra.Command, selector *string) {
+	cmd.Flags().StringVarP(selector, "selector", "l", "", "only the nodes with these labels, such as pool=a100")
+}
+
+func addProxyNamespaceFlag(cmd *cobra.Command, namespace *string) {
+	cmd.Flags().StringVar(namespace, "proxy-namespace", "", "where the proxy's pods are, if not to be looked for in all namespaces")
+}

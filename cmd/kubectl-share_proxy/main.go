@@ -1,0 +1,88 @@
+// Command kubectl-share_proxy is the kubectl plugin "kubectl share-proxy". It is a program of its
+// own, so that kubectl's libraries do not weigh on every node.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as kubectl has it
+
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
+)
+
+// version is set by the linker.
+var version string
+
+func main() { os.Exit(execute(context.Background(), newRoot())) }
+
+func execute(ctx context.Context, root *cobra.Command) (exitCode int) {
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	indent := "error: "
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		term.Line(root.ErrOrStderr(), "%s%s", indent, line)
+		indent = "  "
+	}
+	return 1
+}
+
+// cluster is kubectl's flags for choosing a cluster, a user and a namespace.
+type cluster struct{ *genericclioptions.ConfigFlags }
+
+func (c cluster) connect() (*api.Client, error) {
+	config, err := c.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = "kubectl-share_proxy/" + buildVersion()
+	return api.New(config)
+}
+
+func (c cluster) namespace() (string, error) {
+	namespace, _, err := c.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:               "kubectl-share_proxy",
+		Short:             "Operate the cards that share-proxy offers, across a cluster",
+		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl share-proxy"},
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true}, // kubectl's own completion calls the plugin
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	c := cluster{genericclioptions.NewConfigFlags(true)}
+	c.AddFlags(root.PersistentFlags())
+	root.AddCommand(newStatusCommand(c), newWhyCommand(c), newCordonCommand(c), newUncordonCommand(c), newDrainCommand(c), newCleanupCommand(c),
+		&cobra.Command{
+			Use:   "version",
+			Short: "Print the plugin's version",
+			Args:  takes(0, 0),
+			Run: func(cmd *cobra.Command, _ []string) {
+				term.Line(cmd.OutOrStdout(), "kubectl share-proxy %s (%s, %s/%s)", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			},
+		})
+	return root
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return cmp.Or(version, "dev")
+}

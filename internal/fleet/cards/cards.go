@@ -1,0 +1,100 @@
+// Package cards decides how the cordon annotation changes when an admin names a card.
+package cards
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+)
+
+// OfSummary returns the devices in the order of the summary's cards.
+func OfSummary(s summary.Node) (devices []cordon.Device) {
+	for _, c := range s.Cards {
+		devices = append(devices, cordon.Device{ID: c.ID, Parent: c.Parent, Index: c.Index, PCIAddress: c.PCIAddress})
+	}
+	return devices
+}
+
+// OfReport returns the devices in the order of the report's.
+func OfReport(r status.Report) (devices []cordon.Device) {
+	for _, d := range r.Devices {
+		devices = append(devices, cordon.Device{ID: d.ID, Parent: d.Parent, Index: d.Index, PCIAddress: d.PCIAddress})
+	}
+	return devices
+}
+
+// Resolve returns the entry that stands for a card. An index becomes an ID, since indexes shift
+// when a card is removed or falls off the bus.
+func Resolve(card string, devices []cordon.Device) (entry string, err error) {
+	matched := cordon.Match(card, devices)
+	if card == "" || len(matched) == 0 {
+		return "", noSuchCard(card, devices)
+	}
+	entry, _ = names.Card(card)
+	if _, err := strconv.Atoi(card); err == nil && !slices.ContainsFunc(devices, func(d cordon.Device) bool { return d.ID == card }) {
+		first := devices[matched[0]]
+		own, _ := names.Card(first.ID)
+		candidates := []string{cmp.Or(first.Parent, own), first.PCIAddress} // only the address covers all of AMD's partitions
+		i := slices.IndexFunc(candidates, func(e string) bool { return e != "" && slices.Equal(cordon.Match(e, devices), matched) })
+		if i < 0 {
+			return "", fmt.Errorf("the index %s stands for several devices with nothing else in common; name each by its ID", card)
+		}
+		entry = candidates[i]
+	} else if address, ok := pci.Address(card); ok {
+		entry = address
+	}
+	if !slices.Equal(cordon.Split(entry), []string{entry}) {
+		return "", fmt.Errorf("the ID %q has a comma or a space, so %s cannot list it; hide the device with a rule", entry, cordon.Annotation)
+	}
+	return entry, nil
+}
+
+// Add returns the entries with one more, unless it is there.
+func Add(entries []string, entry string) []string {
+	if slices.Contains(entries, entry) {
+		return entries
+	}
+	return append(slices.Clone(entries), entry)
+}
+
+// Remove returns the entries without those that name the card or a part of it, in whichever way.
+// An entry that names no card is removed by its own text.
+func Remove(entries []string, card string, devices []cordon.Device) (kept []string, err error) {
+	freed := cordon.Match(card, devices)
+	if card == "" || len(freed) == 0 && !slices.Contains(entries, card) {
+		return nil, errors.Join(noSuchCard(card, devices), fmt.Errorf("its cordon has %s", cmp.Or(term.Some(entries, 16), "no entry")))
+	}
+	for _, entry := range entries {
+		matched := cordon.Match(entry, devices)
+		others := slices.DeleteFunc(slices.Clone(matched), func(i int) bool { return slices.Contains(freed, i) })
+		switch {
+		case entry == card:
+		case len(others) == len(matched):
+			kept = append(kept, entry)
+		case len(others) > 0:
+			return nil, fmt.Errorf("%s is cordoned as a part of %s; uncordon that, and cordon the parts that are to stay out", card, entry)
+		}
+	}
+	return kept, nil
+}
+
+func noSuchCard(card string, devices []cordon.Device) error {
+	var known []string
+	for _, d := range devices {
+		text, _ := names.Card(d.ID)
+		if d.Index != nil {
+			text = fmt.Sprintf("[%d] %s", *d.Index, text)
+		}
+		known = append(known, text)
+	}
+	return fmt.Errorf("the node has no card %q; it has %s", card, cmp.Or(term.Some(slices.Compact(known), 16), "none that is known"))
+}

@@ -1,0 +1,184 @@
+// Package cleanup removes what an uninstalled proxy has left on Nodes.
+//
+// The kubelet goes on counting a plugin's name for five minutes after the plugin has left, and then
+// writes a capacity of 0 once. So a cleanup works in rounds, until a name stays away.
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+)
+
+// roundInterval is a little longer than the kubelet takes to correct the Node's status.
+const roundInterval = 12 * time.Second
+
+// Cluster is the part of [api.Client] that a cleanup uses.
+type Cluster interface {
+	Node(ctx context.Context, name string) (*corev1.Node, error)
+	EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error
+	EditNode(ctx context.Context, name string, dryRun api.DryRun, decide func(*corev1.Node) (api.NodeEdit, error)) error
+	Proxies(ctx context.Context) (map[string]string, error)
+	Slices(ctx context.Context) (map[string][]string, error)
+	DeleteSlice(ctx context.Context, name string, dryRun api.DryRun) error
+}
+
+// Options choose one Node by name, or else all that match the selector.
+type Options struct {
+	Node, Selector string
+	// Resources are names of the proxy that its last summary lacks. Keep are keys and names to leave alone.
+	Resources, Keep []string
+	// Timeout ends the waiting for the kubelet. With 0 there is one round.
+	Timeout time.Duration
+	DryRun  api.DryRun
+}
+
+// cleaner is the state of one cleanup.
+type cleaner struct {
+	Options
+	cluster Cluster
+	out     io.Writer
+	// said keeps later rounds from repeating a line.
+	said map[string]bool
+	// unfinished has the nodes that need another round, with the names that they wait for.
+	unfinished map[string][]string
+	failures   []string
+}
+
+// Run cleans every chosen Node that it can, and then reports the others.
+func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
+	c := cleaner{Options: o, cluster: cluster, out: out, said: map[string]bool{}, unfinished: map[string][]string{}}
+	for start, first := time.Now(), true; ; first = false {
+		if err := c.round(ctx, first); err != nil {
+			return err
+		}
+		if len(c.unfinished) == 0 || o.DryRun != api.DryRunNone {
+			break
+		}
+		if time.Since(start)+roundInterval > o.Timeout || !wait.Sleep(ctx, roundInterval) {
+			for node, names := range c.unfinished {
+				c.failures = append(c.failures, fmt.Sprintf("node/%s is not clean yet: the kubelet may still count %s; "+
+					"run cleanup again, with --keep for a name that another plugin has now", node, strings.Join(names, ", ")))
+			}
+			break
+		}
+	}
+	if len(c.said)+len(c.failures) == 0 {
+		term.Line(out, "No chosen node has a trace of share-proxy.")
+	}
+	return c.failure()
+}
+
+func (c *cleaner) failure() error {
+	const most = 10
+	if slices.Sort(c.failures); len(c.failures) > most {
+		c.failures = append(c.failures[:most], "and "+term.Count(len(c.failures)-most, "more node"))
+	}
+	if len(c.failures) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(c.failures, "\n"))
+}
+
+// round looks for proxies each time, since one can have come back.
+func (c *cleaner) round(ctx context.Context, first bool) error {
+	proxies, proxiesErr := c.cluster.Proxies(ctx)
+	published, slicesErr := c.cluster.Slices(ctx)
+	if err := errors.Join(proxiesErr, slicesErr); err != nil {
+		return err
+	}
+	var due []string
+	consider := func(node *corev1.Node) {
+		p := c.planFor(node)
+		if c.unfinished[node.Name] != nil || first && (p.removes() || !p.last() || proxies[node.Name] != "" || published[node.Name] != nil) {
+			due = append(due, node.Name)
+		}
+	}
+	if c.Node == "" {
+		if err := c.cluster.EachNode(ctx, c.Selector, consider); err != nil {
+			return err
+		}
+	} else if node, err := c.cluster.Node(ctx, c.Node); err != nil {
+		return err
+	} else {
+		consider(node)
+	}
+	clear(c.unfinished)
+	for _, node := range due {
+		if pod := proxies[node]; pod != "" {
+			c.failures = append(c.failures, fmt.Sprintf("node/%s still has the proxy's pod %s; uninstall it, and wait until that pod is gone", node, pod))
+		} else if err := c.clean(ctx, node, published[node]); err != nil {
+			c.failures = append(c.failures, fmt.Sprintf("node/%s: %v", node, err))
+		}
+	}
+	return nil
+}
+
+func (c *cleaner) clean(ctx context.Context, name string, published []string) error {
+	for _, slice := range published {
+		if err := c.cluster.DeleteSlice(ctx, slice, c.DryRun); err != nil {
+			return err
+		}
+	}
+	var p plan
+	var labels, annotations []string
+	err := c.cluster.EditNode(ctx, name, c.DryRun, func(node *corev1.Node) (api.NodeEdit, error) {
+		p = c.planFor(node)
+		labels, annotations = withValues(p.labels, node.Labels, nil), withValues(p.annotations, node.Annotations, []string{cordon.Annotation})
+		return api.NodeEdit{Labels: removal(p.labels), Annotations: removal(p.annotations), Resources: removal(slices.Concat(p.counters, p.forgotten))}, nil
+	})
+	if err != nil {
+		return err
+	}
+	say := func(format string, items []string, suffix string) {
+		if line := fmt.Sprintf("node/%s: "+format+suffix, name, term.Some(items, 6)); len(items) > 0 && !c.said[line] {
+			c.said[line] = true
+			term.Line(c.out, "%s", line)
+		}
+	}
+	say("removed the ResourceSlices %s", published, c.DryRun.Suffix())
+	say("removed the labels %s", labels, c.DryRun.Suffix())
+	say("removed the annotations %s", annotations, c.DryRun.Suffix())
+	say("removed the resources %s", slices.Concat(p.forgotten, p.counters), c.DryRun.Suffix())
+	say("left %s: a plugin has healthy devices under that name", p.served, "")
+	say("left %s: nothing shows that share-proxy offered it; if it did, name it with --resource", p.unclaimed, "")
+	say("waiting for the kubelet to forget %s, which it does 5 minutes after the proxy has left", p.remembered, "")
+	if p.last() {
+		say("%s", []string{"cleaned"}, c.DryRun.Suffix())
+	} else {
+		c.unfinished[name] = slices.Concat(p.remembered, p.forgotten)
+	}
+	return nil
+}
+
+// withValues shows the values of the chosen keys, or of all, so that an admin can set them again.
+func withValues(keys []string, values map[string]string, chosen []string) (shown []string) {
+	var bare []string
+	for _, key := range keys {
+		if chosen == nil || slices.Contains(chosen, key) {
+			shown = append(shown, fmt.Sprintf("%s=%.400s", key, values[key]))
+		} else {
+			bare = append(bare, key)
+		}
+	}
+	return append(shown, bare...)
+}
+
+func removal(keys []string) api.Changes {
+	changes := api.Changes{}
+	for _, key := range keys {
+		changes[key] = nil
+	}
+	return changes
+}

@@ -1,0 +1,67 @@
+package cleanup
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+)
+
+// plan is what one round does to a Node.
+type plan struct {
+	labels, annotations, counters []string
+	// forgotten are the proxy's names that have a capacity of 0.
+	forgotten []string
+	// remembered are those that the kubelet still counts, and would write back at once.
+	remembered []string
+	// served are those with allocatable devices. With the proxy gone, another plugin has them.
+	served []string
+	// unclaimed have nothing allocatable, and nothing shows whose they are.
+	unclaimed []string
+}
+
+// planFor takes the proxy's names from its last summary and from the options.
+func (o Options) planFor(node *corev1.Node) (p plan) {
+	n, ours := nodes.Read(node), slices.Clone(o.Resources)
+	for _, card := range n.Summary.Cards {
+		for _, offer := range card.Offers {
+			ours = append(ours, offer.Name)
+		}
+	}
+	listed := maps.Clone(n.Capacity)
+	maps.Copy(listed, n.Allocatable)
+	for _, name := range slices.Sorted(maps.Keys(listed)) {
+		switch {
+		case slices.Contains(o.Keep, name):
+		case name == names.VRAMCounter || strings.HasPrefix(name, names.VRAMCounter+".devices."):
+			p.counters = append(p.counters, name)
+		case !slices.Contains(ours, name) && !strings.HasPrefix(name, nodes.Prefix):
+			if n.Allocatable[name] == 0 {
+				p.unclaimed = append(p.unclaimed, name)
+			}
+		case n.Allocatable[name] > 0:
+			p.served = append(p.served, name)
+		case n.Capacity[name] > 0:
+			p.remembered = append(p.remembered, name)
+		default:
+			p.forgotten = append(p.forgotten, name)
+		}
+	}
+	// The summary goes last, so that a later run still knows the names.
+	kept := func(key string) bool { return slices.Contains(o.Keep, key) || key == summary.Annotation && !p.last() }
+	p.labels, p.annotations = slices.DeleteFunc(nodes.Keys(node.Labels), kept), slices.DeleteFunc(nodes.Keys(node.Annotations), kept)
+	return p
+}
+
+// last reports whether the Node needs no further round. A name that is removed needs one, since
+// the kubelet may write it back.
+func (p plan) last() bool { return len(p.forgotten)+len(p.remembered) == 0 }
+
+func (p plan) removes() bool {
+	return len(p.labels)+len(p.annotations)+len(p.counters)+len(p.forgotten) > 0
+}

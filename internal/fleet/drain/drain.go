@@ -1,0 +1,202 @@
+// Package drain empties one cordoned card.
+//
+// It does not use kubectl's drain helper, which checks every pod of the node before it filters them,
+// and evicts by name: after waiting for a disruption budget, it could evict a pod's successor on another card.
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/view/status"
+)
+
+const (
+	pollInterval = time.Second
+	// retryInterval is how long a pod that a disruption budget protects is left alone.
+	retryInterval = 5 * time.Second
+	// patience is how long the proxy may take to see a cordon, or the end of a pod.
+	patience = 20 * time.Second
+)
+
+// Cluster is the part of [api.Client] that a drain uses.
+type Cluster interface {
+	Report(ctx context.Context, node, namespace string) (status.Report, error)
+	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
+	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun api.DryRun) error
+}
+
+// Options name the card by its entry in the cordon. The rest are kubectl drain's flags.
+type Options struct {
+	Node, Entry, ProxyNamespace                 string
+	Force, IgnoreDaemonSets, DeleteEmptyDirData bool
+	GraceSeconds                                int64
+	DryRun                                      api.DryRun
+}
+
+// drainer is the state of one drain.
+type drainer struct {
+	Options
+	cluster     Cluster
+	out, errOut io.Writer
+	// old has the pods that were on the node once the cordon held. A later one that has the name of a
+	// holder is its successor, on another card.
+	old map[types.UID]bool
+	// leaving has the names of the evicted pods that still exist, and tried when each was last refused.
+	leaving map[types.UID]string
+	tried   map[types.UID]time.Time
+}
+
+// Run returns when no pod that can be evicted has the card, or ctx ends.
+func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer) error {
+	d := drainer{o, cluster, out, errOut, map[types.UID]bool{}, map[types.UID]string{}, map[types.UID]time.Time{}}
+	if err := d.awaitCordon(ctx); err != nil {
+		return err
+	}
+	pods, err := cluster.PodsOn(ctx, o.Node)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods {
+		d.old[pod.UID] = true
+	}
+	var last round
+	for busy := time.Now(); ; {
+		now, err := d.step(ctx)
+		if err == nil {
+			if last = now; len(now.waitsFor) > 0 {
+				busy = time.Now()
+			}
+			if o.DryRun != api.DryRunNone || len(now.waitsFor) == 0 && (len(now.unreleased) == 0 || time.Since(busy) > patience) {
+				d.finish(now)
+				return nil
+			}
+		} else if ctx.Err() == nil {
+			return err
+		}
+		if !wait.Sleep(ctx, pollInterval) {
+			waitsFor := cmp.Or(strings.Join(slices.Concat(last.waitsFor, last.unreleased), ", "), "the API server")
+			return fmt.Errorf("gave up waiting for %s: %w", waitsFor, context.Cause(ctx))
+		}
+	}
+}
+
+// awaitCordon makes sure that no evicted pod's replacement gets the same card.
+func (d *drainer) awaitCordon(ctx context.Context) error {
+	for start := time.Now(); ; {
+		report, err := d.cluster.Report(ctx, d.Node, d.ProxyNamespace)
+		switch c := cardIn(report, d.Entry); {
+		case err != nil:
+			return err
+		case !c.listed:
+			return fmt.Errorf("the proxy on %s does not list %s; see kubectl share-proxy status %s", d.Node, d.Entry, d.Node)
+		case c.cordoned || d.DryRun != api.DryRunNone:
+			return nil
+		case time.Since(start) > patience || !wait.Sleep(ctx, pollInterval/4):
+			return fmt.Errorf("the proxy on %s has not taken in the cordon, so no pod was evicted; it is too old for cordons, "+
+				"or cannot read its Node (see kubectl share-proxy status %s)", d.Node, d.Node)
+		}
+	}
+}
+
+// round is what one look at the card has found.
+type round struct {
+	// waitsFor are pods that are yet to go, and stay those that never will.
+	waitsFor, stay []string
+	// unreleased are holders that are no running pod.
+	unreleased []string
+}
+
+func (d *drainer) step(ctx context.Context) (r round, err error) {
+	report, reportErr := d.cluster.Report(ctx, d.Node, d.ProxyNamespace)
+	pods, podsErr := d.cluster.PodsOn(ctx, d.Node)
+	if err := errors.Join(reportErr, podsErr); err != nil {
+		return r, err
+	}
+	c := cardIn(report, d.Entry)
+	if !c.cordoned && d.DryRun == api.DryRunNone {
+		return r, errors.New("someone has uncordoned the card meanwhile")
+	}
+	var holders []*corev1.Pod
+	gone := maps.Clone(d.leaving)
+	for i := range pods {
+		pod := &pods[i]
+		delete(gone, pod.UID)
+		switch {
+		case !d.old[pod.UID] && c.claimedBy(pod):
+			return r, fmt.Errorf("the new pod %s shares a claim that has the card, and so would its replacement; stop that claim's pods, and drain again", nameOf(pod))
+		case !d.old[pod.UID]:
+		case d.leaving[pod.UID] != "":
+			r.waitsFor = append(r.waitsFor, nameOf(pod))
+		case c.heldBy(pod):
+			holders = append(holders, pod)
+		case c.holders[""] && admitting(pod):
+			r.waitsFor = append(r.waitsFor, nameOf(pod)+" to be admitted")
+		}
+	}
+	for uid, name := range gone {
+		term.Line(d.out, "pod %s evicted", name)
+		delete(d.leaving, uid)
+	}
+	evict, stay, err := d.sortOut(holders)
+	if err != nil {
+		return r, err
+	}
+	for _, pod := range evict {
+		r.waitsFor, err = append(r.waitsFor, nameOf(pod)), errors.Join(err, d.evict(ctx, pod))
+	}
+	for _, pod := range stay {
+		r.stay = append(r.stay, nameOf(pod))
+	}
+	r.unreleased = c.beyond(stay)
+	return r, err
+}
+
+func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) error {
+	refusedAt, refusedBefore := d.tried[pod.UID]
+	if refusedBefore && time.Since(refusedAt) < retryInterval {
+		return nil
+	}
+	var err error
+	if pod.DeletionTimestamp == nil {
+		err = d.cluster.Evict(ctx, pod, d.GraceSeconds, d.DryRun)
+	}
+	switch {
+	case err == nil:
+		term.Line(d.out, "evicting pod %s%s", nameOf(pod), d.DryRun.Suffix())
+		d.leaving[pod.UID] = nameOf(pod)
+	case apierrors.IsNotFound(err), apierrors.IsConflict(err): // it has just ended, or been replaced
+	case apierrors.IsTooManyRequests(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		if d.tried[pod.UID] = time.Now(); !refusedBefore {
+			term.Line(d.errOut, "pod %s cannot be evicted yet, and is tried every %v: %v", nameOf(pod), retryInterval, err)
+		}
+	default:
+		return fmt.Errorf("evict %s: %w", nameOf(pod), err)
+	}
+	return nil
+}
+
+func (d *drainer) finish(r round) {
+	if len(r.stay) > 0 {
+		term.Line(d.errOut, "Warning: static pods and those of DaemonSets stay on the card: %s", strings.Join(r.stay, ", "))
+	}
+	if len(r.unreleased) > 0 && d.DryRun == api.DryRunNone {
+		term.Line(d.errOut, "Warning: the proxy still holds the card for %s, and no such pod runs; see kubectl share-proxy status %s",
+			strings.Join(r.unreleased, ", "), d.Node)
+	}
+	term.Line(d.out, "card %s of node/%s drained%s", d.Entry, d.Node, d.DryRun.Suffix())
+}

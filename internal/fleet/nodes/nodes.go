@@ -1,0 +1,120 @@
+// Package nodes reduces a Node to what it says about share-proxy, and judges how far to trust that.
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+)
+
+// Prefix starts each of share-proxy's labels and annotations.
+const Prefix = "share-proxy.io/"
+
+// State is that of a node's summary.
+type State string
+
+// The states.
+const (
+	Current State = "current"
+	Stale   State = "stale"   // it can be read, and describes the past
+	Damaged State = "damaged" // it cannot be read, or no proxy would have written it
+	Missing State = "missing" // the Node has other keys of share-proxy, and no summary
+	Absent  State = "absent"  // the Node has no key of share-proxy
+)
+
+// Node is small enough to keep for every node of a large cluster.
+type Node struct {
+	Name  string
+	State State
+	// Reason explains a state other than Current.
+	Reason string
+	// Summary is empty unless the state is Current or Stale.
+	Summary summary.Node
+	// Cordon has the entries of the annotation, whether or not the proxy has seen them.
+	Cordon []string
+	// Capacity and Allocatable have the extended resources of every plugin.
+	Capacity, Allocatable map[string]int64
+}
+
+// Read keeps no reference to the Node's large parts.
+func Read(node *corev1.Node) Node {
+	n := Node{
+		Name: node.Name, Cordon: cordon.Split(node.Annotations[cordon.Annotation]),
+		Capacity: Extended(node.Status.Capacity), Allocatable: Extended(node.Status.Allocatable),
+	}
+	text, published := node.Annotations[summary.Annotation]
+	var err error
+	if !published {
+		n.State, n.Reason = Absent, "it has no label or annotation of share-proxy"
+		if len(Keys(node.Labels))+len(Keys(node.Annotations)) > 0 {
+			n.State, n.Reason = Missing, "no proxy runs there, or its version, config or admission policy keeps it from writing "+summary.Annotation
+		}
+	} else if n.Summary, err = summary.Parse(text); err != nil {
+		n.State, n.Reason = Damaged, err.Error()
+	} else if n.Reason = n.staleness(node); n.Reason != "" {
+		n.State = Stale
+	} else {
+		n.State = Current
+	}
+	return n
+}
+
+// staleness goes by other evidence, since a summary has no time stamp.
+func (n Node) staleness(node *corev1.Node) string {
+	ready := func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	}
+	switch written, now := n.Summary.BootID, node.Status.NodeInfo.BootID; {
+	case n.Summary.Stopped:
+		return "the proxy has stopped"
+	case written != "" && now != "" && written != now:
+		return "the node has rebooted since it was written"
+	case !slices.ContainsFunc(node.Status.Conditions, ready):
+		return "the node is not Ready"
+	}
+	for _, card := range n.Summary.Cards {
+		for _, o := range card.Offers {
+			if o.Via == "" && o.Free > 0 && n.Allocatable[o.Name] == 0 {
+				return fmt.Sprintf("it has free slots of %s, and the Node has none allocatable; the proxy is down, or a change is seconds old", o.Name)
+			}
+		}
+	}
+	return ""
+}
+
+// Keys returns share-proxy's keys among labels or annotations, sorted.
+func Keys(values map[string]string) (keys []string) {
+	for key := range values {
+		if strings.HasPrefix(key, Prefix) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// Extended returns the resources that a device plugin could offer.
+func Extended(list corev1.ResourceList) map[string]int64 {
+	counts := map[string]int64{}
+	for name, quantity := range list {
+		if strings.Contains(string(name), "/") && names.CheckResource(string(name)) == nil {
+			counts[string(name)] = quantity.Value()
+		}
+	}
+	return counts
+}
+
+// Label is a short name for a card, by which cordon knows it too.
+func Label(card summary.Card) string {
+	if card.Index != nil && card.Parent == "" {
+		return strconv.Itoa(*card.Index)
+	}
+	return card.ID
+}

@@ -1,0 +1,94 @@
+// Package term writes text that comes from a cluster so that a terminal shows it, and never acts on it.
+package term
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/share-proxy/share-proxy/internal/view/status"
+)
+
+// Line writes one line. A command's work goes on if nobody reads its progress, so errors are dropped.
+func Line(w io.Writer, format string, args ...any) {
+	_, _ = fmt.Fprintln(w, status.Plain(fmt.Sprintf(format, args...)))
+}
+
+// Table lays out rows as kubectl does.
+func Table(rows [][]string) string {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], utf8.RuneCountInString(status.Plain(cell)))
+		}
+	}
+	var out strings.Builder
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			fmt.Fprintf(&line, "%-*s   ", widths[i], status.Plain(cell))
+		}
+		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+	}
+	return out.String()
+}
+
+// JSON writes a value with indentation. It also escapes what encoding/json lets through, such as
+// DEL, the C1 controls and the marks that reverse text.
+func JSON[T any](w io.Writer, value T) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	out := bufio.NewWriter(w) // it keeps the first error for Flush
+	for rest := text.Bytes(); len(rest) > 0; {
+		i := bytes.IndexFunc(rest, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
+		if i < 0 {
+			_, _ = out.Write(rest)
+			break
+		}
+		r, size := utf8.DecodeRune(rest[i:])
+		_, _ = out.Write(rest[:i])
+		for _, unit := range utf16.AppendRune(nil, r) {
+			_, _ = fmt.Fprintf(out, `\u%04x`, unit)
+		}
+		rest = rest[i+size:]
+	}
+	return out.Flush()
+}
+
+// Size writes memory as a pod's author would.
+func Size(mib int64) string {
+	if mib%1024 == 0 {
+		return fmt.Sprintf("%dGi", mib/1024)
+	}
+	return fmt.Sprintf("%dMi", mib)
+}
+
+// Count writes "1 node" or "2 nodes".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Some joins at most so many items, and counts the rest.
+func Some(items []string, most int) string {
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+}

@@ -1,0 +1,95 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/spelling"
+)
+
+// catalog has the names of the whole fleet, to find the mistakes that no node can make up for.
+type catalog map[string]listing
+
+type listing struct {
+	// ours is set if a summary has the name, or a node with a proxy and no usable summary does.
+	ours bool
+	// most is the largest count of any node, and unitMiB what one books, if that is known.
+	most, unitMiB int64
+}
+
+func catalogOf(candidates []Candidate) catalog {
+	c := catalog{}
+	note := func(name string, more listing) {
+		l := c[name]
+		c[name] = listing{l.ours || more.ours, max(l.most, more.most), cmp.Or(l.unitMiB, more.unitMiB)}
+	}
+	for _, n := range candidates {
+		for name, count := range n.Capacity {
+			if count > 0 && !n.retires(name) {
+				unsure := n.State == nodes.Missing || n.State == nodes.Damaged || n.Summary.Omitted > 0
+				note(name, listing{ours: unsure && !strings.HasPrefix(name, names.VRAMCounter), most: count})
+			}
+		}
+		for _, card := range n.Summary.Cards {
+			for _, o := range card.Offers {
+				if o.Kind != retired {
+					note(o.Name, listing{true, int64(o.Slots), o.UnitMiB})
+				}
+			}
+		}
+	}
+	return c
+}
+
+func (c catalog) offered() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool { return !c[name].ours })
+}
+
+// mistake reports what is wrong with the ask itself, if anything, and whether that concerns share-proxy.
+func (c catalog) mistake(a ask) (f *Finding, ours bool) {
+	const million = 1_000_000 // 1M, the least that can be meant as bytes
+	l, known := c[a.name]
+	switch {
+	case !known:
+		return c.unknown(a)
+	case !l.ours || a.claim || a.count < million || a.count <= l.most:
+		return nil, false
+	}
+	f = &Finding{
+		Cause: notACount, Resource: a.name,
+		Message: fmt.Sprintf("%s is a count, so %s asks for %d of them", a.name, a.written, a.count),
+		Fix:     "Write a plain count, such as 1. For a name by memory, divide the amount by the offer's unit.",
+	}
+	if l.unitMiB > 0 {
+		f.Fix = fmt.Sprintf("Write %s: %d, since each books %s.", a.name, divideUp(a.count, l.unitMiB<<20), term.Size(l.unitMiB))
+	}
+	return f, true
+}
+
+// unknown takes a name for a mistake of ours if it has the domain or nearly the spelling of one of ours.
+func (c catalog) unknown(a ask) (f *Finding, ours bool) {
+	f = &Finding{Cause: unknownName, Resource: a.name, Message: "No node offers " + a.name, Fix: "Check the name, and that its plugin runs."}
+	var nearest string
+	least := 0
+	for _, name := range c.offered() {
+		if a.claim {
+			name = pool.ClassName(name)
+		}
+		if d := spelling.Distance(a.name, name); nearest == "" || d < least {
+			nearest, least = name, d
+		}
+	}
+	if nearest == "" {
+		return f, a.claim
+	}
+	f.Fix = fmt.Sprintf("The nearest name that share-proxy offers is %s; kubectl share-proxy status lists them all.", nearest)
+	domain, _, _ := strings.Cut(a.name, "/")
+	return f, a.claim || least <= 3 || strings.HasPrefix(nearest, domain+"/")
+}

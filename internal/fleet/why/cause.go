@@ -1,0 +1,73 @@
+package why
+
+// Cause is what keeps a pod from a node. Its text is part of the product's interface.
+type Cause string
+
+// The causes, in the order in which they are shown.
+const (
+	refused       Cause = "refused"
+	notACount     Cause = "not_a_count"
+	unknownName   Cause = "unknown_name"
+	hasRoom       Cause = "has_room"
+	cordoned      Cause = "cordoned"
+	faulty        Cause = "faulty"
+	heldOtherwise Cause = "held_otherwise"
+	fragmented    Cause = "fragmented"
+	notDistinct   Cause = "not_distinct"
+	full          Cause = "full"
+	tooMany       Cause = "too_many"
+	tooLarge      Cause = "too_large"
+	needsClaim    Cause = "needs_claim"
+	moving        Cause = "moving"
+	holdsUnknown  Cause = "holds_unknown"
+	notAdvertised Cause = "not_advertised"
+	stale         Cause = "stale"
+	noSummary     Cause = "no_summary"
+	otherPlugin   Cause = "other_plugin"
+	excluded      Cause = "excluded"
+	notOffered    Cause = "not_offered"
+)
+
+// meaning explains a cause that nodes can have.
+type meaning struct {
+	cause Cause
+	// ours is set if the cause lies with share-proxy's cards.
+	ours         bool
+	message, fix string
+}
+
+var meanings = []meaning{
+	{hasRoom, false, "The cards have room for the pod", ""},
+	{cordoned, true, "The pod needs a card that is cordoned",
+		"When the card is back in service, run kubectl share-proxy uncordon NODE CARD."},
+	{faulty, true, "The pod needs a card that is faulty",
+		"Repair the card or restart the vendor's plugin; kubectl share-proxy status NODE has the details."},
+	{heldOtherwise, true, "The card is held by another kind of use",
+		"Ask for the name that the card is used as, or wait until its pods have ended."},
+	{fragmented, true, "There is enough memory in total, but on no single card",
+		"Ask for no more than one card has free, or end pods until one card has enough; kubectl share-proxy status NODE names them."},
+	{notDistinct, true, "There are enough free slots, but on too few cards (requireDistinct)",
+		"Ask for fewer, or wait until more cards have a free slot."},
+	{full, true, "All slots are taken, or too many of them",
+		"Wait for a pod to end, ask for less, or add slots with more cards or more replicas."},
+	{tooMany, true, "A container asks for more than maxPerContainer allows",
+		"Lower the request, or raise maxPerContainer in the proxy's config."},
+	{tooLarge, true, "The request would not fit even if the node were empty",
+		"Ask for less, or add a node with more or larger cards."},
+	{needsClaim, true, "This memory is offered through DRA, where a resource limit cannot ask for it",
+		"Use a claim with capacity.requests.memory."},
+	{moving, true, "The name is moving between the device plugin API and DRA",
+		"End the pods that have it the old way; kubectl share-proxy status NODE names them."},
+	{holdsUnknown, true, "The proxy offers nothing until it has read what pods hold",
+		"See kubectl share-proxy status NODE."},
+	{notAdvertised, true, "The cards have room, but the Node's allocatable count does not show it",
+		"Wait a few seconds. If it stays so, see kubectl share-proxy status NODE."},
+	{stale, true, "The proxy seems to be down, since its summary is stale",
+		"Check the node, and the proxy's pod on it."},
+	{noSummary, false, "There is no complete summary, so only the Node's own counts are known",
+		"See kubectl share-proxy status NODE. The proxy writes a summary under the current manifests."},
+	{otherPlugin, false, "Another plugin has this name, and why cannot see who uses it", ""},
+	{excluded, false, "The pod may not run there",
+		"If it should, change the pod's nodeSelector, affinity or tolerations, or the node."},
+	{notOffered, false, "The name is not on offer", ""},
+}

@@ -1,0 +1,215 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/util/kind"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+)
+
+const (
+	retired   = "retired"
+	viaDRA    = "dra"
+	viaMoving = "moving"
+)
+
+// supply is one card under the name that is asked for.
+type supply struct {
+	card summary.Card
+	summary.Offer
+}
+
+// room is what a node's cards have for one ask.
+type room struct {
+	ask
+	supplies []supply
+}
+
+func roomFor(a ask, s summary.Node) room {
+	r := room{ask: a}
+	for _, card := range s.Cards {
+		for _, o := range card.Offers {
+			if o.Name == a.name && o.Kind != retired && (!a.claim || o.Via != "") {
+				r.supplies = append(r.supplies, supply{card, o})
+			}
+		}
+	}
+	return r
+}
+
+// judge needs at least one supply. Of several obstacles it names one whose removal would be enough.
+func (r room) judge(n nodes.Node) (Cause, string) {
+	first := r.supplies[0]
+	switch {
+	case first.byMemory() && first.Via == viaDRA && !r.claim:
+		return needsClaim, ""
+	case !slices.ContainsFunc(r.supplies, func(s supply) bool { return s.MaxPerContainer == 0 || r.perContainer(s) <= int64(s.MaxPerContainer) }):
+		return tooMany, fmt.Sprintf("the most is %d", first.MaxPerContainer)
+	case !r.fits(supply.slots):
+		return tooLarge, "its cards have " + r.amounts(supply.slots)
+	case n.Summary.HoldsUnknown:
+		return holdsUnknown, ""
+	case r.fits(supply.free):
+		return r.advertised(n)
+	}
+	for _, cause := range []Cause{cordoned, faulty, moving, heldOtherwise} {
+		reopened := func(s supply) int {
+			if slices.Equal(s.closures(), []Cause{cause}) {
+				return s.unused()
+			}
+			return s.Free
+		}
+		if r.fits(reopened) {
+			return cause, r.closed(cause)
+		}
+	}
+	// Waiting for pods to end is no help if the cards that are in service are too few.
+	if !r.fits(supply.inService) {
+		for _, cause := range []Cause{faulty, cordoned} {
+			if detail := r.closed(cause); detail != "" {
+				return cause, detail
+			}
+		}
+	}
+	switch detail, total := "free: "+r.amounts(supply.free), r.total(supply.free); {
+	case first.byMemory() && total/r.units(first) >= r.devices():
+		return fragmented, detail
+	case first.RequireDistinct && total >= r.count:
+		return notDistinct, detail
+	default:
+		return full, detail
+	}
+}
+
+// advertised checks the scheduler's view of a device plugin's name: allocatable less what pods have.
+// Pods on a faulty card count against a total that no longer has their slots.
+func (r room) advertised(n nodes.Node) (Cause, string) {
+	left := n.Allocatable[r.name] - r.total(func(s supply) int { return s.Used })
+	switch {
+	case r.supplies[0].Via != "" || left >= r.count:
+		return hasRoom, "free: " + r.amounts(supply.free)
+	case slices.ContainsFunc(r.supplies, func(s supply) bool { return s.card.Fault != "" && s.Used > 0 }):
+		return faulty, r.closed(faulty) + ", and the scheduler counts its pods against the other cards' slots until they end"
+	}
+	return notAdvertised, fmt.Sprintf("the scheduler sees %d free", max(left, 0))
+}
+
+// fits reports whether the pod could be served if each card had so many slots to give.
+func (r room) fits(slots func(supply) int) bool {
+	var cards int64
+	for _, s := range r.supplies {
+		if int64(slots(s)) >= r.units(s) {
+			cards++
+		}
+	}
+	switch first := r.supplies[0]; {
+	case first.byMemory():
+		return cards >= r.devices()
+	case first.RequireDistinct && cards < r.largest:
+		return false
+	}
+	return r.total(slots) >= r.count
+}
+
+// units is how many slots the pod needs on one card, and devices on how many cards if it asks for memory.
+func (r room) units(s supply) int64 {
+	switch {
+	case !s.byMemory():
+		return 1
+	case r.claim:
+		return max(1, divideUp(r.memoryMiB, s.UnitMiB))
+	}
+	return r.count
+}
+
+func (r room) devices() int64 {
+	if r.claim {
+		return r.count
+	}
+	return 1
+}
+
+func (r room) perContainer(s supply) int64 {
+	if r.claim {
+		return max(r.count, r.units(s))
+	}
+	return r.largest
+}
+
+func (r room) total(slots func(supply) int) (sum int64) {
+	for _, s := range r.supplies {
+		sum += int64(slots(s))
+	}
+	return sum
+}
+
+// amounts gives a figure for each card.
+func (r room) amounts(slots func(supply) int) string {
+	var each []string
+	for _, s := range r.supplies {
+		amount := fmt.Sprint(slots(s))
+		if s.byMemory() {
+			amount += " (" + term.Size(int64(slots(s))*s.UnitMiB) + ")"
+		}
+		each = append(each, amount+" on card "+nodes.Label(s.card))
+	}
+	return term.Some(each, 8)
+}
+
+// closed names the cards that a cause closes.
+func (r room) closed(cause Cause) string {
+	var each []string
+	for _, s := range r.supplies {
+		if slices.Contains(s.closures(), cause) {
+			state := map[Cause]string{faulty: s.card.Fault, heldOtherwise: "used as " + strings.Join(s.otherUses(), " and ")}[cause]
+			each = append(each, fmt.Sprintf("card %s is %s", nodes.Label(s.card), cmp.Or(state, string(cause))))
+		}
+	}
+	return term.Some(each, 4)
+}
+
+// closures are the reasons for which the card gives fewer slots than are unused.
+func (s supply) closures() (causes []Cause) {
+	if s.card.Cordoned {
+		causes = append(causes, cordoned)
+	}
+	if s.card.Fault != "" {
+		causes = append(causes, faulty)
+	}
+	if s.Via == viaMoving {
+		causes = append(causes, moving)
+	} else if s.Free < s.unused() && len(s.otherUses()) > 0 {
+		causes = append(causes, heldOtherwise)
+	}
+	return causes
+}
+
+func (s supply) otherUses() (uses []string) {
+	for _, o := range s.card.Offers {
+		if o.Name != s.Name && o.Used > 0 {
+			uses = append(uses, o.Name)
+		}
+	}
+	return uses
+}
+
+// byMemory reports whether a request's slots must all come from one card.
+func (s supply) byMemory() bool {
+	return kind.Kind(s.Kind) == kind.Memory && (s.MaxPerContainer != 1 || s.Via != "")
+}
+
+func (s supply) slots() int  { return s.Slots }
+func (s supply) free() int   { return s.Free }
+func (s supply) unused() int { return max(s.Slots-s.Used, s.Free) }
+
+func (s supply) inService() int {
+	if s.card.Cordoned || s.card.Fault != "" {
+		return s.Free
+	}
+	return s.Slots
+}

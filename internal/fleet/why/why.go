@@ -1,0 +1,180 @@
+// Package why explains why a pod is Pending or was refused. It works from the pod and the Nodes,
+// so it cannot name another pod.
+package why
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
+)
+
+// Input is what the user could read. Only the pod and the nodes are needed.
+type Input struct {
+	Pod                        *corev1.Pod
+	Nodes                      []Candidate
+	Events                     []corev1.Event
+	Claims                     []resourcev1.ResourceClaim
+	EventsUnread, ClaimsUnread bool
+}
+
+// Verdict says where the cause lies.
+type Verdict string
+
+// The verdicts.
+const (
+	Ours    Verdict = "share-proxy"
+	Other   Verdict = "other"
+	Unknown Verdict = "unknown"
+	Nothing Verdict = "none" // the pod runs, or has succeeded
+)
+
+const notOurs = "The cause is not share-proxy."
+
+// Report is the output of why -o json. Its keys are part of the product's interface.
+type Report struct {
+	Pod        string    `json:"pod"`
+	Phase      string    `json:"phase"`
+	Node       string    `json:"node,omitempty"`
+	Asks       []string  `json:"asks"`
+	Verdict    Verdict   `json:"verdict"`
+	Conclusion string    `json:"conclusion"`
+	Findings   []Finding `json:"findings"`
+	// Scheduler and Kubelet are their own latest messages about the pod.
+	Scheduler string   `json:"scheduler,omitempty"`
+	Kubelet   string   `json:"kubelet,omitempty"`
+	Notes     []string `json:"notes,omitempty"`
+}
+
+// Finding is one cause, with all the nodes that have it. A mistake in the pod has none.
+type Finding struct {
+	Cause Cause `json:"cause"`
+	// Code is the reason code of a refusal.
+	Code     string `json:"code,omitempty"`
+	Resource string `json:"resource,omitempty"`
+	Message  string `json:"message"`
+	Fix      string `json:"fix,omitempty"`
+	Nodes    []Node `json:"nodes,omitempty"`
+}
+
+// Node is one node of a finding.
+type Node struct {
+	Name   string `json:"name"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Explain judges each name that the pod asks for on its own, and leaves CPU, memory, volumes and
+// the like to the scheduler's message.
+func Explain(in Input) Report {
+	pod, known := in.Pod, catalogOf(in.Nodes)
+	r := Report{Pod: pod.Namespace + "/" + pod.Name, Phase: string(pod.Status.Phase), Node: pod.Spec.NodeName, Asks: []string{}, Findings: []Finding{}}
+	asks, notes := asksOf(pod, in.Claims, known.offered())
+	var ours []ask
+	for _, a := range asks {
+		if r.Asks = append(r.Asks, a.String()); known[a.name].ours {
+			ours = append(ours, a)
+		}
+	}
+	if pod.Spec.NodeName != "" {
+		if r.explainBound(in, ours) {
+			r.findMistakes(asks, known)
+		}
+		return r
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled {
+			r.Scheduler = c.Message
+		}
+	}
+	unjudged := len(notes) > 0 || in.ClaimsUnread
+	if r.Notes = notes; in.ClaimsUnread {
+		r.Notes = append(r.Notes, "A claim of the pod could not be read, so what it asks for is not known.")
+	}
+	if blind := countBlind(in.Nodes); blind > 0 && len(asks) > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("The summary is missing or damaged on %s, so names offered there through DRA are not seen.", term.Count(blind, "node")))
+	}
+	switch mistaken := r.findMistakes(asks, known); {
+	case mistaken:
+		r.conclude(Ours, "It cannot be scheduled as it is written.")
+	case len(pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
+		r.conclude(Other, notOurs)
+	default:
+		r.findCauses(in.Nodes, ours)
+		r.weigh(unjudged)
+	}
+	return r
+}
+
+func countBlind(candidates []Candidate) (count int) {
+	for _, c := range candidates {
+		if c.State == nodes.Missing || c.State == nodes.Damaged {
+			count++
+		}
+	}
+	return count
+}
+
+func (r *Report) conclude(verdict Verdict, conclusion string) {
+	r.Verdict, r.Conclusion = verdict, conclusion
+}
+
+// findMistakes reports whether one of them concerns share-proxy.
+func (r *Report) findMistakes(asks []ask, known catalog) (mistaken bool) {
+	for _, a := range asks {
+		if f, ours := known.mistake(a); f != nil {
+			r.Findings, mistaken = append(r.Findings, *f), mistaken || ours
+		}
+	}
+	return mistaken
+}
+
+// findCauses groups the nodes by their answer.
+func (r *Report) findCauses(candidates []Candidate, asks []ask) {
+	if len(asks) == 0 {
+		return
+	}
+	groups := map[Cause]map[string][]Node{}
+	for _, c := range candidates {
+		o := c.judge(asks)
+		if groups[o.cause] == nil {
+			groups[o.cause] = map[string][]Node{}
+		}
+		groups[o.cause][o.resource] = append(groups[o.cause][o.resource], Node{c.Name, o.detail})
+	}
+	for _, m := range meanings {
+		for _, resource := range slices.Sorted(maps.Keys(groups[m.cause])) {
+			r.Findings = append(r.Findings, Finding{Cause: m.cause, Resource: resource, Message: m.message, Fix: m.fix, Nodes: groups[m.cause][resource]})
+		}
+	}
+}
+
+// weigh blames the cards only if no node that the pod may use has room on them.
+func (r *Report) weigh(unjudged bool) {
+	has := func(is func(Finding) bool) bool { return slices.ContainsFunc(r.Findings, is) }
+	short := func(f Finding) bool {
+		return strings.Contains(r.Scheduler, "Insufficient "+f.Resource+",") || strings.Contains(r.Scheduler, "Insufficient "+f.Resource+".")
+	}
+	claimsFailed := strings.Contains(r.Scheduler, "cannot allocate all claims")
+	room := has(func(f Finding) bool { return f.Cause == hasRoom })
+	blocked := has(func(f Finding) bool {
+		return f.Cause == noSummary && short(f) || slices.ContainsFunc(meanings, func(m meaning) bool { return m.cause == f.Cause && m.ours })
+	})
+	switch {
+	case blocked && !room:
+		r.conclude(Ours, "No node has room for it on its cards.")
+	case unjudged && claimsFailed:
+		r.conclude(Unknown, "The scheduler cannot allocate its claims, for a reason that the Nodes do not show.")
+	case room && !has(func(f Finding) bool { return f.Cause != hasRoom && f.Cause != excluded }) && (has(short) || claimsFailed):
+		r.conclude(Unknown, "The scheduler found no room, and the summaries show some. They lag by up to 5 s and judge each name alone, so ask again.")
+	case len(r.Findings) == 0 && !unjudged:
+		r.conclude(Other, notOurs+" It asks for nothing that share-proxy offers.")
+	default:
+		r.conclude(Other, notOurs)
+	}
+}

@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const pluginName = "kubectl-share_proxy"
+
+// Plugin is kubectl share-proxy, run through the real kubectl.
+type Plugin struct {
+	n *Node
+	// Binary is the plugin's program.
+	Binary string
+	flags  []string
+}
+
+// Plugin builds the plugin, unless this run already has. It acts as the administrator.
+func (n *Node) Plugin() Plugin {
+	n.t.Helper()
+	dir := filepath.Join(n.cluster.State, "plugin")
+	p := Plugin{n: n, Binary: filepath.Join(dir, pluginName)}
+	if _, err := os.Stat(p.Binary); err != nil {
+		source := filepath.Join(n.cluster.Root, "cmd", pluginName)
+		_, err := output(exec.Command("go", "-C", source, "build", "-ldflags=-s -w", "-o", p.Binary, "."))
+		n.must(err)
+		n.must(os.Symlink(filepath.Join(source, "kubectl_complete-share_proxy"), filepath.Join(dir, "kubectl_complete-share_proxy")))
+	}
+	return p
+}
+
+// As returns the plugin of another user.
+func (p Plugin) As(user string) Plugin {
+	p.flags = []string{"--as", user}
+	return p
+}
+
+func (p Plugin) kubectl(args ...string) (string, error) {
+	cmd := p.n.cluster.Command(append([]string{"kubectl"}, args...)...)
+	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(p.Binary)+":"+os.Getenv("PATH"))
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, out)
+	}
+	return string(out), err
+}
+
+// Try returns all that a command prints.
+func (p Plugin) Try(args ...string) (string, error) {
+	return p.kubectl(slices.Concat([]string{"share-proxy"}, args, p.flags)...)
+}
+
+// Expect runs a command, given with spaces between its words, that must succeed and print all the texts.
+func (p Plugin) Expect(command string, texts ...string) string {
+	p.n.t.Helper()
+	out, err := p.shows(command, texts)
+	p.n.must(err)
+	p.n.t.Logf("$ kubectl share-proxy %s\n%s", command, out)
+	return out
+}
+
+// Await is [Plugin.Expect] for what takes a moment to be true.
+func (p Plugin) Await(command string, texts ...string) (out string) {
+	p.n.t.Helper()
+	p.n.Await(command, func() (err error) {
+		out, err = p.shows(command, texts)
+		return err
+	})
+	p.n.t.Logf("$ kubectl share-proxy %s\n%s", command, out)
+	return out
+}
+
+// ExpectFailure is [Plugin.Expect] for a command that must fail.
+func (p Plugin) ExpectFailure(command string, texts ...string) {
+	p.n.t.Helper()
+	out, err := p.Try(strings.Fields(command)...)
+	if err == nil || !containsAll(out, texts) {
+		p.n.t.Fatalf("%s should fail with %q; it printed:\n%s", command, texts, out)
+	}
+	p.n.t.Logf("$ kubectl share-proxy %s\n%s", command, out)
+}
+
+func (p Plugin) shows(command string, texts []string) (string, error) {
+	out, err := p.Try(strings.Fields(command)...)
+	if err == nil && !containsAll(out, texts) {
+		err = fmt.Errorf("%s should print %q; it printed:\n%s", command, texts, out)
+	}
+	return out, err
+}
+
+// Complete returns what kubectl offers a shell for the last of the words.
+func (p Plugin) Complete(words ...string) (offered []string) {
+	p.n.t.Helper()
+	out, err := p.kubectl(append([]string{"__complete", "share-proxy"}, words...)...)
+	p.n.must(err)
+	for line := range strings.Lines(out) {
+		if !strings.HasPrefix(line, ":") && !strings.HasPrefix(line, "Completion ended") {
+			offered = append(offered, strings.TrimSpace(line))
+		}
+	}
+	return offered
+}
+
+// ForgetPlugins restarts the kubelet without its checkpoint. The names of plugins that have left
+// then drop to 0 at once, which otherwise takes five minutes.
+func (n *Node) ForgetPlugins() {
+	n.t.Helper()
+	n.kubelet("stop")
+	n.must(os.Remove(filepath.Join(n.pluginDir(), "kubelet_internal_checkpoint")))
+	n.kubelet("start")
+}

@@ -1,0 +1,76 @@
+//go:build release
+
+package release
+
+import (
+	"crypto/sha256"
+	"debug/buildinfo"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// expectPlugin runs the plugin and its completion helper from a directory on PATH, as kubectl does.
+func expectPlugin(t *testing.T, dir, version string) {
+	t.Helper()
+	t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
+	expectText(t, run(t, dir, "kubectl-share_proxy", "version"), "kubectl share-proxy "+version+" ")
+	expectText(t, run(t, dir, "kubectl_complete-share_proxy", "unc"), "uncordon")
+}
+
+// Each platform takes minutes to compile, so this builds one for each operating system.
+func TestTheKrewManifestDescribesThePluginsArchives(t *testing.T) {
+	const url = "https://downloads.example/" + version
+	platforms := []string{"linux/amd64", "darwin/arm64", "windows/amd64"}
+	checkout := clone(t)
+	expectText(t, runFailing(t, checkout, "make", "dist", "DOWNLOAD_URL=downloads.example"), "DOWNLOAD_URL is not")
+	run(t, checkout, "make", "dist", "VERSION="+version, "DOWNLOAD_URL="+url+"/", "PLUGIN_PLATFORMS="+strings.Join(platforms, " "))
+	dist := filepath.Join(checkout, "dist")
+	checked := run(t, dist, "sha256sum", "--check", "share-proxy-"+version+"-checksums.txt")
+
+	text, err := os.ReadFile(filepath.Join(dist, "kubectl-share-proxy-"+version+"-krew.yaml"))
+	must(t, err)
+	var manifest struct {
+		Metadata struct{ Name string }
+		Spec     struct {
+			Version   string
+			Platforms []struct {
+				Selector struct {
+					Labels struct{ OS, Arch string } `yaml:"matchLabels"`
+				}
+				URI, SHA256, Bin string
+			}
+		}
+	}
+	must(t, yaml.Unmarshal(text, &manifest))
+	var listed []string
+	for _, p := range manifest.Spec.Platforms {
+		goos, arch := p.Selector.Labels.OS, p.Selector.Labels.Arch
+		listed = append(listed, goos+"/"+arch)
+		name, dir := strings.TrimPrefix(p.URI, url+"/"), t.TempDir()
+		archive, err := os.ReadFile(filepath.Join(dist, name))
+		must(t, err)
+		if sum := fmt.Sprintf("%x", sha256.Sum256(archive)); sum != p.SHA256 || name == p.URI {
+			t.Errorf("the manifest has %s with the sum %s; want it under %s, with %s", p.URI, p.SHA256, url, sum)
+		}
+		expectText(t, checked, name+": OK")
+		expectText(t, run(t, dir, "tar", "-xvzf", filepath.Join(dist, name)), "LICENSE")
+		build, err := buildinfo.ReadFile(filepath.Join(dir, p.Bin))
+		must(t, err)
+		expectText(t, build.String(), "GOOS="+goos, "GOARCH="+arch, "CGO_ENABLED=0")
+		if strings.HasSuffix(p.Bin, ".exe") != (goos == "windows") {
+			t.Errorf("the program for %s is called %s", goos, p.Bin)
+		}
+		if goos == "linux" {
+			expectPlugin(t, dir, version)
+		}
+	}
+	if manifest.Metadata.Name != "share-proxy" || manifest.Spec.Version != version || !slices.Equal(listed, platforms) {
+		t.Errorf("want share-proxy %s for %v, got:\n%s", version, platforms, text)
+	}
+}
