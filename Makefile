@@ -37,6 +37,8 @@ fuzz:
 	go test ./config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
 	go test ./pkg/replicas -run '^$$' -fuzz FuzzSlotID -fuzztime $(FUZZTIME)
 	go test ./internal/deviceplugin -run '^$$' -fuzz FuzzCodec -fuzztime $(FUZZTIME)
+	go test ./internal/usage/proc -run '^$$' -fuzz FuzzCgroup -fuzztime $(FUZZTIME)
+	go test ./internal/usage/meter -run '^$$' -fuzz FuzzFDInfo -fuzztime $(FUZZTIME)
 
 soak:
 	go test ./internal/sidecar -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000

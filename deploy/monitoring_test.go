@@ -11,6 +11,7 @@ import (
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
 )
 
@@ -24,9 +25,18 @@ func scrape(t *testing.T) map[string][]string {
 	t.Helper()
 	m := metrics.New("test")
 	m.ObserveCall(core.Call{Method: "Allocate", Name: "nvidia.com/sharedgpu"})
+	m.ShowUsage(func() usage.Report {
+		mib := new(int64(1))
+		pod := usage.PodUsage{Name: "default/a", UsedMiB: mib, BookedMiB: mib, IdleSeconds: mib}
+		return usage.Report{Cards: []usage.Card{{ID: "a", UsedMiB: mib, BookedMiB: mib, Busy: new(1), Listed: true, Pods: []usage.PodUsage{pod}}}}
+	}, true)
 	node := exampleNode(t)
 	node.Devices[0].Faulty = true
-	plan := planFor(config.Default(), node)
+	byMemory, err := config.Parse([]byte("{version: v1, rules: [{from: nvidia.com/gpu, offer: [{name: nvidia.com/sharedgpu, memoryUnit: 1Gi}]}]}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan := planFor(byMemory, node)
 	page := httptest.NewRecorder()
 	m.Handler(stillProxy{core.Snapshot{
 		Plan: plan, Pool: pool.Pool{Catalog: pool.NewCatalog(pool.Published{}, pool.Plugin{Plan: plan})},

@@ -8,6 +8,8 @@ spec:
       app.kubernetes.io/name: share-proxy
   podMetricsEndpoints:
   - port: http
+    # The metrics of single pods keep their own namespace and pod, in place of the proxy's.
+    honorLabels: true
     # The alerts and the dashboard name nodes, which outlive the proxy's pods.
     relabelings:
     - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}

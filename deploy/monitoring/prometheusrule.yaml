@@ -44,6 +44,12 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: A device of {{ $labels.vendor_resource }} on {{ $labels.node }} cannot be offered as configured. Run share-proxy status there.
+    - alert: ShareProxyDeviceOverused
+      expr: max by (node, device) (share_proxy_device_overused) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Device {{ $labels.device }} on {{ $labels.node }} uses far more memory than is booked on it, so pods can run out. Run share-proxy status there.
     - alert: ShareProxyProblem
       # Only this one shows a missing DeviceClass, or a claim that cannot be prepared, whose pod is never rescheduled.
       expr: max by (node) (share_proxy_problems) > 0

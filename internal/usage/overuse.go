@@ -25,7 +25,8 @@ type evidence struct {
 // verdict is the outcome of one reading for one account.
 type verdict struct {
 	usedMiB int64
-	// over is set if it uses more than it has booked, and again if it did so at the reading before too.
+	// over is set if it uses more than it has booked, and again if it did so at the reading before
+	// too, and will not stop by itself.
 	over, again bool
 	// spared says why an offer's overuse: kill does not apply.
 	spared string
@@ -38,7 +39,9 @@ type verdict struct {
 func judge(e evidence) (v verdict) {
 	used, known := usedMiB(e.users)
 	v.usedMiB, v.over = used, known && !e.booked.whole && !e.booked.unsized && used > e.booked.mib()
-	if v.again = v.over && e.before.over; !v.over || e.booked.lenient {
+	running := filter(e.users, func(u user) bool { return !u.process.Ending && !e.killed[u.process.ID] })
+	staying, _ := usedMiB(running)
+	if v.again = v.over && e.before.over && staying > e.booked.mib(); !v.over || e.booked.lenient {
 		return v
 	}
 	// A slot that has no pod yet may be another container's of this one.
@@ -46,7 +49,6 @@ func judge(e evidence) (v verdict) {
 		mib, _ := usedMiB(users)
 		return mib > e.booked.plus(e.unowned).mib() && !e.unowned.whole && !e.unowned.unrecorded
 	}
-	running := filter(e.users, func(u user) bool { return !u.process.Ending && !e.killed[u.process.ID] })
 	certain := filter(running, func(u user) bool { return u.trust == proven })
 	switch {
 	case !e.mayKill:

@@ -131,7 +131,7 @@ func TestCheck(t *testing.T) {
 		"a fault":                {shared, "a!", "", "s", "a::0", Unhealthy, "reports a fault on a"},
 		"whole, with no vendor":  {whole, "a~", "", "gpu", "a", VendorAway, "is not running"},
 		"memory across cards": {memory, "a b", "m=a::0 m=b::0 m=b::1", "m", "a::1 a::2 b::2", NoRoom,
-			"share-proxy refused 3 of x.io/m: 3072 MiB must fit on one device, and none on offer has that much free; " +
+			"share-proxy refused 3 of x.io/m [no_room]: 3072 MiB must fit on one device, and none has that much free; " +
 				"ask for less, or create the pod again to wait for room. Free now: a has 2 of 3 (2048 MiB), b has 1 of 3 (1024 MiB)"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -161,10 +161,10 @@ func TestAContainerLearnsItsShare(t *testing.T) {
 		want       vars
 	}{
 		"memory, rounded down":    {"{name: x.io/s, memoryUnit: 1Gi" + env, "a::0 a::1", vars{"CAP": "2048 0.6666", "SHARE_PROXY_MEMORY_MIB": "2048"}},
-		"replicas":                {"{name: x.io/s, replicas: 4" + env, "a::0", vars{"CAP": "768 0.25"}},
-		"the least of two cards":  {"{name: x.io/s, replicas: 4" + env, "a::0 a::1 b::0", vars{"CAP": "768 0.25"}},
+		"replicas":                {"{name: x.io/s, replicas: 4" + env, "a::0", vars{"CAP": "768 0.25", "SHARE_PROXY_SHARE_KIB": "v1:786432"}},
+		"the least of two cards":  {"{name: x.io/s, replicas: 4" + env, "a::0 a::1 b::0", vars{"CAP": "768 0.25", "SHARE_PROXY_SHARE_KIB": "v1:786432"}},
 		"a whole card":            {"{name: x.io/s" + env, "a", vars{"CAP": "3072 1"}},
-		"no env, only the marker": {shared, "a::0", vars{}},
+		"no env, only the record": {shared, "a::0", vars{"SHARE_PROXY_SHARE_KIB": "v1:1572864"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			grant, _ := planOf(t, tc.offer, "a b", "").Check("x.io/s", strings.Fields(tc.ids))

@@ -12,7 +12,7 @@ import (
 func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 	const own, other = cluster.NodePath, "/api/v1/nodes/other"
 	n := lab.Node(t, twoCards...)
-	n.Install(cluster.Proxy{})
+	n.Install(cluster.Proxy{Components: []string{"usage"}})
 	n.Label("example.com/pool", "a")
 	n.Send(http.MethodPost, "/api/v1/nodes", cluster.Object{"metadata": cluster.Object{"name": "other"}})
 	// Bound to the pod, it carries the same claims as the token that the kubelet mounts.
@@ -31,7 +31,7 @@ func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 	allocatable := set("status", "allocatable", sharedGPU, "1")
 
 	// Without these, a token that is simply broken would pass.
-	for _, change := range []cluster.Object{label, annotation, allocatable} {
+	for _, change := range []cluster.Object{label, annotation, allocatable, set("metadata", "annotations", prefix+"cards", "{}")} {
 		if err := patch(own+"/status", change); err != nil {
 			t.Fatalf("the token cannot do the proxy's own work: %v", err)
 		}
@@ -48,6 +48,7 @@ func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 		"remove a foreign label":        {own, set("metadata", "labels", "example.com/pool", nil)},
 		"set the administrator's label": {own, set("metadata", "labels", replicasLabel, "99")},
 		"add a foreign annotation":      {own, set("metadata", "annotations", "example.com/note", "b")},
+		"cordon a card":                 {own, set("metadata", "annotations", prefix+"cordon", "0")},
 		"change allocatable CPU":        {own, set("status", "allocatable", "cpu", "1m")},
 	} {
 		// A Node's metadata can be written through its status too.
@@ -59,6 +60,22 @@ func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 	}
 	if err := patch(own, cluster.Object{"spec": cluster.Object{"unschedulable": true}}); !denied(err) {
 		t.Errorf("cordon the Node: got %v, want it denied", err)
+	}
+
+	event := func(kind, reason, host string) error {
+		_, err := proxy.Do(http.MethodPost, "/api/v1/namespaces/kube-system/events?dryRun=All", cluster.Object{
+			"metadata": cluster.Object{"name": "e"}, "reason": reason, "source": cluster.Object{"host": host},
+			"involvedObject": cluster.Object{"kind": kind, "namespace": "kube-system", "name": "x"},
+		})
+		return err
+	}
+	if err := event("Pod", "GPUMemoryKilled", cluster.NodeName); err != nil {
+		t.Errorf("tell a pod of a kill: %v", err)
+	}
+	for _, e := range [][3]string{{"Pod", "Evicted", cluster.NodeName}, {"Pod", "GPUMemoryKilled", "other"}, {"Secret", "GPUMemoryKilled", cluster.NodeName}} {
+		if err := event(e[0], e[1], e[2]); !denied(err) {
+			t.Errorf("the Event %q: got %v, want it denied", e, err)
+		}
 	}
 }
 

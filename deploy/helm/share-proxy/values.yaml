@@ -31,6 +31,17 @@ dra:
 # DeviceClasses that DRA needs, and the policies for pods.
 manifests: ""
 
+usage:
+  # Measures what each pod uses. It puts the whole pod in the host's PID namespace.
+  enabled: false
+  # For AMD's and Intel's cards. Gives the proxy SYS_PTRACE and DAC_READ_SEARCH, and no AppArmor profile.
+  drm: false
+  # Serves metrics for each pod. Whoever can reach port 9410 then learns pods' names.
+  podMetrics: false
+# For offers with "overuse: kill". It needs usage, and gives the proxy KILL and no AppArmor profile.
+overuse:
+  enabled: false
+
 # true: run only the proxy, for an NVIDIA plugin that something else deploys with
 # KUBELET_SOCKET=/var/lib/kubelet/device-plugins/share-proxy/kubelet.sock
 standalone: false
@@ -98,7 +109,7 @@ env: []
 volumeMounts: []
 resources:
   # No limits: a throttled or killed proxy would fail other people's pods.
-  requests: {cpu: 10m, memory: 32Mi}
+  requests: {cpu: 10m, memory: 48Mi}
 securityContext:
   # The kubelet's directories belong to root.
   runAsUser: 0

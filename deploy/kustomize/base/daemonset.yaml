@@ -63,13 +63,14 @@ spec:
           timeoutSeconds: 5
         resources:
           # No limits: a throttled or killed proxy would fail other people's pods.
-          requests: {cpu: 10m, memory: 32Mi}
+          requests: {cpu: 10m, memory: 48Mi}
         securityContext:
           # The kubelet's directories belong to root.
           runAsUser: 0
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
+          # Components append to the empty list.
+          capabilities: {drop: [ALL], add: []}
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
         - {name: vendor, mountPath: /var/run/share-proxy}

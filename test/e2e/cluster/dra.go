@@ -30,9 +30,7 @@ func ClassName(resource string) string {
 	return "share-proxy." + strings.ReplaceAll(resource, "/", ".")
 }
 
-// TemplateFor makes a ResourceClaimTemplate, and returns its name.
-func (n *Node) TemplateFor(c Claim) string {
-	n.t.Helper()
+func (c Claim) spec() Object {
 	request := Object{"deviceClassName": ClassName(c.Name)}
 	if c.Memory != "" {
 		request["capacity"] = Object{"requests": Object{"memory": c.Memory}}
@@ -40,12 +38,27 @@ func (n *Node) TemplateFor(c Claim) string {
 	if c.Selector != "" {
 		request["selectors"] = []Object{{"cel": Object{"expression": c.Selector}}}
 	}
+	return Object{"devices": Object{"requests": []Object{{"name": "gpu", "exactly": request}}}}
+}
+
+// TemplateFor makes a ResourceClaimTemplate, and returns its name.
+func (n *Node) TemplateFor(c Claim) string {
+	n.t.Helper()
 	var made struct{ Metadata Metadata }
 	n.must(json.Unmarshal(n.Send(http.MethodPost, ResourceAPI+"/namespaces/"+workloadNamespace+"/resourceclaimtemplates", Object{
 		"metadata": Object{"generateName": "claim-"},
-		"spec":     Object{"spec": Object{"devices": Object{"requests": []Object{{"name": "gpu", "exactly": request}}}}},
+		"spec":     Object{"spec": c.spec()},
 	}), &made))
 	return made.Metadata.Name
+}
+
+// SharedClaim makes a ResourceClaim that several pods can name, and returns its name.
+func (n *Node) SharedClaim(c Claim) string {
+	n.t.Helper()
+	n.serial++
+	name := fmt.Sprint("shared-", n.serial)
+	n.Send(http.MethodPost, ResourceAPI+"/namespaces/"+workloadNamespace+"/resourceclaims", Object{"metadata": Object{"name": name}, "spec": c.spec()})
+	return name
 }
 
 // ApplyManifestsOf applies what share-proxy manifests prints for the config.

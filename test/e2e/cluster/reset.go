@@ -80,7 +80,9 @@ func (n *Node) removeClusterObjects() {
 	for _, kind := range []string{"validatingadmissionpolicybindings", "validatingadmissionpolicies"} {
 		n.Send(http.MethodDelete, "/apis/admissionregistration.k8s.io/v1/"+kind+"?fieldSelector=metadata.name!="+proxyName, nil)
 	}
-	n.Send(http.MethodDelete, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings?fieldSelector=metadata.name="+proxyName+"-dra", nil)
+	for _, component := range []string{"-dra", "-usage"} {
+		n.Send(http.MethodDelete, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings?fieldSelector=metadata.name="+proxyName+component, nil)
+	}
 	if n.cluster.HasDRA() {
 		inNamespace := "/namespaces/" + workloadNamespace
 		for _, kind := range []string{"/deviceclasses", "/resourceslices", inNamespace + "/resourceclaimtemplates", inNamespace + "/resourceclaims"} {

@@ -34,6 +34,10 @@ type Workload struct {
 	Job bool
 	// Claim, if set, is the main container's.
 	Claim *Claim
+	// SharedClaim, if set, names a ResourceClaim of the main container.
+	SharedClaim string
+	// User, if set, is the one that the containers run as, in place of root.
+	User int
 	// Priority, if set, names a PriorityClass.
 	Priority string
 	// Volume, if set, names a PersistentVolumeClaim.
@@ -70,7 +74,14 @@ func (n *Node) spec(w Workload) Object {
 	}
 	if w.Claim != nil {
 		spec["resourceClaims"] = []Object{{"name": "gpu", "resourceClaimTemplateName": n.TemplateFor(*w.Claim)}}
+	} else if w.SharedClaim != "" {
+		spec["resourceClaims"] = []Object{{"name": "gpu", "resourceClaimName": w.SharedClaim}}
+	}
+	if spec["resourceClaims"] != nil {
 		spec["containers"].([]Object)[0]["resources"].(Object)["claims"] = []Object{{"name": "gpu"}}
+	}
+	if w.User != 0 {
+		spec["securityContext"] = Object{"runAsUser": w.User}
 	}
 	if w.Volume != "" {
 		spec["volumes"] = []Object{{"name": "data", "persistentVolumeClaim": Object{"claimName": w.Volume}}}

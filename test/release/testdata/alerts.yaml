@@ -64,6 +64,18 @@ tests:
         summary: Device GPU-a of nvidia.com/gpu on bad is faulty or gone. Run share-proxy status there.
 - interval: 1m
   input_series:
+  - {series: 'share_proxy_device_overused{node="bad", device="GPU-a"}', values: 0x19 1x40}
+  - {series: 'share_proxy_device_overused{node="good", device="GPU-b"}', values: 0x24 1x4 0x30}
+  alert_rule_test:
+  - {alertname: ShareProxyDeviceOverused, eval_time: 28m, exp_alerts: []}
+  - alertname: ShareProxyDeviceOverused
+    eval_time: 32m
+    exp_alerts:
+    - exp_labels: {node: bad, device: GPU-a, severity: warning}
+      exp_annotations:
+        summary: Device GPU-a on bad uses far more memory than is booked on it, so pods can run out. Run share-proxy status there.
+- interval: 1m
+  input_series:
   - {series: 'share_proxy_devices{node="bad", vendor_resource="nvidia.com/gpu", state="withheld"}', values: 0x19 1x40}
   - {series: 'share_proxy_devices{node="good", vendor_resource="nvidia.com/gpu", state="withheld"}', values: 0x60}
   - {series: 'share_proxy_devices{node="good", vendor_resource="nvidia.com/gpu", state="hidden"}', values: 1x60}

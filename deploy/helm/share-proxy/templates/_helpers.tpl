@@ -35,6 +35,14 @@ capabilities: {drop: [ALL]}
 {{- $_ := mergeOverwrite . (dict "allowPrivilegeEscalation" true "capabilities" (dict "add" $add)) -}}
 {{- end -}}
 
+{{/* Takes a security context and capabilities to add, whose use the runtime's AppArmor profile would forbid. */}}
+{{- define "share-proxy.reachProcesses" -}}
+{{- $security := first . -}}
+{{- $add := concat (dig "capabilities" "add" list $security) (rest .) | uniq -}}
+{{- $_ := mergeOverwrite $security (dict "capabilities" (dict "add" $add)) -}}
+{{- $_ = set $security "appArmorProfile" ($security.appArmorProfile | default (dict "type" "Unconfined")) -}}
+{{- end -}}
+
 {{/* Writes a security context. Kubernetes refuses allowPrivilegeEscalation: false in a privileged one. */}}
 {{- define "share-proxy.securityContext" -}}
 {{- ternary (omit . "allowPrivilegeEscalation") . (eq (toString .privileged) "true") | toYaml -}}
@@ -70,6 +78,9 @@ capabilities: {drop: [ALL]}
 {{- end -}}
 {{- if and (not $cdi) (ne ($nvidia.driverRoot | default "/") "/") -}}
 {{- fail "vendors.nvidia.driverRoot has no effect without CDI; set deviceListStrategy to cdi-cri or cdi-annotations" -}}
+{{- end -}}
+{{- if and (not (.Values.usage).enabled) (or (.Values.usage).drm (.Values.usage).podMetrics (.Values.overuse).enabled) -}}
+{{- fail "usage.drm, usage.podMetrics and overuse.enabled have no effect unless pods are measured; set usage.enabled=true" -}}
 {{- end -}}
 {{- if and (.Values.gpuOperator).nri (not .Values.standalone) -}}
 {{- fail "in NRI mode only the GPU Operator's own plugin can give pods their cards; set standalone=true" -}}

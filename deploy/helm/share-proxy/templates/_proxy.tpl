@@ -2,6 +2,8 @@
 {{- $nvidia := .Values.vendors.nvidia -}}
 {{- $security := deepCopy .Values.securityContext -}}
 {{- if and $nvidia.enabled $nvidia.hardenedToolkit }}{{ include "share-proxy.addSysAdmin" $security }}{{ end -}}
+{{- if (.Values.usage).drm }}{{ include "share-proxy.reachProcesses" (list $security "SYS_PTRACE" "DAC_READ_SEARCH") }}{{ end -}}
+{{- if (.Values.overuse).enabled }}{{ include "share-proxy.reachProcesses" (list $security "KILL") }}{{ end -}}
 - name: share-proxy
   {{- include "share-proxy.image" . | nindent 2 }}
   {{- if not .Values.standalone }}
@@ -26,6 +28,12 @@
   {{- end }}
   {{- if not (.Values.podWatch).enabled }}
   - {name: SHARE_PROXY_WATCH_PODS, value: "false"}
+  {{- end }}
+  {{- if (.Values.usage).enabled }}
+  - {name: SHARE_PROXY_USAGE, value: "true"}
+  {{- end }}
+  {{- if (.Values.usage).podMetrics }}
+  - {name: SHARE_PROXY_POD_METRICS, value: "true"}
   {{- end }}
   {{- with .Values.env }}
   {{- toYaml . | nindent 2 }}

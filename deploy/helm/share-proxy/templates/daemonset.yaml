@@ -38,6 +38,9 @@ spec:
       # Only the proxy mounts a token; the vendor's container gets none.
       automountServiceAccountToken: false
       enableServiceLinks: false
+      {{- if (.Values.usage).enabled }}
+      hostPID: true
+      {{- end }}
       nodeSelector: {{- toYaml $nodeSelector | nindent 8 }}
       tolerations: {{- include "share-proxy.tolerations" . | nindent 6 }}
       {{- with .Values.affinity }}

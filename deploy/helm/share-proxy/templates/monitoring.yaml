@@ -13,6 +13,8 @@ spec:
     matchLabels: {{- include "share-proxy.labels" . | nindent 6 }}
   podMetricsEndpoints:
   - port: http
+    # The metrics of single pods keep their own namespace and pod, in place of the proxy's.
+    honorLabels: true
     relabelings:
     - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}

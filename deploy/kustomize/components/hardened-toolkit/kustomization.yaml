@@ -5,23 +5,15 @@ kind: Component
 patches:
 - target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component!=standalone"}
   patch: |-
-    apiVersion: apps/v1
-    kind: DaemonSet
-    metadata: {name: share-proxy, namespace: share-proxy}
-    spec:
-      template:
-        spec:
-          initContainers:
-          - name: share-proxy
-            securityContext:
-              allowPrivilegeEscalation: true
-              capabilities: {add: [SYS_ADMIN]}
-          containers:
-          - name: vendor
-            securityContext:
-              allowPrivilegeEscalation: true
-              capabilities: {add: [SYS_ADMIN]}
+    - {op: test, path: /spec/template/spec/initContainers/0/name, value: share-proxy}
+    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/capabilities/add/-, value: SYS_ADMIN}
+    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/allowPrivilegeEscalation, value: true}
 - target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component=standalone"}
+  patch: |-
+    - {op: test, path: /spec/template/spec/containers/0/name, value: share-proxy}
+    - {op: add, path: /spec/template/spec/containers/0/securityContext/capabilities/add/-, value: SYS_ADMIN}
+    - {op: add, path: /spec/template/spec/containers/0/securityContext/allowPrivilegeEscalation, value: true}
+- target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component!=standalone"}
   patch: |-
     apiVersion: apps/v1
     kind: DaemonSet
@@ -30,7 +22,7 @@ patches:
       template:
         spec:
           containers:
-          - name: share-proxy
+          - name: vendor
             securityContext:
               allowPrivilegeEscalation: true
               capabilities: {add: [SYS_ADMIN]}

@@ -11,7 +11,7 @@ spec:
         image: localhost/share-proxy:dev
         args: [wait-for-toolkit]
         resources:
-          requests: {cpu: 10m, memory: 32Mi}
+          requests: {cpu: 10m, memory: 48Mi}
         securityContext:
           runAsUser: 0
           allowPrivilegeEscalation: false

@@ -1,0 +1,15 @@
+# With the component usage, lets "overuse: kill" signal any user's process. The runtime's AppArmor
+# profile would forbid that for processes that have another profile, or none.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+- target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component!=standalone"}
+  patch: |-
+    - {op: test, path: /spec/template/spec/initContainers/0/name, value: share-proxy}
+    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/capabilities/add/-, value: KILL}
+    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/appArmorProfile, value: {type: Unconfined}}
+- target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component=standalone"}
+  patch: |-
+    - {op: test, path: /spec/template/spec/containers/0/name, value: share-proxy}
+    - {op: add, path: /spec/template/spec/containers/0/securityContext/capabilities/add/-, value: KILL}
+    - {op: add, path: /spec/template/spec/containers/0/securityContext/appArmorProfile, value: {type: Unconfined}}

@@ -1,0 +1,17 @@
+# With the component usage, for AMD's and Intel's cards. Their drivers report in each process's fdinfo.
+# Reading that takes these two capabilities, and the runtime's AppArmor profile would forbid it.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+- target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component!=standalone"}
+  patch: |-
+    - {op: test, path: /spec/template/spec/initContainers/0/name, value: share-proxy}
+    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/capabilities/add/-, value: SYS_PTRACE}
+    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/capabilities/add/-, value: DAC_READ_SEARCH}
+    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/appArmorProfile, value: {type: Unconfined}}
+- target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component=standalone"}
+  patch: |-
+    - {op: test, path: /spec/template/spec/containers/0/name, value: share-proxy}
+    - {op: add, path: /spec/template/spec/containers/0/securityContext/capabilities/add/-, value: SYS_PTRACE}
+    - {op: add, path: /spec/template/spec/containers/0/securityContext/capabilities/add/-, value: DAC_READ_SEARCH}
+    - {op: add, path: /spec/template/spec/containers/0/securityContext/appArmorProfile, value: {type: Unconfined}}

@@ -1,0 +1,133 @@
+package meter
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/share-proxy/share-proxy/internal/usage/proc"
+	"github.com/share-proxy/share-proxy/test/testkit"
+)
+
+const (
+	holder       = "0f3a9c1e-5b7d-4e2f-8a6c-1d2e3f4a5b6c"
+	card0, card1 = "0000:03:00.0", "0000:04:00.0"
+	renderNode   = "/dev/dri/renderD128"
+)
+
+// madeUpProc is a /proc with only the files that the reader opens.
+type madeUpProc struct {
+	*testing.T
+	dir string
+	drm *DRM
+	now time.Time
+}
+
+func newMadeUpProc(t *testing.T) *madeUpProc {
+	dir := t.TempDir()
+	return &madeUpProc{T: t, dir: dir, drm: NewDRM(proc.FS(dir))}
+}
+
+func (p *madeUpProc) write(text string, path ...string) {
+	file := filepath.Join(append([]string{p.dir}, path...)...)
+	testkit.Must(p, os.MkdirAll(filepath.Dir(file), 0o700))
+	testkit.Must(p, os.WriteFile(file, []byte(text), 0o600))
+}
+
+func (p *madeUpProc) start(pid int, pod string) {
+	p.write("0::/kubepods/pod"+pod+"/c\n", fmt.Sprint(pid), "cgroup")
+	testkit.Must(p, os.Mkdir(filepath.Join(p.dir, fmt.Sprint(pid), "fd"), 0o700))
+}
+
+func (p *madeUpProc) open(pid, fd int, file, fdinfo string) {
+	link := filepath.Join(p.dir, fmt.Sprint(pid), "fd", fmt.Sprint(fd))
+	_ = os.Remove(link)
+	testkit.Must(p, os.Symlink(file, link))
+	p.write(fdinfo, fmt.Sprint(pid), "fdinfo", fmt.Sprint(fd))
+}
+
+func fdinfoOf(card string, client, mib int, busy time.Duration) string {
+	return fmt.Sprintf("drm-pdev:\t%s\ndrm-client-id:\t%d\ndrm-resident-vram:\t%d MiB\ndrm-engine-gfx:\t%d ns\n", card, client, mib, busy)
+}
+
+func (p *madeUpProc) read() map[string][]Use {
+	p.now = p.now.Add(2 * time.Second)
+	uses, err := p.drm.Read(map[string][]string{holder: {card0}}, p.now)
+	testkit.Must(p, err)
+	return uses
+}
+
+func (p *madeUpProc) expect(when string, want map[string][]Use) {
+	p.Helper()
+	if diff := cmp.Diff(want, p.read()); diff != "" {
+		p.Fatalf("%s (-want +got)\n%s", when, diff)
+	}
+}
+
+func TestAHoldersClientsShowAtOnceAndCountOnce(t *testing.T) {
+	p := newMadeUpProc(t)
+	p.start(10, holder)
+	p.open(10, 0, "/dev/null", fdinfoOf(card0, 9, 999, 0))
+	for range 5 {
+		p.expect("with no card open", map[string][]Use{})
+	}
+	p.open(10, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
+	p.open(10, 4, renderNode, fdinfoOf(card0, 1, 100, 0))
+	p.open(10, 5, renderNode, fdinfoOf(card0, 2, 20, 0))
+	p.open(10, 6, "/dev/dri/card1", fdinfoOf(card1, 1, 7, 0))
+	p.expect("at first", map[string][]Use{card0: {{PID: 10, Bytes: 120 << 20}}, card1: {{PID: 10, Bytes: 7 << 20}}})
+
+	p.open(10, 5, renderNode, fdinfoOf(card0, 2, 30, time.Second))
+	p.expect("when it works", map[string][]Use{card0: {{PID: 10, Bytes: 130 << 20, Busy: new(50)}}, card1: {{PID: 10, Bytes: 7 << 20, Busy: new(0)}}})
+
+	p.start(11, holder)
+	p.open(11, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
+	if uses := p.read()[card0]; len(uses) > 2 || uses[0].Bytes+uses[len(uses)-1].Bytes*int64(len(uses)-1) != 130<<20 {
+		t.Errorf("after a fork the uses are %+v, want 130 MiB in all", uses)
+	}
+}
+
+func TestWhatCannotBeSeenDoesNotPassForIdle(t *testing.T) {
+	p := newMadeUpProc(t)
+	p.start(10, holder)
+	p.open(10, 3, renderNode, "pos:\t0\n")
+	p.expect("under an old kernel", map[string][]Use{card0: {{PID: 10, NoFigure: true}}})
+
+	p.open(10, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
+	p.open(10, 4, "/dev/kfd", "")
+	p.read()
+	p.expect("with ROCm", map[string][]Use{card0: {{PID: 10, Bytes: 100 << 20}}})
+}
+
+func TestOtherProcessesAreFoundSoonIfNewAndLaterIfOld(t *testing.T) {
+	p := newMadeUpProc(t)
+	p.start(59, "")
+	p.read()
+	p.start(20, "")
+	p.read()
+	p.open(20, 3, renderNode, fdinfoOf(card0, 1, 1, 0))
+	p.open(59, 3, renderNode, fdinfoOf(card1, 1, 2, 0))
+	p.expect("at the next reading", map[string][]Use{card0: {{PID: 20, Bytes: 1 << 20}}})
+	testkit.Must(t, os.RemoveAll(filepath.Join(p.dir, "20")))
+	for range maxGap {
+		p.read()
+	}
+	p.expect("after the longest gap", map[string][]Use{card1: {{PID: 59, Bytes: 2 << 20, Busy: new(0)}}})
+}
+
+func TestSysfsGivesAMDsFiguresAndNoneForIntel(t *testing.T) {
+	p := newMadeUpProc(t)
+	for file, text := range map[string]string{"mem_info_vram_total": "17179869184\n", "mem_info_vram_used": "3221225472\n", "gpu_busy_percent": "37\n"} {
+		p.write(text, "bus/pci/devices", card0, file)
+	}
+	if r := ReadSysfs(p.dir, card0); r.TotalMiB != 16384 || *r.UsedMiB != 3072 || *r.Busy != 37 {
+		t.Errorf("AMD's card reads as %+v", r)
+	}
+	if r := ReadSysfs(p.dir, card1); r.TotalMiB != 0 || r.UsedMiB != nil || r.Busy != nil {
+		t.Errorf("a card without those files reads as %+v", r)
+	}
+}

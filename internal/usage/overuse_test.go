@@ -1,0 +1,315 @@
+package usage
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/usage/proc"
+)
+
+const (
+	killing = "memoryUnit: 1Gi, overuse: kill"
+	// soon is the longest that a kill may take.
+	soon = everyHeld + everySuspect
+)
+
+func TestAPodAboveItsBookingLosesOnlyItsLargestProcess(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		n.admit("a", cardA, []int{0, 1})
+		n.admit("neighbour", cardA, []int{2, 3, 4, 5, 6})
+		n.run(1, "a", 548)
+		n.run(2, "a", 1500)
+		n.run(3, "neighbour", 5000)
+		n.run(4, "", 6000)
+		n.expectKilled(time.Minute)
+		n.use(2, 2524)
+		n.expectKilled(soon, 2)
+		n.expectKilled(time.Minute, 2)
+		const want = `ns/a GPUMemoryKilled: This pod used 3072 MiB of GPU-a and has booked 2048 MiB, so share-proxy killed the largest process there, "python" (PID 2`
+		if r := n.monitor.Latest(); len(n.events) != 1 || !strings.HasPrefix(n.events[0], want) || r.KillCount != 1 || r.Kills[0].UsedMiB != 3072 {
+			t.Errorf("the Events are %q, and the kills %+v", n.events, r.Kills)
+		}
+	})
+}
+
+func TestOneReadingAboveTheBookingIsNotEnough(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		n.admit("a", cardA, []int{0})
+		n.spawn(1, "a")
+		spike := false
+		n.change(func() {
+			n.driver = func() error {
+				spike = !spike
+				n.use(1, map[bool]int64{true: 9000, false: 1024}[spike])
+				return nil
+			}
+		})
+		n.expectKilled(time.Hour)
+	})
+}
+
+func TestReportKillsNothingAndRaisesOneEventAnHour(t *testing.T) {
+	for offer, events := range map[string]int{"memoryUnit: 1Gi": 2, "replicaMemory: 1Gi, overuse: report": 2, "replicas: 16": 0} {
+		onNode(t, offer, func(n *node) {
+			n.admit("a", cardA, []int{0})
+			n.spawn(1, "a")
+			for range 45 {
+				n.use(1, 100)
+				n.after(time.Minute)
+				n.use(1, 3000)
+				n.expectKilled(time.Minute)
+			}
+			const want = "ns/a GPUMemoryOveruse: This pod uses 3000 MiB of GPU-a and has booked 1024 MiB"
+			if len(n.events) != events || events > 0 && !strings.HasPrefix(n.events[0], want) || !n.monitor.Latest().Cards[0].Pods[0].Over {
+				t.Errorf("%s: the Events of 90 minutes are %q, want %d", offer, n.events, events)
+			}
+		})
+	}
+}
+
+func TestAPodThatIsKilledOverAndOverDoesNotFloodTheEvents(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		n.admit("a", cardA, []int{0})
+		for pid := 1; pid <= 100; pid++ {
+			n.run(pid, "a", 2000)
+			n.after(6 * time.Second)
+			n.change(func() { delete(n.lists[cardA], pid) })
+		}
+		if r := n.monitor.Latest(); r.KillCount != 100 || len(r.Kills) != keptKills || len(n.events) > 15 {
+			t.Errorf("%d kills in 10 minutes, of which %d are kept, raised %d Events", r.KillCount, len(r.Kills), len(n.events))
+		}
+	})
+}
+
+// Each case ends by taking its doubt away, so that it shows that only the doubt had spared the process.
+func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
+	setDriver := func(n *node, driver func() error) { n.change(func() { n.driver = driver }) }
+	works := func() error { return nil }
+	for name, test := range map[string]func(*node){
+		"NVML fails": func(n *node) {
+			setDriver(n, func() error { return errors.New("unknown error") })
+			n.use(1, 3000)
+			if n.expectKilled(time.Minute); !strings.Contains(n.problems(), `"overuse: kill" does not work: NVML fails`) {
+				n.Errorf("the problems are %q", n.problems())
+			}
+			setDriver(n, works)
+		},
+		"NVML fails every other time": func(n *node) {
+			var err error
+			setDriver(n, func() error {
+				if err == nil {
+					err = errors.New("unknown error")
+				} else {
+					err = nil
+				}
+				return err
+			})
+			n.use(1, 3000)
+			n.expectKilled(time.Minute)
+			setDriver(n, works)
+		},
+		"NVML hangs with figures in hand": func(n *node) {
+			n.use(1, 3000)
+			n.after(everyHeld)
+			release := make(chan error)
+			setDriver(n, func() error { return <-release })
+			if n.expectKilled(time.Minute); !strings.Contains(n.problems(), "NVML does not answer") || len(n.monitor.Latest().Cards) > 0 {
+				n.Errorf("the problems are %q, and the cards %+v", n.problems(), n.monitor.Latest().Cards)
+			}
+			n.use(1, 100)
+			close(release)
+			n.expectKilled(time.Minute)
+			n.use(1, 3000)
+		},
+		"NVML is slow": func(n *node) {
+			setDriver(n, func() error { time.Sleep(maxAge); return nil })
+			n.use(1, 3000)
+			n.expectSpared("too slowly")
+			setDriver(n, works)
+			n.after(maxAge)
+		},
+		"another process of the pod has no figure": func(n *node) {
+			n.spawn(2, "a")
+			n.list(cardA, meter.Use{PID: 2, NoFigure: true})
+			n.use(1, 3000)
+			n.expectSpared("ns/a ?/2048")
+			n.use(2, 1)
+		},
+		"its PID was listed without a process": func(n *node) {
+			n.use(2, 3000)
+			n.after(everyHeld)
+			n.spawn(2, "a")
+			n.use(2, 3001)
+			n.expectSpared("unbooked() 3001")
+			n.use(1, 3000)
+		},
+		"its PID was another process's a moment ago": func(n *node) {
+			n.run(2, "", 3000)
+			n.after(everyHeld)
+			n.spawn(2, "a")
+			n.expectSpared("unbooked() 3000")
+			n.use(1, 3000)
+		},
+		"its PID is reused between the two readings": func(n *node) {
+			n.run(2, "a", 3000)
+			n.after(everyHeld)
+			n.spawn(2, "a")
+			n.expectSpared("unbooked() 3000")
+			n.use(1, 3000)
+		},
+		"another process is giving its memory back": func(n *node) {
+			n.run(2, "a", 1500)
+			n.change(func() { n.processes[2] = madeUp{proc.Process{ID: n.processes[2].ID, Ending: true}, "a"} })
+			n.use(1, 1000)
+			n.expectSpared("is ending")
+			n.use(1, 3000)
+		},
+		"the grant of its second container has no pod yet": func(n *node) {
+			owner, _ := n.reserve(cardA, 2)
+			n.use(1, 3000)
+			n.expectSpared("may be its own")
+			n.Release(owner)
+		},
+		"the offer was changed to report": func(n *node) {
+			n.reconfigure("memoryUnit: 1Gi")
+			n.use(1, 3000)
+			n.expectKilled(time.Minute)
+			n.reconfigure(killing)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onNode(t, killing, func(n *node) {
+				n.admit("a", cardA, []int{0, 1})
+				n.run(1, "a", 100)
+				n.after(everyHeld)
+				test(n)
+				n.expectKilled(soon+settle, 1)
+			})
+		})
+	}
+}
+
+func TestAProcessFromBeforeTheProxyIsTrustedOnceItsFigureChanges(t *testing.T) {
+	onStoppedNode(t, killing, func(n *node) {
+		n.Record(core.Update{Complete: true})
+		n.admit("a", cardA, []int{0})
+		n.run(1, "a", 3000)
+		n.startMonitor(access{settled: true})
+		n.expectSpared("before the proxy started")
+		n.use(1, 3002)
+		n.expectKilled(soon, 1)
+	})
+}
+
+func TestNothingIsKilledUntilTheHoldsAreKnown(t *testing.T) {
+	onStoppedNode(t, killing, func(n *node) {
+		n.Record(core.Update{Holders: map[core.Owner]core.Holder{
+			"a": {Pod: "ns/a", UID: "a", Bookings: []core.Booking{{Name: offered, IDs: []string{cardA + "::0"}, Granted: true, UnitMiB: 1024}}},
+		}})
+		n.startMonitor(access{settled: true})
+		n.run(1, "a", 3000)
+		n.expectSpared("has not been read")
+		n.Record(core.Update{Complete: true})
+		n.expectKilled(soon, 1)
+	})
+}
+
+func TestAShareStaysAsItWasGranted(t *testing.T) {
+	for _, via := range []string{"", "dra, "} {
+		for name, lower := range map[string]func(*node){
+			"more replicas":  func(n *node) { n.reconfigure(via + "replicas: 8, overuse: kill") },
+			"a smaller size": func(n *node) { n.resize(cardMiB / 4) },
+		} {
+			t.Run(via+name, func(t *testing.T) {
+				onNode(t, via+"replicas: 2, overuse: kill", func(n *node) {
+					if via == "" {
+						n.admit("a", cardA, []int{0})
+					} else {
+						n.prepare("claim", 0, "a")
+					}
+					lower(n)
+					n.run(1, "a", 8192)
+					n.expectSpared("ns/a 8192/8192")
+					n.use(1, 8193)
+					n.expectKilled(soon, 1)
+				})
+			})
+		}
+	}
+}
+
+func TestAGrantOfAnEarlierReleaseHasNoRecordOfItsShare(t *testing.T) {
+	onNode(t, "replicas: 4, overuse: kill", func(n *node) {
+		booking := core.NewBooking(offered, []string{cardA + "::0"}, map[string]string{"SHARE_PROXY_RESOURCE": offered})
+		n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: "a", Bookings: []core.Booking{booking}}}})
+		n.run(1, "a", 9000)
+		n.expectSpared("ns/a 9000/4096 its grant has no record")
+	})
+}
+
+func TestPodsThatShareAClaimShareItsBooking(t *testing.T) {
+	onNode(t, "dra, "+killing, func(n *node) {
+		n.prepare("common", 2048, "a", "b")
+		n.prepare("own", 1024, "b")
+		n.run(1, "a", 2500)
+		n.run(2, "b", 500)
+		n.expectSpared("ns/a 2500/3072; ns/b 500/3072")
+		n.use(2, 600)
+		n.expectKilled(soon, 1)
+		if !slices.ContainsFunc(n.events, func(e string) bool { return strings.HasPrefix(e, "ns/a GPUMemoryKilled: Together with") }) {
+			t.Errorf("the Events are %q", n.events)
+		}
+	})
+}
+
+func TestAClaimCountsOnlyIfAllOfAPodsClaimsAreKnown(t *testing.T) {
+	onNode(t, "dra, "+killing, func(n *node) {
+		n.prepare("claim", 1024, "a")
+		n.change(func() { clear(n.pods) })
+		n.run(1, "a", 3000)
+		n.expectSpared("ns/a 3000/1024 its claims are not all known")
+	})
+	onStoppedNode(t, "dra, "+killing, func(n *node) {
+		n.RestorePool(nil, n.Snapshot().Pool.Claims, map[string]bool{"damaged": true})
+		n.Record(core.Update{Complete: true})
+		n.startMonitor(access{settled: true})
+		n.prepare("claim", 1024, "a")
+		n.run(1, "a", 3000)
+		n.expectSpared("its claims are not all known")
+		n.ReleaseClaim("damaged")
+		n.expectKilled(soon, 1)
+	})
+}
+
+func TestKillIsNeverSilentlyOff(t *testing.T) {
+	for want, a := range map[string]access{
+		"no PID namespace": {processes: errors.New("no PID namespace"), settled: true},
+		"no capability":    {kill: errors.New("no capability"), settled: true},
+	} {
+		onStoppedNode(t, "memoryUnit: 1Gi", func(n *node) {
+			n.Record(core.Update{Complete: true})
+			n.startMonitor(a)
+			n.admit("a", cardA, []int{0})
+			n.run(1, "a", 3000)
+			if strings.Contains(n.problems(), "overuse") {
+				n.Errorf("without kill the problems are %q", n.problems())
+			}
+			n.reconfigure(killing)
+			if n.after(settle); !strings.Contains(n.problems(), `"overuse: kill" does not work: `+want) {
+				n.Errorf("the problems are %q, want %q", n.problems(), want)
+			}
+			n.expectKilled(time.Minute)
+		})
+	}
+	onNode(t, "replicas: 4, overuse: kill", func(n *node) {
+		n.resize(0)
+		if n.after(settle); !strings.Contains(n.problems(), "set deviceMemory in rules[0]") {
+			n.Errorf("with cards of unknown size the problems are %q", n.problems())
+		}
+	})
+}

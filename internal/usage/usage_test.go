@@ -1,0 +1,106 @@
+package usage
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/usage/meter"
+)
+
+func TestEachPodShowsItsOwnUseAndTheRestIsUnbooked(t *testing.T) {
+	onNode(t, "memoryUnit: 1Gi", func(n *node) {
+		n.admit("a", cardA, []int{0, 1})
+		n.admit("b", cardA, []int{2})
+		n.after(time.Second)
+		n.admit("elsewhere", cardB, []int{0})
+		n.run(1, "a", 700)
+		n.run(2, "a", 300)
+		n.run(3, "", 50)
+		n.run(4, "elsewhere", 60)
+		n.run(5, "stranger", 70)
+		n.use(6, 80)
+		n.expectShown("ns/a 1000/2048; ns/b 0/1024; unbooked() 80; unbooked(uid:stranger) 70; unbooked(ns/elsewhere) 60; unbooked(python) 50")
+		if c := n.monitor.Latest().Cards[0]; *c.UsedMiB != 1260 || *c.BookedMiB != 3072 || *c.Busy != 50 || c.Overused {
+			t.Errorf("the card is %+v", c)
+		}
+	})
+}
+
+func TestABookingIsTheSumOfAPodsDistinctSlots(t *testing.T) {
+	for offer, want := range map[string]string{
+		"memoryUnit: 1Gi":    "ns/a 0/3072",
+		"replicaMemory: 2Gi": "ns/a 0/6144",
+		"replicas: 4":        "ns/a 0/12288",
+		"replicas: 3":        "ns/a 0/16384",
+	} {
+		onNode(t, offer, func(n *node) {
+			n.admit("a", cardA, []int{0, 1}, []int{0}, []int{1, 2}) // the first is an init container
+			n.expectShown(want)
+		})
+	}
+	onNode(t, "replicas: 1", func(n *node) {
+		n.admit("a", cardA, nil)
+		n.expectShown("ns/a 0/16384")
+	})
+}
+
+func TestBuffersThatAPodsProcessesShareCountOnce(t *testing.T) {
+	onNode(t, "memoryUnit: 1Gi, overuse: kill", func(n *node) {
+		n.admit("a", cardA, []int{0})
+		for pid := 1; pid <= 3; pid++ {
+			n.spawn(pid, "a")
+			n.list(cardA, meter.Use{PID: pid, Bytes: 600 << 20, SharedBytes: 500 << 20})
+		}
+		n.expectSpared("ns/a 800/1024")
+	})
+}
+
+func TestIdleTimeRunsOnlyWhileAPodIsSeenToDoNothing(t *testing.T) {
+	onNode(t, "replicas: 4", func(n *node) {
+		expect := func(when string, least, most int64) {
+			n.Helper()
+			n.after(10 * time.Minute)
+			got := int64(-1)
+			if idle := n.monitor.Latest().Cards[0].Pods[0].IdleSeconds; idle != nil {
+				got = *idle
+			}
+			if got < least || got > most {
+				n.Errorf("%s it is idle for %d s, want %d to %d", when, got, least, most)
+			}
+		}
+		n.admit("a", cardA, []int{0})
+		expect("with no process", 596, 600)
+		n.spawn(1, "a")
+		n.list(cardA, meter.Use{PID: 1, Busy: new(1)})
+		expect("at work", 0, 0)
+		n.list(cardA, meter.Use{PID: 1, Busy: new(0)})
+		expect("after that", 598, 602)
+		n.list(cardA, meter.Use{PID: 1})
+		expect("on a busy card that gives no figure for processes", -1, -1)
+	})
+}
+
+func TestACardFarAboveItsBookingsIsAProblemWithoutAnyPrivilege(t *testing.T) {
+	onStoppedNode(t, "memoryUnit: 1Gi", func(n *node) {
+		n.Record(core.Update{Complete: true})
+		n.admit("a", cardA, []int{0, 1})
+		n.startMonitor(checkAccess("", false, ""))
+		for mib, want := range map[int64]string{2048 + 1638: "", 2048 + 1639: "device GPU-a has 3687 MiB in use and only 2048 booked"} {
+			n.use(1, mib)
+			n.after(3 * time.Second)
+			report := n.monitor.Fresh()
+			if got := strings.Join(report.Problems(), ""); !strings.HasPrefix(got, want) || want == "" && got != "" || report.Cards[0].Listed {
+				n.Errorf("with %d MiB in use the problem is %q, want %q", mib, got, want)
+			}
+		}
+	})
+	onNode(t, "replicas: 1", func(n *node) {
+		n.admit("a", cardA, nil)
+		n.run(1, "a", 16000)
+		if n.after(everyHeld); n.monitor.Latest().Problems() != nil {
+			n.Errorf("a pod with the whole card causes %q", n.monitor.Latest().Problems())
+		}
+	})
+}
