@@ -23,6 +23,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
 	"github.com/share-proxy/share-proxy/internal/view/node"
 	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 const (
@@ -77,6 +78,10 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	defer func() { _ = web.Close() }()
 	log.Info("starting", "version", buildVersion(), "rules", len(start.config.Rules), "http", web.Addr().String())
 	d.reportStart(start)
+	kept := cordonCopy{f.stateDir}
+	if d.agent != nil {
+		f.proxy.Cordon = d.firstCordon(ctx, kept)
+	}
 	if d.proxy, err = sidecar.Start(start.config, f.proxy); err != nil {
 		return err
 	}
@@ -108,7 +113,8 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	tasks.Go(func() { serveHTTP(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
 	tasks.Go(func() { status.Serve(background, socket, d.state) })
 	if d.agent != nil {
-		tasks.Go(func() { d.agent.Run(background, d.proxy) })
+		tasks.Go(func() { d.agent.Run(background, cordonKeeper{d.proxy, kept}) })
+		tasks.Go(func() { d.agent.PublishSummary(ctx, d.proxy, d.summarize) })
 	}
 	if d.pods != nil {
 		tasks.Go(func() { d.pods.Run(background) })
@@ -131,7 +137,13 @@ func (d *daemon) leave(ctx context.Context) {
 		defer cancel()
 		return d.agent != nil && d.agent.Withdraw(ctx, d.proxy)
 	}
-	if withdraw() {
+	withdrawn := withdraw()
+	if d.agent != nil {
+		marking, cancel := context.WithTimeout(ctx, drain)
+		defer cancel()
+		d.agent.MarkStopped(marking, d.summarize)
+	}
+	if withdrawn {
 		wait.Sleep(ctx, drain)
 		d.proxy.Close()
 		withdraw() // the kubelet's own refresh may have come in between
@@ -150,6 +162,16 @@ func (d *daemon) warnPod(pod usage.Pod, reason, message string) {
 	}
 }
 
+func (d *daemon) summarize() *summary.Node {
+	snap := d.proxy.Snapshot()
+	if !snap.Config.Node.Facts {
+		return nil
+	}
+	s := status.Summarize(snap, d.usage.Latest())
+	s.Proxy = buildVersion()
+	return &s
+}
+
 func (d *daemon) state() status.State {
 	measured := d.usage.Fresh()
 	snap := d.proxy.Snapshot()
@@ -162,6 +184,7 @@ func (d *daemon) state() status.State {
 	}
 	if d.agent != nil {
 		s.Report.AddProblems(d.agent.Problems()...)
+		s.Report.Notes = append(s.Report.Notes, d.agent.Notes()...)
 	}
 	if s.Report.Notes = append(s.Report.Notes, d.proxy.Notes()...); d.pods != nil {
 		s.Report.Notes = append(s.Report.Notes, d.pods.Notes()...)

@@ -15,7 +15,7 @@ import (
 // follow passes on the changes of the proxy's state that others must act on.
 func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 	var badLabels string
-	faults := newFaultLog()
+	faults, cordons := newFaultLog(), newFaultLog()
 	for {
 		snap := d.proxy.Snapshot()
 		var ids []string
@@ -36,7 +36,12 @@ func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 		for _, fault := range news {
 			d.warn(node.DeviceFaulty, fault)
 		}
-		if !wait.For(ctx, snap.Changed, again) {
+		// Like a fault, an entry can look unknown for a moment while the facts catch up.
+		news, later := cordons.news(slices.DeleteFunc([]string{snap.Cordon.Problem}, func(p string) bool { return p == "" }), time.Now())
+		for _, problem := range news {
+			d.warn(node.InvalidCordon, problem)
+		}
+		if !wait.For(ctx, snap.Changed, min(again, later)) {
 			return
 		}
 	}

@@ -145,7 +145,7 @@ Problems:
   - device c\x1b[2J takes no new pod: the vendor's plugin for nvidia.com/gpu reports it unhealthy; see that plugin's log and the node's dmesg, and restart the plugin's container once the card is repaired
 
 Latest refusals:
-  - TIME too_many: share-proxy refused 3 of nvidia.com/sharedgpu: a container may have at most 2 (maxPerContainer); lower the request. Free now: a has 4 of 4
+  - TIME share-proxy refused 3 of nvidia.com/sharedgpu [too_many]: a container may have at most 2 (maxPerContainer); lower the request. Free now: a has 4 of 4
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got)\n%s", diff)

@@ -25,6 +25,7 @@ type Core struct {
 	// The inputs.
 	config     *config.Config
 	nodeLabels map[string]string
+	cordon     []string
 	inventory  inventory
 	ledger     ledger
 	dra        draState
@@ -77,7 +78,7 @@ func (c *Core) inputsChanged() {
 
 func (c *Core) layOut(cfg *config.Config) Layout {
 	return LayOut(Inputs{
-		Config: cfg, Labels: c.nodeLabels, Devices: c.inventory.devices(),
+		Config: cfg, Labels: c.nodeLabels, Cordon: c.cordon, Devices: c.inventory.devices(),
 		LastLabels: c.layout.Labels, Published: c.layout.Published, DRAUnusable: c.dra.unusable,
 	})
 }

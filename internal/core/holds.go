@@ -29,7 +29,7 @@ func (c *Core) Reserve(req Request) (replicas.Grant, *replicas.Refusal) {
 		return grant, refusal
 	}
 	refuse := func(reason replicas.Reason, why string) (replicas.Grant, *replicas.Refusal) {
-		return replicas.Grant{}, &replicas.Refusal{Reason: reason, Message: fmt.Sprintf("share-proxy refused %d of %s: %s", len(req.IDs), req.Name, why)}
+		return replicas.Grant{}, &replicas.Refusal{Reason: reason, Message: fmt.Sprintf("share-proxy refused %d of %s [%s]: %s", len(req.IDs), req.Name, reason, why)}
 	}
 	held := c.ledger.held(req.Name, req.IDs)
 	switch {

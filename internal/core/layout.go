@@ -18,6 +18,7 @@ type Layout struct {
 	Labels map[string]string
 	// BadLabels is set while a replicasLabel is not a valid count.
 	BadLabels error
+	Cordon    Cordon
 	// Idle is the plan of the node without holds.
 	Idle *replicas.Plan
 	// Published are the devices for DRA, which that plan does not list.
@@ -31,8 +32,10 @@ type Layout struct {
 
 // Inputs are what a layout is made of.
 type Inputs struct {
-	Config  *config.Config
-	Labels  map[string]string
+	Config *config.Config
+	Labels map[string]string
+	// Cordon has the entries of the Node's annotation.
+	Cordon  []string
 	Devices []rename.Device
 	// LastLabels and Published are those of the layout before. A label that is not a valid count keeps its last value.
 	LastLabels map[string]string
@@ -45,6 +48,7 @@ type Inputs struct {
 // preview alike.
 func LayOut(in Inputs) (l Layout) {
 	l.Labels, l.BadLabels = counts.Keep(in.Config.Rules, in.Labels, in.LastLabels)
+	in.Devices, l.Cordon = applyCordon(in.Cordon, in.Devices)
 	assignments := rename.Assign(in.Config.Rules, l.Labels, in.Devices)
 	if l.WantsDRA = slices.ContainsFunc(assignments, usesDRA); l.WantsDRA {
 		pool.Withhold(assignments, in.DRAUnusable)
@@ -61,6 +65,9 @@ func LayOut(in Inputs) (l Layout) {
 		for _, problem := range u.Problems {
 			problems[problem] = true
 		}
+	}
+	if l.Cordon.Problem != "" {
+		problems[l.Cordon.Problem] = true
 	}
 	l.Problems = slices.Sorted(maps.Keys(problems))
 	if l.BadLabels != nil {

@@ -14,9 +14,10 @@ import (
 // Snapshot is the node at one moment. It is read-only.
 type Snapshot struct {
 	Config *config.Config
-	// Labels, BadLabels and Devices are those of the [Layout].
+	// Labels, BadLabels, Cordon and Devices are those of the [Layout].
 	Labels    map[string]string
 	BadLabels error
+	Cordon    Cordon
 	Devices   []rename.Assignment
 	// Plan is the device plugin front end's, and Pool that of DRA. Pool's Usage covers both.
 	Plan *replicas.Plan
@@ -61,7 +62,7 @@ func (c *Core) Holders() (Snapshot, []Holder) {
 
 func (c *Core) snapshot() Snapshot {
 	snap := Snapshot{
-		Config: c.config, Labels: c.layout.Labels, BadLabels: c.layout.BadLabels, Devices: c.layout.Devices,
+		Config: c.config, Labels: c.layout.Labels, BadLabels: c.layout.BadLabels, Cordon: c.layout.Cordon, Devices: c.layout.Devices,
 		Plan: c.plan, HoldsKnown: c.ledger.complete, Vendors: map[string]bool{}, Admittable: map[string]int{}, Changed: c.changed,
 		Pool: c.pool(), Published: c.layout.Published, WantsDRA: c.layout.WantsDRA, DriverRegistered: c.dra.registered, Mark: c.dra.now,
 		ClaimsLost: len(c.dra.lost) > 0, Faults: c.faults, Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, c.faults), maps.Values(c.problems)),

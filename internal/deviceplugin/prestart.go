@@ -2,13 +2,13 @@ package deviceplugin
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -22,8 +22,8 @@ func (s *pluginServer) PreStartContainer(ctx context.Context, req *pluginapi.Pre
 	for _, id := range req.DevicesIds {
 		d, ok := plan.Device(replicas.Hold{Name: s.name, ID: id, Granted: true})
 		if !ok {
-			return nil, &replicas.Refusal{Reason: replicas.NotListed, Message: fmt.Sprintf(
-				"share-proxy: no vendor's plugin lists the device of %.100q; the container can start when one does", id)}
+			return nil, refusal.New(replicas.NotListed,
+				"no vendor's plugin lists the device of %.100q; the container can start when one does", id)
 		}
 		if !slices.ContainsFunc(devices, func(e rename.Device) bool { return e.ID == d.ID && e.Resource == d.Resource }) {
 			devices = append(devices, d)

@@ -12,6 +12,7 @@ import (
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -159,7 +160,11 @@ func (f *FrontEnd) finish(call *core.Call, begun time.Time, err *error) {
 		if errors.As(*err, &call.Refusal) {
 			*err = status.Error(codes.FailedPrecondition, call.Refusal.Message)
 		} else {
-			call.Refusal = &replicas.Refusal{Reason: replicas.VendorError, Message: status.Convert(*err).Message()}
+			// The vendor's code and details stay as they are.
+			vendors := status.Convert(*err).Proto()
+			call.Refusal = refusal.Of(*err)
+			vendors.Message = call.Refusal.Message
+			*err = status.ErrorProto(vendors)
 		}
 		call.Replayed = false
 		f.Log.Warn("refused a request", "method", call.Method, "resource", call.Name, "reason", call.Refusal.Reason, "message", call.Refusal.Message)

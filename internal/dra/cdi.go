@@ -14,6 +14,7 @@ import (
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -27,8 +28,8 @@ func toCDI(uid string, replies map[string]*pluginapi.ContainerAllocateResponse) 
 		reply, name := replies[request], fmt.Sprintf("%s-%d", uid, i)
 		vendors, err := vendorCDINames(reply)
 		if err != nil {
-			return nil, nil, &replicas.Refusal{Reason: replicas.ReplyClash, Message: fmt.Sprintf(
-				`share-proxy cannot hand the vendor's reply over as CDI: %v; offer these devices without "via: dra"`, err)}
+			return nil, nil, refusal.New(replicas.ReplyClash,
+				`cannot hand the vendor's reply over as CDI: %v; offer these devices without "via: dra"`, err)
 		}
 		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits(reply)})
 		// Ours comes last, so that the vendor's reply and the offer's variables win over its spec.
@@ -86,8 +87,8 @@ func (f *FrontEnd) hasSpec(uid string) bool {
 
 func (f *FrontEnd) writeSpec(uid string, spec *cdispec.Spec) error {
 	if err := f.specs.WriteSpec(spec, specFile(uid)); err != nil {
-		return &replicas.Refusal{Reason: replicas.ReplyClash, Message: fmt.Sprintf(
-			"share-proxy cannot write the claim's CDI spec: %v; check the vendor's reply, and that %s is writable", err, f.CDIDir)}
+		return refusal.New(replicas.ReplyClash,
+			"cannot write the claim's CDI spec: %v; check the vendor's reply, and that %s is writable", err, f.CDIDir)
 	}
 	return nil
 }

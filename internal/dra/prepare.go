@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc/status"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -18,6 +17,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -98,7 +98,7 @@ func (f *FrontEnd) prepare(ctx context.Context, uid string, claim pool.Claim) (c
 			call.Name = snap.Pool.Lookup(claim.Uses[0].Device).Offer.Name
 		}
 		cdiNames, call.Replayed, err = f.tryPrepare(ctx, uid, claim)
-		call.Refusal = asRefusal(err)
+		call.Refusal = refusal.Of(err)
 		if err == nil || !mayPass(call.Refusal.Reason) || time.Since(begun) >= f.Timing.PrepareWait {
 			break
 		}
@@ -124,22 +124,15 @@ func (f *FrontEnd) prepare(ctx context.Context, uid string, claim pool.Claim) (c
 
 func claimSubject(uid string) string { return "dra claim " + uid }
 
-func asRefusal(err error) *replicas.Refusal {
-	if refusal, ok := errors.AsType[*replicas.Refusal](err); ok || err == nil {
-		return refusal
-	}
-	return &replicas.Refusal{Reason: replicas.VendorError, Message: status.Convert(err).Message()}
-}
-
 func mayPass(reason replicas.Reason) bool {
 	return reason == replicas.VendorAway || reason == replicas.HoldsUnknown || reason == replicas.NoRoom || reason == replicas.InUse
 }
 
 // tryPrepare holds the claim's devices, asks the vendors, and stores the claim before any container can use it.
 func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim) (_ map[string][]string, replayed bool, err error) {
-	held, refusal := f.core.HoldClaim(uid, claim)
-	if refusal != nil {
-		return nil, false, refusal
+	held, refused := f.core.HoldClaim(uid, claim)
+	if refused != nil {
+		return nil, false, refused
 	}
 	defer func() {
 		// One that is stored was prepared before a reboot, or may be in use.

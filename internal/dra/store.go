@@ -15,6 +15,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
+	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -126,8 +127,8 @@ func (s *store) saveClaim(uid string, r record) error {
 		err = atomicfile.Write(s.claimFile(uid), data)
 	}
 	if err != nil {
-		return &replicas.Refusal{Reason: replicas.HoldsUnknown, Message: fmt.Sprintf(
-			"share-proxy cannot record the claim: %v; mount a writable directory of the node as --state-dir", err)}
+		return refusal.New(replicas.HoldsUnknown,
+			"cannot record the claim: %v; mount a writable directory of the node as --state-dir", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

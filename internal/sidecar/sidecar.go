@@ -17,7 +17,7 @@ import (
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
-// Options are those of package proxy, which documents them, and three more.
+// Options are those of package proxy, which documents them, and a few more.
 type Options struct {
 	KubeletDir, PodResourcesSocket string
 	VendorDir, VendorEndpointDir   string
@@ -25,6 +25,8 @@ type Options struct {
 	Log                            *slog.Logger
 	OnCall                         func(core.Call)
 
+	// Cordon is in force from the start.
+	Cordon []string
 	// Pods is nil if there is no Pod watch.
 	Pods core.PodWatch
 	// DRA is the zero value if there is no API server.
@@ -48,6 +50,7 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 	}
 	log, waits := cmp.Or(opts.Log, slog.Default()), cmp.Or(opts.Timing, timing.Default())
 	s := &Sidecar{core: core.New(cfg, opts.Labels, waits.Sticky)}
+	s.core.SetCordon(opts.Cordon)
 	s.frontEnd = deviceplugin.New(s.core, deviceplugin.Options{
 		KubeletDir: opts.KubeletDir, PodResourcesSocket: opts.PodResourcesSocket, Pods: opts.Pods,
 		OnCall: opts.OnCall, Timing: waits, Log: log,
@@ -85,6 +88,9 @@ func (s *Sidecar) SetConfig(cfg *config.Config) error { return s.core.SetConfig(
 
 // SetLabels is [core.Core.SetLabels].
 func (s *Sidecar) SetLabels(labels map[string]string) { s.core.SetLabels(labels) }
+
+// SetCordon is [core.Core.SetCordon].
+func (s *Sidecar) SetCordon(entries []string) { s.core.SetCordon(entries) }
 
 // SetFacts is [core.Core.SetFacts].
 func (s *Sidecar) SetFacts(facts map[string]rename.Facts, whyNot string) {

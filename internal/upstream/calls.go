@@ -3,13 +3,13 @@ package upstream
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
+	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -61,7 +61,7 @@ func (v *Vendors) Allocate(ctx context.Context, grant replicas.Grant, unknown pr
 	}
 	reply, err := merge(replies, grant.Env)
 	if err != nil {
-		return nil, false, refuse(replicas.ReplyClash, "share-proxy refused the request: %v", err)
+		return nil, false, refusal.New(replicas.ReplyClash, "%v", err)
 	}
 	return reply, replayed, nil
 }
@@ -195,16 +195,12 @@ func (v *Vendors) PreStart(ctx context.Context, devices []rename.Device) (*plugi
 	return resp, nil
 }
 
-func refuse(reason replicas.Reason, format string, args ...any) error {
-	return &replicas.Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
-
 func absent(resource string) error {
-	return refuse(replicas.VendorAway, "share-proxy: the vendor's plugin for %s is not running; try again when it is back", resource)
+	return refusal.New(replicas.VendorAway, "the vendor's plugin for %s is not running; try again when it is back", resource)
 }
 
 // timeout names the vendor, since gRPC's own message does not.
 func (v *Vendors) timeout(resource string) error {
-	return refuse(replicas.VendorTimeout, "share-proxy: the vendor's plugin for %s did not answer within %v; "+
+	return refusal.New(replicas.VendorTimeout, "the vendor's plugin for %s did not answer within %v; "+
 		"see its log, restart it and try again", resource, v.Timing.VendorCall)
 }

@@ -128,7 +128,7 @@ func (conn *vendorConn) allocate(ctx context.Context, limit time.Duration, ids [
 	}
 	reply, err := conn.Allocate(ctx, &pluginapi.AllocateRequest{ContainerRequests: []*pluginapi.ContainerAllocateRequest{req}})
 	if err == nil && len(reply.ContainerResponses) == 0 {
-		return nil, status.Errorf(codes.Internal, "share-proxy: the vendor's plugin for %s sent an empty reply; see its log", conn.resource)
+		return nil, status.Errorf(codes.Internal, "it sent an empty reply for %s; see its log", conn.resource)
 	}
 	return reply, err
 }

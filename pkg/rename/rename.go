@@ -26,6 +26,8 @@ type Device struct {
 	Replayable bool
 	// Refused is set while the vendor lists it but refuses to allocate it.
 	Refused bool
+	// Cordoned is set while an admin keeps new pods off its card.
+	Cordoned bool
 	// Gone is set on a device that is remembered only for the pods that still hold it.
 	Gone  bool
 	Facts Facts

@@ -2,8 +2,10 @@ package replicas
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -18,6 +20,7 @@ const (
 	NoRoom       Reason = "no_room"       // a device is full, or no single one has the memory
 	InUse        Reason = "in_use"        // a device is held in a way that excludes the request
 	Unhealthy    Reason = "unhealthy"     // the vendor reports a fault
+	Cordoned     Reason = "cordoned"      // an admin has taken the card out of service
 	VendorAway   Reason = "vendor_away"   // the vendor cannot be reached, and nothing can be replayed
 	HoldsUnknown Reason = "holds_unknown" // the kubelet's records of what pods hold cannot be read
 )
@@ -30,7 +33,7 @@ const (
 	ReplyClash    Reason = "reply_clash"    // the replies and the offer's env cannot be merged
 )
 
-// Refusal says no to a request. Its message is for the pod's owner.
+// Refusal says no to a request. Its message is for the pod's owner, and has the reason in square brackets.
 type Refusal struct {
 	Reason  Reason
 	Message string
@@ -63,8 +66,8 @@ func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 	var parts []part
 	partOf, count := map[int]int{}, 0
 	refuse := func(reason Reason, format string, args ...any) (Grant, *Refusal) {
-		return Grant{}, &Refusal{reason, fmt.Sprintf("share-proxy refused %d of %s: %s. %s",
-			len(ids), name, fmt.Sprintf(format, args...), p.describeRoom(o, parts))}
+		return Grant{}, &Refusal{reason, fmt.Sprintf("share-proxy refused %d of %s [%s]: %s. %s",
+			len(ids), name, reason, fmt.Sprintf(format, args...), p.describeRoom(o, parts))}
 	}
 	for _, id := range ids {
 		i, index, ok := l.slot(o, id)
@@ -88,14 +91,21 @@ func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 		switch r := p.roomOf(part.feed, part.slots); {
 		case offer.MaxPerContainer > 0 && count > offer.MaxPerContainer:
 			return refuse(TooMany, "a container may have at most %d (maxPerContainer); lower the request", offer.MaxPerContainer)
+		case offer.MemoryUnitMiB > 0 && len(parts) > 1 && slices.Max(p.freeOf(o, parts)) >= count:
+			return refuse(NoRoom, "%d MiB must fit on one device, and the kubelet chose units of %d, since it did not know "+
+				"of the room on another; create the pod again", int64(count)*offer.MemoryUnitMiB, len(parts))
 		case offer.MemoryUnitMiB > 0 && len(parts) > 1:
-			return refuse(NoRoom, "%d MiB must fit on one device, and none on offer has that much free; "+
+			return refuse(NoRoom, "%d MiB must fit on one device, and none has that much free; "+
 				"ask for less, or create the pod again to wait for room", int64(count)*offer.MemoryUnitMiB)
+		case offer.RequireDistinct && p.slotsOnCard(part, parts) > 1 && p.cardsWithRoom(o, parts) >= count:
+			return refuse(NotDistinct, "the kubelet chose one card twice (requireDistinct), though %d have a free slot now; create the pod again", count)
 		case offer.RequireDistinct && p.slotsOnCard(part, parts) > 1:
-			return refuse(NotDistinct, "fewer than %d different devices have a free slot (requireDistinct); "+
+			return refuse(NotDistinct, "fewer than %d different cards have a free slot (requireDistinct); "+
 				"ask for fewer, or create the pod again when more are free", count)
 		case r.closed == Unhealthy:
 			return refuse(Unhealthy, "the vendor's plugin reports a fault on %s; create the pod again to get another device", id)
+		case r.closed == Cordoned:
+			return refuse(Cordoned, "%s has just been cordoned; create the pod again to get another device", id)
 		case r.closed == HoldsUnknown:
 			return refuse(HoldsUnknown, "what other pods hold cannot be read from the kubelet; see share-proxy status on this node")
 		case r.closed == VendorError:
@@ -134,19 +144,38 @@ func (p *Plan) grant(parts []part) Grant {
 	return g
 }
 
-// describeRoom says what each device has free, the refused request's own IDs included.
+// freeOf returns what each feed of a name can grant, a refused request's own IDs included.
+func (p *Plan) freeOf(o *offering, parts []part) []int {
+	asked := map[int]map[int]bool{}
+	for _, part := range parts {
+		asked[part.device] = part.slots
+	}
+	free := make([]int, len(o.feeds))
+	for i, f := range o.feeds {
+		free[i] = p.roomOf(f, asked[f.device]).grantable()
+	}
+	return free
+}
+
+func (p *Plan) cardsWithRoom(o *offering, parts []part) int {
+	cards := map[string]bool{}
+	for i, free := range p.freeOf(o, parts) {
+		if d := &p.devices[o.feeds[i].device]; free > 0 {
+			cards[names.Hardware(d.Resource, d.ID)] = true
+		}
+	}
+	return len(cards)
+}
+
+// describeRoom says what each device has free.
 func (p *Plan) describeRoom(o *offering, parts []part) string {
 	const most = 16
 	if o == nil {
 		return "This node no longer offers that name"
 	}
-	asked := map[int]map[int]bool{}
-	for _, part := range parts {
-		asked[part.device] = part.slots
-	}
 	var each []string
-	for _, f := range o.feeds[:min(len(o.feeds), most)] {
-		free := p.roomOf(f, asked[f.device]).grantable()
+	for i, free := range p.freeOf(o, parts)[:min(len(o.feeds), most)] {
+		f := o.feeds[i]
 		text := fmt.Sprintf("%s has %d of %d", p.devices[f.device].ID, free, f.offer.Replicas)
 		if unit := f.offer.MemoryUnitMiB; unit > 0 {
 			text += fmt.Sprintf(" (%d MiB)", int64(free)*unit)

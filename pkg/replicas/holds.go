@@ -177,6 +177,8 @@ func (p *Plan) roomOf(f feed, ignore map[int]bool) (r room) {
 	switch {
 	case d.Faulty:
 		r.closed = Unhealthy
+	case d.Cordoned:
+		r.closed = Cordoned
 	case p.holdsUnknown:
 		r.closed = HoldsUnknown
 	case d.Refused:

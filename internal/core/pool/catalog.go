@@ -12,6 +12,7 @@ type Taint string
 const (
 	Retired      Taint = "retired"       // the config no longer has the device
 	Unhealthy    Taint = "unhealthy"     // its card is faulty, or its vendor refuses it
+	Cordoned     Taint = "cordoned"      // an admin has taken its card out of service
 	VendorAway   Taint = "vendor-away"   // its vendor cannot be reached, and nothing can be replayed
 	HoldsUnknown Taint = "holds-unknown" // what pods hold through the device plugin API has not been read
 	Moving       Taint = "moving"        // its name or its card is still in use through the device plugin API
@@ -80,6 +81,8 @@ func (c *Catalog) taintOf(e *Entry, slicedMiB int64) Taint {
 	switch name := e.Offer.Name; {
 	case e.Source.Faulty || e.Source.Refused:
 		return Unhealthy
+	case e.Source.Cordoned:
+		return Cordoned
 	case e.lacksVendor():
 		return VendorAway
 	case !c.plugin.HoldsKnown:

@@ -86,7 +86,7 @@ func (d *Device) capacity() int {
 // defence behind the scheduler. It returns a grant for each of the claim's requests.
 func (p Pool) Check(uid string, claim Claim) (map[string]replicas.Grant, *replicas.Refusal) {
 	refuse := func(reason replicas.Reason, format string, args ...any) (map[string]replicas.Grant, *replicas.Refusal) {
-		return nil, &replicas.Refusal{Reason: reason, Message: fmt.Sprintf("share-proxy refused the claim %s: %s", claim.Name, fmt.Sprintf(format, args...))}
+		return nil, &replicas.Refusal{Reason: reason, Message: fmt.Sprintf("share-proxy refused the claim %s [%s]: %s", claim.Name, reason, fmt.Sprintf(format, args...))}
 	}
 	const again = "the scheduler does not move such a pod, so delete it and create it again"
 	taken, byRequest := p.loadWithout(uid), map[string][]Use{}

@@ -97,6 +97,41 @@ func (p Pool) Offers() map[OfferKey]bool {
 	return offers
 }
 
+// Moving returns the offers that wait to open on the other front end.
+func (p Pool) Moving() map[OfferKey]bool {
+	moving, offered := map[OfferKey]bool{}, p.Offers()
+	for _, e := range p.Entries {
+		if e.Taint == Moving {
+			moving[OfferKey{e.Resource, e.ID, e.Offer.Name}] = true
+		}
+	}
+	for _, u := range p.plugin.Plan.Usage() {
+		for _, o := range u.Offers {
+			if key := (OfferKey{u.Resource, u.ID, o.Name}); o.DRA && !offered[key] {
+				moving[key] = true
+			}
+		}
+	}
+	return moving
+}
+
+// ClaimsByDevice returns the sorted names of the claims on each of the vendors' devices, by its resource and ID.
+func (p Pool) ClaimsByDevice() map[[2]string][]string {
+	claims := map[[2]string][]string{}
+	for _, claim := range p.Claims {
+		for _, u := range claim.Uses {
+			if e := p.Lookup(u.Device); e != nil && !u.Admin {
+				claims[[2]string{e.Resource, e.ID}] = append(claims[[2]string{e.Resource, e.ID}], claim.Name)
+			}
+		}
+	}
+	for key, all := range claims {
+		slices.Sort(all)
+		claims[key] = slices.Compact(all)
+	}
+	return claims
+}
+
 // Moves names the pods for which a name waits before it opens on the other front end.
 func (p Pool) Moves() (notes []string) {
 	if len(p.Entries) == 0 {

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"cmp"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/share-proxy/share-proxy/internal/core"
@@ -28,6 +30,9 @@ var (
 	slotsHeld   = describe("slots_held", "Slots that pods have.", "resource")
 	deviceSlots = describe("device_slots", "Slots that the config gives a device.", "resource", "device")
 	deviceHeld  = describe("device_slots_held", "Slots of a device that pods have.", "resource", "device")
+	deviceFree  = describe("device_slots_free", "Slots that a device can grant now; 0 while it is faulty, cordoned or held by another kind of use.", "resource", "device")
+	largestFree = describe("memory_largest_free_bytes", "The most memory that one container can still book on one device.", "resource")
+	cordoned    = describe("device_cordoned", "1 for each device that an admin has taken out of service.", "vendor_resource", "device")
 	devices     = describe("devices", "The vendors' devices, by state: offered, hidden, withheld or faulty.", "vendor_resource", "state")
 	faulty      = describe("device_faulty", "1 for each device that is faulty or gone.", "vendor_resource", "device")
 	vendorUp    = describe("vendor_connected", "1 while the vendor's plugin is connected.", "vendor_resource")
@@ -39,8 +44,14 @@ var (
 
 type gauges struct{ Proxy }
 
+// slotCounts are those of one device under one name.
+type slotCounts struct{ slots, held, free int }
+
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{slots, slotsHeld, deviceSlots, deviceHeld, devices, faulty, vendorUp, kubeletUp, moves, ready, problems} {
+	for _, d := range []*prometheus.Desc{
+		slots, slotsHeld, deviceSlots, deviceHeld, deviceFree, largestFree, devices, faulty, cordoned,
+		vendorUp, kubeletUp, moves, ready, problems,
+	} {
 		out <- d
 	}
 }
@@ -51,11 +62,12 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	type pair [2]string
 	snap := g.Snapshot()
-	held, states, perDevice := map[string]int{}, map[pair]int{}, map[pair]*struct{ slots, held int }{}
-	entry := func(name, id string) *struct{ slots, held int } {
+	held, states, perDevice := map[string]int{}, map[pair]int{}, map[pair]*slotCounts{}
+	largestMiB, cordons := map[string]int64{}, 0
+	entry := func(name, id string) *slotCounts {
 		e := perDevice[pair{name, id}]
 		if e == nil {
-			if e = new(struct{ slots, held int }); len(perDevice) < maxDeviceSeries {
+			if e = new(slotCounts); len(perDevice) < maxDeviceSeries {
 				perDevice[pair{name, id}] = e
 			}
 		}
@@ -66,8 +78,16 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		if states[state]++; state[1] == "faulty" && states[state] <= maxDeviceSeries {
 			emit(faulty, 1, u.Resource, u.ID)
 		}
+		if u.Cordoned && cordons < maxDeviceSeries {
+			cordons++
+			emit(cordoned, 1, u.Resource, u.ID)
+		}
 		for _, o := range u.Offers {
-			entry(o.Name, u.ID).slots = o.Replicas
+			e, free := entry(o.Name, u.ID), u.Free[o.Name]
+			e.slots, e.free = o.Replicas, free
+			if unit := cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB); unit > 0 {
+				largestMiB[o.Name] = max(largestMiB[o.Name], unit*int64(min(free, cmp.Or(o.MaxPerContainer, free))))
+			}
 		}
 		for _, h := range u.Holds {
 			held[h.Name]++
@@ -77,6 +97,10 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	for key, e := range perDevice {
 		emit(deviceSlots, float64(e.slots), key[:]...)
 		emit(deviceHeld, float64(e.held), key[:]...)
+		emit(deviceFree, float64(e.free), key[:]...)
+	}
+	for name, largest := range largestMiB {
+		emit(largestFree, float64(largest*mib), name)
 	}
 	counts := snap.Pool.Counts()
 	for _, name := range snap.Names() {

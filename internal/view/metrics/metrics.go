@@ -18,7 +18,7 @@ import (
 const maxNames = 64
 
 var reasons = []replicas.Reason{
-	replicas.NotListed, replicas.TooMany, replicas.NotDistinct, replicas.NoRoom, replicas.InUse, replicas.Unhealthy,
+	replicas.NotListed, replicas.TooMany, replicas.NotDistinct, replicas.NoRoom, replicas.InUse, replicas.Unhealthy, replicas.Cordoned,
 	replicas.VendorAway, replicas.VendorError, replicas.VendorTimeout, replicas.ReplyClash, replicas.HoldsUnknown,
 }
 

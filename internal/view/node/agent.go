@@ -1,6 +1,6 @@
-// Package node is the proxy's dealings with its own Node object: it watches the labels, and
-// publishes counts, facts and Events. None of it is on the path of an admission, and an API outage
-// only leaves things as they are.
+// Package node is the proxy's dealings with its own Node object: it watches the labels and the
+// cordon, and publishes counts, facts, a summary and Events. None of it is on the path of an
+// admission, and an API outage only leaves things as they are.
 package node
 
 import (
@@ -22,6 +22,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -35,6 +36,7 @@ const (
 type Proxy interface {
 	Snapshot() core.Snapshot
 	SetLabels(map[string]string)
+	SetCordon(entries []string)
 }
 
 // Agent owns the proxy's view of the Node.
@@ -51,7 +53,11 @@ type Agent struct {
 	node      *corev1.Node // nil until read
 	inventory facts.Inventory
 	leaving   bool
+	// summaryRefused is set while the summary may not be written.
+	summaryRefused error
 
+	// summarizing is held over a patch of the summary, so that an older one cannot land after the last.
+	summarizing chan struct{}
 	// patching is held over a patch of the counts, so that an older one cannot land after Withdraw's.
 	patching chan struct{}
 	ours     map[string]bool // names with counts that may still need a patch
@@ -63,13 +69,14 @@ func New(api *kubeapi.Client, name string, log *slog.Logger) *Agent {
 		api: api, name: name, events: make(chan *corev1.Event, 256), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
 		failures: kubeapi.Failures{Log: log}, eventFailures: kubeapi.Failures{Log: log},
 		inventory: facts.Inventory{Partial: true}, patching: make(chan struct{}, 1), ours: map[string]bool{},
+		summarizing: make(chan struct{}, 1),
 	}
 }
 
 // Run works until ctx ends.
 func (a *Agent) Run(ctx context.Context, p Proxy) {
 	var tasks sync.WaitGroup
-	tasks.Go(func() { a.watchLabels(ctx, p) })
+	tasks.Go(func() { a.watchNode(ctx, p) })
 	tasks.Go(func() { a.publishCounts(ctx, p) })
 	tasks.Go(func() { a.publishTags(ctx, p) })
 	tasks.Go(func() { a.sendEvents(ctx) })
@@ -87,13 +94,29 @@ func (a *Agent) SetInventory(inventory facts.Inventory) {
 // Problems says what the agent cannot do now.
 func (a *Agent) Problems() []string { return a.failures.Problems() }
 
-// watchLabels reads the Node and then watches it, again and again. An informer would need the
+// ReadCordon asks for the Node's cordon once, and does not wait long.
+func (a *Agent) ReadCordon(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	node, err := a.api.Nodes.Get(ctx, a.name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return cordon.Split(node.Annotations[cordon.Annotation]), nil
+}
+
+// watchNode reads the Node and then watches it, again and again. An informer would need the
 // permission to list Nodes, which the proxy does not have.
-func (a *Agent) watchLabels(ctx context.Context, p Proxy) {
+func (a *Agent) watchNode(ctx context.Context, p Proxy) {
 	var labels map[string]string
+	var cordoned string
 	var heard bool
 	see := func(node *corev1.Node, reset bool) {
 		a.observe(node, reset)
+		if value := node.Annotations[cordon.Annotation]; !heard || value != cordoned {
+			cordoned = value
+			p.SetCordon(cordon.Split(value))
+		}
 		if !heard || !maps.Equal(labels, node.Labels) {
 			labels, heard = node.Labels, true
 			p.SetLabels(labels)
@@ -164,9 +187,18 @@ func (a *Agent) observe(node *corev1.Node, reset bool) {
 	}
 }
 
-// write applies a patch, and returns the Node as it is then. It goes through the status, which takes
-// labels and annotations too but never the spec.
+// write is [Agent.send] for a patch whose failure is a problem.
 func (a *Agent) write(ctx context.Context, p patch) (*corev1.Node, error) {
+	node, err := a.send(ctx, p)
+	if ctx.Err() == nil {
+		a.failures.Note(taskWrite, err)
+	}
+	return node, err
+}
+
+// send applies a patch, and returns the Node as it is then. It goes through the status, which takes
+// labels and annotations too but never the spec.
+func (a *Agent) send(ctx context.Context, p patch) (*corev1.Node, error) {
 	body, err := json.Marshal(p)
 	if err != nil {
 		return nil, err
@@ -174,9 +206,6 @@ func (a *Agent) write(ctx context.Context, p patch) (*corev1.Node, error) {
 	call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 	defer cancel()
 	node, err := a.api.Nodes.Patch(call, a.name, types.MergePatchType, body, metav1.PatchOptions{}, "status")
-	if ctx.Err() == nil {
-		a.failures.Note(taskWrite, err)
-	}
 	if err == nil {
 		a.observe(node, false)
 	}

@@ -21,6 +21,7 @@ const (
 	InvalidConfig = "InvalidConfig"
 	ConfigWarning = "ConfigWarning"
 	InvalidLabel  = "InvalidLabel"
+	InvalidCordon = "InvalidCordon"
 	DamagedState  = "DamagedState"
 	DeviceFaulty  = "DeviceFaulty"
 )

@@ -46,6 +46,7 @@ type world struct {
 	snap    core.Snapshot
 	changed chan struct{}
 	labels  map[string]string
+	cordon  []string
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -97,6 +98,12 @@ func (w *world) SetLabels(labels map[string]string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.labels = labels
+}
+
+func (w *world) SetCordon(entries []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cordon = entries
 }
 
 func (w *world) want(what string, got func() string, want string) {

@@ -98,9 +98,11 @@ type Refusal struct {
 // Describe reports on both front ends. Lists are empty rather than nil, for those who read the JSON.
 func Describe(plan *replicas.Plan, dra pool.Pool) Report {
 	r := Report{Resources: []Resource{}, Devices: []Device{}, Problems: []string{}, Notes: []string{}, Refusals: []Refusal{}}
-	viaDRA := dra.Offers()
+	viaDRA, claims := dra.Offers(), dra.ClaimsByDevice()
 	for _, u := range dra.Usage() {
-		r.Devices = append(r.Devices, describeDevice(u, viaDRA))
+		d := describeDevice(u, viaDRA)
+		d.Claims = claims[[2]string{u.Resource, u.ID}]
+		r.Devices = append(r.Devices, d)
 		r.Problems = append(r.Problems, u.Problems...)
 	}
 	r.AddProblems()
@@ -135,8 +137,9 @@ func describeDevice(u replicas.Usage, viaDRA map[pool.OfferKey]bool) Device {
 	f := u.Facts
 	d := Device{
 		Resource: u.Resource, ID: u.ID, Index: f.Index, Product: f.Product, MIGProfile: f.MIGProfile,
-		PCIModel: f.PCIModel, PCIAddress: f.PCIAddress, MemoryMiB: u.SizeMiB, ShareOf: u.ShareOf,
-		Health: health(u), Withheld: u.Rule >= 0 && len(u.Problems) > 0 || !u.Gone && u.Rule < 0 && len(u.Offers) == 0, Offers: []Offer{},
+		PCIModel: f.PCIModel, PCIAddress: f.PCIAddress, MemoryMiB: u.SizeMiB, Parent: f.Parent, ShareOf: u.ShareOf,
+		Health: health(u), Cordoned: u.Cordoned,
+		Withheld: u.Rule >= 0 && len(u.Problems) > 0 || !u.Gone && u.Rule < 0 && len(u.Offers) == 0, Offers: []Offer{},
 	}
 	if u.Rule >= 0 {
 		d.Rule = &u.Rule

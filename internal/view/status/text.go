@@ -58,7 +58,7 @@ func (r Report) Text() string {
 	}
 	var refusals []string
 	for _, f := range r.Refusals {
-		refusals = append(refusals, fmt.Sprintf("%s %s: %s", f.Time.UTC().Format(time.RFC3339), f.Reason, f.Message))
+		refusals = append(refusals, f.Time.UTC().Format(time.RFC3339)+" "+f.Message)
 	}
 	return out.String() + Section("Problems", r.Problems) + Section("Notes", r.Notes) +
 		Section("Latest refusals", refusals) + Section("Latest kills", killLines(r.Kills))
@@ -126,7 +126,11 @@ func (d Device) summary() string {
 	case d.Rule != nil:
 		fate = fmt.Sprintf("rules[%d]", *d.Rule)
 	}
-	return fmt.Sprintf("%s, from %s, %s", d.Health, d.Resource, fate)
+	state := d.Health
+	if d.Cordoned {
+		state += ", cordoned"
+	}
+	return fmt.Sprintf("%s, from %s, %s", state, d.Resource, fate)
 }
 
 // bar shows as empty or full only what is exactly so.

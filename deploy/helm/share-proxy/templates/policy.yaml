@@ -24,10 +24,13 @@ spec:
   - name: after
     expression: dyn(object)
   validations:
-  - message: share-proxy may write only about the Node that its pod runs on
+  # A policy cannot look up a pod's node, so an Event on a pod must at least name its sender.
+  - message: share-proxy may write only about the Node that its pod runs on, and about a pod's use of GPU memory
     expression: >-
       variables.isEvent
-      ? variables.after.involvedObject.kind == 'Node' && variables.after.involvedObject.name == variables.ownNode
+      ? variables.after.involvedObject.kind == 'Node' && variables.after.involvedObject.name == variables.ownNode ||
+        variables.after.involvedObject.kind == 'Pod' && variables.after.?source.?host.orValue('') == variables.ownNode &&
+        variables.after.?reason.orValue('') in ['GPUMemoryOveruse', 'GPUMemoryKilled']
       : variables.after.metadata.name == variables.ownNode
   - message: share-proxy may change only the labels share-proxy.io/sharing and share-proxy.io/product.*
     expression: >-
@@ -35,11 +38,11 @@ spec:
         p[0].metadata.?labels.orValue({}).all(k,
           k == 'share-proxy.io/sharing' || k.startsWith('share-proxy.io/product.') ||
           p[1].metadata.?labels[?k] == p[0].metadata.?labels[?k]))
-  - message: share-proxy may change only the annotations share-proxy.io/devices.* and share-proxy.io/sum.memory.*
+  - message: share-proxy may change only the annotations share-proxy.io/cards, share-proxy.io/devices.* and share-proxy.io/sum.memory.*
     expression: >-
       variables.isEvent || [[variables.before, variables.after], [variables.after, variables.before]].all(p,
         p[0].metadata.?annotations.orValue({}).all(k,
-          k.startsWith('share-proxy.io/devices.') || k.startsWith('share-proxy.io/sum.memory.') ||
+          k == 'share-proxy.io/cards' || k.startsWith('share-proxy.io/devices.') || k.startsWith('share-proxy.io/sum.memory.') ||
           p[1].metadata.?annotations[?k] == p[0].metadata.?annotations[?k]))
   - message: share-proxy may change only the counts of extended resources
     expression: >-

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/sidecar"
+	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
+	"github.com/share-proxy/share-proxy/internal/view/node"
+)
+
+// cordonCopy keeps the Node's cordon in the state directory, so that a proxy which starts during an
+// API outage does not open a card that is out of service. Without that directory it keeps nothing.
+type cordonCopy struct{ stateDir string }
+
+// storedCordon is the file's format.
+type storedCordon struct {
+	Version int      `json:"version"`
+	Entries []string `json:"entries"`
+}
+
+const cordonVersion = 1
+
+func (c cordonCopy) path() string { return filepath.Join(c.stateDir, "cordon.json") }
+
+func (c cordonCopy) load() ([]string, error) {
+	data, err := os.ReadFile(c.path())
+	if c.stateDir == "" || errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var stored storedCordon
+	if err == nil {
+		err = json.Unmarshal(data, &stored)
+	}
+	if err == nil && stored.Version != cordonVersion {
+		err = fmt.Errorf("it has version %d of the format, and this release reads %d", stored.Version, cordonVersion)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is ignored, so no card is cordoned until the Node has been read: %w", c.path(), err)
+	}
+	return stored.Entries, nil
+}
+
+func (c cordonCopy) save(entries []string) error {
+	if have, err := c.load(); c.stateDir == "" || err == nil && slices.Equal(have, entries) {
+		return nil
+	}
+	data, err := json.Marshal(storedCordon{cordonVersion, entries})
+	if err == nil {
+		err = atomicfile.WriteDurably(c.path(), data)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save the cordon, so a restart during an API outage would lose it: %w; mount a writable directory of the node as --state-dir", err)
+	}
+	return nil
+}
+
+// firstCordon is read before any device is offered: from the Node, or else from the copy.
+func (d *daemon) firstCordon(ctx context.Context, kept cordonCopy) []string {
+	entries, err := d.agent.ReadCordon(ctx)
+	if err == nil {
+		return entries
+	}
+	if entries, err = kept.load(); err != nil {
+		d.log.Warn("needs attention", "problem", err)
+		d.warn(node.DamagedState, err.Error())
+	}
+	return entries
+}
+
+// cordonKeeper is a proxy that also saves each cordon that it is given.
+type cordonKeeper struct {
+	*sidecar.Sidecar
+	kept cordonCopy
+}
+
+func (k cordonKeeper) SetCordon(entries []string) {
+	k.Sidecar.SetCordon(entries)
+	k.SetProblem("cordon", k.kept.save(entries))
+}

@@ -1,0 +1,96 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+)
+
+const (
+	// summaryGap is the least time between two writes, and the most between two looks.
+	summaryGap = 5 * time.Second
+	// summarySettle lets the changes of one admission or one reload go into one write.
+	summarySettle = 200 * time.Millisecond
+	// refusedPause is for manifests whose policy does not know the key.
+	refusedPause = 5 * time.Minute
+)
+
+// Summarizer describes the node's cards now. It returns nil if the Node is to have no summary.
+type Summarizer func() *summary.Node
+
+// PublishSummary keeps the Node's summary up to date until ctx ends. It has a patch of its own, so
+// that a policy which refuses the key stops nothing else.
+func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarizer) {
+	var pause kubeapi.Backoff
+	for wait.Sleep(ctx, summarySettle) {
+		changed := p.Snapshot().Changed
+		switch wrote, err := a.syncSummary(ctx, summarize); {
+		case kubeapi.Denied(err):
+			wait.Sleep(ctx, refusedPause)
+		case err != nil:
+			wait.Sleep(ctx, max(summaryGap, pause.Next()))
+		case wrote:
+			pause = 0
+			wait.Sleep(ctx, summaryGap-summarySettle)
+		default: // not every hold is announced
+			wait.For(ctx, changed, summaryGap-summarySettle)
+		}
+	}
+}
+
+// MarkStopped says in the summary that the proxy has left. Call it after [Agent.Withdraw].
+func (a *Agent) MarkStopped(ctx context.Context, summarize Summarizer) {
+	_, _ = a.syncSummary(ctx, summarize) // readers have other ways to tell
+}
+
+// Notes says why the summary is not published, if so. That is no problem for any pod.
+func (a *Agent) Notes() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.summaryRefused == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("cannot write the annotation %s, so kubectl share-proxy knows little of this node: %v; apply the manifests of this release",
+		summary.Annotation, a.summaryRefused)}
+}
+
+func (a *Agent) syncSummary(ctx context.Context, summarize Summarizer) (wrote bool, _ error) {
+	select {
+	case a.summarizing <- struct{}{}:
+		defer func() { <-a.summarizing }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	a.mu.Lock()
+	node, leaving := a.node, a.leaving
+	a.mu.Unlock()
+	if node == nil {
+		return false, nil
+	}
+	want := map[string]string{}
+	if s := summarize(); s != nil {
+		s.BootID, s.Stopped = node.Status.NodeInfo.BootID, leaving
+		text, err := json.Marshal(s)
+		if err != nil {
+			return false, err
+		}
+		want[summary.Annotation] = string(text)
+	}
+	var change patch
+	change.Metadata.Annotations = diff(node.Annotations, want, func(key string) bool { return key == summary.Annotation })
+	var err error
+	if change.size() > 0 {
+		_, err = a.send(ctx, change)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.summaryRefused = nil; kubeapi.Denied(err) {
+		a.summaryRefused = err
+	}
+	return change.size() > 0, err
+}
