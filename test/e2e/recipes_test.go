@@ -194,7 +194,7 @@ func checkChartRecipe(t *testing.T, n *cluster.Node) {
 	expectDevices(t, n, n.Start(cluster.Asking(1, wholeGPU)), card1)
 }
 
-func TestRecipeForTranscodingOnIntel(t *testing.T) {
+func TestRecipeForTranscoding(t *testing.T) {
 	job := decodeRecipe[batchv1.Job](t, recipe(t, "Transcoding on Intel", 1)[0])
 	swapForBusybox(&job.Spec.Template.Spec, "true")
 	n := lab.Node(t)
@@ -214,8 +214,13 @@ func TestRecipeForTranscodingOnIntel(t *testing.T) {
 	job.Name, job.Spec.Parallelism = "no-group", nil
 	job.Spec.Template.Labels["app"], job.Spec.Template.Spec.SecurityContext.SupplementalGroups = job.Name, nil
 	applyRecipe(t, n, job)
-	if got := countOutputs(n, awaitPodsThat(n, job.Name, 1, cluster.Pod.Running), open); !strings.Contains(fmt.Sprint(got), "Permission denied") {
-		t.Errorf("without the group the result is %v, want Permission denied", got)
+	want := "Permission denied"
+	if lab.HasDRA() { // Only that cluster's runtime has CDI.
+		want = "1000:1000\nopened"
+	}
+	got = countOutputs(n, awaitPodsThat(n, job.Name, 1, cluster.Pod.Running), "stat -c %u:%g /dev/dri/renderD*; "+open)
+	if !strings.Contains(fmt.Sprint(got), want) {
+		t.Errorf("without the group the result is %v, want %q", got, want)
 	}
 }
 
