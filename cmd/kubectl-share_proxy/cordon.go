@@ -100,7 +100,7 @@ func (t target) devices(ctx context.Context) (devices []cordon.Device, doubt err
 	}
 	report, err := t.client.Report(ctx, t.node, t.proxyNamespace)
 	if err == nil {
-		return cards.OfReport(report), nil
+		return report.Cards(), nil
 	}
 	if n.State == nodes.Current {
 		return devices, fmt.Errorf("the summary leaves out %s, and the proxy cannot be asked: %w", term.Count(n.Summary.Omitted, "device"), err)

@@ -80,19 +80,18 @@ func (o statusOptions) showNode(ctx context.Context, client *api.Client, name st
 	if report.Add(nodes.Read(node)); o.format == "wide" {
 		return write(out, report.Wide())
 	}
-	live, err := client.Report(ctx, name, o.proxyNamespace)
-	if err == nil {
-		report.Nodes[0].Live = &live
-	} else {
+	live, err := client.Status(ctx, name, o.proxyNamespace, o.format)
+	if err != nil {
 		term.Line(errOut, "Showing only the Node's summary, which names no pod: %v", err)
 	}
 	switch {
 	case o.format == "json":
+		report.Nodes[0].Live = live
 		return term.JSON(out, report)
 	case err != nil:
 		return write(out, report.Wide())
 	}
-	return write(out, live.Text())
+	return write(out, term.Lines(string(live)))
 }
 
 func write(out io.Writer, text string) error {

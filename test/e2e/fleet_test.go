@@ -78,6 +78,7 @@ func TestKubectlWhyGivesAReaderTheCauseAndAFix(t *testing.T) {
 	}
 	user.Expect("status", "2 x Tesla T4", "20/32", "6Gi")
 	admin.Expect("status "+cluster.NodeName, card0, "default/"+running[0].Metadata.Name)
+	admin.Expect("status -o json "+cluster.NodeName, `"live": {`, "default/"+running[0].Metadata.Name)
 	n.Run("kubectl", "patch", "clusterrole", "reader", "--type=json", `--patch=[{"op": "add", "path": "/rules/0/verbs/-", "value": "get"}]`)
 	if out := user.Await("status "+cluster.NodeName, "only the Node's summary", card0); strings.Contains(out, "pod-") {
 		t.Errorf("status names a pod:\n%s", out)

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
 
-	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/fleet/live"
 )
 
 const (
@@ -22,19 +22,31 @@ const (
 	maxReportBytes = 32 << 20
 )
 
-// Report runs share-proxy status in the proxy's pod on a node. The namespace may be empty.
-func (c *Client) Report(ctx context.Context, node, namespace string) (status.Report, error) {
+// Status runs share-proxy status in the proxy's pod on a node. The format is text or json, and the
+// namespace may be empty.
+func (c *Client) Status(ctx context.Context, node, namespace, format string) ([]byte, error) {
 	pod, err := c.proxyOn(ctx, node, namespace)
 	if err != nil {
-		return status.Report{}, err
+		return nil, err
 	}
-	var report status.Report
-	text, err := c.exec(ctx, pod, "share-proxy", "status", "-o", "json")
-	if err == nil {
-		report, err = parseReport(text)
+	text, err := c.exec(ctx, pod, "share-proxy", "status", "-o", format)
+	if err == nil && format == "json" && !json.Valid(text) {
+		err = fmt.Errorf("its output is not JSON: %.80q", text)
 	}
 	if err != nil {
-		return report, fmt.Errorf("run share-proxy status in %s/%s: %w", pod.Namespace, pod.Name, err)
+		return nil, fmt.Errorf("run share-proxy status in %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return text, nil
+}
+
+// Report is [Client.Status] as a value.
+func (c *Client) Report(ctx context.Context, node, namespace string) (report live.Report, err error) {
+	text, err := c.Status(ctx, node, namespace, "json")
+	if err != nil {
+		return report, err
+	}
+	if err := json.Unmarshal(text, &report); err != nil {
+		return live.Report{}, fmt.Errorf("read the status of the proxy on %s: %w", node, err)
 	}
 	return report, nil
 }
@@ -74,19 +86,4 @@ type capped struct {
 func (c *capped) Write(p []byte) (int, error) {
 	c.text = append(c.text, p[:min(len(p), c.most-len(c.text))]...)
 	return len(p), nil
-}
-
-// parseReport refuses the figures for which no bar can be drawn.
-func parseReport(text []byte) (report status.Report, err error) {
-	if err := json.Unmarshal(text, &report); err != nil {
-		return status.Report{}, fmt.Errorf("its output is not a report: %w", err)
-	}
-	for _, d := range report.Devices {
-		for _, o := range d.Offers {
-			if min(o.Slots, o.Used) < 0 || max(o.Slots, o.Used) > 1<<30 {
-				return status.Report{}, fmt.Errorf("its output is not a report: %d of %d slots are said to be used", o.Used, o.Slots)
-			}
-		}
-	}
-	return report, nil
 }

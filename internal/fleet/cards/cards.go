@@ -12,7 +12,6 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/pci"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
@@ -20,14 +19,6 @@ import (
 func OfSummary(s summary.Node) (devices []cordon.Device) {
 	for _, c := range s.Cards {
 		devices = append(devices, cordon.Device{ID: c.ID, Parent: c.Parent, Index: c.Index, PCIAddress: c.PCIAddress})
-	}
-	return devices
-}
-
-// OfReport returns the devices in the order of the report's.
-func OfReport(r status.Report) (devices []cordon.Device) {
-	for _, d := range r.Devices {
-		devices = append(devices, cordon.Device{ID: d.ID, Parent: d.Parent, Index: d.Index, PCIAddress: d.PCIAddress})
 	}
 	return devices
 }

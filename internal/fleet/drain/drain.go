@@ -20,9 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/live"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 
 // Cluster is the part of [api.Client] that a drain uses.
 type Cluster interface {
-	Report(ctx context.Context, node, namespace string) (status.Report, error)
+	Report(ctx context.Context, node, namespace string) (live.Report, error)
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun api.DryRun) error
 }

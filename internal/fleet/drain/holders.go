@@ -12,11 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/cards"
+	"github.com/share-proxy/share-proxy/internal/fleet/live"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 // card is what the proxy says of the devices that an entry names.
@@ -26,9 +25,9 @@ type card struct {
 	holders, claims map[string]bool
 }
 
-func cardIn(report status.Report, entry string) card {
+func cardIn(report live.Report, entry string) card {
 	c := card{cordoned: true, holders: map[string]bool{}, claims: map[string]bool{}}
-	for _, i := range cordon.Match(entry, cards.OfReport(report)) {
+	for _, i := range cordon.Match(entry, report.Cards()) {
 		d := report.Devices[i]
 		c.listed, c.cordoned = true, c.cordoned && (d.Cordoned || d.Health == "gone")
 		for _, claim := range d.Claims {

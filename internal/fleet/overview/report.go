@@ -3,14 +3,13 @@ package overview
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/kind"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
@@ -32,8 +31,8 @@ type Node struct {
 	Cards     []summary.Card `json:"cards"`
 	// Attention has a sentence for each thing that an admin should know.
 	Attention []string `json:"attention"`
-	// Live is the proxy's own report, if one node was asked for and its proxy could be reached.
-	Live *status.Report `json:"live,omitempty"`
+	// Live is the proxy's own status -o json, if one node was asked for and its proxy could be reached.
+	Live json.RawMessage `json:"live,omitempty"`
 }
 
 // Load is the use of one name.
@@ -74,11 +73,8 @@ func (r *Report) Add(n nodes.Node) {
 
 func loadOf(o summary.Offer) Load {
 	load := Load{Name: o.Name, Slots: int64(o.Slots), Used: int64(o.Used), Free: int64(o.Free)}
-	switch kind.Kind(o.Kind) {
-	case kind.Memory:
+	if o.UnitMiB > 0 {
 		load.LargestMiB = new(int64(min(o.Free, cmp.Or(o.MaxPerContainer, o.Free))) * o.UnitMiB)
-	case kind.Slices: // two slices can be on two cards
-		load.LargestMiB = new(int64(min(o.Free, 1)) * o.UnitMiB)
 	}
 	return load
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
@@ -51,10 +50,10 @@ func (r *Report) footer() (text string) {
 	var lines []string
 	for _, n := range r.Nodes {
 		for _, line := range n.Attention {
-			lines = append(lines, status.Plain(n.Name+": "+line))
+			lines = append(lines, n.Name+": "+line)
 		}
 	}
-	return text + status.Section("Needs attention", lines)
+	return text + term.Section("Needs attention", lines)
 }
 
 // appendLoads repeats the first cells on every row, so that grep finds whole rows. A stale summary promises no room.

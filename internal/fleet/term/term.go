@@ -7,17 +7,53 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/share-proxy/share-proxy/internal/view/status"
 )
+
+// Plain escapes whatever a terminal would act on.
+func Plain(s string) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return s
+	}
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// Lines is [Plain] for a text that may have several lines.
+func Lines(text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		Line(&out, "%s", strings.TrimSuffix(line, "\n"))
+	}
+	return out.String()
+}
+
+// Section lays out a titled list, or nothing if it is empty.
+func Section(title string, items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	var out strings.Builder
+	for _, item := range items {
+		Line(&out, "  - %s", item)
+	}
+	return "\n" + title + ":\n" + out.String()
+}
 
 // Line writes one line. A command's work goes on if nobody reads its progress, so errors are dropped.
 func Line(w io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintln(w, status.Plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(w, Plain(fmt.Sprintf(format, args...)))
 }
 
 // Table lays out rows as kubectl does.
@@ -28,14 +64,14 @@ func Table(rows [][]string) string {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(status.Plain(cell)))
+			widths[i] = max(widths[i], utf8.RuneCountInString(Plain(cell)))
 		}
 	}
 	var out strings.Builder
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			fmt.Fprintf(&line, "%-*s   ", widths[i], status.Plain(cell))
+			fmt.Fprintf(&line, "%-*s   ", widths[i], Plain(cell))
 		}
 		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}
@@ -53,7 +89,7 @@ func JSON[T any](w io.Writer, value T) error {
 		return err
 	}
 	out := bufio.NewWriter(w) // it keeps the first error for Flush
-	for rest := text.Bytes(); len(rest) > 0; {
+	for rest := bytes.ToValidUTF8(text.Bytes(), []byte("\uFFFD")); len(rest) > 0; {
 		i := bytes.IndexFunc(rest, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
 		if i < 0 {
 			_, _ = out.Write(rest)

@@ -24,7 +24,7 @@ var refusals = map[replicas.Reason]struct{ message, fix string }{
 	replicas.NotDistinct:   {"Too few different cards had a free slot (requireDistinct)", "Ask for fewer, or create the pod again when more cards are free."},
 	replicas.NotListed:     {"Its slot had just been withdrawn", createAgain},
 	replicas.Unhealthy:     {"Its card is faulty", createAgain},
-	"cordoned":             {"Its card had just been cordoned", createAgain},
+	replicas.Cordoned:      {"Its card had just been cordoned", createAgain},
 	replicas.VendorAway:    {"The vendor's plugin was down", "Check the vendor's container in the proxy's pod, then create the pod again."},
 	replicas.VendorError:   {"The vendor's plugin refused the device", "See the vendor's log. " + createAgain},
 	replicas.VendorTimeout: {"The vendor's plugin did not answer in time", "See the vendor's log. " + createAgain},

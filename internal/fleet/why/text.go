@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 // examples is how many nodes of a finding the text shows.
@@ -34,7 +33,7 @@ func (r Report) Text() string {
 			term.Line(&out, "The %s says: %s", said[0], said[1])
 		}
 	}
-	return out.String() + status.Section("Notes", r.Notes)
+	return out.String() + term.Section("Notes", r.Notes)
 }
 
 func (f Finding) write(out *strings.Builder, nameResource bool) {

@@ -168,6 +168,8 @@ func (r *Report) weigh(unjudged bool) {
 	switch {
 	case blocked && !room:
 		r.conclude(Ours, "No node has room for it on its cards.")
+	case len(r.Findings) > 0 && !has(func(f Finding) bool { return f.Cause != notOffered }):
+		r.conclude(Ours, "No node offers all that it asks for, in the way that it asks.")
 	case unjudged && claimsFailed:
 		r.conclude(Unknown, "The scheduler cannot allocate its claims, for a reason that the Nodes do not show.")
 	case room && !has(func(f Finding) bool { return f.Cause != hasRoom && f.Cause != excluded }) && (has(short) || claimsFailed):

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
+)
+
+// The server has the Node "a", whose proxy has stopped, lists no pod, and refuses every write.
+func TestCommandsWithoutAProxy(t *testing.T) {
+	s := fake.Summary(fake.Card(fake.Shared(1, 3)))
+	s.Stopped = true
+	node := fake.Node("a", s)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch r.Method + " " + r.URL.Path {
+		case "GET /api/v1/nodes/a":
+			_ = json.NewEncoder(w).Encode(node)
+		case "GET /api/v1/nodes", "GET /api/v1/pods":
+			_ = json.NewEncoder(w).Encode(corev1.List{})
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	defer server.Close()
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	for command, tc := range map[string]struct {
+		exitCode int
+		want     string
+	}{
+		"status":                   {0, "Found 0 nodes"},
+		"status -o json":           {0, `"nodes": []`},
+		"status node/a":            {0, "Showing only the Node's summary"},
+		"cordon a GPU-0 --dry-run": {0, "card GPU-0 of node/a cordoned (dry run)"},
+		"uncordon a GPU-0":         {0, "already uncordoned"},
+		"cleanup a --dry-run":      {0, "left nvidia.com/sharedgpu"},
+		"cordon a 0":               {1, "the summary of a is stale, so no index is known"},
+		"cordon b 0":               {1, "(get nodes b)"},
+		"drain a GPU-0 --dry-run":  {1, "no pod of share-proxy's DaemonSet runs on a"},
+		"cordon a":                 {1, "the usage is: kubectl share-proxy cordon NODE CARD"},
+		"status a -l x=y":          {1, "not both"},
+		"status -o yaml":           {1, "use one of text, wide, json"},
+		"drain a 0 --timeout -1s":  {1, "use 0 or more"},
+		"cleanup --resource cpu":   {1, `--resource: "cpu" has no domain`},
+		"cleanup --dry-run=maybe":  {1, "use one of none, client, server"},
+	} {
+		var out strings.Builder
+		root := newRoot()
+		root.SetOut(&out)
+		root.SetErr(&out)
+		root.SetArgs(append(strings.Fields(command), "--server", server.URL))
+		if exitCode := execute(t.Context(), root); exitCode != tc.exitCode || !strings.Contains(out.String(), tc.want) {
+			t.Errorf("%s: exit code %d, want %d and %q in:\n%s", command, exitCode, tc.exitCode, tc.want, &out)
+		}
+	}
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"flag"
+	"os/exec"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/overview"
+	"github.com/share-proxy/share-proxy/internal/fleet/why"
+	"github.com/share-proxy/share-proxy/test/promises"
+	"github.com/share-proxy/share-proxy/test/testkit"
+)
+
+var addPromises = flag.Bool("promise", false, "add what is new to testdata/promises.txt; nothing is ever removed")
+
+func TestNothingThatWasReleasedIsLost(t *testing.T) {
+	now := slices.Concat(promises.CommandLine(newRoot()),
+		promises.JSONFields("json status", reflect.TypeFor[overview.Report]()), promises.JSONFields("json why", reflect.TypeFor[why.Report]()))
+	// The proxy's own report is among the proxy's promises.
+	now = slices.DeleteFunc(now, func(line string) bool { return strings.Contains(line, ".live[]") })
+	promises.Check(t, "testdata/promises.txt", now, *addPromises)
+}
+
+func TestNeitherProgramLinksTheOthersLibraries(t *testing.T) {
+	for program, want := range map[string]bool{".": true, "../share-proxy": false} {
+		packages, err := exec.Command("go", "list", "-deps", program).Output()
+		testkit.Must(t, err)
+		if want && strings.Contains(string(packages), "go-nvml") {
+			t.Error("the plugin links NVML, so it does not start if it is built with cgo")
+		}
+		for _, library := range []string{"k8s.io/cli-runtime/", "sigs.k8s.io/kustomize/", "client-go/tools/remotecommand", "internal/fleet/"} {
+			if got := strings.Contains(string(packages), library); got != want {
+				t.Errorf("%s links %s: %v, want %v", program, library, got, want)
+			}
+		}
+	}
+}

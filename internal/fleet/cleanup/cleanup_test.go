@@ -1,0 +1,113 @@
+package cleanup
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
+)
+
+// oneNode is a cluster whose kubelet writes its count of the shared name until it forgets that.
+type oneNode struct {
+	node      *corev1.Node
+	proxy     string
+	count     int64
+	forgetsAt time.Time
+	forgot    bool
+}
+
+func (c *oneNode) Node(context.Context, string) (*corev1.Node, error) {
+	if time.Now().Before(c.forgetsAt) {
+		fake.SetCounts(c.node, fake.SharedGPU, c.count, 0)
+	} else if !c.forgot {
+		fake.SetCounts(c.node, fake.SharedGPU, 0, 0)
+		c.forgot = true
+	}
+	return c.node, nil
+}
+
+func (c *oneNode) EachNode(ctx context.Context, _ string, visit func(*corev1.Node)) error {
+	node, err := c.Node(ctx, "")
+	visit(node)
+	return err
+}
+
+func (c *oneNode) EditNode(_ context.Context, _ string, _ api.DryRun, decide func(*corev1.Node) (api.NodeEdit, error)) error {
+	edit, err := decide(c.node)
+	for key := range edit.Labels {
+		delete(c.node.Labels, key)
+	}
+	for key := range edit.Annotations {
+		delete(c.node.Annotations, key)
+	}
+	for key := range edit.Resources {
+		delete(c.node.Status.Capacity, corev1.ResourceName(key))
+		delete(c.node.Status.Allocatable, corev1.ResourceName(key))
+	}
+	return err
+}
+
+func (c *oneNode) Proxies(context.Context) (map[string]string, error) {
+	return map[string]string{"a": c.proxy}, nil
+}
+
+func (*oneNode) Slices(context.Context) (map[string][]string, error)   { return nil, nil }
+func (*oneNode) DeleteSlice(context.Context, string, api.DryRun) error { return nil }
+
+func TestCleanup(t *testing.T) {
+	const replicas, vram, earlier = nodes.Prefix + "replicas", nodes.Prefix + "vram", "nvidia.com/earlier"
+	others := []string{"other.example/pool", "not-share-proxy.io/x", fake.GPU}
+	for name, tc := range map[string]struct {
+		given       func(*oneNode, *Options)
+		left        []string
+		shows, fail string
+	}{
+		"it waits for the kubelet": {given: func(*oneNode, *Options) {}, left: []string{earlier}, shows: "labels " + replicas + "=4"},
+		"also for one that writes 0 back": {
+			given: func(c *oneNode, _ *Options) { c.count = 0 }, left: []string{earlier}, shows: "left " + earlier},
+		"an earlier name goes if it is named": {
+			given: func(_ *oneNode, o *Options) { o.Resources = []string{earlier, fake.GPU} }, shows: "left " + fake.GPU},
+		"a key can be kept": {
+			given: func(_ *oneNode, o *Options) { o.Keep = []string{replicas} }, left: []string{earlier, replicas}, shows: "cleaned"},
+		"without waiting the summary stays for the next run": {
+			given: func(_ *oneNode, o *Options) { o.Timeout = 0 }, left: []string{earlier, fake.SharedGPU, summary.Annotation}, fail: "not clean yet"},
+		"a proxy's node is not touched": {
+			given: func(c *oneNode, _ *Options) { c.proxy = "ns/p" },
+			left:  []string{earlier, fake.SharedGPU, summary.Annotation, replicas, vram}, fail: "still has the proxy's pod ns/p"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				node := fake.Node("a", fake.Summary(fake.Card(fake.Whole(0, 1), fake.Shared(0, 4))))
+				node.Labels = map[string]string{replicas: "4", others[0]: "x", others[1]: "x"}
+				fake.SetCounts(node, vram, 16384, 16384)
+				fake.SetCounts(node, earlier, 0, 0)
+				c, o := &oneNode{node: node, count: 4, forgetsAt: time.Now().Add(5 * time.Minute)}, Options{Timeout: 7 * time.Minute, DryRun: api.DryRunNone}
+				tc.given(c, &o)
+				var out strings.Builder
+				err := Run(t.Context(), c, o, &out)
+				if (err == nil) != (tc.fail == "") || !strings.Contains(fmt.Sprint(err), tc.fail) || !strings.Contains(out.String(), tc.shows) {
+					t.Errorf("got %v, want %q; want %q in:\n%s", err, tc.fail, tc.shows, &out)
+				}
+				node, _ = c.Node(t.Context(), "")
+				got := slices.Concat(slices.Collect(maps.Keys(node.Labels)), slices.Collect(maps.Keys(node.Annotations)),
+					slices.Collect(maps.Keys(nodes.Extended(node.Status.Capacity))))
+				want := slices.Concat(others, tc.left)
+				slices.Sort(got)
+				if slices.Sort(want); !slices.Equal(got, want) {
+					t.Errorf("the Node has %v, want %v", got, want)
+				}
+			})
+		})
+	}
+}

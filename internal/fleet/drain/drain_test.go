@@ -1,0 +1,158 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/live"
+	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
+)
+
+// node has the pods a and b on the card to drain, and c on another. A pod's UID is its name in capitals.
+type node struct {
+	pods            []corev1.Pod
+	holders, claims []string
+	cordonedAt      time.Time
+	// budgetUntil is when evictions begin to succeed.
+	budgetUntil time.Time
+	// ended is called when a pod has been evicted, and by default releases its hold.
+	ended   func(name string)
+	evicted []string
+}
+
+func podCalled(name string) corev1.Pod {
+	pod := fake.Pod(name, fake.SharedGPU, "1")
+	pod.UID, pod.Status.Phase = types.UID(strings.ToUpper(name)), corev1.PodRunning
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}
+	return *pod
+}
+
+func (n *node) Report(context.Context, string, string) (live.Report, error) {
+	var holders []live.Pod
+	for _, name := range n.holders {
+		holders = append(holders, live.Pod{Name: name})
+	}
+	return live.Report{Devices: []live.Device{
+		{ID: "GPU-0", Cordoned: !time.Now().Before(n.cordonedAt), Claims: n.claims, Offers: []live.Offer{{Pods: holders}}},
+		{ID: "GPU-1", Offers: []live.Offer{{Pods: []live.Pod{{Name: "default/c"}}}}},
+	}}, nil
+}
+
+func (n *node) PodsOn(context.Context, string) ([]corev1.Pod, error) {
+	return slices.Clone(n.pods), nil
+}
+
+func (n *node) Evict(_ context.Context, pod *corev1.Pod, _ int64, dryRun api.DryRun) error {
+	switch {
+	case dryRun != api.DryRunNone:
+	case time.Now().Before(n.cordonedAt):
+		return errors.New("the card is not cordoned yet")
+	case time.Now().Before(n.budgetUntil):
+		return apierrors.NewTooManyRequests("the budget", 0)
+	default:
+		n.evicted = append(n.evicted, string(pod.UID))
+		n.pods = slices.DeleteFunc(n.pods, func(p corev1.Pod) bool { return p.UID == pod.UID })
+		n.ended(pod.Name)
+	}
+	return nil
+}
+
+func TestDrain(t *testing.T) {
+	after := func(d time.Duration) time.Time { return time.Now().Add(d) }
+	claim := []corev1.PodResourceClaim{{ResourceClaimName: new("both")}}
+	for name, tc := range map[string]struct {
+		given          func(*node, *Options)
+		evicted, shows string
+		fails          bool
+	}{
+		"only the card's pods go": {evicted: "A B", shows: "card GPU-0 of node/n drained"},
+		"a bare pod on another card does not matter": {
+			given: func(n *node, _ *Options) { n.pods[2].OwnerReferences = nil }, evicted: "A B"},
+		"a bare pod on the card stops all": {
+			given: func(n *node, _ *Options) { n.pods[1].OwnerReferences = nil }, fails: true, shows: "(--force evicts them): default/b"},
+		"unless it is forced": {
+			given: func(n *node, o *Options) { n.pods[1].OwnerReferences, o.Force = nil, true }, evicted: "A B"},
+		"an emptyDir needs its flag": {
+			given: func(n *node, _ *Options) {
+				n.pods[0].Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+			}, fails: true, shows: "--delete-emptydir-data"},
+		"a DaemonSet's pod needs its flag": {
+			given: func(n *node, _ *Options) { n.pods[0].OwnerReferences[0].Kind = "DaemonSet" }, fails: true, shows: "--ignore-daemonsets"},
+		"and then stays": {
+			given:   func(n *node, o *Options) { n.pods[0].OwnerReferences[0].Kind, o.IgnoreDaemonSets = "DaemonSet", true },
+			evicted: "B", shows: "stay on the card: default/a"},
+		"the cordon comes first": {
+			given: func(n *node, _ *Options) { n.cordonedAt = after(3 * time.Second) }, evicted: "A B"},
+		"a proxy that ignores the cordon": {
+			given: func(n *node, _ *Options) { n.cordonedAt = after(time.Hour) }, fails: true, shows: "has not taken in the cordon"},
+		"a budget is waited for": {
+			given: func(n *node, _ *Options) { n.budgetUntil = after(time.Minute) }, evicted: "A B", shows: "cannot be evicted yet"},
+		"until the timeout": {
+			given: func(n *node, _ *Options) { n.budgetUntil = after(time.Hour) }, fails: true, shows: "gave up waiting for default/a, default/b"},
+		"a holder known by its UID": {
+			given: func(n *node, _ *Options) { n.holders = []string{"uid:B"} }, evicted: "B"},
+		"a pod that is being admitted is waited for": {
+			given: func(n *node, _ *Options) { n.holders, n.pods[0].Status.Phase = []string{""}, corev1.PodPending },
+			fails: true, shows: "gave up waiting for default/a to be admitted"},
+		"a hold without a pod is reported": {
+			given: func(n *node, _ *Options) { n.holders = []string{""} }, shows: "still holds the card for (starting)"},
+		"a successor of the same name is spared": {
+			given: func(n *node, _ *Options) {
+				n.ended = func(name string) {
+					n.pods = append(n.pods, podCalled(name))
+					n.pods[len(n.pods)-1].UID += "2"
+				}
+			}, evicted: "A B"},
+		"a pod without devices is spared, whatever the proxy says": {
+			given: func(n *node, _ *Options) { n.pods[0].Spec.Containers = nil }, evicted: "B"},
+		"every pod of a claim goes": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.claims = []string{"default/a"}, []string{"default/both"}
+				n.pods[0].Spec.ResourceClaims, n.pods[1].Spec.ResourceClaims = claim, claim
+			}, evicted: "A B"},
+		"replacements that share the claim are not chased": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.claims, n.pods[0].Spec.ResourceClaims = nil, []string{"default/both"}, claim
+				n.ended = func(string) {
+					n.pods = append(n.pods, podCalled("d"))
+					n.pods[len(n.pods)-1].Spec.ResourceClaims = claim
+				}
+			}, evicted: "A", fails: true, shows: "the new pod default/d shares a claim"},
+		"a dry run needs no cordon": {
+			given: func(n *node, o *Options) { n.cordonedAt, o.DryRun = after(time.Hour), api.DryRunClient }, shows: "evicting pod default/b (dry run)"},
+		"a card that the proxy lacks": {
+			given: func(_ *node, o *Options) { o.Entry = "GPU-9" }, fails: true, shows: "does not list GPU-9"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				n := &node{pods: []corev1.Pod{podCalled("a"), podCalled("b"), podCalled("c")}, holders: []string{"default/a", "default/b"}}
+				n.ended = func(name string) {
+					n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
+				}
+				o := Options{Node: "n", Entry: "GPU-0", DryRun: api.DryRunNone}
+				if tc.given != nil {
+					tc.given(n, &o)
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+				defer cancel()
+				var out strings.Builder
+				err := Run(ctx, n, o, &out, &out)
+				if got, said := strings.Join(n.evicted, " "), fmt.Sprint(&out, err); got != tc.evicted || (err != nil) != tc.fails || !strings.Contains(said, tc.shows) {
+					t.Errorf("evicted %q, want %q; want a failure: %v, and %q in:\n%s", got, tc.evicted, tc.fails, tc.shows, said)
+				}
+			})
+		})
+	}
+}

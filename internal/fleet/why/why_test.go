@@ -1,0 +1,202 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
+)
+
+func nodeWith(cards ...summary.Card) *corev1.Node { return fake.Node("a", fake.Summary(cards...)) }
+
+func with[T any](value T, change func(*T)) T {
+	change(&value)
+	return value
+}
+
+func changed[T any](value *T, change func(*T)) *T {
+	change(value)
+	return value
+}
+
+func throughDRA(o summary.Offer) summary.Offer {
+	return with(o, func(o *summary.Offer) { o.Via = viaDRA })
+}
+
+func claimFor(class, memory string) []resourcev1.ResourceClaim {
+	var claim resourcev1.ResourceClaim
+	claim.Spec.Devices.Requests = []resourcev1.DeviceRequest{{Exactly: &resourcev1.ExactDeviceRequest{
+		DeviceClassName: class,
+		Capacity:        &resourcev1.CapacityRequirements{Requests: map[resourcev1.QualifiedName]resource.Quantity{"memory": resource.MustParse(memory)}},
+	}}}
+	return []resourcev1.ResourceClaim{claim}
+}
+
+// expect compares the verdict and the findings' causes, as in "other: has_room excluded".
+func expect(t *testing.T, r Report, want, shows string) {
+	t.Helper()
+	got := string(r.Verdict) + ":"
+	for _, f := range r.Findings {
+		got += " " + cmp.Or(f.Code, string(f.Cause))
+	}
+	if got != want || !strings.Contains(r.Text(), shows) {
+		t.Errorf("got %q, want %q and %q in:\n%s", got, want, shows, r.Text())
+	}
+}
+
+func TestAPendingPod(t *testing.T) {
+	type nodes = []*corev1.Node
+	const memoryClass = "share-proxy.nvidia.com.gpu-memory"
+	card, shared, memory, whole := fake.Card, fake.Shared, fake.Memory, fake.Whole
+	asks := func(name string, amounts ...string) *corev1.Pod { return fake.Pod("p", name, amounts...) }
+	cordonedCard := func(o ...summary.Offer) summary.Card {
+		return with(card(o...), func(c *summary.Card) { c.Cordoned = true })
+	}
+	faultyCard := func(o summary.Offer) summary.Card {
+		return with(card(o), func(c *summary.Card) { c.Fault = "unhealthy" })
+	}
+	distinct := func(o summary.Offer) summary.Offer {
+		return with(o, func(o *summary.Offer) { o.RequireDistinct = true })
+	}
+	summarized := func(change func(*summary.Node)) *corev1.Node {
+		return fake.Node("a", with(fake.Summary(card(shared(4, 0))), change))
+	}
+	noSummary := changed(nodeWith(card(shared(4, 0))), func(n *corev1.Node) { n.Annotations = map[string]string{"share-proxy.io/sum.memory.total": "1"} })
+	vendors := changed(fake.Bare("v"), func(n *corev1.Node) { fake.SetCounts(n, fake.GPU, 8, 8) })
+	tainted := changed(nodeWith(card(shared(0, 4))), func(n *corev1.Node) {
+		n.Spec.Taints = []corev1.Taint{{Key: "team", Effect: corev1.TaintEffectNoSchedule}}
+	})
+	for name, tc := range map[string]struct {
+		pod                    *corev1.Pod
+		claims                 []resourcev1.ResourceClaim
+		nodes                  nodes
+		scheduler, want, shows string
+	}{
+		"all slots taken": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(card(shared(4, 0))), fake.Bare("b")},
+			want: "share-proxy: full not_offered", shows: "a: free: 0 on card 0"},
+		"memory on no one card": {pod: asks(fake.GPUMemory, "8"), nodes: nodes{nodeWith(card(memory(10, 6)), card(memory(10, 6)))},
+			want: "share-proxy: fragmented", shows: "6 (6Gi) on card 1"},
+		"containers add up on one card": {pod: asks(fake.GPUMemory, "4", "4"), nodes: nodes{nodeWith(card(memory(10, 6)), card(memory(10, 6)))},
+			want: "share-proxy: fragmented"},
+		"an init container counts if it is larger": {
+			pod:   changed(asks(fake.GPUMemory, "1"), func(p *corev1.Pod) { p.Spec.InitContainers = asks(fake.GPUMemory, "9").Spec.Containers }),
+			nodes: nodes{nodeWith(card(memory(10, 6)))}, want: "share-proxy: full", shows: "asks for 9 of"},
+		"more than any card has": {pod: asks(fake.GPUMemory, "20"), nodes: nodes{nodeWith(card(memory(0, 16)), card(memory(0, 16)))},
+			want: "share-proxy: too_large"},
+		"another kind of use": {pod: asks(fake.GPU, "1"), nodes: nodes{nodeWith(card(whole(1, 0), shared(0, 0)), card(whole(0, 0), shared(1, 3)))},
+			want: "share-proxy: held_otherwise", shows: "a: card 1 is used as nvidia.com/sharedgpu"},
+		"a cordoned card has room": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(card(shared(4, 0)), cordonedCard(shared(1, 0)))},
+			want: "share-proxy: cordoned", shows: "card 1 is cordoned"},
+		"a cordoned card is full too": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(card(shared(4, 0)), cordonedCard(shared(4, 0)))},
+			want: "share-proxy: full"},
+		"the only card is cordoned and full": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(cordonedCard(shared(4, 0)))},
+			want: "share-proxy: cordoned"},
+		"a faulty card": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(faultyCard(shared(0, 0)))},
+			want: "share-proxy: faulty", shows: "card 0 is unhealthy"},
+		"a faulty card's pods hide free slots": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(faultyCard(shared(2, 0)), card(shared(2, 2)))},
+			want: "share-proxy: faulty", shows: "counts its pods against the other cards"},
+		"too few distinct cards": {pod: asks(fake.SharedGPU, "2"), nodes: nodes{nodeWith(card(distinct(shared(4, 0))), card(distinct(shared(0, 4))))},
+			want: "share-proxy: not_distinct"},
+		"above maxPerContainer": {pod: asks(fake.SharedGPU, "2"),
+			nodes: nodes{nodeWith(card(with(shared(0, 4), func(o *summary.Offer) { o.MaxPerContainer = 1 })))}, want: "share-proxy: too_many"},
+		"a moving name": {pod: asks(fake.SharedGPU, "1"),
+			nodes: nodes{nodeWith(card(with(shared(1, 0), func(o *summary.Offer) { o.Via = viaMoving })))}, want: "share-proxy: moving"},
+		"a typo": {pod: asks("nvidia.com/gpu-memroy", "1"), nodes: nodes{nodeWith(card(whole(0, 1), memory(0, 16)))},
+			want: "share-proxy: unknown_name", shows: "offers is nvidia.com/gpu-memory;"},
+		"another vendor's name": {pod: asks("example.com/fpga", "1"), nodes: nodes{nodeWith(card(whole(0, 1)))}, want: "other: unknown_name"},
+		"bytes for a count": {pod: asks(fake.GPUMemory, "1500Mi"), nodes: nodes{nodeWith(card(memory(0, 16)))},
+			want: "share-proxy: not_a_count", shows: "Write nvidia.com/gpu-memory: 2, since each books 1Gi"},
+		"a claim for memory": {pod: asks(""), claims: claimFor(memoryClass, "6200Mi"),
+			nodes: nodes{nodeWith(card(throughDRA(memory(10, 6))), card(throughDRA(memory(10, 6))))}, want: "share-proxy: fragmented"},
+		"a claim on a node without DRA": {pod: asks(""), claims: claimFor(memoryClass, "1Gi"), nodes: nodes{nodeWith(card(memory(0, 16)))},
+			want: "share-proxy: not_offered"},
+		"a misspelt class": {pod: asks(""), claims: claimFor(memoryClass+"y", "1Gi"), nodes: nodes{nodeWith(card(throughDRA(memory(0, 16))))},
+			want: "share-proxy: unknown_name", shows: "offers is " + memoryClass + ";"},
+		"another driver's claim": {pod: asks(""), claims: claimFor("gpu.example.com", "1Gi"), nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other:"},
+		"DRA's memory by name":   {pod: asks(fake.GPUMemory, "4"), nodes: nodes{nodeWith(card(throughDRA(memory(0, 16))))}, want: "share-proxy: needs_claim"},
+		"too much CPU": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(card(shared(4, 0))), nodeWith(card(shared(0, 4)))},
+			scheduler: "1 Insufficient cpu, 1 Insufficient nvidia.com/sharedgpu.", want: "other: has_room full", shows: "The scheduler says: 1 Insufficient cpu"},
+		"no device at all":           {pod: asks("cpu", "1"), nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other:", shows: "asks for nothing that share-proxy offers"},
+		"a taint":                    {pod: asks(fake.SharedGPU, "1"), nodes: nodes{tainted}, want: "other: excluded", shows: "taint team:NoSchedule"},
+		"room only behind a taint":   {pod: asks(fake.SharedGPU, "1"), nodes: nodes{tainted, nodeWith(card(shared(4, 0)))}, want: "share-proxy: full excluded"},
+		"the vendor's own plugin":    {pod: asks(fake.GPU, "1"), nodes: nodes{vendors, nodeWith(card(shared(4, 0)))}, want: "other:"},
+		"the same name on two kinds": {pod: asks(fake.GPU, "1"), nodes: nodes{vendors, nodeWith(card(whole(1, 0)))}, want: "share-proxy: full other_plugin"},
+		"a selector that no node meets": {
+			pod:   changed(asks(fake.SharedGPU, "1"), func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"pool": "x"} }),
+			nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other: excluded", shows: "nodeSelector"},
+		"the scheduler and the summary disagree": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(card(shared(3, 1)))},
+			scheduler: "1 Insufficient nvidia.com/sharedgpu.", want: "unknown: has_room"},
+		"a stopped proxy": {pod: asks(fake.SharedGPU, "1"),
+			nodes: nodes{changed(summarized(func(s *summary.Node) { s.Stopped = true }), func(n *corev1.Node) { fake.SetCounts(n, fake.SharedGPU, 4, 0) })},
+			want:  "share-proxy: stale"},
+		"unread holds":          {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.HoldsUnknown = true })}, want: "share-proxy: holds_unknown"},
+		"an incomplete summary": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.Omitted = 9 })}, want: "other: no_summary"},
+		"no summary, and the scheduler lacks slots": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{noSummary},
+			scheduler: "1 Insufficient nvidia.com/sharedgpu.", want: "share-proxy: no_summary", shows: "4 of 4 are allocatable"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := Input{Pod: tc.pod, Claims: tc.claims}
+			tc.pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Message: tc.scheduler}}
+			for _, node := range tc.nodes {
+				in.Nodes = append(in.Nodes, Consider(tc.pod, node))
+			}
+			expect(t, Explain(in), tc.want, tc.shows)
+		})
+	}
+}
+
+func TestManyNodesWithOneCauseTakeAFewLines(t *testing.T) {
+	in := Input{Pod: fake.Pod("p", fake.SharedGPU, "1")}
+	for i := range 1000 {
+		in.Nodes = append(in.Nodes, Consider(in.Pod, fake.Node(fmt.Sprint("n", i), fake.Summary(fake.Card(fake.Shared(4, 0))))))
+	}
+	if r := Explain(in); strings.Count(r.Text(), "\n") > 12 || !strings.Contains(r.Text(), "and 995 more") || len(r.Findings[0].Nodes) != 1000 {
+		t.Errorf("got:\n%s", r.Text())
+	}
+}
+
+func TestAPodThatHasANode(t *testing.T) {
+	rejected := func(reason, message string) corev1.PodStatus {
+		return corev1.PodStatus{Phase: corev1.PodFailed, Reason: reason, Message: "Pod was rejected: " + message}
+	}
+	waiting := func(reason string) corev1.PodStatus {
+		return corev1.PodStatus{
+			Phase: corev1.PodPending, ExtendedResourceClaimStatus: &corev1.PodExtendedResourceClaimStatus{},
+			ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}},
+		}
+	}
+	const admission, claimRefused = "UnexpectedAdmissionError", "share-proxy refused the claim default/c [cordoned]: GPU-0 is cordoned"
+	for name, tc := range map[string]struct {
+		status             corev1.PodStatus
+		event, want, shows string
+		eventsUnread       bool
+	}{
+		"running":             {status: corev1.PodStatus{Phase: corev1.PodRunning}, want: "none:"},
+		"refused":             {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu [no_room]: x"), want: "share-proxy: no_room", shows: "Fix: Create the pod again"},
+		"by the vendor":       {status: rejected(admission, "share-proxy [vendor_error]: [x]"), want: "share-proxy: vendor_error"},
+		"with a newer code":   {status: rejected(admission, "share-proxy refused the request [later]: x"), want: "share-proxy: later", shows: "Follow the kubelet's message"},
+		"by an older proxy":   {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu: [x]"), want: "share-proxy: refused"},
+		"by the kubelet":      {status: rejected(admission, "requested number of devices unavailable for nvidia.com/sharedgpu"), want: "share-proxy: refused", shows: "too few healthy devices"},
+		"for lack of CPU":     {status: rejected("OutOfcpu", "cpu"), want: "other:", shows: "The kubelet says: Pod was rejected: cpu"},
+		"a refused claim":     {status: waiting("ContainerCreating"), event: claimRefused, want: "share-proxy: cordoned", shows: "Delete the pod"},
+		"an outdated Event":   {status: waiting("ErrImagePull"), event: claimRefused, want: "other:", shows: "ErrImagePull"},
+		"no driver":           {status: waiting("ContainerCreating"), event: "DRA driver share-proxy.io is not registered", want: "share-proxy: refused", shows: "could not reach"},
+		"Events are not read": {status: waiting("ContainerCreating"), eventsUnread: true, want: "unknown:"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			pod := fake.Pod("p", fake.SharedGPU, "1")
+			pod.Spec.NodeName, pod.Status = "a", tc.status
+			expect(t, Explain(Input{
+				Pod: pod, Nodes: []Candidate{Consider(pod, nodeWith(fake.Card(fake.Shared(0, 4))))}, EventsUnread: tc.eventsUnread,
+				Events: []corev1.Event{{Reason: "FailedPrepareDynamicResources", Message: tc.event}},
+			}), tc.want, tc.shows)
+		})
+	}
+}
