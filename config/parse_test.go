@@ -159,6 +159,8 @@ func TestEachMistakeIsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		offer("{replicas: 2.5}"):                                  "write a whole number",
 		offer("{replicas: 99999999999}"):                          "write a whole number",
 		offer("{Replicas: 2}"):                                    "did you mean replicas?",
+		offer("{replicas: 2, overuse: evict}"):                    "write report or kill",
+		offer("{overuse: kill}"):                                  "has no meaning for whole devices",
 		offer("{policy: spread}"):                                 "write least-used or packed",
 		offer("{name: kubernetes.io/gpu}"):                        "a domain that Kubernetes reserves",
 		offer("{name: a.com/" + strings.Repeat("x", 64) + "}"):    "more than 63 characters",

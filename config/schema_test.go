@@ -113,12 +113,12 @@ func TestSchemaAndParserAgree(t *testing.T) {
 		},
 		"{version: v1, rules: [{from: a.io/b, offer: [{%s}]}]}": {
 			good: []string{
-				"", `name: "a.io/{product}.shared"`, "replicas: 4, replicasLabel: a.io/n, policy: packed, requireDistinct: true",
+				"", `name: "a.io/{product}.shared"`, "replicas: 4, replicasLabel: a.io/n, policy: packed, requireDistinct: true, overuse: kill", "overuse: report",
 				`memoryUnit: 256Mi, maxPerContainer: 8, env: {A: "{memoryMiB}", B: 1}`,
 			},
 			bad: []string{
 				"name: gpu", "name: kubernetes.io/gpu", `name: "a.io/{model}"`, "replicas: 0", "replicas: 1.5", "replicas: 2147483648",
-				"replicasLabel: a b", "policy: spread", "maxPerContainer: 0", "memoryUnit: lots",
+				"replicasLabel: a b", "replicas: 2, overuse: evict", "policy: spread", "maxPerContainer: 0", "memoryUnit: lots",
 				"memoryUnit: 1Gi, replicas: 2", "memoryUnit: 1Gi, replicasLabel: a", "memoryUnit: 1Gi, policy: packed",
 				"memoryUnit: 1Gi, requireDistinct: true", "env: {SHARE_PROXY_A: b}", "env: {A-B: c}", "env: {A: {memoryMiB}}",
 			},

@@ -118,7 +118,7 @@ func metricsAndRoutes(t *testing.T) (lines []string) {
 		h.get(route, http.StatusOK)
 		lines = append(lines, "route "+route)
 	}
-	text := h.get("/metrics", http.StatusOK)
+	text := everyMetric(h)
 	for _, m := range regexp.MustCompile(`(?m)^# TYPE (share_proxy_.*)`).FindAllStringSubmatch(text, -1) {
 		lines = append(lines, "metric "+m[1])
 	}

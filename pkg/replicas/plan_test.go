@@ -20,17 +20,17 @@ const (
 	memory = "{name: x.io/m, memoryUnit: 1Gi}"
 )
 
-// cards makes devices of 3 GiB. A suffix marks one as faulty (!), away (?), away but replayable (~) or gone (-).
+// cards makes devices of 3 GiB. A suffix marks one as faulty (!), away (?), away but replayable (~), gone (-) or cordoned (#).
 func cards(ids string) (devices []rename.Device) {
 	for _, id := range strings.Fields(ids) {
 		mark := id[len(id)-1]
-		resource, id, other := strings.Cut(strings.TrimRight(id, "!?~-"), "=")
+		resource, id, other := strings.Cut(strings.TrimRight(id, "!?~-#"), "=")
 		if !other {
 			resource, id = "gpu", resource
 		}
 		devices = append(devices, rename.Device{
 			Resource: "x.io/" + resource, ID: id, Facts: rename.Facts{MemoryMiB: 3072},
-			Faulty: mark == '!' || mark == '-', Away: mark == '?' || mark == '~', Replayable: mark == '~', Gone: mark == '-',
+			Faulty: mark == '!' || mark == '-', Away: mark == '?' || mark == '~', Replayable: mark == '~', Gone: mark == '-', Cordoned: mark == '#',
 		})
 	}
 	return devices

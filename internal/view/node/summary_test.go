@@ -1,0 +1,82 @@
+package node
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+)
+
+// publishSummary has the agent publish a summary whose count of problems is *problems, or none if that is negative.
+func (w *world) publishSummary(problems *int) Summarizer {
+	summarize := func() *summary.Node {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if *problems < 0 {
+			return nil
+		}
+		return &summary.Node{Version: 1, Problems: *problems}
+	}
+	go w.agent.PublishSummary(w.Context(), w, summarize)
+	return summarize
+}
+
+func (w *world) summary() string { return w.node.Annotations[summary.Annotation] }
+
+func TestTheSummaryIsWrittenOnAChangeAndAtMostEveryFiveSeconds(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.do(func() { w.node.Status.NodeInfo.BootID = "boot" })
+		problems := 0
+		summarize := w.publishSummary(&problems)
+		time.Sleep(time.Hour)
+		w.want("at rest", w.summary, `{"version":1,"bootID":"boot","cards":null}`)
+		w.do(func() { w.patches = 0 })
+		time.Sleep(time.Hour)
+		w.want("patches in an hour at rest", func() string { return fmt.Sprint(w.patches) }, "0")
+		for range 500 {
+			w.do(func() { problems++ })
+			time.Sleep(100 * time.Millisecond)
+		}
+		time.Sleep(summaryGap)
+		w.want("after 50 s of changes", func() string { return fmt.Sprint(w.patches <= 11, strings.Contains(w.summary(), ":500,")) }, "true true")
+
+		w.do(func() { problems = -1 })
+		time.Sleep(2 * summaryGap)
+		w.want("when it is turned off", w.summary, "")
+		w.do(func() { problems = 0 })
+		w.agent.Withdraw(w.Context(), w)
+		w.agent.MarkStopped(w.Context(), summarize)
+		w.want("on leaving", w.summary, `{"version":1,"bootID":"boot","stopped":true,"cards":null}`)
+	})
+}
+
+func TestASummaryThatIsRefusedIsOnlyANote(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.offer("a.com/s", 4, 4)
+		time.Sleep(time.Hour)
+		w.do(func() { w.refuse[http.MethodPatch], w.patches = http.StatusUnprocessableEntity, 0 })
+		w.publishSummary(new(0))
+		time.Sleep(time.Hour)
+		state := func() string {
+			return fmt.Sprint(len(w.agent.Notes()), len(w.agent.Problems()), w.patches <= 13, w.summary() != "")
+		}
+		w.want("notes, problems, few patches and a summary", state, "1 0 true false")
+		w.do(func() { clear(w.refuse) })
+		time.Sleep(refusedPause + summaryGap)
+		w.want("the same under newer manifests", state, "0 0 true true")
+	})
+}
+
+func TestTheCordonFollowsTheNode(t *testing.T) {
+	inWorld(t, func(w *world) {
+		cordoned := func() string { return fmt.Sprint(w.cordon) }
+		w.do(func() { w.node.Annotations[cordon.Annotation] = "0, GPU-b" })
+		w.want("when it is set", cordoned, "[0 GPU-b]")
+		w.do(func() { delete(w.node.Annotations, cordon.Annotation) })
+		w.want("when it is removed", cordoned, "[]")
+	})
+}
