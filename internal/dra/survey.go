@@ -7,53 +7,67 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // survey asks the API server which claims this node's pods have, until ctx ends. It does so only while
 // a retired device or a prepared claim may have outlived them.
 func (f *FrontEnd) survey(ctx context.Context) {
-	var left []string // the retired devices that the last survey had to keep, though no prepared claim has them
-	next, failed := time.Now(), false
-	for due := len(f.core.Snapshot().Pool.Claims) > 0; ; due = false {
-		snap := f.core.Snapshot()
-		for !due {
-			pause := time.Hour
-			if len(snap.Published.Retired) > 0 || failed {
-				pause = time.Until(next)
-			}
-			if due = pause <= 0 || slices.ContainsFunc(unclaimed(snap), func(name string) bool { return !slices.Contains(left, name) }); due {
-				break
-			}
-			select {
-			case <-snap.Changed:
-			case <-f.suspect:
-				due = true
-			case <-time.After(pause):
-			case <-ctx.Done():
-				return
-			}
-			snap = f.core.Snapshot()
+	var last lastSurvey
+	snap := f.core.Snapshot()
+	// The claims of an earlier proxy are checked at once.
+	for due := len(snap.Pool.Claims) > 0; ; due = false {
+		if !due {
+			snap = f.awaitSurvey(ctx, last)
+		}
+		if ctx.Err() != nil {
+			return
 		}
 		err := f.surveyOnce(ctx, snap)
 		if ctx.Err() != nil {
 			return
 		}
 		f.core.SetProblem("dra survey", err)
-		before, after := unclaimed(snap), f.core.Snapshot()
-		left = slices.DeleteFunc(unclaimed(after), func(name string) bool { return !slices.Contains(before, name) })
-		if next, failed = time.Now().Add(300*f.Timing.Poll), err != nil; len(left) > 0 || failed {
-			next = time.Now().Add(5 * f.Timing.Poll)
+		before := unclaimed(snap)
+		left := slices.DeleteFunc(unclaimed(f.core.Snapshot()), func(name string) bool { return !slices.Contains(before, name) })
+		last = lastSurvey{left: left, failed: err != nil, next: time.Now().Add(300 * f.Timing.Poll)}
+		if len(left) > 0 || last.failed {
+			last.next = time.Now().Add(5 * f.Timing.Poll)
+		}
+	}
+}
+
+// lastSurvey is what decides when the next one is due.
+type lastSurvey struct {
+	// left has the retired devices that it had to keep, though no prepared claim has them.
+	left   []string
+	failed bool
+	// next is when to look again, if it failed or any device is still retired.
+	next time.Time
+}
+
+// awaitSurvey returns the state once a survey is due, or ctx has ended.
+func (f *FrontEnd) awaitSurvey(ctx context.Context, last lastSurvey) core.Snapshot {
+	for {
+		snap, pause := f.core.Snapshot(), time.Hour
+		if len(snap.Published.Retired) > 0 || last.failed {
+			pause = time.Until(last.next)
+		}
+		if pause <= 0 || slices.ContainsFunc(unclaimed(snap), func(name string) bool { return !slices.Contains(last.left, name) }) {
+			return snap
+		}
+		select {
+		case <-snap.Changed:
+		case <-time.After(pause):
+		case <-f.suspect:
+			return f.core.Snapshot()
+		case <-ctx.Done():
+			return snap
 		}
 	}
 }
@@ -136,80 +150,6 @@ func (f *FrontEnd) awaitTaints(ctx context.Context, devices []pool.Device) (open
 		}
 	}
 	return open, nil
-}
-
-// listSlices returns, for each device that the API server has of this node, whether it is tainted.
-func (f *FrontEnd) listSlices(ctx context.Context) (tainted map[string]bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
-	defer cancel()
-	list, err := f.api.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: fields.Set{
-		resourceapi.ResourceSliceSelectorNodeName: f.Name, resourceapi.ResourceSliceSelectorDriver: names.Driver,
-	}.String()})
-	if err != nil {
-		return nil, err
-	}
-	tainted = map[string]bool{}
-	for _, slice := range list.Items {
-		for _, d := range slice.Spec.Devices {
-			tainted[d.Name] = len(d.Taints) > 0
-		}
-	}
-	return tainted, nil
-}
-
-func (f *FrontEnd) listPods(ctx context.Context) (*corev1.PodList, error) {
-	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
-	defer cancel()
-	return f.api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", f.Name).String()})
-}
-
-// isPodBinding reports whether the scheduler has chosen this node for a pod that still waits, as for a
-// volume. Until it is bound, only the scheduler may know which devices it has.
-func (f *FrontEnd) isPodBinding(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
-	defer cancel()
-	pods, err := f.api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.Set{"spec.nodeName": "", "status.nominatedNodeName": f.Name}.String(),
-	})
-	if kubeapi.Denied(err) { // the list of bound pods deals with that
-		return false, nil
-	}
-	return err == nil && len(pods.Items) > 0, err
-}
-
-// podClaims is what the live pods of this node have.
-type podClaims struct {
-	uids, devices map[string]bool
-	// unread has, as namespace/name, the claims that the proxy may not read.
-	unread map[string]bool
-}
-
-// claimsOfPods reads the pods afresh, since a watch can lag.
-func (f *FrontEnd) claimsOfPods(ctx context.Context) (podClaims, error) {
-	found := podClaims{map[string]bool{}, map[string]bool{}, map[string]bool{}}
-	pods, err := f.listPods(ctx)
-	if err != nil {
-		return found, err
-	}
-	for _, pod := range pods.Items {
-		for _, name := range kubeapi.ClaimNames(&pod) {
-			call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
-			claim, err := f.api.ResourceV1().ResourceClaims(pod.Namespace).Get(call, name, metav1.GetOptions{})
-			switch cancel(); {
-			case apierrors.IsNotFound(err):
-			case kubeapi.Denied(err):
-				found.unread[pod.Namespace+"/"+name] = true
-			case err != nil:
-				return found, err
-			default:
-				found.uids[string(claim.UID)] = true
-				for _, result := range ourResults(claim) {
-					found.devices[result.Device] = true
-				}
-			}
-		}
-	}
-	return found, nil
 }
 
 // releaseStale ends a claim that no pod has, unless it was prepared again after the mark.

@@ -34,21 +34,21 @@ func (v *Vendors) maintain(ctx context.Context, conn *vendorConn) {
 	// A restarted plugin is asked for every device again, since its settings may differ.
 	f := fetcher{Vendors: v, conn: conn, asked: map[string]bool{}}
 	for nextPing := time.Now().Add(v.Timing.Ping); ctx.Err() == nil; {
-		todo := v.callsDue(conn, f.asked)
-		if todo.hung || todo.slowOn != "" {
-			v.awaitAnswer(ctx, conn, todo)
+		calls := v.callsDue(conn, f.asked)
+		if calls.hung || calls.slowOn != "" {
+			v.awaitAnswer(ctx, conn, calls)
 			continue
 		}
-		if todo.ping || !time.Now().Before(nextPing) {
-			v.checkAnswers(ctx, conn, todo)
+		if calls.ping || !time.Now().Before(nextPing) {
+			v.checkAnswers(ctx, conn, calls)
 			nextPing = time.Now().Add(v.Timing.Ping)
 		}
 		next := time.Until(nextPing)
-		if retryIn := f.fetch(ctx, todo); retryIn > 0 {
+		if retryIn := f.fetch(ctx, calls); retryIn > 0 {
 			next = min(next, retryIn)
 		}
 		select {
-		case <-todo.changed:
+		case <-calls.changed:
 		case <-conn.wake:
 		case <-time.After(next):
 		case <-ctx.Done():
@@ -60,22 +60,22 @@ func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	snap := v.core.Snapshot()
-	todo := dueCalls{hung: conn.hung, slowOn: conn.slowOn, ping: conn.pingDue, registrations: conn.registrationsSince, changed: snap.Changed}
+	calls := dueCalls{hung: conn.hung, slowOn: conn.slowOn, ping: conn.pingDue, registrations: conn.registrationsSince, changed: snap.Changed}
 	conn.pingDue = false
 	r := v.resources[conn.resource]
 	if r.newest() != conn {
-		return todo
+		return calls
 	}
-	todo.refused = slices.Collect(maps.Keys(r.refused))
-	if todo.slowOn != "" || len(todo.refused) > 0 {
-		todo.spare = spareDevice(snap.Pool.Usage(), r.name, todo.slowOn)
+	calls.refused = slices.Collect(maps.Keys(r.refused))
+	if calls.slowOn != "" || len(calls.refused) > 0 {
+		calls.spare = spareDevice(snap.Pool.Usage(), r.name, calls.slowOn)
 	}
 	for _, d := range snap.Devices {
 		if d.Resource == r.name && !d.Faulty && !d.Refused && isShared(d) && (!asked[d.ID] || !d.Replayable) {
-			todo.unfetched = append(todo.unfetched, d.ID)
+			calls.unfetched = append(calls.unfetched, d.ID)
 		}
 	}
-	return todo
+	return calls
 }
 
 // spareDevice returns a device that an Allocate cannot disturb: one that is on offer, and that no pod has to itself.
@@ -95,13 +95,13 @@ func isShared(d rename.Assignment) bool {
 
 // checkAnswers pings the plugin. It gets less time if another of its resources has hung, since the
 // whole process is then likely to be frozen.
-func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, todo dueCalls) {
+func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, calls dueCalls) {
 	limit := v.Timing.VendorCall
-	if todo.ping && todo.registrations == 0 {
+	if calls.ping && calls.registrations == 0 {
 		limit = v.Timing.QuickPing
 	}
 	if err := conn.ping(ctx, limit); err == nil {
-		v.markPinged(conn, todo.registrations)
+		v.markPinged(conn, calls.registrations)
 	} else if timedOut(err) {
 		v.markHung(conn, "")
 	}
@@ -109,22 +109,22 @@ func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, todo dueCa
 
 // awaitAnswer repeats the call that timed out. If only that device's calls hang, the vendor is back
 // and the device is closed, so that one stuck card does not take the others away.
-func (v *Vendors) awaitAnswer(ctx context.Context, conn *vendorConn, todo dueCalls) {
+func (v *Vendors) awaitAnswer(ctx context.Context, conn *vendorConn, calls dueCalls) {
 	answered := func(err error) bool { return !timedOut(err) && ctx.Err() == nil && !conn.lost(ctx, err) }
 	var err error
-	if todo.slowOn == "" {
+	if calls.slowOn == "" {
 		err = conn.ping(ctx, v.Timing.VendorCall)
-	} else if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.slowOn}, nil); timedOut(err) && todo.spare != "" {
+	} else if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{calls.slowOn}, nil); timedOut(err) && calls.spare != "" {
 		stuck := err
-		if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{todo.spare}, nil); answered(err) {
-			v.takeOutcomes(conn, map[string]outcome{todo.slowOn: {err: stuck}})
+		if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{calls.spare}, nil); answered(err) {
+			v.takeOutcomes(conn, map[string]outcome{calls.slowOn: {err: stuck}})
 		}
 	}
 	if answered(err) {
 		v.markAnswering(conn)
 		return
 	} else if timedOut(err) {
-		v.markHung(conn, todo.slowOn)
+		v.markHung(conn, calls.slowOn)
 	}
 	wait.Sleep(ctx, v.Timing.Propagation)
 }
@@ -142,20 +142,20 @@ type fetcher struct {
 }
 
 // fetch asks for the devices that are due. It returns when to call it again, or 0.
-func (f *fetcher) fetch(ctx context.Context, todo dueCalls) (retryIn time.Duration) {
-	if len(todo.unfetched)+len(todo.refused) == 0 {
+func (f *fetcher) fetch(ctx context.Context, calls dueCalls) (retryIn time.Duration) {
+	if len(calls.unfetched)+len(calls.refused) == 0 {
 		f.pause, f.retryAt = 0, time.Time{}
 		return 0
 	}
-	due := slices.Concat(todo.unfetched, todo.refused)
+	due := slices.Concat(calls.unfetched, calls.refused)
 	if time.Now().Before(f.retryAt) {
-		due = slices.DeleteFunc(todo.unfetched, func(id string) bool { return f.asked[id] })
+		due = slices.DeleteFunc(calls.unfetched, func(id string) bool { return f.asked[id] })
 	} else {
 		longest := 30 * f.Timing.Poll
 		if f.pause = min(max(2*f.pause, f.Timing.Poll), longest); !f.worked && f.pause == longest {
 			f.reopenRefused(f.conn) // only a pod's own request can show whether they work
-		} else if !f.worked && todo.spare != "" {
-			due = append(due, todo.spare)
+		} else if !f.worked && calls.spare != "" {
+			due = append(due, calls.spare)
 		}
 		f.retryAt = time.Now().Add(f.pause)
 	}
@@ -165,7 +165,7 @@ func (f *fetcher) fetch(ctx context.Context, todo dueCalls) (retryIn time.Durati
 		if ctx.Err() != nil {
 			return 0
 		}
-		if timedOut(err) && !slices.Contains(todo.refused, id) {
+		if timedOut(err) && !slices.Contains(calls.refused, id) {
 			f.markHung(f.conn, id)
 			break
 		}

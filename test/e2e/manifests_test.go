@@ -8,29 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/view/manifests"
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 )
 
 const defaultPods = "/api/v1/namespaces/default/pods"
-
-// applyManifests applies the output of share-proxy manifests until the test ends.
-func applyManifests(t testing.TB, n *cluster.Node, text string, largestCardMiB int64) {
-	t.Helper()
-	cfg, err := config.Parse([]byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	out, err := manifests.Generate(cfg, manifests.Options{LargestCardMiB: largestCardMiB})
-	if err != nil {
-		t.Fatal(err)
-	}
-	file := tempFile(t, "manifests.yaml", string(out.YAML))
-	t.Cleanup(func() { n.Run("kubectl", "delete", "--ignore-not-found", "-f", file) })
-	n.Run("kubectl", "apply", "--validate=strict", "-f", file)
-}
 
 // verdictCase is an object and a part of a message about it. With no message it must pass in silence.
 type verdictCase struct {
@@ -111,7 +93,7 @@ func TestThePoliciesJudgePodsOfTheDevicePluginAPI(t *testing.T) {
 	const slice, render = "nvidia.com/gpu-4gb", "example.com/render"
 	n := lab.Node(t)
 	addPriorities(t, n)
-	applyManifests(t, n, `
+	n.ApplyManifestsOf(`
 version: v1
 rules:
 - from: nvidia.com/gpu
@@ -121,7 +103,7 @@ rules:
   - {name: nvidia.com/sharedgpu, replicas: 4, maxPerContainer: 2}
 - {from: nvidia.com/gpu, nodes: pool=memory, offer: [{name: nvidia.com/gpu-memory, memoryUnit: 1Gi}]}
 - {from: nvidia.com/gpu, nodes: pool=slices, offer: [{name: nvidia.com/gpu-4gb, replicaMemory: 4Gi}]}
-- {from: example.com/render, offer: [{replicas: 4, maxPerContainer: 1}]}`, 15<<10)
+- {from: example.com/render, offer: [{replicas: 4, maxPerContainer: 1}]}`, "--largest-card=15Gi")
 	memory := func(count any) cluster.Object { return limit(gpuMemory, count) }
 	urgent := func(pod cluster.Object) cluster.Object { return withSpec(pod, "priorityClassName", "urgent") }
 	const tooMuch = "the pod asks for 16 of nvidia.com/gpu-memory, which must fit one card, and the largest has 15; ask for less"
@@ -162,9 +144,9 @@ rules:
 
 func TestPoliciesWithNothingToCheckReplaceThoseOfAnEarlierConfig(t *testing.T) {
 	n, pod := lab.Node(t), podAsking(limit(sharedGPU, 2))
-	applyManifests(t, n, offering("{name: nvidia.com/sharedgpu, replicas: 4, maxPerContainer: 1}"), 0)
+	n.ApplyManifestsOf(offering("{name: nvidia.com/sharedgpu, replicas: 4, maxPerContainer: 1}"))
 	n.Await("the limit to apply", verdictCase{object: pod, rejected: "at most 1"}.judge)
-	applyManifests(t, n, offering("{name: nvidia.com/sharedgpu, replicas: 4}"), 0)
+	n.ApplyManifestsOf(offering("{name: nvidia.com/sharedgpu, replicas: 4}"))
 	n.Await("the limit to go", verdictCase{object: pod}.judge)
 }
 
@@ -199,7 +181,7 @@ func TestThePoliciesJudgePodsAndClaimsOfDRA(t *testing.T) {
 	const slice, many, capped, cappedMemory = "nvidia.com/gpu-2gb", "nvidia.com/many", "example.com/capped", "example.com/memory"
 	n := lab.Node(t)
 	addPriorities(t, n)
-	applyManifests(t, n, `
+	n.ApplyManifestsOf(`
 version: v1
 rules:
 - {from: nvidia.com/gpu, nodes: pool=many, via: dra, offer: [{name: nvidia.com/many, replicas: 16}]}
@@ -214,7 +196,7 @@ rules:
   via: dra
   offer:
   - {name: example.com/capped, replicas: 2, maxPerContainer: 1}
-  - {name: example.com/memory, memoryUnit: 1Gi, maxPerContainer: 4}`, 15<<10+512)
+  - {name: example.com/memory, memoryUnit: 1Gi, maxPerContainer: 4}`, "--largest-card=15872Mi")
 	type alternatives = []cluster.Object
 	count := func(name string, count int) alternatives {
 		return alternatives{{"deviceClassName": pool.ClassName(name), "count": count}}
@@ -294,7 +276,7 @@ func TestAnUrgentPodLargerThanAnyCardIsRejectedAndEvictsNobody(t *testing.T) {
 	n := lab.Node(t, cardsOf(15, 15)...)
 	addPriorities(t, n)
 	n.Install(cluster.Proxy{Config: offering(memoryOffer)})
-	applyManifests(t, n, offering(memoryOffer), 15<<10)
+	n.ApplyManifestsOf(offering(memoryOffer), "--largest-card=15Gi")
 	n.AwaitAllocatable(cluster.Counts{gpuMemory: 15})
 	running := []cluster.Pod{n.Start(gib(12)), n.Start(gib(12))}
 

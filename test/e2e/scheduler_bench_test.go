@@ -36,7 +36,7 @@ func BenchmarkSchedulingOn500Nodes(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	applyManifests(b, n, string(text), 80<<10)
+	n.ApplyManifestsOf(string(text), "--largest-card=80Gi")
 	simulateNodes(b, n.API, text)
 
 	for _, tc := range []struct{ name, resource string }{{"plain counts", plainCount}, {"DRA", sharedGPU}} {

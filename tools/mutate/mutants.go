@@ -79,9 +79,9 @@ var mutants = []mutant{
 
 	{"dra-room-check", claims, "case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:", "case false:"},
 	{"dra-retiring", published, "slices.Concat(p.Retired, p.Offered), func", "slices.Clone(p.Retired), func"},
-	{"dra-drop-after-survey", survey, "found.devices[result.Device] = true", "_ = result"},
+	{"dra-drop-after-survey", "internal/dra/reads.go", "found.devices[result.Device] = true", "_ = result"},
 	{"dra-lost-claim-released", survey, "if !found.uids[uid] && !found.unread[claim.Name] {", "if false && found.unread[claim.Name] {"},
-	{"dra-restore-at-start", "internal/dra/frontend.go", "c.RestorePool(found.devices, found.claims)", ""},
+	{"dra-restore-at-start", "internal/dra/frontend.go", "c.RestorePool(found.devices, found.claims, found.lost)", ""},
 	{"dra-name-kept-from-plugin", published, " || busyNames[o.Name]", ""},
 	{"dra-card-kept-from-plugin", published, "busyCards[names.Hardware(a.Resource, a.ID)]", `busyCards[names.Hardware("", "")]`},
 	{"dra-moving-card", catalog, "len(c.pluginHolds[e.Card()]) > 0 || ", ""},

@@ -32,6 +32,7 @@ spec:
                   type: object
                   properties:
                     port: {type: string}
+                    honorLabels: {type: boolean}
                     relabelings:
                       type: array
                       items:

@@ -61,15 +61,15 @@ func (n *Node) SharedClaim(c Claim) string {
 	return name
 }
 
-// ApplyManifestsOf applies what share-proxy manifests prints for the config.
-func (n *Node) ApplyManifestsOf(config string) {
+// ApplyManifestsOf applies what share-proxy manifests prints for the config and these flags.
+func (n *Node) ApplyManifestsOf(config string, flags ...string) {
 	n.t.Helper()
 	n.LoadProxyImage()
-	generate := exec.Command(filepath.Join(n.cluster.State, proxyName), "manifests", "--config", "-")
+	generate := exec.Command(filepath.Join(n.cluster.State, proxyName), append([]string{"manifests", "--config", "-"}, flags...)...)
 	generate.Stdin = strings.NewReader(config)
 	text, err := output(generate)
 	n.must(err)
-	apply := n.cluster.Command("kubectl", "apply", "--filename", "-")
+	apply := n.cluster.Command("kubectl", "apply", "--validate=strict", "--filename", "-")
 	apply.Stdin = strings.NewReader(text)
 	_, err = output(apply)
 	n.must(err)

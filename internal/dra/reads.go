@@ -1,0 +1,90 @@
+package dra
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+)
+
+// This file has the survey's reads of the API server.
+
+// listSlices returns, for each device that the API server has of this node, whether it is tainted.
+func (f *FrontEnd) listSlices(ctx context.Context) (tainted map[string]bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	list, err := f.api.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: fields.Set{
+		resourceapi.ResourceSliceSelectorNodeName: f.Name, resourceapi.ResourceSliceSelectorDriver: names.Driver,
+	}.String()})
+	if err != nil {
+		return nil, err
+	}
+	tainted = map[string]bool{}
+	for _, slice := range list.Items {
+		for _, d := range slice.Spec.Devices {
+			tainted[d.Name] = len(d.Taints) > 0
+		}
+	}
+	return tainted, nil
+}
+
+func (f *FrontEnd) listPods(ctx context.Context) (*corev1.PodList, error) {
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	return f.api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", f.Name).String()})
+}
+
+// isPodBinding reports whether the scheduler has chosen this node for a pod that still waits, as for a
+// volume. Until it is bound, only the scheduler may know which devices it has.
+func (f *FrontEnd) isPodBinding(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	pods, err := f.api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		FieldSelector: fields.Set{"spec.nodeName": "", "status.nominatedNodeName": f.Name}.String(),
+	})
+	if kubeapi.Denied(err) { // the list of bound pods deals with that
+		return false, nil
+	}
+	return err == nil && len(pods.Items) > 0, err
+}
+
+// podClaims is what the live pods of this node have.
+type podClaims struct {
+	uids, devices map[string]bool
+	// unread has, as namespace/name, the claims that the proxy may not read.
+	unread map[string]bool
+}
+
+// claimsOfPods reads the pods afresh, since a watch can lag.
+func (f *FrontEnd) claimsOfPods(ctx context.Context) (podClaims, error) {
+	found := podClaims{map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	pods, err := f.listPods(ctx)
+	if err != nil {
+		return found, err
+	}
+	for _, pod := range pods.Items {
+		for _, name := range kubeapi.ClaimNames(&pod) {
+			call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+			claim, err := f.api.ResourceV1().ResourceClaims(pod.Namespace).Get(call, name, metav1.GetOptions{})
+			switch cancel(); {
+			case apierrors.IsNotFound(err):
+			case kubeapi.Denied(err):
+				found.unread[pod.Namespace+"/"+name] = true
+			case err != nil:
+				return found, err
+			default:
+				found.uids[string(claim.UID)] = true
+				for _, result := range ourResults(claim) {
+					found.devices[result.Device] = true
+				}
+			}
+		}
+	}
+	return found, nil
+}
