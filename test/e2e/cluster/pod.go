@@ -10,8 +10,9 @@ import (
 type Pod struct {
 	Metadata Metadata
 	Spec     struct {
-		NodeName   string
-		Containers []struct {
+		NodeName       string
+		ResourceClaims []struct{}
+		Containers     []struct {
 			Name         string
 			VolumeMounts []struct{ MountPath string }
 		}
@@ -20,7 +21,6 @@ type Pod struct {
 		Phase, Reason, Message                   string
 		Conditions                               []Condition
 		InitContainerStatuses, ContainerStatuses []Container
-		ResourceClaimStatuses                    []struct{}
 		ExtendedResourceClaimStatus              *struct{}
 	}
 }
@@ -63,7 +63,7 @@ func (p Pod) Unschedulable() bool {
 
 // HasClaim reports whether the pod has its devices, or waits for them, through DRA.
 func (p Pod) HasClaim() bool {
-	return p.Status.ExtendedResourceClaimStatus != nil || len(p.Status.ResourceClaimStatuses) > 0
+	return p.Status.ExtendedResourceClaimStatus != nil || len(p.Spec.ResourceClaims) > 0
 }
 
 // Container returns the status of the named container, or the zero value if it has none yet.
