@@ -254,7 +254,7 @@ func TestKubectlWorksUnderTheFirstReleasesManifests(t *testing.T) {
 	admin.Await("status", "the summary is missing")
 	admin.Expect("status lab", card0, "default/"+pod.Metadata.Name)
 	n.AwaitAllocatable(cluster.Counts{gpu: 0})
-	expectWhy(t, n, admin, whole, "No node has room", "[no_summary]", "0 of 1 are allocatable")
+	expectWhy(t, n, admin, whole, "finds too few devices", "[no_summary]", "0 of 1 are allocatable")
 	admin.Expect("drain lab 0 --force", "card "+card0+" of node/lab cordoned", "pod default/"+pod.Metadata.Name+" evicted", "drained")
 	admin.Expect("uncordon lab 0")
 	n.AwaitAllocatable(cluster.Counts{sharedGPU: 4})

@@ -54,12 +54,15 @@ type cleaner struct {
 	// unfinished has the nodes that need another round, with the names that they wait for.
 	unfinished map[string][]string
 	failures   []string
+	// settled is set after the first round, or if there will be no other.
+	settled bool
 }
 
 // Run cleans every chosen Node that it can, and then reports the others.
 func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
 	c := cleaner{Options: o, cluster: cluster, out: out, said: map[string]bool{}, unfinished: map[string][]string{}}
 	for start, first := time.Now(), true; ; first = false {
+		c.settled = !first || o.Timeout <= roundInterval || o.DryRun != api.DryRunNone
 		if err := c.round(ctx, first); err != nil {
 			return err
 		}
@@ -100,7 +103,7 @@ func (c *cleaner) round(ctx context.Context, first bool) error {
 	}
 	var due []string
 	consider := func(node *corev1.Node) {
-		p := c.planFor(node)
+		p := c.planFor(node, c.settled)
 		if c.unfinished[node.Name] != nil || first && (p.removes() || !p.last() || proxies[node.Name] != "" || published[node.Name] != nil) {
 			due = append(due, node.Name)
 		}
@@ -134,7 +137,7 @@ func (c *cleaner) clean(ctx context.Context, name string, published []string) er
 	var p plan
 	var labels, annotations []string
 	err := c.cluster.EditNode(ctx, name, c.DryRun, func(node *corev1.Node) (api.NodeEdit, error) {
-		p = c.planFor(node)
+		p = c.planFor(node, c.settled)
 		labels, annotations = withValues(p.labels, node.Labels, nil), withValues(p.annotations, node.Annotations, []string{cordon.Annotation})
 		return api.NodeEdit{Labels: removal(p.labels), Annotations: removal(p.annotations), Resources: removal(slices.Concat(p.counters, p.forgotten))}, nil
 	})
@@ -157,7 +160,7 @@ func (c *cleaner) clean(ctx context.Context, name string, published []string) er
 	if p.last() {
 		say("%s", []string{"cleaned"}, c.DryRun.Suffix())
 	} else {
-		c.unfinished[name] = slices.Concat(p.remembered, p.forgotten)
+		c.unfinished[name] = slices.Concat(p.remembered, p.forgotten, p.unsettled)
 	}
 	return nil
 }

@@ -25,10 +25,14 @@ type oneNode struct {
 	count     int64
 	forgetsAt time.Time
 	forgot    bool
+	// noticesAt is when the kubelet reports that the proxy's devices are no longer healthy.
+	noticesAt time.Time
 }
 
 func (c *oneNode) Node(context.Context, string) (*corev1.Node, error) {
-	if time.Now().Before(c.forgetsAt) {
+	if time.Now().Before(c.noticesAt) {
+		return c.node, nil
+	} else if time.Now().Before(c.forgetsAt) {
 		fake.SetCounts(c.node, fake.SharedGPU, c.count, 0)
 	} else if !c.forgot {
 		fake.SetCounts(c.node, fake.SharedGPU, 0, 0)
@@ -76,6 +80,8 @@ func TestCleanup(t *testing.T) {
 		"it waits for the kubelet": {given: func(*oneNode, *Options) {}, left: []string{earlier}, shows: "labels " + replicas + "=4"},
 		"also for one that writes 0 back": {
 			given: func(c *oneNode, _ *Options) { c.count = 0 }, left: []string{earlier}, shows: "left " + earlier},
+		"a killed proxy's last counts are not taken for another plugin's": {
+			given: func(c *oneNode, _ *Options) { c.noticesAt = time.Now().Add(10 * time.Second) }, left: []string{earlier}, shows: "cleaned"},
 		"an earlier name goes if it is named": {
 			given: func(_ *oneNode, o *Options) { o.Resources = []string{earlier, fake.GPU} }, shows: "left " + fake.GPU},
 		"a key can be kept": {

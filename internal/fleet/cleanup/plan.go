@@ -21,12 +21,15 @@ type plan struct {
 	remembered []string
 	// served are those with allocatable devices. With the proxy gone, another plugin has them.
 	served []string
+	// unsettled would be served, but may only be the last counts of a proxy that was killed a moment ago.
+	unsettled []string
 	// unclaimed have nothing allocatable, and nothing shows whose they are.
 	unclaimed []string
 }
 
-// planFor takes the proxy's names from its last summary and from the options.
-func (o Options) planFor(node *corev1.Node) (p plan) {
+// planFor takes the proxy's names from its last summary and from the options. Settled says
+// that the kubelet has had time to correct the counts.
+func (o Options) planFor(node *corev1.Node, settled bool) (p plan) {
 	n, ours := nodes.Read(node), slices.Clone(o.Resources)
 	for _, card := range n.Summary.Cards {
 		for _, offer := range card.Offers {
@@ -44,6 +47,8 @@ func (o Options) planFor(node *corev1.Node) (p plan) {
 			if n.Allocatable[name] == 0 {
 				p.unclaimed = append(p.unclaimed, name)
 			}
+		case n.Allocatable[name] > 0 && !settled:
+			p.unsettled = append(p.unsettled, name)
 		case n.Allocatable[name] > 0:
 			p.served = append(p.served, name)
 		case n.Capacity[name] > 0:
@@ -60,7 +65,7 @@ func (o Options) planFor(node *corev1.Node) (p plan) {
 
 // last reports whether the Node needs no further round. A name that is removed needs one, since
 // the kubelet may write it back.
-func (p plan) last() bool { return len(p.forgotten)+len(p.remembered) == 0 }
+func (p plan) last() bool { return len(p.forgotten)+len(p.remembered)+len(p.unsettled) == 0 }
 
 func (p plan) removes() bool {
 	return len(p.labels)+len(p.annotations)+len(p.counters)+len(p.forgotten) > 0

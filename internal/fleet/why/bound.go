@@ -36,11 +36,11 @@ var refusals = map[replicas.Reason]struct{ message, fix string }{
 func (r *Report) explainBound(in Input, ours []ask) (wasRefused bool) {
 	s := in.Pod.Status
 	admission := s.Phase == corev1.PodFailed && (s.Reason == "UnexpectedAdmissionError" || strings.HasPrefix(s.Reason, "OutOf"))
-	switch {
-	case s.Phase == corev1.PodRunning || s.Phase == corev1.PodSucceeded:
+	switch s.Phase {
+	case corev1.PodRunning, corev1.PodSucceeded:
 		r.conclude(Nothing, "It is not waiting for anything.")
 		return false
-	case s.Phase == corev1.PodFailed:
+	case corev1.PodFailed:
 		r.Kubelet = s.Message
 	default:
 		r.Kubelet = cmp.Or(prepareFailure(in), waitingReason(in.Pod))

@@ -163,13 +163,15 @@ func (r *Report) weigh(unjudged bool) {
 	claimsFailed := strings.Contains(r.Scheduler, "cannot allocate all claims")
 	room := has(func(f Finding) bool { return f.Cause == hasRoom })
 	blocked := has(func(f Finding) bool {
-		return f.Cause == noSummary && short(f) || slices.ContainsFunc(meanings, func(m meaning) bool { return m.cause == f.Cause && m.ours })
+		return slices.ContainsFunc(meanings, func(m meaning) bool { return m.cause == f.Cause && m.ours })
 	})
 	switch {
 	case blocked && !room:
 		r.conclude(Ours, "No node has room for it on its cards.")
 	case len(r.Findings) > 0 && !has(func(f Finding) bool { return f.Cause != notOffered }):
 		r.conclude(Ours, "No node offers all that it asks for, in the way that it asks.")
+	case !room && has(func(f Finding) bool { return f.Cause == noSummary && short(f) }):
+		r.conclude(Unknown, "The scheduler finds too few devices, and without a summary the Nodes do not show why.")
 	case unjudged && claimsFailed:
 		r.conclude(Unknown, "The scheduler cannot allocate its claims, for a reason that the Nodes do not show.")
 	case room && !has(func(f Finding) bool { return f.Cause != hasRoom && f.Cause != excluded }) && (has(short) || claimsFailed):

@@ -139,7 +139,7 @@ func TestAPendingPod(t *testing.T) {
 		"unread holds":          {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.HoldsUnknown = true })}, want: "share-proxy: holds_unknown"},
 		"an incomplete summary": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.Omitted = 9 })}, want: "other: no_summary"},
 		"no summary, and the scheduler lacks slots": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{noSummary},
-			scheduler: "1 Insufficient nvidia.com/sharedgpu.", want: "share-proxy: no_summary", shows: "4 of 4 are allocatable"},
+			scheduler: "1 Insufficient nvidia.com/sharedgpu.", want: "unknown: no_summary", shows: "4 of 4 are allocatable"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := Input{Pod: tc.pod, Claims: tc.claims}
