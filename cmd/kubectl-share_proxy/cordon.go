@@ -87,15 +87,15 @@ func (t target) uncordon(ctx context.Context) error {
 	})
 }
 
-// devices come from the summary if that is current and complete, and else from the proxy. Failing
-// that, a stale summary still has the right IDs, and doubt says what went wrong.
+// devices come from the summary if that is current, complete and has the card, and else from the
+// proxy. Failing that, a stale summary still has the right IDs, and doubt says what went wrong.
 func (t target) devices(ctx context.Context) (devices []cordon.Device, doubt error) {
 	node, err := t.client.Node(ctx, t.node)
 	if err != nil {
 		return nil, err
 	}
 	n := nodes.Read(node)
-	if devices = cards.OfSummary(n.Summary); n.State == nodes.Current && n.Summary.Omitted == 0 {
+	if devices = cards.OfSummary(n.Summary); n.State == nodes.Current && n.Summary.Omitted == 0 && len(cordon.Match(t.card, devices)) > 0 {
 		return devices, nil
 	}
 	report, err := t.client.Report(ctx, t.node, t.proxyNamespace)
@@ -103,7 +103,7 @@ func (t target) devices(ctx context.Context) (devices []cordon.Device, doubt err
 		return report.Cards(), nil
 	}
 	if n.State == nodes.Current {
-		return devices, fmt.Errorf("the summary leaves out %s, and the proxy cannot be asked: %w", term.Count(n.Summary.Omitted, "device"), err)
+		return devices, fmt.Errorf("the Node's summary may be behind or incomplete, and the proxy cannot be asked: %w", err)
 	}
 	for i := range devices {
 		devices[i].Index = nil

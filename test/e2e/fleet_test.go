@@ -182,13 +182,8 @@ func TestKubectlCordonsAndDrainsOneCard(t *testing.T) {
 	admin.Expect("uncordon lab GPU-typo")
 	admin.Expect("uncordon lab 0", "card "+card0+" of node/lab uncordoned")
 	n.AwaitAllocatable(cluster.Counts{sharedGPU: 8})
-	expectWhyWhenFull(t, n, admin)
-}
-
-func expectWhyWhenFull(t *testing.T, n *cluster.Node, user cluster.Plugin) {
-	t.Helper()
 	n.Start(cluster.Asking(4, sharedGPU))
-	expectWhy(t, n, user, shared, "All slots are taken", "[full]", "0 on card 0, 0 on card 1")
+	expectWhy(t, n, admin, shared, "Too few slots are free", "[full]", "0 on card 0, 0 on card 1")
 }
 
 // tracesOn returns what is left of share-proxy, given the resource names that were its own.
@@ -235,10 +230,9 @@ func TestKubectlCleanupLeavesNothingOfOursAndAllElse(t *testing.T) {
 		t.Fatalf("while the kubelet counts the name, the Node has %v, want %v", got, want)
 	}
 
-	n.ForgetPlugins()
-	n.AwaitCapacity(cluster.Counts{sharedGPU: 0})
-	n.AwaitAllocatable(cluster.Counts{gpu: 2})
+	n.ForgetPlugin(sharedGPU)
 	admin.Expect("cleanup lab", "removed the resources "+sharedGPU, "node/lab: cleaned")
+	n.AwaitAllocatable(cluster.Counts{gpu: 2})
 	node := n.State()
 	_, keptZero := node.Capacity[fpga]
 	if traces := tracesOn(n, sharedGPU); len(traces) > 0 || node.Allocatable[gpu] != 2 || !keptZero ||

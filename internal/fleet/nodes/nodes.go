@@ -89,6 +89,12 @@ func (n Node) staleness(node *corev1.Node) string {
 	return ""
 }
 
+// Incomplete reports whether the proxy may offer names that the summary lacks. A proxy that has
+// only just started describes no card.
+func (n Node) Incomplete() bool {
+	return n.State == Missing || n.State == Damaged || n.Summary.Omitted > 0 || n.State == Current && len(n.Summary.Cards) == 0
+}
+
 // Keys returns share-proxy's keys among labels or annotations, sorted.
 func Keys(values map[string]string) (keys []string) {
 	for key := range values {

@@ -37,7 +37,7 @@ nvidia.com/sharedgpu    1/8     0      -
 
 Needs attention:
   - a: card 1 is cordoned
-  - a: the cordon has \x1b, which no summary confirms yet
+  - a: the cordon has \x1b, which the summary does not confirm yet
   - a: the cordon has 9, which names no card; remove it with uncordon
   - a: the proxy reports 1 problem; see kubectl share-proxy status a
   - c: the summary is stale: the proxy has stopped

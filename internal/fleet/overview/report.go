@@ -100,14 +100,18 @@ func attention(n nodes.Node) []string {
 			lines = append(lines, fmt.Sprintf(format, args...))
 		}
 	}
-	note(n.State != nodes.Current, "the summary is %s: %s", n.State, n.Reason)
+	if n.State != nodes.Current {
+		note(true, "the summary is %s: %s", n.State, n.Reason)
+		note(len(n.Cordon) > 0, "the cordon has %.200s", term.Some(n.Cordon, 4))
+		return lines
+	}
 	for _, card := range s.Cards {
 		if marks := marksOf(card); len(marks) > 0 {
 			note(true, "card %s is %s", nodes.Label(card), strings.Join(marks, " and "))
 		}
 	}
 	unseen := slices.DeleteFunc(slices.Clone(n.Cordon), func(entry string) bool { return slices.Contains(s.Cordon, entry) })
-	note(len(unseen) > 0, "the cordon has %.200s, which no summary confirms yet", term.Some(unseen, 4))
+	note(len(unseen) > 0, "the cordon has %.200s, which the summary does not confirm yet", term.Some(unseen, 4))
 	note(len(s.UnknownCordon) > 0, "the cordon has %.200s, which names no card; remove it with uncordon", term.Some(s.UnknownCordon, 4))
 	note(s.HoldsUnknown, "nothing is on offer until the proxy has read what pods hold")
 	note(s.Omitted > 0, "the summary and these figures leave out %s", term.Count(s.Omitted, "device"))

@@ -107,7 +107,9 @@ func JSON[T any](w io.Writer, value T) error {
 
 // Size writes memory as a pod's author would.
 func Size(mib int64) string {
-	if mib%1024 == 0 {
+	if mib == 0 {
+		return "0"
+	} else if mib%1024 == 0 {
 		return fmt.Sprintf("%dGi", mib/1024)
 	}
 	return fmt.Sprintf("%dMi", mib)

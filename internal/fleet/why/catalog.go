@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/spelling"
@@ -33,8 +32,7 @@ func catalogOf(candidates []Candidate) catalog {
 	for _, n := range candidates {
 		for name, count := range n.Capacity {
 			if count > 0 && !n.retires(name) {
-				unsure := n.State == nodes.Missing || n.State == nodes.Damaged || n.Summary.Omitted > 0
-				note(name, listing{ours: unsure && !strings.HasPrefix(name, names.VRAMCounter), most: count})
+				note(name, listing{ours: n.Incomplete() && !strings.HasPrefix(name, names.VRAMCounter), most: count})
 			}
 		}
 		for _, card := range n.Summary.Cards {

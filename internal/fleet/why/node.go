@@ -68,7 +68,7 @@ func (c Candidate) answer(a ask) (Cause, string) {
 		return noSummary, fmt.Sprintf("the summary leaves out %d devices", c.Summary.Omitted)
 	case !listed || c.retires(a.name):
 		return notOffered, ""
-	case c.State == nodes.Missing || c.State == nodes.Damaged || c.Summary.Omitted > 0:
+	case c.Incomplete():
 		return noSummary, counts
 	}
 	return otherPlugin, counts

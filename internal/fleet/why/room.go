@@ -153,7 +153,7 @@ func (r room) amounts(slots func(supply) int) string {
 	var each []string
 	for _, s := range r.supplies {
 		amount := fmt.Sprint(slots(s))
-		if s.byMemory() {
+		if s.byMemory() && slots(s) > 0 {
 			amount += " (" + term.Size(int64(slots(s))*s.UnitMiB) + ")"
 		}
 		each = append(each, amount+" on card "+nodes.Label(s.card))

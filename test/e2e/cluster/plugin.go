@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -59,7 +60,7 @@ func (p Plugin) Expect(command string, texts ...string) string {
 	p.n.t.Helper()
 	out, err := p.shows(command, texts)
 	p.n.must(err)
-	p.n.t.Logf("$ kubectl share-proxy %s\n%s", command, out)
+	p.log(command, out)
 	return out
 }
 
@@ -70,7 +71,7 @@ func (p Plugin) Await(command string, texts ...string) (out string) {
 		out, err = p.shows(command, texts)
 		return err
 	})
-	p.n.t.Logf("$ kubectl share-proxy %s\n%s", command, out)
+	p.log(command, out)
 	return out
 }
 
@@ -81,7 +82,15 @@ func (p Plugin) ExpectFailure(command string, texts ...string) {
 	if err == nil || !containsAll(out, texts) {
 		p.n.t.Fatalf("%s should fail with %q; it printed:\n%s", command, texts, out)
 	}
-	p.n.t.Logf("$ kubectl share-proxy %s\n%s", command, out)
+	p.log(command, out)
+}
+
+// log shows what a user would read.
+func (p Plugin) log(command, out string) {
+	p.n.t.Helper()
+	if !strings.HasPrefix(out, "{") {
+		p.n.t.Logf("$ kubectl share-proxy %s\n%s", command, out)
+	}
 }
 
 func (p Plugin) shows(command string, texts []string) (string, error) {
@@ -98,18 +107,19 @@ func (p Plugin) Complete(words ...string) (offered []string) {
 	out, err := p.kubectl(append([]string{"__complete", "share-proxy"}, words...)...)
 	p.n.must(err)
 	for line := range strings.Lines(out) {
-		if !strings.HasPrefix(line, ":") && !strings.HasPrefix(line, "Completion ended") {
+		if !strings.HasPrefix(line, ":") && !strings.HasPrefix(line, "[Debug]") && !strings.HasPrefix(line, "Completion ended") {
 			offered = append(offered, strings.TrimSpace(line))
 		}
 	}
 	return offered
 }
 
-// ForgetPlugins restarts the kubelet without its checkpoint. The names of plugins that have left
-// then drop to 0 at once, which otherwise takes five minutes.
-func (n *Node) ForgetPlugins() {
+// ForgetPlugin does at once what the kubelet does five minutes after a plugin has left: it drops the
+// name from its memory and its checkpoint, and sets it to 0 on the Node. Other plugins register again.
+func (n *Node) ForgetPlugin(resource string) {
 	n.t.Helper()
 	n.kubelet("stop")
 	n.must(os.Remove(filepath.Join(n.pluginDir(), "kubelet_internal_checkpoint")))
+	n.Send(http.MethodPatch, NodePath+"/status", Object{"status": Object{"capacity": Object{resource: "0"}, "allocatable": Object{resource: "0"}}})
 	n.kubelet("start")
 }
