@@ -57,25 +57,10 @@ func readOurs(ctx context.Context, patience time.Duration) (facts.Inventory, err
 	return inventory, err
 }
 
-// readNVML reads on a new goroutine, as the proxy does. A call that hangs is left behind.
 func readNVML(ctx context.Context, patience time.Duration) (facts.Inventory, error) {
-	ctx, cancel := withPatience(ctx, patience)
-	defer cancel()
-	var inventory facts.Inventory
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		inventory, err = facts.ReadNVML()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return inventory, err
-	case <-ctx.Done():
-		return facts.Inventory{}, fmt.Errorf("read NVML: %w", context.Cause(ctx))
+	inventory, err := within(ctx, patience, facts.ReadNVML)
+	if err != nil {
+		err = fmt.Errorf("read NVML: %w", err)
 	}
-}
-
-func withPatience(ctx context.Context, patience time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v, which -patience sets", patience))
+	return inventory, err
 }

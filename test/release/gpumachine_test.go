@@ -29,6 +29,8 @@ type gpuMachine struct {
 	folder  string // has gpu-check
 	library string // has the stand-in NVML; empty for no driver
 	cards   fakenvml.Config
+	// cuda has macros for testdata/gpu-check/cuda.c, such as "FREE_MIB=1". With nil, libcuda cannot be loaded.
+	cuda []string
 	// smi names the fixed text in testdata/gpu-check/nvidia-smi; empty for no such program.
 	smi        string
 	namespaces namespaces
@@ -58,6 +60,7 @@ func (m gpuMachine) expect(t *testing.T, verdicts string, texts ...string) {
 	// Drivers do lie under /var/lib on some nodes, and hiding the kubelet must not hide them.
 	if m.library != "" {
 		must(t, os.CopyFS(filepath.Join(dir, "var-lib/nvidia"), os.DirFS(m.library)))
+		m.installCUDA(t, filepath.Join(dir, "var-lib/nvidia/libcuda.so.1"))
 	}
 	path := testdata
 	if m.smi == "" {
@@ -95,4 +98,18 @@ func (m gpuMachine) expect(t *testing.T, verdicts string, texts ...string) {
 	if after := list(); after != before {
 		t.Errorf("the machine had\n%s\nand now has\n%s", before, after)
 	}
+}
+
+// installCUDA puts an empty file in place of a missing library, so that no real one is found instead.
+func (m gpuMachine) installCUDA(t *testing.T, file string) {
+	t.Helper()
+	if m.cuda == nil {
+		write(t, file, nil)
+		return
+	}
+	cc := []string{"cc", "-shared", "-fPIC", "-o", file, "testdata/gpu-check/cuda.c"}
+	for _, macro := range m.cuda {
+		cc = append(cc, "-D"+macro)
+	}
+	run(t, ".", cc...)
 }

@@ -1,0 +1,14 @@
+//go:build linux && !cgo
+
+package main
+
+import "time"
+
+// cuda needs cgo.
+type cuda struct{}
+
+func openCUDA() (cuda, *cudaFailure) {
+	return cuda{}, &cudaFailure{NoLibrary: true, Text: "gpu-check was built without cgo"}
+}
+
+func (cuda) allocate(int64, time.Duration) *cudaFailure { return nil }

@@ -1,0 +1,148 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+)
+
+// lag is how long NVML may take to show a change, if the proxy is to act on it within seconds.
+const lag = 3 * time.Second
+
+// checkUsage has a child take memory on one device of each kind, and watches it with the proxy's meter.
+func checkUsage(ctx context.Context, seen observation, n node, s settings) result {
+	if s.skipUsage {
+		return result{skip, "usage", "-skip-usage is set", nil}
+	}
+	readings, err := readUsage(ctx, s.patience, meter.Query{UUIDs: n.uuids()})
+	if err != nil {
+		return failed("usage", err)
+	}
+	var outcomes []outcome
+	for _, uuid := range emptiestOfEachKind(kindsOf(seen, n), readings) {
+		t := trial{uuid: uuid}
+		t.err = t.run(ctx, s.patience)
+		outcomes = append(outcomes, judgeTrial(t))
+	}
+	return judgeUsage(outcomes)
+}
+
+// kindsOf gives each device its card's product name, and its MIG profile if it has one.
+func kindsOf(seen observation, n node) map[string]string {
+	kinds := map[string]string{}
+	for _, card := range seen.ours.Cards {
+		for _, uuid := range n.uuids() {
+			if f := seen.ours.ByID[uuid]; uuid == card.UUID || f.Parent == card.UUID {
+				kinds[uuid] = strings.TrimSpace(card.Name + " " + f.MIGProfile)
+			}
+		}
+	}
+	return kinds
+}
+
+// emptiestOfEachKind picks the devices on which the check is least in the way.
+func emptiestOfEachKind(kinds map[string]string, readings map[string]meter.Reading) []string {
+	free := func(uuid string) int64 {
+		if r := readings[uuid]; r.UsedMiB != nil {
+			return r.TotalMiB - *r.UsedMiB
+		}
+		return 0
+	}
+	best := map[string]string{}
+	for _, uuid := range slices.Sorted(maps.Keys(kinds)) {
+		if other, has := best[kinds[uuid]]; !has || free(uuid) > free(other) {
+			best[kinds[uuid]] = uuid
+		}
+	}
+	return slices.Sorted(maps.Values(best))
+}
+
+// trial is what the meter read of one device over the life of one child.
+type trial struct {
+	uuid string
+	pid  int
+	// These are from before the child, with its context, with its allocation, and after its end.
+	before, opened, filled, after meter.Reading
+	// err ended the trial early. A kill that fails does not, so that the figures are still judged.
+	err, killErr error
+	// leftAfter counts from the kill to the reading after.
+	leftAfter time.Duration
+}
+
+// run goes on if the child is not listed, since the later readings help to tell why.
+func (t *trial) run(ctx context.Context, patience time.Duration) (err error) {
+	since := time.Now()
+	// Each read keeps NVML open, as the proxy does while a card is held. This last one closes it.
+	defer func() { _, _ = readUsage(ctx, patience, meter.Query{}) }()
+	readUntil := func(limit time.Duration, done func(meter.Reading) bool) (meter.Reading, error) {
+		for begun := time.Now(); ; wait.Sleep(ctx, 20*time.Millisecond) {
+			all, err := readUsage(ctx, patience, meter.Query{UUIDs: []string{t.uuid}, Processes: true, Since: since, KeepOpen: true})
+			r := all[t.uuid]
+			if r.Err != nil {
+				err = unlistedError{r.Err}
+			}
+			if err != nil || done(r) || time.Since(begun) >= min(limit, patience) {
+				return r, err
+			}
+		}
+	}
+	listed := func(r meter.Reading) bool { return useOf(r, t.pid) != nil }
+
+	if t.before, err = readUntil(0, listed); err != nil {
+		return err
+	}
+	child, err := startAllocator(t.uuid, patience)
+	if err != nil {
+		return fmt.Errorf("start a child: %w", err)
+	}
+	defer child.close(ctx)
+	t.pid = child.pid()
+	if err := child.awaitStep(ctx); err != nil {
+		return err
+	}
+	if t.opened, err = readUntil(lag, listed); err != nil {
+		return err
+	}
+	since = time.Now()
+	if err := child.allocate(ctx); err != nil {
+		return err
+	}
+	t.filled, err = readUntil(lag, func(r meter.Reading) bool {
+		use := useOf(r, t.pid)
+		return use == nil || use.NoFigure || grewByAllocation(useOf(t.opened, t.pid), use)
+	})
+	if err != nil {
+		return err
+	}
+	killedAt := time.Now()
+	if t.killErr = child.kill(ctx); t.killErr != nil {
+		return nil
+	}
+	t.after, err = readUntil(patience, func(r meter.Reading) bool { return !listed(r) })
+	t.leftAfter = time.Since(killedAt)
+	return err
+}
+
+// unlistedError is the meter's reason for having no list of a device's processes.
+type unlistedError struct{ error }
+
+// unsupported tells a driver that has no such list from one whose list fails, whose error code the meter wraps.
+func (e unlistedError) unsupported() bool { return errors.Unwrap(e.error) == nil }
+
+func readUsage(ctx context.Context, patience time.Duration, q meter.Query) (map[string]meter.Reading, error) {
+	readings, err := within(ctx, patience, func() (map[string]meter.Reading, error) { return meter.ReadNVML(nvmllib.Library, q) })
+	if err != nil {
+		return nil, fmt.Errorf("read NVML: %w; check the driver with nvidia-smi", err)
+	}
+	return readings, nil
+}

@@ -1,0 +1,103 @@
+// A stand-in for the driver's libcuda.so.1. It enters its process in the stand-in NVML's file, and
+// has the entry removed when that process ends. Each macro below makes it misbehave.
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifndef LISTED_PID
+#define LISTED_PID getpid()
+#endif
+#ifndef LISTED_MIB // of a context and all that has been filled
+#define LISTED_MIB (CONTEXT_MIB + filled_mib)
+#endif
+#ifndef CONTEXT_RESULT
+#define CONTEXT_RESULT OK
+#endif
+#ifndef FREE_MIB
+#define FREE_MIB 4096
+#endif
+#ifndef STAYS_LISTED
+#define STAYS_LISTED 0
+#endif
+
+enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_CONTEXT = 201, UNKNOWN = 999 };
+enum { CONTEXT_MIB = 300, BUSY = 42 };
+
+static char machine[1 << 16], before[PATH_MAX], draft[PATH_MAX];
+static const char *path, *uuid;
+static _Thread_local void *current;
+static long filled_mib, unfilled_mib;
+
+static int publish(void) {
+	FILE *file = fopen(draft, "we");
+	if (!file) return UNKNOWN;
+	fprintf(file, "%sprocess %s %d %ld 1 %d 0\n", machine, uuid, LISTED_PID, (long)(LISTED_MIB), BUSY);
+	return fclose(file) == 0 && rename(draft, path) == 0 ? OK : UNKNOWN;
+}
+
+// A process that is killed cannot tidy up, so a second one waits for the end of a pipe from it.
+static int restore_at_end(void) {
+	int ends[2];
+	if (link(path, before) != 0 || pipe(ends) != 0) return UNKNOWN;
+	pid_t watcher = fork();
+	if (watcher != 0) return watcher > 0 ? OK : UNKNOWN;
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) close(fd);
+	close(ends[1]);
+	char byte;
+	_exit(read(ends[0], &byte, 1) != 0 || rename(before, path) != 0);
+}
+
+int cuInit(unsigned flags) {
+	path = getenv("FAKE_NVML_CONFIG"), uuid = getenv("CUDA_VISIBLE_DEVICES");
+	FILE *file = path ? fopen(path, "re") : NULL;
+	if (!file || flags != 0) return UNKNOWN;
+	machine[fread(machine, 1, sizeof machine - 1, file)] = 0;
+	fclose(file);
+	snprintf(before, sizeof before, "%s.before", path);
+	snprintf(draft, sizeof draft, "%s.draft", path);
+	return uuid && strstr(machine, uuid) ? OK : NO_DEVICE;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+	*device = 0;
+	return uuid && ordinal == 0 ? OK : INVALID_VALUE;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+	*context = machine;
+	int result = CONTEXT_RESULT;
+	if (result == OK && !STAYS_LISTED) result = restore_at_end();
+	return result == OK ? publish() : result;
+}
+
+int cuCtxSetCurrent(void *context) {
+	current = context;
+	return OK;
+}
+
+int cuCtxSynchronize(void) { return current == machine ? OK : INVALID_CONTEXT; }
+
+// The address is the size, so that a fill can be checked against it.
+int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
+	if (current != machine) return INVALID_CONTEXT;
+	if (CONTEXT_MIB + filled_mib + (bytes >> 20) > FREE_MIB) return OUT_OF_MEMORY;
+	*address = bytes, unfilled_mib = bytes >> 20;
+	return OK;
+}
+
+// Memory counts only once it has been filled.
+int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t bytes) {
+	if (address != bytes) return INVALID_VALUE;
+	usleep(1000);
+	if (unfilled_mib == 0) return OK;
+	filled_mib += unfilled_mib, unfilled_mib = 0;
+	return publish();
+}
+
+int cuGetErrorName(int result, const char **name) {
+	*name = "CUDA_ERROR_OUT_OF_MEMORY";
+	return result == OUT_OF_MEMORY ? OK : INVALID_VALUE;
+}
