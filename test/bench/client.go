@@ -72,19 +72,31 @@ func checkGrant(id string, granted *pluginapi.AllocateResponse) error {
 }
 
 // interleave times admissions on each rig in turn, so that the machine's moods fall on all alike.
-// The order rotates, and reverses after each full turn, so that no rig always follows the same one.
-func interleave(rigs []*rig, s settings) (_ []samples, err error) {
+func interleave(rigs []*rig, s settings) ([]samples, error) {
+	clients, err := newClients(rigs, s.pods)
+	if err != nil {
+		return nil, err
+	}
+	// Long lists get fewer rounds, so that each size takes about as long.
+	return timeAdmissions(rigs, clients, max(min(s.rounds, s.rounds*800/rigs[0].ids), 1), 0)
+}
+
+func newClients(rigs []*rig, pods int) (_ []*client, err error) {
 	clients := make([]*client, len(rigs))
 	for i, r := range rigs {
-		if clients[i], err = newClient(r, s.pods); err != nil {
+		if clients[i], err = newClient(r, pods); err != nil {
 			return nil, err
 		}
 	}
-	// Long lists get fewer rounds, so that each size takes about as long.
-	rounds := max(min(s.rounds, s.rounds*800/rigs[0].ids), 1)
+	return clients, nil
+}
+
+// timeAdmissions goes on until both the rounds and the time are over.
+// The order rotates, and reverses after each full turn, so that no rig always follows the same one.
+func timeAdmissions(rigs []*rig, clients []*client, rounds int, atLeast time.Duration) ([]samples, error) {
 	warmUp := rounds/10 + 3
 	times := make([]samples, len(rigs))
-	for round := range warmUp + rounds {
+	for round, begun := 0, time.Now(); round < warmUp+rounds || time.Since(begun) < atLeast; round++ {
 		for step := range rigs {
 			i := (round + step) % len(rigs)
 			if round/len(rigs)%2 == 1 {

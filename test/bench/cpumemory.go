@@ -13,11 +13,11 @@ import (
 
 // cpuOf reads the scheduler's count of the nanoseconds for which any thread has run. The ticks in
 // /proc/PID/stat are 10 ms each, too coarse for a target of 60 ms a minute.
-func cpuOf(p *launch.Process) (time.Duration, error) {
-	clock := ^p.PID()<<3 | 2 // as clock_getcpuclockid makes it
+func cpuOf(pid int) (time.Duration, error) {
+	clock := ^pid<<3 | 2 // as clock_getcpuclockid makes it
 	var spec syscall.Timespec
 	if _, _, errno := syscall.Syscall(syscall.SYS_CLOCK_GETTIME, uintptr(clock), uintptr(unsafe.Pointer(&spec)), 0); errno != 0 {
-		return 0, fmt.Errorf("read the CPU clock of process %d: %w", p.PID(), errno)
+		return 0, fmt.Errorf("read the CPU clock of process %d: %w", pid, errno)
 	}
 	return time.Duration(spec.Nano()), nil
 }

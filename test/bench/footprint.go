@@ -90,6 +90,20 @@ func idleFootprint(ctx context.Context, l *lab, c idleCase, window time.Duration
 	if err != nil {
 		return f, err
 	}
+	if f, err = r.idle(visitors, window); err != nil {
+		return f, err
+	}
+	// A proxy that has let go of its claim would look cheaper than it is.
+	for _, claim := range held {
+		if err := r.claims.checkPrepared(claim); err != nil {
+			return f, r.explain(err)
+		}
+	}
+	return f, nil
+}
+
+// idle leaves the proxy to its visitors, and reads its meters at both ends of the window.
+func (r *rig) idle(visitors visitors, window time.Duration) (f footprint, _ error) {
 	// Noticing that the pods have gone is the end of their admissions, and no part of being idle.
 	if err := errors.Join(r.sleep(5*time.Second), visitors.visitAll()); err != nil {
 		return f, r.explain(err)
@@ -111,12 +125,6 @@ func idleFootprint(ctx context.Context, l *lab, c idleCase, window time.Duration
 	}
 	f.cpuPercent = 100 * ratio(after.cpu-before.cpu, after.at.Sub(before.at))
 	f.reads, f.writes = after.reads-before.reads, after.writes.since(before.writes)
-	// A proxy that has let go of its claim would look cheaper than it is.
-	for _, claim := range held {
-		if err := r.claims.checkPrepared(claim); err != nil {
-			return f, r.explain(err)
-		}
-	}
 	return f, nil
 }
 
@@ -157,7 +165,7 @@ type reading struct {
 }
 
 func (r *rig) read() (reading, error) {
-	cpu, cpuErr := cpuOf(r.proxy)
+	cpu, cpuErr := cpuOf(r.proxy.PID())
 	memory, memoryErr := memoryOf(r.proxy)
 	return reading{time.Now(), cpu, memory, r.kubelet.State().ListAnswers, r.api.writesSoFar()}, errors.Join(cpuErr, memoryErr)
 }

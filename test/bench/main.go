@@ -41,6 +41,7 @@ var parts = []part{
 	{"footprint", measureFootprint},
 	{"reaction", measureReaction},
 	{"growth", measureGrowth},
+	{"usage", measureUsage},
 }
 
 func main() {
@@ -59,12 +60,12 @@ func run(ctx context.Context, args []string) error {
 	}
 	var s settings
 	flags := flag.NewFlagSet("go run ./test/bench [flags] BINARY", flag.ExitOnError)
-	only := flags.String("only", "", "run just this part: admission, prepare, footprint, reaction or growth")
+	only := flags.String("only", "", "run just this part: admission, prepare, footprint, reaction, growth or usage")
 	short := flags.Bool("short", false, "measure a tenth as much, to see that it works")
 	flags.IntVar(&s.rounds, "rounds", 12000, "admissions to time on each plugin; long lists get fewer, and prepare half as many")
 	flags.IntVar(&s.trials, "trials", 100, "kubelet restarts and faults to time; growth gets a fifth as many")
 	flags.DurationVar(&s.idle, "idle", time.Minute, "how long to count idle CPU")
-	flags.IntVar(&s.pods, "pods", 0, "pods that keep a slot while admissions and claims are timed")
+	flags.IntVar(&s.pods, "pods", 0, "pods that keep a slot while admissions and claims are timed; usage always has at least 24")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func run(ctx context.Context, args []string) error {
 	case flags.NArg() != 1:
 		return errors.New("give the share-proxy binary after the flags, as in: go run ./test/bench -short bin/share-proxy")
 	case len(chosen) == 0:
-		return fmt.Errorf("-only %s: there is no such part; choose admission, prepare, footprint, reaction or growth", *only)
+		return fmt.Errorf("-only %s: there is no such part; choose admission, prepare, footprint, reaction, growth or usage", *only)
 	case s.rounds < 1 || s.trials < 1 || s.idle <= 0:
 		return errors.New("-rounds, -trials and -idle must be above 0")
 	case s.pods < 0 || s.pods >= smallNode:

@@ -22,6 +22,8 @@ type visitor struct {
 type visitors struct {
 	rig *rig
 	all []visitor
+	// scrape fails unless the metrics have a text in them.
+	scrape func(want string) error
 }
 
 var loggedAddress = regexp.MustCompile(`http=(127\.0\.0\.1:\d+)`)
@@ -36,14 +38,15 @@ func newVisitors(r *rig) (visitors, error) {
 	// The kubelet connects anew for each probe. Prometheus keeps its connection, and asks for gzip.
 	kubelet := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 	prometheus := &http.Client{Timeout: patience, Transport: &http.Transport{}}
+	scrape := func(want string) error { return fetch(prometheus, base+"/metrics", want) }
 	return visitors{r, []visitor{
 		// The probes have the periods of the shipped manifests.
 		{5, func() error { return fetch(kubelet, base+"/readyz", "ok") }},
 		{10, func() error { return fetch(kubelet, base+"/livez", "ok") }},
-		{15, func() error { return fetch(prometheus, base+"/metrics", resource) }},
+		{15, func() error { return scrape(resource) }},
 		// A quiet kubelet reports every five minutes, but other controllers write to a Node too.
 		{60, r.api.heartbeat},
-	}}, nil
+	}, scrape}, nil
 }
 
 func (v visitors) visitAll() (err error) {
