@@ -67,7 +67,7 @@ func measureUsage(ctx context.Context, l *lab, s settings) (t table, _ error) {
 		"The stand-in NVML lists the GPU processes, so the CPU includes the stand-in's and not a real driver's. They are in no pod, "+
 		"so their cgroups are read each time. The run fails unless status shows each with its figure, and the metrics follow changes within %v.\n\n"+
 		"DRM: the proxy's reader runs inside the benchmark, once every %v for %v, on a directory of links into /proc. "+
-		"All that it reads of the others is real, and so are the %d descriptors of each GPU process, one of them on a plain file named dri/renderD128. "+
+		"All that it reads of the others is real, and so are the %d or so descriptors of each GPU process, one of them on a plain file named dri/renderD128. "+
 		"A GPU process's cgroup and fdinfo are made-up files, so what a driver spends on fdinfo is left out. "+
 		"Each reading also lists the real /proc, which costs more than listing the links. The run fails unless each reading has every GPU process.",
 		cards, gpuProcesses, otherProcesses, pods, window, readEvery, len(with.admissions), followWithin, readEvery, window, gpuDescriptors)

@@ -21,6 +21,7 @@ static int call_name(void *f, int code, const char **name) { return ((int (*)(in
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 	"unsafe"
@@ -88,8 +89,8 @@ func (c cuda) lookUp(function string) unsafe.Pointer {
 
 func (c cuda) errorName(code C.int) string {
 	var name *C.char
-	if function := c.lookUp("cuGetErrorName"); function == nil || C.call_name(function, code, &name) != 0 {
-		return "an error"
+	if function := c.lookUp("cuGetErrorName"); function != nil {
+		C.call_name(function, code, &name) // for an unknown code it gives no name
 	}
-	return C.GoString(name)
+	return cmp.Or(C.GoString(name), "an error")
 }

@@ -13,12 +13,13 @@ import (
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 )
 
-func listing(pid int, mib int64) meter.Reading {
-	return meter.Reading{Listed: true, Uses: []meter.Use{{PID: pid, Bytes: mib << 20}}}
+// listing has PID 7 alone.
+func listing(mib int64) meter.Reading {
+	return meter.Reading{Listed: true, Uses: []meter.Use{{PID: 7, Bytes: mib << 20}}}
 }
 
 func goodTrial() trial {
-	return trial{uuid: "GPU-a", pid: 7, opened: listing(7, 102), filled: listing(7, 358), leftAfter: time.Minute}
+	return trial{uuid: "GPU-a", pid: 7, opened: listing(102), filled: listing(358), leftAfter: time.Minute}
 }
 
 func TestJudgeTrial(t *testing.T) {
@@ -29,11 +30,11 @@ func TestJudgeTrial(t *testing.T) {
 	}{
 		"the context's size is shown":     {func(*trial) {}, "PASS", "context alone takes about 100 MiB"},
 		"so is utilisation":               {func(t *trial) { t.filled.Busy = new(90) }, "PASS", "90% for the card, no figure for the process"},
-		"the driver may round up":         {func(t *trial) { t.filled = listing(7, 374) }, "PASS", "102 MiB, then 374"},
-		"but not by more than the slack":  {func(t *trial) { t.filled = listing(7, 375) }, "FAIL", "changed by +273"},
-		"nor may the figure fall short":   {func(t *trial) { t.filled = listing(7, 341) }, "FAIL", "changed by +239"},
+		"the driver may round up":         {func(t *trial) { t.filled = listing(374) }, "PASS", "102 MiB, then 374"},
+		"but not by more than the slack":  {func(t *trial) { t.filled = listing(375) }, "FAIL", "changed by +273"},
+		"nor may the figure fall short":   {func(t *trial) { t.filled = listing(341) }, "FAIL", "changed by +239"},
 		"a foreign PID is recognised":     {func(t *trial) { t.pid = 8 }, "FAIL", "as PID 7, which is 8 here"},
-		"but not in an older process":     {func(t *trial) { t.pid, t.before = 8, listing(7, 102) }, "FAIL", "it lists PID 7 with 358 MiB"},
+		"but not in an older process":     {func(t *trial) { t.pid, t.before = 8, listing(102) }, "FAIL", "it lists PID 7 with 358 MiB"},
 		"an empty list":                   {func(t *trial) { t.opened.Uses, t.filled.Uses = nil, nil }, "FAIL", "does not list the child, PID 7"},
 		"a kill that fails":               {func(t *trial) { t.killErr = errors.New("no pidfd") }, "FAIL", "usage: no pidfd"},
 		"a PID that stays":                {func(t *trial) { t.after = t.filled }, "FAIL", "still lists PID 7, 1m0s after"},

@@ -98,6 +98,6 @@ int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t bytes) {
 }
 
 int cuGetErrorName(int result, const char **name) {
-	*name = "CUDA_ERROR_OUT_OF_MEMORY";
-	return result == OUT_OF_MEMORY ? OK : INVALID_VALUE;
+	*name = result == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : NULL;
+	return *name ? OK : INVALID_VALUE;
 }
