@@ -21,17 +21,25 @@ const (
 	gpuDescriptors = 30
 )
 
-// crowd is the real processes of a busy node, by their PIDs. They all sleep.
-type crowd struct{ gpu, others []int }
+// crowd is the real processes of a busy node. They all sleep, and those on a GPU are known by their PIDs.
+type crowd struct {
+	gpu []int
+	// dir is for files that belong to them.
+	dir string
+}
 
 // gpuCommand tells each GPU process from the others in what the proxy reports.
 func gpuCommand(i int) string { return fmt.Sprint("gpu-", i) }
 
 // withCrowd has the processes there for as long as use runs. They die with this program, however that ends.
-func withCrowd(ctx context.Context, dir string, use func(crowd) error) error {
+func withCrowd(ctx context.Context, parent string, use func(crowd) error) error {
 	// The signal of a parent's death goes by the thread that started the child.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	dir, err := os.MkdirTemp(parent, "")
+	if err != nil {
+		return err
+	}
 	sleep, err := exec.LookPath("sleep")
 	if err := errors.Join(err, os.Mkdir(filepath.Join(dir, "dri"), 0o700)); err != nil {
 		return err
@@ -63,7 +71,7 @@ func withCrowd(ctx context.Context, dir string, use func(crowd) error) error {
 			return context.Cause(ctx)
 		}
 	}
-	if err := use(crowd{all[:gpuProcesses], all[gpuProcesses:]}); err != nil {
+	if err := use(crowd{all[:gpuProcesses], dir}); err != nil {
 		return err
 	}
 	// A crowd that has thinned out would make measuring look cheaper than it is.

@@ -4,13 +4,16 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
@@ -18,33 +21,67 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
+// drmCommand is the first argument with which this program runs itself to measure the DRM reader.
+const drmCommand = "drm-reader"
+
 const drmMiB = 512
 
 // drmCost has the time that the first reading takes, and the mean CPU of each later one.
-type drmCost struct{ first, cpu time.Duration }
+type drmCost struct{ First, CPU time.Duration }
 
-// measureDRM counts the CPU of this whole process, so nothing else may be running in it. Every reading
-// after the first searches as many processes, so a few make the steady state. It pauses between them as
-// the proxy does, since readings back to back would find the processor's caches warm.
-func measureDRM(ctx context.Context, dir string, c crowd, window time.Duration) (cost drmCost, _ error) {
-	root := filepath.Join(dir, "proc")
-	held, err := linkProc(root, c)
-	if err != nil {
-		return cost, fmt.Errorf("make up a proc directory: %w", err)
+// measureDRM runs the reader in a process of its own, whose mounts over /proc no other sees.
+func measureDRM(ctx context.Context, l *lab, window time.Duration) (cost drmCost, _ error) {
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", drmCommand, l.dir, window.String())
+	cmd.Env, cmd.Stderr = append(l.environment(), "GOMAXPROCS=1"), os.Stderr // as in the proxy
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Pdeathsig: syscall.SIGKILL, Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // as in the proxy
-	reader := meter.NewDRM(proc.FS(root))
+	out, err := cmd.Output()
+	if err == nil {
+		err = json.Unmarshal(out, &cost)
+	}
+	if err != nil {
+		return cost, fmt.Errorf("run the DRM reader in a user namespace: %w", err)
+	}
+	return cost, nil
+}
+
+// printDRMCost is that process's main function. It needs a crowd of its own, because it may not read
+// the descriptors of processes outside its user namespace.
+func printDRMCost(ctx context.Context, dir, duration string) error {
+	window, err := time.ParseDuration(duration)
+	if err != nil {
+		return err
+	}
+	return withCrowd(ctx, dir, func(c crowd) error {
+		held, err := putInPods(c)
+		if err != nil {
+			return fmt.Errorf("make up the cgroups and fdinfo of the GPU processes: %w", err)
+		}
+		cost, err := timeDRM(ctx, c, held, window)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(os.Stdout).Encode(cost)
+	})
+}
+
+// timeDRM pauses between readings as the proxy does, since readings back to back would find the
+// processor's caches warm. The reader spreads its searches evenly, so a few readings make the steady state.
+func timeDRM(ctx context.Context, c crowd, held map[string][]string, window time.Duration) (cost drmCost, _ error) {
+	reader := meter.NewDRM(proc.Host)
 	read := func() error {
-		_, listErr := proc.Host.PIDs()
 		uses, err := reader.Read(held, time.Now())
-		return errors.Join(listErr, err, checkDRM(uses, c.gpu))
+		return errors.Join(err, checkDRM(uses, c.gpu))
 	}
 
 	begun := time.Now()
 	if err := read(); err != nil {
 		return cost, err
 	}
-	cost.first = time.Since(begun)
+	cost.First = time.Since(begun)
 	runtime.GC()
 	before, err := cpuOf(os.Getpid())
 	if err != nil {
@@ -60,31 +97,27 @@ func measureDRM(ctx context.Context, dir string, c crowd, window time.Duration) 
 		}
 	}
 	after, err := cpuOf(os.Getpid())
-	cost.cpu = (after - before) / readings
+	cost.CPU = (after - before) / readings
 	return cost, err
 }
 
 func drmCard(process int) string { return fmt.Sprintf("0000:%02x:00.0", 0xa0+process%cards) }
 
-// linkProc puts each GPU process in a pod of its own, and returns the cards that those pods hold.
-func linkProc(root string, c crowd) (held map[string][]string, _ error) {
-	if err := os.Mkdir(root, 0o700); err != nil {
-		return nil, err
-	}
-	for _, pid := range c.others {
-		if err := os.Symlink(fmt.Sprint("/proc/", pid), filepath.Join(root, strconv.Itoa(pid))); err != nil {
-			return nil, err
-		}
-	}
+// putInPods gives each GPU process a pod of its own, and returns the cards that those pods hold.
+// The mounts end with the processes.
+func putInPods(c crowd) (held map[string][]string, _ error) {
 	held = map[string][]string{}
 	for i, pid := range c.gpu {
-		dir, uid := filepath.Join(root, strconv.Itoa(pid)), fmt.Sprintf("%08x-0000-4000-8000-000000000000", i)
+		dir, uid := filepath.Join(c.dir, strconv.Itoa(pid)), fmt.Sprintf("%08x-0000-4000-8000-000000000000", i)
 		held[uid] = []string{drmCard(i)}
+		cover := func(name string) error {
+			return os.NewSyscallError("mount", syscall.Mount(filepath.Join(dir, name), fmt.Sprintf("/proc/%d/%s", pid, name), "", syscall.MS_BIND, ""))
+		}
 		err := errors.Join(
 			os.MkdirAll(filepath.Join(dir, "fdinfo"), 0o700),
-			os.Symlink(fmt.Sprintf("/proc/%d/fd", pid), filepath.Join(dir, "fd")),
 			os.WriteFile(filepath.Join(dir, "cgroup"), fmt.Appendf(nil, "0::/kubepods/burstable/pod%s/%064x\n", uid, i), 0o600),
 			os.WriteFile(filepath.Join(dir, "fdinfo", strconv.Itoa(gpuDescriptors-1)), drmInfo(i), 0o600),
+			cover("cgroup"), cover("fdinfo"),
 		)
 		if err != nil {
 			return nil, err

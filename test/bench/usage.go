@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -29,20 +28,17 @@ type usageCost struct {
 }
 
 func measureUsage(ctx context.Context, l *lab, s settings) (t table, _ error) {
-	dir, err := os.MkdirTemp(l.dir, "")
-	if err != nil {
-		return t, err
-	}
 	// A whole number of readings, and at least three.
 	window, pods := max(s.idle, 3*readEvery).Truncate(readEvery), max(s.pods, usageHolders)
 	var without, with usageCost
-	var drm drmCost
-	err = withCrowd(ctx, dir, func(c crowd) (err error) {
-		if without, with, err = compareUsage(ctx, l, c, pods, s.rounds, window); err == nil {
-			drm, err = measureDRM(ctx, dir, c, window)
-		}
+	err := withCrowd(ctx, l.dir, func(c crowd) (err error) {
+		without, with, err = compareUsage(ctx, l, c, pods, s.rounds, window)
 		return err
 	})
+	if err != nil {
+		return t, err
+	}
+	drm, err := measureDRM(ctx, l, window)
 	if err != nil {
 		return t, err
 	}
@@ -57,19 +53,19 @@ func measureUsage(ctx context.Context, l *lab, s settings) (t table, _ error) {
 		fmt.Sprint("at most × ", usageTargetRatio), verdict(slower, usageTargetRatio))
 	t.add("Admission, 99th percentile", formatTime(without.admissions.quantile(0.99)), formatTime(with.admissions.quantile(0.99)), "", "")
 	t.add("Admission, slowest", formatTime(slices.Max(without.admissions)), formatTime(slices.Max(with.admissions)), "", "")
-	drmPercent := 100 * ratio(drm.cpu, readEvery)
-	t.add("CPU of the DRM reader alone", "", fmt.Sprintf("%.3f%% (%s a reading)", drmPercent, formatTime(drm.cpu)),
+	drmPercent := 100 * ratio(drm.CPU, readEvery)
+	t.add("CPU of the DRM reader alone", "", fmt.Sprintf("%.3f%% (%s a reading)", drmPercent, formatTime(drm.CPU)),
 		cpuTarget, verdict(drmPercent, usageTargetPercent))
-	t.add("Its first reading", "", formatTime(drm.first), "", "")
+	t.add("Its first reading", "", formatTime(drm.First), "", "")
 	t.method = fmt.Sprintf("On %d cards, with %d GPU processes and %d others, all real and asleep.\n\n"+
 		"NVML: two proxies run side by side, each with %d pods that hold a slot, and one with --usage and --pod-metrics. "+
 		"CPU and memory are over %v of probes and scrapes, with a reading every %v. Then come %d interleaved admissions on each, over at least as long. "+
 		"The stand-in NVML lists the GPU processes, so the CPU includes the stand-in's and not a real driver's. They are in no pod, "+
 		"so their cgroups are read each time. The run fails unless status shows each with its figure, and the metrics follow changes within %v.\n\n"+
-		"DRM: the proxy's reader runs inside the benchmark, once every %v for %v, on a directory of links into /proc. "+
-		"All that it reads of the others is real, and so are the %d or so descriptors of each GPU process, one of them on a plain file named dri/renderD128. "+
-		"A GPU process's cgroup and fdinfo are made-up files, so what a driver spends on fdinfo is left out. "+
-		"Each reading also lists the real /proc, which costs more than listing the links. The run fails unless each reading has every GPU process.",
+		"DRM: the proxy's reader runs alone in a process, once every %v for %v, on the real /proc. "+
+		"Each GPU process is in a pod that holds its card, and has about %d real descriptors, one of them on a plain file named dri/renderD128. "+
+		"The others have about 3. Made-up files are mounted over a GPU process's cgroup and fdinfo, so what a driver spends on fdinfo is left out. "+
+		"The run fails unless each reading has every GPU process with its figure.",
 		cards, gpuProcesses, otherProcesses, pods, window, readEvery, len(with.admissions), followWithin, readEvery, window, gpuDescriptors)
 	return t, nil
 }
