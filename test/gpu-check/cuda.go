@@ -16,7 +16,10 @@ static int call_retain(void *f, uintptr_t *context, int device) { return ((int (
 static int call_use(void *f, uintptr_t context) { return ((int (*)(void *))f)((void *)context); }
 static int call_alloc(void *f, uint64_t *address, size_t n) { return ((int (*)(uint64_t *, size_t))f)(address, n); }
 static int call_fill(void *f, uint64_t address, size_t n) { return ((int (*)(uint64_t, unsigned char, size_t))f)(address, 1, n); }
-static int call_name(void *f, int code, const char **name) { return ((int (*)(int, const char **))f)(code, name); }
+static const char *call_name(void *f, int code) {
+	const char *name = NULL;
+	return f && ((int (*)(int, const char **))f)(code, &name) == 0 ? name : NULL;
+}
 */
 import "C"
 
@@ -88,9 +91,6 @@ func (c cuda) lookUp(function string) unsafe.Pointer {
 }
 
 func (c cuda) errorName(code C.int) string {
-	var name *C.char
-	if function := c.lookUp("cuGetErrorName"); function != nil {
-		C.call_name(function, code, &name) // for an unknown code it gives no name
-	}
+	name := C.call_name(c.lookUp("cuGetErrorName"), code)
 	return cmp.Or(C.GoString(name), "an error")
 }
