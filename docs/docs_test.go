@@ -99,12 +99,25 @@ func TestTheBinaryDoesWhatTheDocsSay(t *testing.T) {
 	binary := filepath.Join(dir, "bin/share-proxy")
 	run(exec.Command("go", "build", "-trimpath", "-tags", "grpcnotrace", "-o", binary, "../cmd/share-proxy"))
 
-	testkit.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(blocks(readme, "yaml")[0]), 0o600))
-	command, want, _ := strings.Cut(strings.TrimPrefix(blocks(readme, "console")[0], "$ "), "\n")
-	shell := exec.Command("sh", "-c", command)
-	shell.Dir = dir
-	if got := run(shell); !strings.HasPrefix(got, strings.TrimSuffix(want, "...\n")) {
-		t.Errorf("the README shows\n%s\nbut the command prints\n%s", want, got)
+	// An example in the README uses the config that comes last before it. A line "..." stands for more output.
+	examples := blocks(readme, "console")
+	for _, example := range examples {
+		before, _, _ := strings.Cut(readme, example)
+		configs := blocks(before, "yaml")
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(configs[len(configs)-1]), 0o600))
+		command, want, _ := strings.Cut(strings.TrimPrefix(example, "$ "), "\n")
+		cmd := exec.Command("sh", "-c", command)
+		cmd.Dir = dir
+		if command == "make demo" { // the same, without building the binary again
+			cmd = exec.Command("go", "run", "../test/demo", binary)
+		}
+		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(want), regexp.QuoteMeta("...\n"), "(?s:.*)") + "$"
+		if got := run(cmd); !regexp.MustCompile(pattern).MatchString(got) {
+			t.Errorf("the README shows\n%s\nbut %s prints\n%s", want, command, got)
+		}
+	}
+	if len(examples) == 0 {
+		t.Error("found no example in the README")
 	}
 
 	for _, m := range regexp.MustCompile(`(?m)^ +(--[\w-]+)`).FindAllStringSubmatch(run(exec.Command(binary, "run", "--help")), -1) {
