@@ -35,7 +35,7 @@ func checkRules(rules []placedRule) {
 				if !seen {
 					byName[name] = first{o, r.offersAt[i]}
 				} else if key := difference(f.Offer, o); key != "" {
-					r.offersAt[i].Failf("feeds %s with another %s than %s does; offers of one name may differ only in "+
+					r.offersAt[i].Failf("offers %s with a different %s than %s does; offers of one name may differ only in "+
 						"replicas, replicasLabel and overuse, so make them agree or choose another name", name, key, f.at.Path())
 				}
 			}

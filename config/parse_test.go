@@ -174,7 +174,7 @@ func TestEachMistakeIsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		offer("{env: {A: '{memoryGiB}'}}"):                        "{memoryGiB} is not a placeholder",
 		offer("{replicas: 2}, {name: a.com/c, replicasLabel: n}"): "is a second replicas offer",
 		rule("from: '*', offer: [{}, {replicas: 2}]"):             "offer[1]: has the same name as rules[0].offer[0]",
-		offer("{name: a.com/x}") + "\n- {from: c.com/d, offer: [{name: a.com/x, policy: packed}]}": "rules[1].offer[0]: feeds a.com/x with another policy than rules[0].offer[0]",
+		offer("{name: a.com/x}") + "\n- {from: c.com/d, offer: [{name: a.com/x, policy: packed}]}": "rules[1].offer[0]: offers a.com/x with a different policy than rules[0].offer[0]",
 	} {
 		_, err := Parse([]byte(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {

@@ -58,7 +58,7 @@ func TestMistakesOfARunningProxyGetOneMessageInTheLogAndTheStatus(t *testing.T) 
 		"a wrong PodResources path": {args: flags("--pod-resources-socket nowhere.sock"),
 			cause: "cannot list pods at nowhere.sock", fix: "the kubelet's --root-dir"},
 		"a label that is no count": {args: flags("--node-label share-proxy.io/replicas=four"),
-			cause: "is not a count", fix: "set it to a whole number from 1, or remove it"},
+			cause: "is not a number of replicas", fix: "set it to a whole number from 1, or remove it"},
 		"NVIDIA's time-slicing still on": {rules: shareFour, id: "GPU-a::0",
 			cause: "has already replicated it", fix: "remove sharing from that plugin's own config"},
 		"a memory offer on a card of unknown size": {rules: `{from: "*", offer: [{memoryUnit: 1Gi}]}`,

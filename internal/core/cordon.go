@@ -15,7 +15,7 @@ import (
 type Cordon struct {
 	// Entries are those of the annotation, and Unknown those among them that name no device.
 	Entries, Unknown []string
-	// Problem explains the unknown ones, or is empty.
+	// Problem explains the unknown ones, and the devices that are closed for want of facts. It may be empty.
 	Problem string
 }
 
@@ -30,7 +30,7 @@ func (c *Core) SetCordon(entries []string) {
 }
 
 // applyCordon returns the devices with those marked that the entries name. A device whose facts are
-// missing is marked too if they could show that an unknown entry means it.
+// missing is marked too if they could show that an entry means it.
 func applyCordon(entries []string, devices []rename.Device) ([]rename.Device, Cordon) {
 	result := Cordon{Entries: entries}
 	if len(entries) == 0 || len(devices) == 0 {
@@ -47,24 +47,31 @@ func applyCordon(entries []string, devices []rename.Device) ([]rename.Device, Co
 		for _, i := range matched {
 			devices[i].Cordoned = true
 		}
-		if matched != nil {
-			continue
+		if matched == nil {
+			result.Unknown = append(result.Unknown, entry)
 		}
-		result.Unknown = append(result.Unknown, entry)
 		for i, d := range devices {
-			if mayMean(entry, d) {
+			if matched == nil && mayMean(entry, d) || mayBePartition(entry, d) {
 				devices[i].Cordoned, inDoubt = true, true
 			}
 		}
 	}
+	var problems []string
 	if result.Unknown != nil {
-		result.Problem = fmt.Sprintf("the annotation %s has %.200q, which names no card of this node; write an ID or index that share-proxy status shows, or remove it",
-			cordon.Annotation, strings.Join(result.Unknown, ","))
+		problems = append(problems, fmt.Sprintf("the annotation %s has %.200q, which names no card of this node; "+
+			"write an ID or index that share-proxy status shows, or remove it", cordon.Annotation, strings.Join(result.Unknown, ",")))
 	}
 	if inDoubt {
-		result.Problem += ". Meanwhile the cards that NVML or sysfs does not describe take no new pod, since it may mean one of them"
+		problems = append(problems, fmt.Sprintf("devices that NVML or sysfs does not describe take no new pod, since %s may mean them", cordon.Annotation))
 	}
+	result.Problem = strings.Join(problems, "\n")
 	return devices, result
+}
+
+// mayBePartition is for AMD's plugin, which names only a card's first partition by the card's address.
+func mayBePartition(entry string, d rename.Device) bool {
+	_, isAddress := pci.Address(entry)
+	return isAddress && strings.HasPrefix(d.ID, names.AMDPartitionPrefix) && d.Facts.PCIAddress == ""
 }
 
 func mayMean(entry string, d rename.Device) bool {

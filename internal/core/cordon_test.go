@@ -34,6 +34,7 @@ func TestWhichDevicesACordonNames(t *testing.T) {
 		"an index before the facts are in":   {withoutFacts, "0", "GPU-a MIG-m", "0"},
 		"a card's UUID before they are in":   {withoutFacts, "GPU-b", "MIG-m", "GPU-b"},
 		"an address before they are in":      {withoutFacts, "0000:03:00.0", "GPU-a MIG-m card0-0", "0000:03:00.0"},
+		"an AMD card's partitions then":      {[]rename.Device{{ID: "0000:03:00.0"}, {ID: "amdgpu_xcp_1"}}, "0000:03:00.0", "0000:03:00.0 amdgpu_xcp_1", ""},
 		"nothing is unknown without devices": {nil, "0", "", ""},
 	} {
 		devices, result := applyCordon(cordon.Split(tc.annotation), tc.devices)
@@ -43,7 +44,7 @@ func TestWhichDevicesACordonNames(t *testing.T) {
 				got = append(got, d.ID)
 			}
 		}
-		if strings.Join(got, " ") != tc.want || strings.Join(result.Unknown, " ") != tc.unknown || (result.Problem == "") != (tc.unknown == "") {
+		if strings.Join(got, " ") != tc.want || strings.Join(result.Unknown, " ") != tc.unknown || strings.Contains(result.Problem, "names no card") != (tc.unknown != "") {
 			t.Errorf("%s: %q are cordoned, with %+v; want %q, and %q unknown", name, got, result, tc.want, tc.unknown)
 		}
 	}

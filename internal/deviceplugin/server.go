@@ -169,7 +169,7 @@ func (f *FrontEnd) finish(call *core.Call, begun time.Time, err *error) {
 		call.Replayed = false
 		f.Log.Warn("refused a request", "method", call.Method, "resource", call.Name, "reason", call.Refusal.Reason, "message", call.Refusal.Message)
 	} else if call.Replayed {
-		f.Log.Info("replayed the replies of an absent vendor", "resource", call.Name)
+		f.Log.Info("answered from cached replies, since the vendor's plugin is down", "resource", call.Name)
 	}
 	if f.OnCall != nil {
 		f.OnCall(*call)

@@ -108,7 +108,7 @@ func (s *store) saveDevices(devices []pool.Device) error {
 		err = atomicfile.WriteDurably(filepath.Join(s.dir, devicesFile), data)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot save the published devices, so the slices stay as they are: %w; mount a writable directory of the node as --state-dir", err)
+		return fmt.Errorf("cannot save the published devices, so the ResourceSlices stay as they are: %w; mount a writable directory of the node as --state-dir", err)
 	}
 	s.saved = devices
 	return nil

@@ -106,14 +106,14 @@ func (f *FrontEnd) surveyOnce(ctx context.Context, snap core.Snapshot) error {
 		wait.Sleep(ctx, f.Timing.Retire)
 		// This comes before the list of bound pods, so that a pod on its way is in one of the two.
 		if binding, err = f.isPodBinding(ctx); err != nil {
-			return fmt.Errorf("devices that DRA had stay closed: %w", explain("list the pods on their way to this node", err))
+			return fmt.Errorf("cards that were offered through DRA take no new pod: %w", explain("list the pods on their way to this node", err))
 		}
 	}
 	found, err := f.claimsOfPods(ctx)
 	if kubeapi.Denied(err) && len(snap.Pool.Claims) == 0 { // the driver has been removed, and has left no pod behind
 		found, err = podClaims{devices: map[string]bool{}}, nil
 	} else if err != nil {
-		return fmt.Errorf("devices that DRA had stay closed: %w", explain("read the claims of this node's pods", err))
+		return fmt.Errorf("cards that were offered through DRA take no new pod: %w", explain("read the claims of this node's pods", err))
 	}
 	for uid, claim := range snap.Pool.Claims {
 		if !found.uids[uid] && !found.unread[claim.Name] {

@@ -115,7 +115,7 @@ func TestStatusNamesThePodsThatAMoveWaitsFor(t *testing.T) {
 	r.must(r.proxy.SetConfig(r.config(shareTwoViaDRA)))
 	r.awaitDevices("a moving", "b moving", "a moving", "b moving")
 	r.proxy.frontEnd.Holds.Refresh(t.Context())
-	wantNote("nvidia.com/sharedgpu is moving to DRA, and opens there in full when these pods have ended: default/pod-1")
+	wantNote("nvidia.com/sharedgpu is moving to DRA, and takes new pods there once these pods have ended: default/pod-1")
 	r.must(r.kubelet.Delete("pod-1"))
 	r.awaitDevices("a", "b", "a", "b")
 	claim := r.schedule("job", sharedName, 1)
@@ -127,7 +127,7 @@ func TestStatusNamesThePodsThatAMoveWaitsFor(t *testing.T) {
 	}
 	r.must(r.proxy.SetConfig(r.config(viaPlugin)))
 	r.awaitDevices("a retired")
-	wantNote("nvidia.com/sharedgpu is moving to the device plugin API, and opens there in full when these pods have ended: team/job")
+	wantNote("nvidia.com/sharedgpu is moving to the device plugin API, and takes new pods there once these pods have ended: team/job")
 	r.finish(claim)
 	r.awaitDevices()
 	r.await(sharedName, 4, 0)

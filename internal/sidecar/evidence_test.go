@@ -131,7 +131,7 @@ func TestANewProxyOffersNothingUntilItHasReadTheHolds(t *testing.T) {
 	r.awaitSnapshot("the devices", func(s core.Snapshot) bool { return len(s.Devices) == 1 })
 	r.awaitReads(6)
 	r.wantClosed(sharedName)
-	r.wantError(r.proxy.Ready(), "no slot is on offer until what pods hold has been read")
+	r.wantError(r.proxy.Ready(), "no slot is on offer until the proxy has read from the kubelet")
 	r.wantError(r.proxy.Ready(), "cannot read the kubelet's checkpoint")
 	if r.kubelet.State().Resources[sharedName].Connected {
 		t.Error("the kubelet was sent a list that may lack held IDs")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/core"
@@ -34,16 +33,18 @@ func (s *Sidecar) Alive() error {
 // VendorAlive says why the plugin whose sockets have this prefix should be restarted.
 func (s *Sidecar) VendorAlive(prefix string) error { return s.vendors.Missing(prefix) }
 
-// Ready says why the node's devices are not on offer as they should be.
+// Ready says why the node's devices are not on offer as they should be. That reaches the
+// network, so it leaves out the problems that can name a pod.
 func (s *Sidecar) Ready() error {
 	snap := s.Snapshot()
 	if len(snap.Vendors) == 0 {
 		return s.vendors.WhyNone()
 	}
 	var errs []error
-	var connected, offered, withheld bool
+	var connected, offered bool
+	var withheld []string
 	for _, d := range snap.Devices {
-		offered, withheld = offered || len(d.Offers) > 0, withheld || len(d.Problems) > 0
+		offered, withheld = offered || len(d.Offers) > 0, append(withheld, d.Problems...)
 		if d.Away && !d.Gone {
 			return fmt.Errorf("the vendor's plugin for %s is not connected, or does not answer", d.Resource)
 		}
@@ -55,10 +56,10 @@ func (s *Sidecar) Ready() error {
 		errs = append(errs, errors.New("no vendor's plugin is connected"))
 	}
 	if !snap.HoldsKnown {
-		errs = append(errs, fmt.Errorf("no slot is on offer until what pods hold has been read: %s", strings.Join(snap.Problems, "; ")))
+		errs = append(errs, errors.New("no slot is on offer until the proxy has read from the kubelet which slots pods hold; see share-proxy status"))
 	}
-	if withheld && !offered {
-		errs = append(errs, fmt.Errorf("every device is withheld: %s", strings.Join(snap.Problems, "; ")))
+	if len(withheld) > 0 && !offered {
+		errs = append(errs, fmt.Errorf("every device is withheld: %s", withheld[0]))
 	}
 	for _, name := range snap.Plan.Names() {
 		if _, ok := snap.Admittable[name]; !ok {

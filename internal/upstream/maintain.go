@@ -170,7 +170,7 @@ func (f *fetcher) fetch(ctx context.Context, calls dueCalls) (retryIn time.Durat
 			break
 		}
 		if err != nil && !f.asked[id] {
-			f.Log.Warn("cannot fetch a device's reply, which would save pods during a restart of the vendor's plugin",
+			f.Log.Warn("cannot cache the vendor's reply for a device, so new pods on it fail while that plugin restarts",
 				"resource", f.conn.resource, "device", id, "error", err)
 		}
 		outcomes[id], f.asked[id], f.worked = outcome{reply, err}, true, f.worked || err == nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -61,9 +62,23 @@ func cannotSignal(err error) error {
 	return fmt.Errorf("the proxy may not signal other processes (%w); that needs Linux 5.1, and no AppArmor or SELinux profile in the way: %s", err, fixOveruse)
 }
 
-// whyKillIsOff explains each way in which an offer's overuse: kill has no effect. Unlisted says, by
-// their keys, why the processes of cards are not known.
-func whyKillIsOff(devices []rename.Assignment, a access, unlisted map[string]error, hasPodWatch bool) error {
+// whyUnmeasured explains each way in which --usage has no effect.
+func whyUnmeasured(a access, last readings) error {
+	var causes []string
+	for _, r := range last {
+		if r.Err != nil {
+			causes = append(causes, r.Err.Error())
+		}
+	}
+	if a.processes != nil {
+		causes = []string{a.processes.Error()}
+	}
+	slices.Sort(causes)
+	return listOf("what pods use is not measured", slices.Compact(causes))
+}
+
+// whyKillIsOff explains each way in which an offer's overuse: kill has no effect.
+func whyKillIsOff(devices []rename.Assignment, a access, last readings, hasPodWatch bool) error {
 	var causes []string
 	add := func(err error) {
 		if err != nil && !slices.Contains(causes, err.Error()) {
@@ -75,7 +90,9 @@ func whyKillIsOff(devices []rename.Assignment, a access, unlisted map[string]err
 			if o.KillOveruse && !o.Exclusive() {
 				add(a.processes)
 				add(a.kill)
-				add(unlisted[keyOf(d.Device)])
+				if a.processes == nil {
+					add(whyNoFigures(d, last))
+				}
 				add(whyNoBooking(d, o, hasPodWatch))
 			}
 		}
@@ -83,10 +100,19 @@ func whyKillIsOff(devices []rename.Assignment, a access, unlisted map[string]err
 	return listOf(`"overuse: kill" does not work`, causes)
 }
 
+func whyNoFigures(d rename.Assignment, last readings) error {
+	r, measured := last[keyOf(d.Device)]
+	switch {
+	case !measured:
+		return fmt.Errorf("the devices of %s cannot be measured, only NVIDIA's, AMD's and Intel's GPUs; remove it from rules[%d]", d.Resource, d.Rule)
+	case slices.ContainsFunc(r.Uses, func(u meter.Use) bool { return u.NoFigure }):
+		return fmt.Errorf("the driver does not say how much memory a process has on %s; a newer driver or kernel may", keyOf(d.Device))
+	}
+	return r.Err
+}
+
 func whyNoBooking(d rename.Assignment, o config.Offer, hasPodWatch bool) error {
 	switch {
-	case keyOf(d.Device) == "":
-		return fmt.Errorf("the devices of %s cannot be measured, only NVIDIA's, AMD's and Intel's; remove it from rules[%d]", d.Resource, d.Rule)
 	case d.SizeMiB == 0:
 		return fmt.Errorf("the size of a device of %s is unknown, so a replica books no memory; set deviceMemory in rules[%d]", d.Resource, d.Rule)
 	case o.DRA && !hasPodWatch:

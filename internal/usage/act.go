@@ -65,10 +65,11 @@ func (e *enforcer) killVictim(o overuse) bool {
 	victim := o.victim
 	if err := e.kill(victim.process.ID, victim.pod); errors.Is(err, proc.ErrGone) {
 		return false
-	} else if e.failure = nil; err != nil {
+	} else if err != nil {
 		e.failure = cannotSignal(err)
 		return false
 	}
+	e.failure = nil
 	pod := o.pods[slices.IndexFunc(o.pods, func(p Pod) bool { return p.UID == victim.pod })]
 	k := Kill{time.Now().UTC().Truncate(time.Second), pod.Name, o.card.first.ID, victim.PID, victim.process.Command, o.usedMiB, o.booked.mib()}
 	e.kills, e.count = slices.Concat([]Kill{k}, e.kills[:min(len(e.kills), keptKills-1)]), e.count+1
@@ -90,10 +91,12 @@ func (o overuse) figures(verb string) string {
 // kills it raises five, and then one a minute.
 func (e *enforcer) event(pod Pod, o overuse, reason, what string) {
 	key := eventKey{podOnCard{pod.UID, o.card.key}, reason}
-	if e.limits[key] == nil {
-		if e.limits[key] = rate.NewLimiter(rate.Every(time.Hour), 1); reason == ReasonKilled {
-			e.limits[key] = rate.NewLimiter(rate.Every(time.Minute), 5)
-		}
+	switch {
+	case e.limits[key] != nil:
+	case reason == ReasonKilled:
+		e.limits[key] = rate.NewLimiter(rate.Every(time.Minute), 5)
+	default:
+		e.limits[key] = rate.NewLimiter(rate.Every(time.Hour), 1)
 	}
 	if e.limits[key].Allow() {
 		e.warn(pod, reason, what+". Book more, or cap the program's GPU memory")

@@ -33,14 +33,17 @@ type booking struct {
 	lenient bool
 	// claimsUnknown marks a claim whose pod may have others that are not counted.
 	claimsUnknown bool
+	// deviceGone marks a slot whose pod also holds a device of which the card is no longer known.
+	deviceGone bool
 }
 
 func (b booking) mib() int64 { return b.kib >> 10 }
 
 func (b booking) plus(c booking) booking {
 	return booking{
-		b.kib + c.kib, b.whole || c.whole, b.unsized || c.unsized, b.evenShare || c.evenShare,
-		b.unrecorded || c.unrecorded, b.lenient || c.lenient, b.claimsUnknown || c.claimsUnknown,
+		kib: b.kib + c.kib, whole: b.whole || c.whole, unsized: b.unsized || c.unsized, evenShare: b.evenShare || c.evenShare,
+		unrecorded: b.unrecorded || c.unrecorded, lenient: b.lenient || c.lenient,
+		claimsUnknown: b.claimsUnknown || c.claimsUnknown, deviceGone: b.deviceGone || c.deviceGone,
 	}
 }
 
@@ -54,7 +57,11 @@ type slot struct {
 type account struct {
 	pods  []Pod
 	slots map[slot]booking
+	// ownKiB has, by UID, the sum of the slots that each pod has.
+	ownKiB map[string]int64
 }
+
+func newAccount() *account { return &account{slots: map[slot]booking{}, ownKiB: map[string]int64{}} }
 
 func (a *account) booked() (sum booking) {
 	for _, b := range a.slots {
@@ -76,7 +83,7 @@ type card struct {
 	first   rename.Assignment
 	offered bool
 	// all has every slot that is held, and unowned those whose pod is not known yet.
-	all, unowned account
+	all, unowned *account
 	accounts     []*account
 }
 
@@ -92,7 +99,8 @@ func keyOf(d rename.Device) string {
 
 // add books a slot for pods, and joins their accounts.
 func (c *card) add(s slot, b booking, pods []Pod) {
-	if c.all.slots[s] = b; len(pods) == 0 {
+	c.all.slots[s] = b
+	if len(pods) == 0 {
 		c.unowned.slots[s] = b
 		return
 	}
@@ -106,16 +114,18 @@ func (c *card) add(s slot, b booking, pods []Pod) {
 		}
 		joint.pods = append(joint.pods, a.pods...)
 		maps.Copy(joint.slots, a.slots)
+		maps.Copy(joint.ownKiB, a.ownKiB)
 		return true
 	})
 	if joint == nil {
-		joint = &account{slots: map[slot]booking{}}
+		joint = newAccount()
 		c.accounts = append(c.accounts, joint)
 	}
 	for _, p := range pods {
 		if !joint.has(p.UID) {
 			joint.pods = append(joint.pods, p)
 		}
+		joint.ownKiB[p.UID] += b.kib - joint.slots[s].kib // a pod can pass a slot from one container to the next
 	}
 	joint.slots[s] = b
 }
@@ -129,18 +139,23 @@ type books struct {
 	// podNames are by UID.
 	podNames   map[string]string
 	holdsKnown bool
+	// withGoneDevice has the UIDs of the pods that hold one.
+	withGoneDevice map[string]bool
 }
 
 // newBooks reads the holds of both front ends. Pods are those that the Pod watch has shown, if any.
 func newBooks(snap core.Snapshot, holders []core.Holder, pods core.Pods) books {
-	b := books{byKey: map[string]*card{}, devices: map[[2]string]rename.Assignment{}, podNames: map[string]string{}, holdsKnown: snap.HoldsKnown}
+	b := books{
+		byKey: map[string]*card{}, devices: map[[2]string]rename.Assignment{}, podNames: map[string]string{},
+		holdsKnown: snap.HoldsKnown, withGoneDevice: map[string]bool{},
+	}
 	for _, d := range snap.Devices {
 		key := keyOf(d.Device)
 		if key == "" || d.Gone {
 			continue
 		}
 		if b.byKey[key] == nil {
-			b.byKey[key] = &card{key: key, first: d, all: account{slots: map[slot]booking{}}, unowned: account{slots: map[slot]booking{}}}
+			b.byKey[key] = &card{key: key, first: d, all: newAccount(), unowned: newAccount()}
 			b.cards = append(b.cards, b.byKey[key])
 		}
 		b.devices[[2]string{d.Resource, d.ID}] = d
@@ -155,7 +170,20 @@ func newBooks(snap core.Snapshot, holders []core.Holder, pods core.Pods) books {
 	for uid, pod := range pods {
 		b.podNames[uid] = pod.Name
 	}
+	b.markGoneDevices()
 	return b
+}
+
+// markGoneDevices allows for a partition that has gone, whose memory still counts for its card.
+// NVIDIA's devices are each measured alone.
+func (b books) markGoneDevices() {
+	for _, c := range b.cards {
+		for _, a := range c.accounts {
+			if !c.isNVIDIA() && slices.ContainsFunc(a.pods, func(p Pod) bool { return b.withGoneDevice[p.UID] }) {
+				a.slots[slot{}] = booking{deviceGone: true}
+			}
+		}
+	}
 }
 
 func (b books) addHolder(plan *replicas.Plan, h core.Holder) {
@@ -165,9 +193,10 @@ func (b books) addHolder(plan *replicas.Plan, h core.Holder) {
 	}
 	for _, held := range h.Bookings {
 		for i, id := range held.IDs {
-			device, _ := plan.Device(replicas.Hold{Name: held.Name, ID: id, Granted: held.Granted})
+			device, found := plan.Device(replicas.Hold{Name: held.Name, ID: id, Granted: held.Granted})
 			d, measured := b.devices[[2]string{device.Resource, device.ID}]
 			if !measured {
+				b.withGoneDevice[h.UID] = b.withGoneDevice[h.UID] || device.Gone || !found && held.Granted
 				continue
 			}
 			recorded := booking{kib: cmp.Or(held.UnitMiB, held.SliceMiB) << 10, whole: id == d.ID}
@@ -188,6 +217,9 @@ func (b books) addClaim(snap core.Snapshot, uid string, claim pool.Claim, pods c
 		}
 		d, measured := b.devices[[2]string{e.Resource, e.ID}]
 		if !measured {
+			for _, pod := range owners {
+				b.withGoneDevice[pod.UID] = b.withGoneDevice[pod.UID] || e.Source == nil || e.Source.Gone
+			}
 			continue
 		}
 		slotMiB := cmp.Or(e.Offer.MemoryUnitMiB, e.Offer.ReplicaMemoryMiB)
@@ -217,7 +249,8 @@ func podsWith(claim pool.Claim, pods core.Pods) (owners []Pod, watched bool) {
 // completed adds what today's offer of a name says to what a grant has recorded.
 func completed(b booking, d rename.Assignment, name string) booking {
 	i := slices.IndexFunc(d.Offers, func(o config.Offer) bool { return o.Name == name })
-	if b.lenient = i < 0 || !d.Offers[i].KillOveruse; b.kib > 0 || b.whole {
+	b.lenient = i < 0 || !d.Offers[i].KillOveruse
+	if b.kib > 0 || b.whole {
 		return b
 	}
 	if i >= 0 {

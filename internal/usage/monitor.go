@@ -16,7 +16,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -65,8 +64,7 @@ type Monitor struct {
 	meters      *meters
 	tracker     tracker
 	enforcer    enforcer
-	// unlisted says, by their keys, why the processes of cards are not known.
-	unlisted map[string]error
+	readings    readings
 
 	mu       sync.Mutex
 	report   Report
@@ -113,6 +111,10 @@ func (m *Monitor) Run(ctx context.Context) {
 		if asked || !sameCards || time.Since(lastAt) >= m.interval(b.anyHeld(), suspects) {
 			measured, suspects = b.cards, m.measure(ctx, b)
 			lastAt = time.Now()
+			select {
+			case <-m.asked: // whoever asked meanwhile has had this reading
+			default:
+			}
 		}
 		m.reportProblems(snap)
 		pause := m.interval(b.anyHeld(), suspects) - time.Since(lastAt)
@@ -159,14 +161,14 @@ func (m *Monitor) measure(ctx context.Context, before books) (suspects bool) {
 	if !m.access.settled {
 		m.access = m.checkAccess()
 	}
-	readings := m.meters.read(ctx, before, m.access)
+	m.readings = m.meters.read(ctx, before, m.access)
 	// Read after the processes, the books have every grant that those run under.
 	_, b := m.readBooks()
-	tracker, cards, over := m.tracker.next(round{b, readings, m.system, time.Now(), m.access.kill == nil})
+	tracker, cards, over := m.tracker.next(round{b, m.readings, m.system, time.Now(), m.access.kill == nil})
 	for _, id := range m.enforcer.act(over) {
 		tracker.killed[id] = true
 	}
-	m.tracker, m.unlisted = tracker, whyUnlisted(readings)
+	m.tracker = tracker
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -176,32 +178,11 @@ func (m *Monitor) measure(ctx context.Context, before books) (suspects bool) {
 	return slices.ContainsFunc(over, func(o overuse) bool { return o.suspects != nil })
 }
 
-func whyUnlisted(readings map[string]meter.Reading) map[string]error {
-	errs := map[string]error{}
-	for key, r := range readings {
-		if r.Err != nil {
-			errs[key] = r.Err
-		}
-	}
-	return errs
-}
-
-// reportProblems names no pod, since problems reach the readiness probe.
 func (m *Monitor) reportProblems(snap core.Snapshot) {
-	a, unlisted := m.access, m.unlisted
-	if a.kill = errors.Join(a.kill, m.enforcer.failure); a.processes != nil {
-		unlisted = nil
+	a := m.access
+	a.kill = errors.Join(a.kill, m.enforcer.failure)
+	m.proxy.SetProblem("overuse", whyKillIsOff(snap.Devices, a, m.readings, m.Pods != nil))
+	if m.Processes {
+		m.proxy.SetProblem("usage", whyUnmeasured(a, m.readings))
 	}
-	m.proxy.SetProblem("overuse", whyKillIsOff(snap.Devices, a, unlisted, m.Pods != nil))
-	if !m.Processes {
-		return
-	}
-	var causes []string
-	for _, err := range unlisted {
-		causes = append(causes, err.Error())
-	}
-	if slices.Sort(causes); a.processes != nil {
-		causes = []string{a.processes.Error()}
-	}
-	m.proxy.SetProblem("usage", listOf("what pods use is not measured", slices.Compact(causes)))
 }

@@ -53,6 +53,18 @@ func TestOneReadingAboveTheBookingIsNotEnough(t *testing.T) {
 	})
 }
 
+func TestAReadingThatStatusAsksForConfirmsNothing(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		n.admit("a", cardA, []int{0})
+		n.run(1, "a", 3000)
+		for range 9 {
+			n.monitor.asked.Ring()
+			n.expectKilled(everySuspect / 10)
+		}
+		n.expectKilled(soon, 1)
+	})
+}
+
 func TestReportKillsNothingAndRaisesOneEventAnHour(t *testing.T) {
 	for offer, events := range map[string]int{"memoryUnit: 1Gi": 2, "replicaMemory: 1Gi, overuse: report": 2, "replicas: 16": 0} {
 		onNode(t, offer, func(n *node) {
@@ -137,8 +149,18 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 			n.spawn(2, "a")
 			n.list(cardA, meter.Use{PID: 2, NoFigure: true})
 			n.use(1, 3000)
-			n.expectSpared("ns/a ?/2048")
+			if n.expectSpared("ns/a ?/2048"); !strings.Contains(n.problems(), "does not work: the driver does not say how much") {
+				n.Errorf("the problems are %q", n.problems())
+			}
 			n.use(2, 1)
+		},
+		"its PID came while NVML failed": func(n *node) {
+			setDriver(n, func() error { return errors.New("unknown error") })
+			n.after(time.Minute)
+			n.run(2, "a", 3000)
+			setDriver(n, works)
+			n.expectSpared("while the proxy was not measuring")
+			n.use(1, 3000)
 		},
 		"its PID was listed without a process": func(n *node) {
 			n.use(2, 3000)
@@ -164,7 +186,7 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 		},
 		"another process is giving its memory back": func(n *node) {
 			n.run(2, "a", 1500)
-			n.change(func() { n.processes[2] = madeUp{proc.Process{ID: n.processes[2].ID, Ending: true}, "a"} })
+			n.change(func() { n.processes[2] = madeUp{proc.Process{ID: n.processes[2].ID, Task: 2, Ending: true}, "a"} })
 			n.use(1, 1000)
 			n.expectSpared("is ending")
 			n.use(1, 3000)
@@ -172,7 +194,7 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 		"the grant of its second container has no pod yet": func(n *node) {
 			owner, _ := n.reserve(cardA, 2)
 			n.use(1, 3000)
-			n.expectSpared("may be its own")
+			n.expectSpared("which may be this one")
 			n.Release(owner)
 		},
 		"the offer was changed to report": func(n *node) {
@@ -200,7 +222,7 @@ func TestAProcessFromBeforeTheProxyIsTrustedOnceItsFigureChanges(t *testing.T) {
 		n.admit("a", cardA, []int{0})
 		n.run(1, "a", 3000)
 		n.startMonitor(access{settled: true})
-		n.expectSpared("before the proxy started")
+		n.expectSpared("while the proxy was not measuring")
 		n.use(1, 3002)
 		n.expectKilled(soon, 1)
 	})
@@ -213,7 +235,7 @@ func TestNothingIsKilledUntilTheHoldsAreKnown(t *testing.T) {
 		}})
 		n.startMonitor(access{settled: true})
 		n.run(1, "a", 3000)
-		n.expectSpared("has not been read")
+		n.expectSpared("has not read from the kubelet")
 		n.Record(core.Update{Complete: true})
 		n.expectKilled(soon, 1)
 	})
@@ -264,6 +286,16 @@ func TestPodsThatShareAClaimShareItsBooking(t *testing.T) {
 		if !slices.ContainsFunc(n.events, func(e string) bool { return strings.HasPrefix(e, "ns/a GPUMemoryKilled: Together with") }) {
 			t.Errorf("the Events are %q", n.events)
 		}
+	})
+}
+
+func TestOfPodsThatShareAClaimTheOneAboveAllItsOwnIsKilled(t *testing.T) {
+	onNode(t, "dra, "+killing, func(n *node) {
+		n.prepare("common", 1024, "a", "b")
+		n.prepare("own", 8192, "a")
+		n.run(1, "a", 7000)
+		n.run(2, "b", 3000)
+		n.expectKilled(time.Minute, 2)
 	})
 }
 

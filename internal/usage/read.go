@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,108 +12,126 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 )
 
-// patience is how long NVML may take. Opening it takes seconds on a node without persistence mode.
+// patience is how long a driver may take. Opening NVML takes seconds on a node without persistence mode.
 const patience = 10 * time.Second
 
 var errNoAnswer = errors.New("no answer")
 
+// readings are by the keys of their cards.
+type readings = map[string]meter.Reading
+
 // meters reads all of a node's cards.
 type meters struct {
 	sysfs string
-	nvml  func(meter.Query) (map[string]meter.Reading, error)
+	nvml  func(meter.Query) (readings, error)
 	drm   *meter.DRM
-	// asking is not nil while a call into NVML is under way. One that hangs cannot be interrupted.
-	asking chan nvmlAnswer
-	lastAt time.Time
-}
-
-type nvmlAnswer struct {
-	readings map[string]meter.Reading
-	err      error
+	// A driver that hangs must not hold up the other vendors' cards, nor the proxy's exit.
+	nvmlCalls, drmCalls caller
+	lastAt              time.Time
 }
 
 func newMeters(fs proc.FS) *meters {
 	return &meters{
 		sysfs: "/sys", drm: meter.NewDRM(fs), lastAt: time.Now(),
-		nvml: func(q meter.Query) (map[string]meter.Reading, error) { return meter.ReadNVML(nvmllib.Library, q) },
+		nvml: func(q meter.Query) (readings, error) { return meter.ReadNVML(nvmllib.Library, q) },
 	}
 }
 
-// read returns a reading for each card, by its key. The error of one has the cause and the fix.
-func (m *meters) read(ctx context.Context, b books, a access) map[string]meter.Reading {
-	list := a.processes == nil
-	query := meter.Query{Processes: list, Since: m.lastAt}
+// read returns a reading for each card that a driver can measure. The error of one has the cause and the fix.
+func (m *meters) read(ctx context.Context, b books, a access) readings {
+	query := meter.Query{Processes: a.processes == nil, Since: m.lastAt, KeepOpen: a.processes == nil && b.anyHeld()}
 	m.lastAt = time.Now()
 	var others []*card
 	for _, c := range b.cards {
 		if c.isNVIDIA() {
-			query.UUIDs, query.KeepOpen = append(query.UUIDs, c.key), list && b.anyHeld()
-		} else {
+			query.UUIDs = append(query.UUIDs, c.key)
+		} else if meter.HasDRM(m.sysfs, c.key) {
 			others = append(others, c)
 		}
 	}
-	readings := map[string]meter.Reading{}
-	if len(query.UUIDs) > 0 {
-		answer := m.askNVML(ctx, query)
-		for _, uuid := range query.UUIDs {
-			r := answer.readings[uuid]
-			if r.Err != nil {
-				r.Err = fmt.Errorf("%s cannot be measured: %w; check it with nvidia-smi", uuid, r.Err)
-			} else if answer.err != nil {
-				r.Err = explainNVML(answer.err)
-			}
-			readings[uuid] = r
+	all := readings{}
+	if len(others) > 0 {
+		answers, err := m.drmCalls.call(ctx, func() (readings, error) { return m.readDRM(others, a), nil })
+		if err != nil {
+			err = errors.New("the driver of an AMD or Intel card does not answer; see the node's dmesg")
+		}
+		for _, c := range others {
+			r := answers[c.key]
+			r.Err = cmp.Or(err, r.Err)
+			all[c.key] = r
 		}
 	}
-	for _, c := range others {
-		readings[c.key] = meter.ReadSysfs(m.sysfs, c.key)
+	if len(query.UUIDs) > 0 {
+		answers, err := m.nvmlCalls.call(ctx, func() (readings, error) { return m.nvml(query) })
+		for _, uuid := range query.UUIDs {
+			r := answers[uuid]
+			if err != nil {
+				r.Err = explainNVML(err)
+			} else if r.Err != nil {
+				r.Err = fmt.Errorf("%s cannot be measured: %w; check it with nvidia-smi", uuid, r.Err)
+			}
+			all[uuid] = r
+		}
 	}
-	if list && len(others) > 0 {
-		m.addDRM(readings, others, a.fdinfo)
-	}
-	return readings
+	return all
 }
 
-// addDRM adds the processes of cards to their readings, unless there is a reason why it cannot.
-func (m *meters) addDRM(readings map[string]meter.Reading, cards []*card, err error) {
-	held := map[string][]string{}
+// readDRM reads other vendors' cards, with their processes if the proxy may.
+func (m *meters) readDRM(cards []*card, a access) readings {
+	all, held := readings{}, map[string][]string{}
 	for _, c := range cards {
-		for _, a := range c.accounts {
-			for _, pod := range a.pods {
+		all[c.key] = meter.ReadSysfs(m.sysfs, c.key)
+		for _, account := range c.accounts {
+			for _, pod := range account.pods {
 				held[pod.UID] = append(held[pod.UID], c.key)
 			}
 		}
 	}
+	if a.processes != nil {
+		return all
+	}
 	var uses map[string][]meter.Use
+	err := a.fdinfo
 	if err == nil {
 		uses, err = m.drm.Read(held, time.Now())
 	}
-	for _, c := range cards {
-		r := readings[c.key]
-		r.Uses, r.Listed, r.Err = uses[c.key], err == nil, err
-		readings[c.key] = r
+	for key, r := range all {
+		r.Uses, r.Listed, r.Err = uses[key], err == nil, err
+		all[key] = r
 	}
+	return all
 }
 
-// askNVML never has two calls under way, and drops an answer that comes late.
-func (m *meters) askNVML(ctx context.Context, q meter.Query) nvmlAnswer {
-	if m.asking != nil && len(m.asking) == 0 {
-		return nvmlAnswer{err: errNoAnswer}
+// caller makes calls into a driver, which cannot be interrupted. It never has two under way, and
+// drops an answer that comes late.
+type caller struct {
+	// pending is not nil after a call that did not end in time.
+	pending chan answer
+}
+
+type answer struct {
+	readings readings
+	err      error
+}
+
+func (c *caller) call(ctx context.Context, read func() (readings, error)) (readings, error) {
+	if c.pending != nil && len(c.pending) == 0 {
+		return nil, errNoAnswer
 	}
-	answers := make(chan nvmlAnswer, 1)
-	m.asking = answers
+	answers := make(chan answer, 1)
 	go func() {
-		readings, err := m.nvml(q)
-		answers <- nvmlAnswer{readings, err}
+		all, err := read()
+		answers <- answer{all, err}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	select {
-	case answer := <-answers:
-		m.asking = nil
-		return answer
+	case a := <-answers:
+		c.pending = nil
+		return a.readings, a.err
 	case <-ctx.Done():
-		return nvmlAnswer{err: errNoAnswer}
+		c.pending = answers
+		return nil, errNoAnswer
 	}
 }
 

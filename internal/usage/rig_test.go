@@ -41,6 +41,8 @@ type node struct {
 	lists map[string]map[int]meter.Use
 	// driver can fail, hang or delay an answer after its figures have been taken.
 	driver func() error
+	// sysfs stands for /sys.
+	sysfs  string
 	pods   core.Pods
 	killed []int
 	events []string
@@ -77,7 +79,7 @@ func onStoppedNode(t *testing.T, offer string, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
 		n := &node{
 			T: t, Core: core.New(rulesWith(offer), map[string]string{}, 0), driver: func() error { return nil },
-			processes: map[int]madeUp{}, lists: map[string]map[int]meter.Use{cardA: {}, cardB: {}}, pods: core.Pods{},
+			processes: map[int]madeUp{}, lists: map[string]map[int]meter.Use{cardA: {}, cardB: {}}, pods: core.Pods{}, sysfs: t.TempDir(),
 		}
 		n.resize(cardMiB)
 		n.SetVendor(gpu, core.Vendor{Registered: true, Answers: true, Devices: map[string]rename.Device{
@@ -96,7 +98,7 @@ func (n *node) startMonitor(a access) {
 		n.change(func() { n.events = append(n.events, pod.Name+" "+reason+": "+message) })
 	}})
 	m.system, m.meters.nvml, m.enforcer.kill, m.checkAccess = n, n.readNVML, n.kill, func() access { return a }
-	n.monitor = m
+	n.monitor, m.meters.sysfs, m.meters.drm = m, n.sysfs, meter.NewDRM(proc.FS(n.sysfs))
 	go m.Run(n.Context())
 	synctest.Wait()
 }
@@ -214,7 +216,7 @@ func (n *node) prepare(claim string, mib int64, pods ...string) {
 func (n *node) spawn(pid int, pod string) {
 	n.serial++
 	n.change(func() {
-		n.processes[pid] = madeUp{proc.Process{ID: proc.ID{PID: pid, Start: uint64(n.serial)}, Command: "python"}, pod}
+		n.processes[pid] = madeUp{proc.Process{ID: proc.ID{PID: pid, Start: uint64(n.serial)}, Task: pid, Command: "python"}, pod}
 	})
 }
 

@@ -6,20 +6,29 @@ import (
 	"slices"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 )
 
-// maxAge is how old a reading may be when a process is killed for it.
-const maxAge = 3 * time.Second
+const (
+	// maxAge is how old a reading may be when a process is killed for it.
+	maxAge = 3 * time.Second
+	// maxGap is the time between two lists of a card above which a new entry is not trusted.
+	maxGap = everyFree + 5*time.Second
+)
+
+// list is a card's users by PID.
+type list struct {
+	at    time.Time
+	users map[int]user
+}
 
 // podOnCard is a pod's UID and a card's key.
 type podOnCard struct{ pod, card string }
 
 // tracker remembers what one reading must pass on to the next.
 type tracker struct {
-	// users has each card's latest list, by PID.
-	users map[string]map[int]user
+	// lists has each card's latest.
+	lists map[string]list
 	// verdicts are those of the last reading, for each pod of an account.
 	verdicts  map[podOnCard]verdict
 	idleSince map[podOnCard]time.Time
@@ -28,9 +37,7 @@ type tracker struct {
 
 // overuse is an account that is above its booking.
 type overuse struct {
-	card *card
-	// at is when its reading began.
-	at     time.Time
+	card   *card
 	pods   []Pod
 	booked booking
 	verdict
@@ -39,7 +46,7 @@ type overuse struct {
 // round is all that is known at one reading.
 type round struct {
 	books
-	readings map[string]meter.Reading
+	readings readings
 	system   processes
 	now      time.Time
 	mayKill  bool
@@ -47,16 +54,16 @@ type round struct {
 
 // next takes in a reading. It returns what to remember, what to show, and who is above their booking.
 func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
-	after = tracker{map[string]map[int]user{}, map[podOnCard]verdict{}, map[podOnCard]time.Time{}, map[proc.ID]bool{}}
+	after = tracker{map[string]list{}, map[podOnCard]verdict{}, map[podOnCard]time.Time{}, map[proc.ID]bool{}}
 	for _, c := range r.cards {
-		reading, list := r.readings[c.key], t.users[c.key]
+		reading, latest := r.readings[c.key], t.lists[c.key]
 		var users []user
 		if reading.Listed {
-			list = identify(reading.Uses, list, r.system)
-			users = slices.Collect(maps.Values(list))
+			latest = list{reading.At, identify(reading.Uses, latest.users, reading.At.Sub(latest.at) > maxGap, r.system)}
+			users = slices.Collect(maps.Values(latest.users))
 		}
-		after.users[c.key] = list
-		for _, u := range list {
+		after.lists[c.key] = latest
+		for _, u := range latest.users {
 			if t.killed[u.process.ID] {
 				after.killed[u.process.ID] = true
 			}
@@ -78,13 +85,17 @@ func (t tracker) judgeAccounts(r round, c *card, users []user, out *Card, after 
 	reading := r.readings[c.key]
 	for _, a := range c.accounts {
 		booked := a.booked()
-		v := judge(evidence{
-			booked: booked, unowned: c.unowned.booked(), users: filter(users, func(u user) bool { return a.has(u.pod) }),
-			mayKill: r.mayKill, holdsKnown: r.holdsKnown, fresh: r.now.Sub(reading.At) < maxAge,
+		e := evidence{
+			booked: booked, unowned: c.unowned.booked(), ownKiB: a.ownKiB, users: filter(users, func(u user) bool { return a.has(u.pod) }),
+			mayKill: r.mayKill, holdsKnown: r.holdsKnown, at: reading.At, now: r.now,
 			before: t.verdicts[podOnCard{a.pods[0].UID, c.key}], killed: t.killed,
-		})
+		}
+		if !c.isNVIDIA() {
+			e.cardUsedMiB = reading.UsedMiB
+		}
+		v := judge(e)
 		if v.over {
-			over = append(over, overuse{c, reading.At, a.pods, booked, v})
+			over = append(over, overuse{c, a.pods, booked, v})
 		}
 		for _, pod := range a.pods {
 			key, own := podOnCard{pod.UID, c.key}, filter(users, func(u user) bool { return u.pod == pod.UID })

@@ -14,7 +14,7 @@ type trust int
 const (
 	// stale is for a PID that has been listed without its process. It stays so until it leaves the list.
 	stale trust = iota
-	// unproven is for a PID that was in the first list that this proxy read, with the figure that it still has.
+	// unproven is for a PID that joined the list while the proxy was not looking, and still has the same figure.
 	unproven
 	// proven is for a PID that joined the list, or changed its figure, while its process was there.
 	proven
@@ -35,8 +35,9 @@ type processes interface {
 	Pod(pid int) string
 }
 
-// identify takes a card's uses, and its users by PID as of the last list. That is nil before the first.
-func identify(uses []meter.Use, before map[int]user, system processes) map[int]user {
+// identify takes a card's uses, and its users by PID as of the last list. AfterGap says that there
+// is no such list, or only an old one.
+func identify(uses []meter.Use, before map[int]user, afterGap bool, system processes) map[int]user {
 	users := make(map[int]user, len(uses))
 	for _, use := range uses {
 		was, listed := before[use.PID]
@@ -49,10 +50,10 @@ func identify(uses []meter.Use, before map[int]user, system processes) map[int]u
 		u := user{Use: use, process: process, trust: proven}
 		// A process never leaves its pod, but it may not have entered it yet.
 		if u.pod = was.pod; !same || u.pod == "" {
-			u.pod = system.Pod(use.PID)
+			u.pod = system.Pod(process.Task)
 		}
 		moved := !use.NoFigure && !was.NoFigure && use.Bytes != was.Bytes
-		if use.MayBeStale && (before == nil || listed && was.trust == unproven && !moved) {
+		if use.MayBeStale && (afterGap && !listed || listed && was.trust == unproven && !moved) {
 			u.trust = unproven
 		}
 		users[use.PID] = u

@@ -106,7 +106,7 @@ func (a *Assignment) assign(rules []config.Rule, rule int, v verdict, labels map
 		a.passThrough()
 	case v != yes:
 		a.Rule = rule
-		a.problem("cannot be judged, so the devices it might take are withheld: %s", v)
+		a.problem("may or may not match some devices, so those are withheld: %s", v)
 	case replicated && divides(rules[rule], labels):
 		// Under MPS each of NVIDIA's replicas is capped at its share, so none can stand for the card.
 		a.Problems = append(a.Problems, fmt.Sprintf("rules[%d] is not applied to %s, which passes through: NVIDIA's plugin "+

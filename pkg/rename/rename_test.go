@@ -90,7 +90,7 @@ func TestAssign(t *testing.T) {
 		"unread labels withhold":      {`{from: "*", nodes: pool=ci, offer: []}` + fallback, nil, t4, "0:", "labels have not been read"},
 		"a label overrides replicas":  {`{from: "*", offer: [{replicas: 2, replicasLabel: n}]}`, labels{"n": "5"}, t4, "0: nvidia.com/gpu=5", ""},
 		"replicas stand without it":   {`{from: "*", offer: [{replicas: 2, replicasLabel: n}]}`, labels{}, t4, "0: nvidia.com/gpu=2", ""},
-		"a bad count withholds":       {`{from: "*", offer: [{replicasLabel: n}]}`, labels{"n": "0"}, t4, "0:", `n="0" is not a count`},
+		"a bad count withholds":       {`{from: "*", offer: [{replicasLabel: n}]}`, labels{"n": "0"}, t4, "0:", `n="0" is not a number of replicas`},
 
 		"a name by product":          {`{from: "*", offer: [{name: "a.com/{product}"}]}`, nil, t4, "0: a.com/tesla-t4=1", ""},
 		"no product, no name":        {`{from: "*", offer: [{name: "a.com/{product}"}]}`, nil, unread, "0:", "its name uses {product}"},

@@ -92,7 +92,7 @@ func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 		case offer.MaxPerContainer > 0 && count > offer.MaxPerContainer:
 			return refuse(TooMany, "a container may have at most %d (maxPerContainer); lower the request", offer.MaxPerContainer)
 		case offer.MemoryUnitMiB > 0 && len(parts) > 1 && slices.Max(p.freeOf(o, parts)) >= count:
-			return refuse(NoRoom, "%d MiB must fit on one device, and the kubelet chose units of %d, since it did not know "+
+			return refuse(NoRoom, "%d MiB must fit on one device, and the kubelet chose units of %d different devices, since it did not know "+
 				"of the room on another; create the pod again", int64(count)*offer.MemoryUnitMiB, len(parts))
 		case offer.MemoryUnitMiB > 0 && len(parts) > 1:
 			return refuse(NoRoom, "%d MiB must fit on one device, and none has that much free; "+

@@ -136,8 +136,8 @@ func (t *trial) run(ctx context.Context, patience time.Duration) (err error) {
 // unlistedError is the meter's reason for having no list of a device's processes.
 type unlistedError struct{ error }
 
-// unsupported tells a driver that has no such list from one whose list fails, whose error code the meter wraps.
-func (e unlistedError) unsupported() bool { return errors.Unwrap(e.error) == nil }
+// unsupported tells a driver that has no such list from one whose list fails.
+func (e unlistedError) unsupported() bool { return errors.Is(e.error, meter.ErrNoList) }
 
 func readUsage(ctx context.Context, patience time.Duration, q meter.Query) (map[string]meter.Reading, error) {
 	readings, err := within(ctx, patience, func() (map[string]meter.Reading, error) { return meter.ReadNVML(nvmllib.Library, q) })

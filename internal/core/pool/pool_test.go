@@ -229,7 +229,7 @@ func TestAMoveBackWaitsForTheClaimsOfItsNameOrCard(t *testing.T) {
 	if listed, _ := p.plugin.Plan.Count("x.io/gpu"); listed != 1 || p.plugin.Plan.Lists("x.io/s") {
 		t.Errorf("the kubelet gets %v, with %d of x.io/gpu; want only card c", p.plugin.Plan.Names(), listed)
 	}
-	const rest = " is moving to the device plugin API, and opens there in full when these pods have ended: ns/s@a"
+	const rest = " is moving to the device plugin API, and takes new pods there once these pods have ended: ns/s@a"
 	if diff := cmp.Diff([]string{"x.io/gpu" + rest, "x.io/s" + rest}, p.Moves()); diff != "" {
 		t.Errorf("(-want +got)\n%s", diff)
 	}

@@ -167,11 +167,11 @@ func (p Pool) Moves() (notes []string) {
 		}
 	}
 	for m, pods := range waits {
-		until := "no pod of this node has it the old way"
+		until := "no pod of this node holds it through the previous API"
 		if slices.Sort(pods); len(pods) > 0 {
 			until = "these pods have ended: " + strings.Join(slices.Compact(pods), ", ")
 		}
-		notes = append(notes, fmt.Sprintf("%s is moving to %s, and opens there in full when %s", m.name, m.to, until))
+		notes = append(notes, fmt.Sprintf("%s is moving to %s, and takes new pods there once %s", m.name, m.to, until))
 	}
 	slices.Sort(notes)
 	return notes

@@ -69,7 +69,7 @@ func (r *reader) checkpoint() (_ checkpoint, absent bool, _ error) {
 		r.parsed, err = parseCheckpoint(data)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("cannot read the kubelet's checkpoint %s, so no card changes its use: %w; "+
+		return nil, false, fmt.Errorf("cannot read the kubelet's checkpoint %s, so no card can switch between whole, shared and memory use: %w; "+
 			"share-proxy must run as root, with access to that directory", r.file, err)
 	}
 	return r.parsed, false, nil

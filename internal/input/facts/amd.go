@@ -10,13 +10,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // AMD's plugin names the first partition of a card by the card's PCI address, and the others by
 // their platform devices, amdgpu_xcp_N. Nothing in sysfs links those to their card, so the two are
 // joined by the minor numbers of their render nodes.
 const (
-	partitionPrefix = "amdgpu_xcp_"
+	partitionPrefix = names.AMDPartitionPrefix
 	// partitionsPerCard is how many render nodes the driver makes for a card that can be
 	// partitioned, whatever its mode.
 	partitionsPerCard = 8

@@ -86,9 +86,7 @@ func TestAHoldersClientsShowAtOnceAndCountOnce(t *testing.T) {
 
 	p.start(11, holder)
 	p.open(11, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
-	if uses := p.read()[card0]; len(uses) > 2 || uses[0].Bytes+uses[len(uses)-1].Bytes*int64(len(uses)-1) != 130<<20 {
-		t.Errorf("after a fork the uses are %+v, want 130 MiB in all", uses)
-	}
+	p.expect("after a fork", map[string][]Use{card0: {{PID: 10, Bytes: 130 << 20, Busy: new(0)}}, card1: {{PID: 10, Bytes: 7 << 20, Busy: new(0)}}})
 }
 
 func TestWhatCannotBeSeenDoesNotPassForIdle(t *testing.T) {
@@ -117,6 +115,16 @@ func TestOtherProcessesAreFoundSoonIfNewAndLaterIfOld(t *testing.T) {
 		p.read()
 	}
 	p.expect("after the longest gap", map[string][]Use{card1: {{PID: 59, Bytes: 2 << 20, Busy: new(0)}}})
+}
+
+func TestAProcessThatGetsAnOldOnesPIDIsNew(t *testing.T) {
+	p := newMadeUpProc(t)
+	p.write("0.0 0.0 0.0 1/9 900\n", "loadavg")
+	p.start(50, "")
+	p.read()
+	p.write("0.0 0.0 0.0 1/9 50\n", "loadavg")
+	p.open(50, 3, renderNode, fdinfoOf(card0, 1, 1, 0))
+	p.expect("after the PIDs have wrapped", map[string][]Use{card0: {{PID: 50, Bytes: 1 << 20}}})
 }
 
 func TestSysfsGivesAMDsFiguresAndNoneForIntel(t *testing.T) {

@@ -100,7 +100,7 @@ func (c *client) setCounter(key string, n int64) {
 		set("total-cycles-", func(e *engine) *int64 { return &e.totalCycles })
 }
 
-// cardRegions returns the regions that are the card's own memory. An integrated GPU has none, and
+// cardRegions returns the regions that are the card's own memory. Intel's integrated GPUs have none, and
 // then all that it uses of the machine's memory counts.
 func cardRegions(all map[string]int64) []string {
 	var own, others []string

@@ -2,7 +2,13 @@
 // NVIDIA's cards, and sysfs and DRM's fdinfo for the others. It knows nothing of bookings.
 package meter
 
-import "time"
+import (
+	"errors"
+	"time"
+)
+
+// ErrNoList says that a card's driver cannot list its processes at all.
+var ErrNoList = errors.New("its driver keeps no list of processes")
 
 // Reading is one card at one moment. A nil figure is one that the driver does not give.
 type Reading struct {

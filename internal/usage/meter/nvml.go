@@ -3,7 +3,6 @@
 package meter
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -93,7 +92,7 @@ func (r nvmlReader) processes(device nvml.Device, totalMiB int64) (uses []Use, _
 		supported = supported || ret == nvml.SUCCESS
 	}
 	if !supported {
-		return nil, errors.New("its driver keeps no list of processes")
+		return nil, ErrNoList
 	}
 	// NVML gives the largest number for "not available". More than the card has is no figure either.
 	limit := uint64(1 << 50)
@@ -113,6 +112,8 @@ func (r nvmlReader) processes(device nvml.Device, totalMiB int64) (uses []Use, _
 // addBusy gives each process the most that it has used of the cores, the encoder or the decoder.
 // NVML has samples only of those that did something, and none on a MIG device.
 func addBusy(uses []Use, device nvml.Device, since time.Time) {
+	// The binding panics if the samples multiply between its two calls. The figures then stay unknown.
+	defer func() { _ = recover() }()
 	samples, ret := device.GetProcessUtilization(uint64(max(0, since.UnixMicro())))
 	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_FOUND {
 		return

@@ -8,11 +8,20 @@ import (
 	"time"
 )
 
+// HasDRM reports whether the device at a PCI address is a GPU or an accelerator, whose driver can report in fdinfo.
+func HasDRM(root, address string) bool {
+	_, noDRM := os.Stat(filepath.Join(root, pciDevices, address, "drm"))
+	_, noAccel := os.Stat(filepath.Join(root, pciDevices, address, "accel"))
+	return noDRM == nil || noAccel == nil
+}
+
+const pciDevices = "bus/pci/devices"
+
 // ReadSysfs reads the card at a PCI address, without its processes. AMD's driver gives these figures,
 // and Intel's do not.
 func ReadSysfs(root, address string) Reading {
 	read := func(file string) (int64, bool) {
-		text, _ := os.ReadFile(filepath.Join(root, "bus/pci/devices", address, file))
+		text, _ := os.ReadFile(filepath.Join(root, pciDevices, address, file))
 		n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 		return n, err == nil && n >= 0
 	}

@@ -2,8 +2,10 @@
 package proc
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -29,7 +31,10 @@ type Process struct {
 	ID
 	// Command is chosen by the process, so it can be any text.
 	Command string
-	// Ending is set once it has begun to exit.
+	// Task is a thread of it that still runs, to read its cgroup and files through. That is its PID,
+	// unless its first thread has ended before the others.
+	Task int
+	// Ending is set once all its threads have begun to exit.
 	Ending bool
 }
 
@@ -50,7 +55,6 @@ func (fs FS) open(pid int) (procfs.Proc, error) {
 
 // Process returns the process that has a PID now.
 func (fs FS) Process(pid int) (Process, error) {
-	const exiting = 0x4 // the kernel's PF_EXITING
 	p, err := fs.open(pid)
 	if err != nil {
 		return Process{}, fmt.Errorf("%w: %w", ErrGone, err)
@@ -59,7 +63,26 @@ func (fs FS) Process(pid int) (Process, error) {
 	if err != nil {
 		return Process{}, fmt.Errorf("%w: %w", ErrGone, err)
 	}
-	return Process{ID{pid, stat.Starttime}, stat.Comm, stat.Flags&exiting != 0}, nil
+	process := Process{ID: ID{pid, stat.Starttime}, Command: stat.Comm, Task: pid, Ending: isExiting(stat)}
+	if process.Ending {
+		tasks, _ := numbersIn(fs.path(pid, "task"), 0)
+		for _, task := range tasks {
+			thread, err := p.Thread(task)
+			if err == nil {
+				stat, err = thread.Stat()
+			}
+			if err == nil && !isExiting(stat) {
+				process.Task, process.Ending = task, false
+				break
+			}
+		}
+	}
+	return process, nil
+}
+
+func isExiting(stat procfs.ProcStat) bool {
+	const flag = 0x4 // the kernel's PF_EXITING
+	return stat.Flags&flag != 0
 }
 
 // Pod returns the UID of the pod whose cgroup a process is in, or "" for any other process.
@@ -68,13 +91,30 @@ func (fs FS) Pod(pid int) string {
 	return podOf(string(text))
 }
 
-// PIDs lists every process.
-func (fs FS) PIDs() ([]int, error) { return numbersIn(string(fs)) }
+// PIDs lists at least every process from that PID up. It can skip the rest, because a process's
+// place in the directory is a little above its PID.
+func (fs FS) PIDs(from int) ([]int, error) { return numbersIn(string(fs), from) }
+
+// NewestPID returns the PID that Linux has given out last, or 0 if it does not say.
+func (fs FS) NewestPID() int {
+	text, _ := os.ReadFile(filepath.Join(string(fs), "loadavg"))
+	pid, _ := strconv.Atoi(string(bytes.TrimSpace(text[bytes.LastIndexByte(text, ' ')+1:])))
+	return pid
+}
+
+// FileCount returns the number of a process's descriptors, which Linux gives from 6.2.
+func (fs FS) FileCount(pid int) (count int, known bool) {
+	info, err := os.Stat(fs.path(pid, "fd"))
+	if err != nil {
+		return 0, false
+	}
+	return int(info.Size()), info.Size() > 0
+}
 
 // Files returns what each descriptor of a process is open on.
 func (fs FS) Files(pid int) (map[int]string, error) {
 	dir := fs.path(pid, "fd")
-	descriptors, err := numbersIn(dir)
+	descriptors, err := numbersIn(dir, 0)
 	files := make(map[int]string, len(descriptors))
 	for _, fd := range descriptors {
 		if target, err := os.Readlink(dir + "/" + strconv.Itoa(fd)); err == nil {
@@ -92,12 +132,15 @@ func (fs FS) FDInfo(pid, fd int) (string, error) {
 	return string(text), err
 }
 
-func numbersIn(path string) (numbers []int, _ error) {
+func numbersIn(path string, offset int) (numbers []int, _ error) {
 	dir, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = dir.Close() }()
+	if _, err := dir.Seek(int64(offset), io.SeekStart); err != nil {
+		return nil, err
+	}
 	names, err := dir.Readdirnames(-1)
 	for _, name := range names {
 		if n, err := strconv.Atoi(name); err == nil {

@@ -13,9 +13,8 @@ import (
 // Kill sends SIGKILL to a process, if it is still that very process and in that pod.
 func (fs FS) Kill(id ID, pod string) error {
 	return fs.signal(id.PID, unix.SIGKILL, func() bool {
-		inPod := fs.Pod(id.PID)
 		now, err := fs.Process(id.PID)
-		return err == nil && now.ID == id && !now.Ending && inPod == pod
+		return err == nil && now.ID == id && !now.Ending && fs.Pod(now.Task) == pod
 	})
 }
 

@@ -16,7 +16,7 @@ var ErrUnread = errors.New("the node's labels have not been read from the API se
 
 // Bad describes a label that is no count.
 func Bad(key, value string) error {
-	return fmt.Errorf("the node label %s=%q is not a count; set it to a whole number from 1, or remove it", key, value)
+	return fmt.Errorf("the node label %s=%q is not a number of replicas; set it to a whole number from 1, or remove it", key, value)
 }
 
 func parse(key, value string) (int, error) {

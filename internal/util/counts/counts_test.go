@@ -19,12 +19,12 @@ func TestABadCountKeepsTheLastGoodOne(t *testing.T) {
 		set, want labels
 		err       string
 	}{
-		{labels{key: "x"}, labels{key: "x"}, `"x" is not a count`},
+		{labels{key: "x"}, labels{key: "x"}, `"x" is not a number of replicas`},
 		{labels{key: "4"}, labels{key: "4"}, ""},
 		{labels{key: "four", "a": "b"}, labels{key: "4", "a": "b"}, "the last good count, 4, stays in use"},
-		{labels{key: "0"}, labels{key: "4"}, `"0" is not a count`},
+		{labels{key: "0"}, labels{key: "4"}, `"0" is not a number of replicas`},
 		{labels{}, labels{}, ""},
-		{labels{key: "x"}, labels{key: "x"}, "is not a count"},
+		{labels{key: "x"}, labels{key: "x"}, "is not a number of replicas"},
 	} {
 		var err error
 		last, err = Keep(config.Default().Rules, step.set, last)

@@ -47,6 +47,9 @@ const (
 	MemoryCapacity = "memory"
 )
 
+// AMDPartitionPrefix starts the IDs of an AMD card's partitions, except the first.
+const AMDPartitionPrefix = "amdgpu_xcp_"
+
 // VRAMCounter starts the names of the capacities that node.vramCounters publishes.
 const VRAMCounter = "share-proxy.io/vram"
 

@@ -29,7 +29,7 @@ import (
 
 const (
 	taskRead  = "read the Node, so its labels stay as last seen"
-	taskWrite = "patch the Node's status, so its tags stay as they are and the scheduler learns counts from the kubelet, up to 10 s late"
+	taskWrite = "patch the Node's status, so its labels and annotations stay as they are and the scheduler learns counts from the kubelet, up to 10 s late"
 )
 
 // Proxy is what the agent reads from and reports to.

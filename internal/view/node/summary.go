@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -48,15 +51,16 @@ func (a *Agent) MarkStopped(ctx context.Context, summarize Summarizer) {
 	_, _ = a.syncSummary(ctx, summarize) // readers have other ways to tell
 }
 
-// Notes says why the summary is not published, if so. That is no problem for any pod.
+// Notes says why the summary or the last Event was not written, if so. That is no problem for any pod.
 func (a *Agent) Notes() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	notes := a.eventFailures.Problems()
 	if a.summaryRefused == nil {
-		return nil
+		return notes
 	}
-	return []string{fmt.Sprintf("cannot write the annotation %s, so kubectl share-proxy knows little of this node: %v; apply the manifests of this release",
-		summary.Annotation, a.summaryRefused)}
+	return append(notes, fmt.Sprintf("cannot write the annotation %s, so kubectl share-proxy knows little of this node: %v; apply the manifests of this release",
+		summary.Annotation, a.summaryRefused))
 }
 
 func (a *Agent) syncSummary(ctx context.Context, summarize Summarizer) (wrote bool, _ error) {
@@ -74,7 +78,7 @@ func (a *Agent) syncSummary(ctx context.Context, summarize Summarizer) (wrote bo
 	}
 	want := map[string]string{}
 	if s := summarize(); s != nil {
-		s.BootID, s.Stopped = node.Status.NodeInfo.BootID, leaving
+		s.BootID, s.Stopped, s.FormerNames = node.Status.NodeInfo.BootID, leaving, formerNames(node, s.Names())
 		text, err := json.Marshal(s)
 		if err != nil {
 			return false, err
@@ -89,8 +93,19 @@ func (a *Agent) syncSummary(ctx context.Context, summarize Summarizer) (wrote bo
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.summaryRefused = nil; kubeapi.Denied(err) {
+	a.summaryRefused = nil
+	if kubeapi.Denied(err) {
 		a.summaryRefused = err
 	}
 	return change.size() > 0, err
+}
+
+// formerNames lets the kubectl plugin's cleanup know a name for ours after the config has dropped it.
+func formerNames(node *corev1.Node, current []string) []string {
+	var last summary.Node
+	_ = json.Unmarshal([]byte(node.Annotations[summary.Annotation]), &last) // a damaged one has no names
+	return slices.DeleteFunc(last.Names(), func(name string) bool {
+		_, onNode := node.Status.Capacity[corev1.ResourceName(name)]
+		return !onNode || slices.Contains(current, name)
+	})
 }

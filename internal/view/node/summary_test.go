@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
@@ -51,6 +53,18 @@ func TestTheSummaryIsWrittenOnAChangeAndAtMostEveryFiveSeconds(t *testing.T) {
 		w.agent.Withdraw(w.Context(), w)
 		w.agent.MarkStopped(w.Context(), summarize)
 		w.want("on leaving", w.summary, `{"version":1,"bootID":"boot","stopped":true,"cards":null}`)
+	})
+}
+
+func TestTheSummaryRemembersANameWhileTheNodeHasIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.do(func() {
+			w.node.Annotations[summary.Annotation] = `{"formerNames": ["a.com/oldest"], "cards": [{"offers": [{"name": "a.com/old"}]}]}`
+			w.node.Status.Capacity["a.com/old"], w.node.Status.Capacity["b.com/other"] = resource.Quantity{}, resource.Quantity{}
+		})
+		w.publishSummary(new(0))
+		time.Sleep(time.Hour)
+		w.want("after a restart", w.summary, `{"version":1,"formerNames":["a.com/old"],"cards":null}`)
 	})
 }
 

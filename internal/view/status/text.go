@@ -114,7 +114,7 @@ func (d Device) summary() string {
 	fate := "passes through"
 	switch {
 	case d.Health == "gone":
-		fate = "kept for its pods"
+		fate = "still listed until its pods end"
 	case d.ShareOf != "":
 		fate = "the same card as " + d.ShareOf
 	case d.Withheld && d.Rule != nil:

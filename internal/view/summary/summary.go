@@ -2,6 +2,8 @@
 // kubectl plugin. It names no pod, since everyone who may read Nodes can read it.
 package summary
 
+import "slices"
+
 const (
 	// Annotation is the key. Its value is a [Node] as JSON.
 	Annotation = "share-proxy.io/cards"
@@ -27,7 +29,9 @@ type Node struct {
 	// UnknownCordon those among them that name no card.
 	Cordon        []string `json:"cordon,omitempty"`
 	UnknownCordon []string `json:"unknownCordon,omitempty"`
-	Cards         []Card   `json:"cards"`
+	// FormerNames are those that earlier summaries had, and that only the Node's capacity still has.
+	FormerNames []string `json:"formerNames,omitempty"`
+	Cards       []Card   `json:"cards"`
 	// Omitted counts the devices beyond [MaxCards].
 	Omitted int `json:"omitted,omitempty"`
 }
@@ -68,4 +72,16 @@ type Offer struct {
 	Free            int  `json:"free"`
 	MaxPerContainer int  `json:"maxPerContainer,omitempty"`
 	RequireDistinct bool `json:"requireDistinct,omitempty"`
+}
+
+// Names returns the resource names that the proxy offers or has offered, sorted.
+func (n Node) Names() []string {
+	names := slices.Clone(n.FormerNames)
+	for _, c := range n.Cards {
+		for _, o := range c.Offers {
+			names = append(names, o.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

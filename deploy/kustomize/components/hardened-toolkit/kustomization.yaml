@@ -5,15 +5,23 @@ kind: Component
 patches:
 - target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component!=standalone"}
   patch: |-
-    - {op: test, path: /spec/template/spec/initContainers/0/name, value: share-proxy}
-    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/capabilities/add/-, value: SYS_ADMIN}
-    - {op: add, path: /spec/template/spec/initContainers/0/securityContext/allowPrivilegeEscalation, value: true}
+    apiVersion: apps/v1
+    kind: DaemonSet
+    metadata: {name: share-proxy, namespace: share-proxy}
+    spec:
+      template:
+        spec:
+          initContainers:
+          - name: share-proxy
+            securityContext:
+              allowPrivilegeEscalation: true
+              capabilities: {add: [SYS_ADMIN]}
+          containers:
+          - name: vendor
+            securityContext:
+              allowPrivilegeEscalation: true
+              capabilities: {add: [SYS_ADMIN]}
 - target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component=standalone"}
-  patch: |-
-    - {op: test, path: /spec/template/spec/containers/0/name, value: share-proxy}
-    - {op: add, path: /spec/template/spec/containers/0/securityContext/capabilities/add/-, value: SYS_ADMIN}
-    - {op: add, path: /spec/template/spec/containers/0/securityContext/allowPrivilegeEscalation, value: true}
-- target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component!=standalone"}
   patch: |-
     apiVersion: apps/v1
     kind: DaemonSet
@@ -22,7 +30,7 @@ patches:
       template:
         spec:
           containers:
-          - name: vendor
+          - name: share-proxy
             securityContext:
               allowPrivilegeEscalation: true
               capabilities: {add: [SYS_ADMIN]}

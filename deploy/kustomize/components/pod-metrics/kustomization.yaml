@@ -4,9 +4,23 @@ kind: Component
 patches:
 - target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component!=standalone"}
   patch: |-
-    - {op: test, path: /spec/template/spec/initContainers/0/name, value: share-proxy}
-    - {op: add, path: /spec/template/spec/initContainers/0/env/-, value: {name: SHARE_PROXY_POD_METRICS, value: "true"}}
+    apiVersion: apps/v1
+    kind: DaemonSet
+    metadata: {name: share-proxy, namespace: share-proxy}
+    spec:
+      template:
+        spec:
+          initContainers:
+          - name: share-proxy
+            env: [{name: SHARE_PROXY_POD_METRICS, value: "true"}]
 - target: {kind: DaemonSet, name: share-proxy, labelSelector: "app.kubernetes.io/component=standalone"}
   patch: |-
-    - {op: test, path: /spec/template/spec/containers/0/name, value: share-proxy}
-    - {op: add, path: /spec/template/spec/containers/0/env/-, value: {name: SHARE_PROXY_POD_METRICS, value: "true"}}
+    apiVersion: apps/v1
+    kind: DaemonSet
+    metadata: {name: share-proxy, namespace: share-proxy}
+    spec:
+      template:
+        spec:
+          containers:
+          - name: share-proxy
+            env: [{name: SHARE_PROXY_POD_METRICS, value: "true"}]

@@ -1,5 +1,7 @@
 # With the component usage, for AMD's and Intel's cards. Their drivers report in each process's fdinfo.
 # Reading that takes these two capabilities, and the runtime's AppArmor profile would forbid it.
+# A merge would replace the list of capabilities, so this appends by position. List it after
+# hardened-toolkit, and before any patch that adds a container or replaces the securityContext.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -1,0 +1,81 @@
+package usage
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/test/testkit"
+)
+
+const (
+	address, partition = "0000:03:00.0", "amdgpu_xcp_1"
+	podUID             = "0f3a9c1e-5b7d-4e2f-8a6c-1d2e3f4a5b6c"
+)
+
+// write makes up a file of /sys or /proc, which share a directory here.
+func (n *node) write(file, text string) {
+	testkit.Must(n, os.MkdirAll(filepath.Dir(filepath.Join(n.sysfs, file)), 0o700))
+	testkit.Must(n, os.WriteFile(filepath.Join(n.sysfs, file), []byte(text), 0o600))
+}
+
+func (n *node) listAMD(ids ...string) {
+	devices := map[string]rename.Device{}
+	for _, id := range ids {
+		devices[id] = rename.Device{Resource: gpu, ID: id}
+	}
+	n.SetVendor(gpu, core.Vendor{Registered: true, Answers: true, Devices: devices})
+}
+
+func (n *node) useAMD(processMiB, cardMiB int64) {
+	n.write("7/fdinfo/3", fmt.Sprintf("drm-pdev: %s\ndrm-client-id: 1\ndrm-resident-vram: %d MiB\n", address, processMiB))
+	n.write("bus/pci/devices/"+address+"/mem_info_vram_used", fmt.Sprint(cardMiB<<20))
+}
+
+// onAMDNode has a card with two partitions, and a pod with 1 GiB of each whose process 7 has the card open.
+func onAMDNode(t *testing.T, test func(*node)) {
+	onStoppedNode(t, killing, func(n *node) {
+		facts := rename.Facts{PCIAddress: address, MemoryMiB: 8192}
+		n.listAMD(address, partition)
+		n.SetFacts(map[string]rename.Facts{address: facts, partition: facts}, "")
+		n.Record(core.Update{Complete: true, Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: podUID, Bookings: []core.Booking{
+			{Name: offered, IDs: []string{address + "::0"}, Granted: true, UnitMiB: 1024},
+			{Name: offered, IDs: []string{partition + "::0"}, Granted: true, UnitMiB: 1024},
+		}}}})
+		n.write("bus/pci/devices/"+address+"/drm/card0", "")
+		n.write("7/cgroup", "0::/kubepods/pod"+podUID+"/c")
+		n.write("7/fd/README", "")
+		testkit.Must(t, os.Symlink("/dev/dri/renderD128", filepath.Join(n.sysfs, "7/fd/3")))
+		n.useAMD(2000, 2000)
+		n.spawn(7, podUID)
+		n.startMonitor(access{settled: true})
+		test(n)
+	})
+}
+
+func TestOnAMDThePartitionsOfACardCountTogether(t *testing.T) {
+	onAMDNode(t, func(n *node) {
+		n.expectSpared("ns/a 2000/2048")
+		n.listAMD(address)
+		n.expectSpared("a device that has gone")
+		n.listAMD(address, partition)
+		n.useAMD(9000, 2000)
+		n.expectSpared("far above what the whole card uses")
+		n.useAMD(3000, 3000)
+		n.expectKilled(soon, 7)
+	})
+}
+
+func TestKillIsReportedAsOffForADeviceThatIsNoGPU(t *testing.T) {
+	onAMDNode(t, func(n *node) {
+		testkit.Must(t, os.RemoveAll(filepath.Join(n.sysfs, "bus")))
+		if n.after(time.Minute); !strings.Contains(n.problems(), "cannot be measured") || n.monitor.Latest().Cards != nil {
+			t.Errorf("the problems are %q, and the cards %+v", n.problems(), n.monitor.Latest().Cards)
+		}
+	})
+}

@@ -1,0 +1,127 @@
+package meter
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/usage/proc"
+)
+
+const (
+	// maxGap is the most readings that pass between two searches of a process.
+	maxGap = 60
+	// recheck is the most between two searches of a holder, and between two full lists of the processes.
+	recheck = 15
+)
+
+// searcher finds the descriptors that processes have open on cards.
+//
+// The kernel has no list of them, and to search every descriptor of every process at each reading
+// would cost too much. So a process is searched when it is new, and then ever less often. One of a
+// pod that holds a card is also searched whenever the number of its descriptors changes.
+type searcher struct {
+	proc  proc.FS
+	round int
+	// newest is the PID that Linux had given out last, at the last round.
+	newest    int
+	processes map[int]*searched
+}
+
+// searched is what the last search of a process found.
+type searched struct {
+	pod string
+	// task is the thread through which it was read.
+	task int
+	// descriptors are those that are open on a card, of its files in all.
+	descriptors []int
+	files       int
+	// usesKFD is set if it has AMD's compute driver open, whose work fdinfo does not count.
+	usesKFD bool
+	// denied is set if its descriptors may not be read.
+	denied bool
+	// The next search is in round due, and the one after that gap rounds later.
+	due, gap int
+}
+
+// update returns the PIDs, sorted, of the processes that have a card open or cannot be read.
+func (s *searcher) update(isHolder func(pod string) bool) (found []int, _ error) {
+	if err := s.listProcesses(); err != nil {
+		return nil, err
+	}
+	for pid, p := range s.processes {
+		if s.round >= p.due {
+			p.pod = s.proc.Pod(pid)
+			p.due, p.gap = s.round+p.gap, min(2*p.gap, maxGap)
+			if s.round == 0 { // all are new only to the searcher, so spread them out
+				p.due, p.gap = 1+pid%maxGap, maxGap
+			}
+			s.search(pid, p)
+		} else if isHolder(p.pod) && s.mayHaveChanged(pid, p) {
+			s.search(pid, p)
+		}
+		if len(p.descriptors) > 0 || p.denied {
+			found = append(found, pid)
+		}
+	}
+	s.round++
+	slices.Sort(found)
+	return found, nil
+}
+
+// listProcesses mostly asks only for the new ones, since listing thousands takes milliseconds.
+func (s *searcher) listProcesses() error {
+	before, newest := s.newest, s.proc.NewestPID()
+	wrapped := newest < before
+	full, from := before == 0 || wrapped || s.round%recheck == 0, before
+	if full {
+		from = 0
+	}
+	pids, err := s.proc.PIDs(from)
+	if err != nil {
+		return err
+	}
+	processes := s.processes
+	if full {
+		processes = make(map[int]*searched, len(pids))
+	}
+	// A PID that has been given out since the last round is a new process's.
+	maps.DeleteFunc(s.processes, func(pid int, _ *searched) bool {
+		return pid > before && pid <= newest || wrapped && (pid > before || pid <= newest)
+	})
+	for _, pid := range pids {
+		if processes[pid] = s.processes[pid]; processes[pid] == nil {
+			processes[pid] = &searched{gap: 1}
+		}
+	}
+	s.newest, s.processes = newest, processes
+	return nil
+}
+
+// mayHaveChanged cannot see one descriptor being closed and another opened, so it is also true now and then.
+func (s *searcher) mayHaveChanged(pid int, p *searched) bool {
+	count, known := s.proc.FileCount(p.task)
+	return !known || count != p.files || (s.round+pid)%recheck == 0
+}
+
+func (s *searcher) search(pid int, p *searched) {
+	p.task = pid
+	files, err := s.proc.Files(pid)
+	if len(files) == 0 { // its first thread may have ended
+		if process, gone := s.proc.Process(pid); gone == nil && process.Task != pid {
+			p.task, p.pod = process.Task, s.proc.Pod(process.Task)
+			files, err = s.proc.Files(p.task)
+		}
+	}
+	p.descriptors, p.files, p.usesKFD, p.denied = nil, len(files), false, errors.Is(err, os.ErrPermission)
+	for fd, file := range files {
+		if dir := path.Dir(file); strings.HasSuffix(dir, "/dri") || strings.HasSuffix(dir, "/accel") {
+			p.descriptors = append(p.descriptors, fd)
+		}
+		p.usesKFD = p.usesKFD || file == "/dev/kfd"
+	}
+	slices.Sort(p.descriptors)
+}
