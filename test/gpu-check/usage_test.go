@@ -42,7 +42,7 @@ func TestJudgeTrial(t *testing.T) {
 		"and does not excuse a bad kill":  {func(t *trial) { noFigures(t); t.after = t.filled }, "FAIL", "still lists"},
 		"no library":                      {func(t *trial) { t.err = &cudaFailure{NoLibrary: true} }, "SKIP", "NVIDIA_DRIVER_CAPABILITIES"},
 		"a library of another driver":     {func(t *trial) { t.err = &cudaFailure{Code: 803} }, "FAIL", "not the running driver's"},
-		"a driver that keeps no list":     {func(t *trial) { t.err = unlistedError{errors.New("no list")} }, "SKIP", "no list, so the proxy cannot"},
+		"a driver that keeps no list":     {func(t *trial) { t.err = unlistedError{meter.ErrNoList} }, "SKIP", "no list of processes, so the proxy cannot"},
 		"a driver whose list has a fault": {func(t *trial) { t.err = unlistedError{fmt.Errorf("list: %w", io.EOF)} }, "FAIL", "check the device"},
 	} {
 		t.Run(name, func(t *testing.T) {
