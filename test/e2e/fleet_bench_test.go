@@ -3,11 +3,11 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/share-proxy/share-proxy/internal/view/summary"
@@ -59,34 +59,22 @@ func BenchmarkFleetStatus(b *testing.B) {
 		b.Run(tc.command, func(b *testing.B) {
 			var peakKiB int64
 			for b.Loop() {
-				// A new program inherits the peak memory of the process that starts it, so this one keeps no output.
-				out := matchCounter{text: []byte(tc.each)}
-				cmd := lab.Command(append([]string{plugin}, strings.Fields(tc.command)...)...)
-				cmd.Stdout = &out
-				if err := cmd.Run(); err != nil || out.count != tc.count {
-					b.Fatalf("%q is printed %d times, want %d: %v", tc.each, out.count, tc.count, err)
+				// A program inherits the peak memory of the one that starts it, so a small one measures it.
+				var measured strings.Builder
+				cmd := lab.Command(append([]string{"busybox", "time", "-f", "%M", plugin}, strings.Fields(tc.command)...)...)
+				cmd.Stderr = &measured
+				out, runErr := cmd.Output()
+				usedKiB, err := strconv.ParseInt(strings.TrimSpace(measured.String()), 10, 64)
+				if count := bytes.Count(out, []byte(tc.each)); errors.Join(runErr, err) != nil || count != tc.count {
+					b.Fatalf("%q is printed %d times, want %d: %v\n%s", tc.each, count, tc.count, runErr, &measured)
 				}
-				peakKiB = max(peakKiB, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+				peakKiB = max(peakKiB, usedKiB)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/op")
 			b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
 		})
 	}
-}
-
-// matchCounter counts a text in the lines that are written to it.
-type matchCounter struct {
-	text, rest []byte
-	count      int
-}
-
-func (m *matchCounter) Write(p []byte) (int, error) {
-	m.rest = append(m.rest, p...)
-	end := bytes.LastIndexByte(m.rest, '\n') + 1
-	m.count += bytes.Count(m.rest[:end], m.text)
-	m.rest = append(m.rest[:0], m.rest[end:]...)
-	return len(p), nil
 }
 
 func fleetName(i int) string { return fmt.Sprintf("fleet-%04d", i) }

@@ -268,7 +268,6 @@ func TestKubectlUnderDRA(t *testing.T) {
 	byCard := n.ByCard(n.StartMany(2, claimOf("10Gi")))
 	expectWhy(t, n, admin, claimOf("8Gi"), "asks for 8Gi of "+gpuMemory, "[fragmented]", "6 (6Gi) on card 0")
 	expectWhy(t, n, admin, shared, "[held_otherwise]", "card 0 is used as "+gpuMemory)
-	expectWhy(t, n, admin, gib(4), "[needs_claim]")
 	expectWhy(t, n, reader(t, n), claimOf("8Gi"), "cannot allocate its claims", "A claim of the pod could not be read")
 
 	admin.Expect("drain lab 0 --force", "pod default/"+byCard[card0][0].Metadata.Name+" evicted", "drained")

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -89,7 +88,7 @@ func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer)
 			return err
 		}
 		if !wait.Sleep(ctx, pollInterval) {
-			waitsFor := cmp.Or(strings.Join(slices.Concat(last.waitsFor, last.unreleased), ", "), "the API server")
+			waitsFor := cmp.Or(strings.Join(last.waitsFor, ", "), strings.Join(last.unreleased, ", "), "the API server")
 			return fmt.Errorf("gave up waiting for %s: %w", waitsFor, context.Cause(ctx))
 		}
 	}

@@ -100,7 +100,7 @@ func TestDrain(t *testing.T) {
 		"a budget is waited for": {
 			given: func(n *node, _ *Options) { n.budgetUntil = after(time.Minute) }, evicted: "A B", shows: "cannot be evicted yet"},
 		"until the timeout": {
-			given: func(n *node, _ *Options) { n.budgetUntil = after(time.Hour) }, fails: true, shows: "gave up waiting for default/a, default/b"},
+			given: func(n *node, _ *Options) { n.budgetUntil = after(time.Hour) }, fails: true, shows: "gave up waiting for default/a, default/b: "},
 		"a holder known by its UID": {
 			given: func(n *node, _ *Options) { n.holders = []string{"uid:B"} }, evicted: "B"},
 		"a pod that is being admitted is waited for": {

@@ -81,28 +81,33 @@ func Table(rows [][]string) string {
 // JSON writes a value with indentation. It also escapes what encoding/json lets through, such as
 // DEL, the C1 controls and the marks that reverse text.
 func JSON[T any](w io.Writer, value T) error {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
+	out := bufio.NewWriter(w)
+	encoder := json.NewEncoder(jsonEscaper{out})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	out := bufio.NewWriter(w) // it keeps the first error for Flush
-	for rest := bytes.ToValidUTF8(text.Bytes(), []byte("\uFFFD")); len(rest) > 0; {
-		i := bytes.IndexFunc(rest, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
+	return out.Flush()
+}
+
+// jsonEscaper takes whole values, as an encoder writes them. Its writer keeps the first error for Flush.
+type jsonEscaper struct{ out *bufio.Writer }
+
+func (e jsonEscaper) Write(text []byte) (int, error) {
+	for rest := text; ; {
+		i := bytes.IndexFunc(rest, func(r rune) bool { return r == utf8.RuneError || r != '\n' && !unicode.IsPrint(r) })
 		if i < 0 {
-			_, _ = out.Write(rest)
-			break
+			_, err := e.out.Write(rest)
+			return len(text), err
 		}
 		r, size := utf8.DecodeRune(rest[i:])
-		_, _ = out.Write(rest[:i])
+		_, _ = e.out.Write(rest[:i])
 		for _, unit := range utf16.AppendRune(nil, r) {
-			_, _ = fmt.Fprintf(out, `\u%04x`, unit)
+			_, _ = fmt.Fprintf(e.out, `\u%04x`, unit)
 		}
 		rest = rest[i+size:]
 	}
-	return out.Flush()
 }
 
 // Size writes memory as a pod's author would.
