@@ -147,7 +147,7 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 		},
 		"another process of the pod has no figure": func(n *node) {
 			n.spawn(2, "a")
-			n.list(cardA, meter.Use{PID: 2, NoFigure: true})
+			n.list(meter.Use{PID: 2, NoFigure: true})
 			n.use(1, 3000)
 			if n.expectSpared("ns/a ?/2048"); !strings.Contains(n.problems(), "does not work: the driver does not say how much") {
 				n.Errorf("the problems are %q", n.problems())

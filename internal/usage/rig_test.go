@@ -221,11 +221,11 @@ func (n *node) spawn(pid int, pod string) {
 }
 
 // use has the driver list a PID on the first card.
-func (n *node) use(pid int, mib int64) { n.list(cardA, meter.Use{PID: pid, Bytes: mib << 20}) }
+func (n *node) use(pid int, mib int64) { n.list(meter.Use{PID: pid, Bytes: mib << 20}) }
 
-func (n *node) list(card string, u meter.Use) {
+func (n *node) list(u meter.Use) {
 	u.MayBeStale = true
-	n.change(func() { n.lists[card][u.PID] = u })
+	n.change(func() { n.lists[cardA][u.PID] = u })
 }
 
 func (n *node) run(pid int, pod string, mib int64) {

@@ -51,7 +51,7 @@ func TestBuffersThatAPodsProcessesShareCountOnce(t *testing.T) {
 		n.admit("a", cardA, []int{0})
 		for pid := 1; pid <= 3; pid++ {
 			n.spawn(pid, "a")
-			n.list(cardA, meter.Use{PID: pid, Bytes: 600 << 20, SharedBytes: 500 << 20})
+			n.list(meter.Use{PID: pid, Bytes: 600 << 20, SharedBytes: 500 << 20})
 		}
 		n.expectSpared("ns/a 800/1024")
 	})
@@ -73,11 +73,11 @@ func TestIdleTimeRunsOnlyWhileAPodIsSeenToDoNothing(t *testing.T) {
 		n.admit("a", cardA, []int{0})
 		expect("with no process", 596, 600)
 		n.spawn(1, "a")
-		n.list(cardA, meter.Use{PID: 1, Busy: new(1)})
+		n.list(meter.Use{PID: 1, Busy: new(1)})
 		expect("at work", 0, 0)
-		n.list(cardA, meter.Use{PID: 1, Busy: new(0)})
+		n.list(meter.Use{PID: 1, Busy: new(0)})
 		expect("after that", 598, 602)
-		n.list(cardA, meter.Use{PID: 1})
+		n.list(meter.Use{PID: 1})
 		expect("on a busy card that gives no figure for processes", -1, -1)
 	})
 }
