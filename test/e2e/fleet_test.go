@@ -261,10 +261,26 @@ func TestKubectlWorksUnderTheFirstReleasesManifests(t *testing.T) {
 	}
 }
 
+// expectWhyOfARefusedClaim gets a pod a device that the proxy never published.
+func expectWhyOfARefusedClaim(n *cluster.Node, user cluster.Plugin) {
+	slice := sliceOf("", "share-proxy.io", "stray", cluster.Object{"name": "stray", "attributes": cluster.Object{
+		"resource": cluster.Object{"string": sharedGPU}, "id": cluster.Object{"string": "stray"},
+	}})
+	spec := slice["spec"].(cluster.Object)
+	delete(spec, "nodeName")
+	spec["allNodes"] = true
+	n.Send(http.MethodPost, cluster.ResourceAPI+"/resourceslices", slice)
+	pod := n.Create(cluster.Workload{Claim: &cluster.Claim{Name: sharedGPU, Selector: `device.attributes["share-proxy.io"].id == "stray"`}})
+	user.Await("why "+pod.Metadata.Name, "It was refused on its node", "withdrawn [not_listed]", "Fix: Delete the pod")
+	n.Send(http.MethodDelete, cluster.ResourceAPI+"/resourceslices?fieldSelector=spec.nodeName=", nil)
+	n.Delete(pod)
+}
+
 func TestKubectlUnderDRA(t *testing.T) {
 	n := draNode(t, viaDRA(replicasOffer(2), memoryOffer), twoCards...)
 	n.AwaitOpen(cluster.Counts{sharedGPU: 4, gpuMemory: 2})
 	admin := n.Plugin()
+	expectWhyOfARefusedClaim(n, admin)
 	byCard := n.ByCard(n.StartMany(2, claimOf("10Gi")))
 	expectWhy(t, n, admin, claimOf("8Gi"), "asks for 8Gi of "+gpuMemory, "[fragmented]", "6 (6Gi) on card 0")
 	expectWhy(t, n, admin, shared, "[held_otherwise]", "card 0 is used as "+gpuMemory)

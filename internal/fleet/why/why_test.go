@@ -3,6 +3,7 @@ package why
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func nodeWith(cards ...summary.Card) *corev1.Node { return fake.Node("a", fake.Summary(cards...)) }
@@ -149,6 +151,16 @@ func TestAPendingPod(t *testing.T) {
 			}
 			expect(t, Explain(in), tc.want, tc.shows)
 		})
+	}
+}
+
+func TestEveryCauseIsInTheManual(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/kubectl.md")
+	testkit.Must(t, err)
+	for _, m := range append([]meaning{{cause: refused}, {cause: notACount}, {cause: unknownName}}, meanings...) {
+		if !strings.Contains(string(page), "`"+string(m.cause)+"`") {
+			t.Errorf("%s is missing", m.cause)
+		}
 	}
 }
 
