@@ -3,11 +3,13 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/share-proxy/share-proxy/internal/view/summary"
@@ -51,6 +53,7 @@ func BenchmarkFleetStatus(b *testing.B) {
 		command, each string
 		count         int
 	}{
+		{"version", "kubectl share-proxy", 1}, // the floor of the method
 		{"status", " current ", 3 * fleetNodes},
 		{"status -o wide", " current ", 24 * fleetNodes},
 		{"status -o json", `"summary": "current"`, fleetNodes},
@@ -59,21 +62,28 @@ func BenchmarkFleetStatus(b *testing.B) {
 		b.Run(tc.command, func(b *testing.B) {
 			var peakKiB int64
 			for b.Loop() {
-				// A program inherits the peak memory of the one that starts it, so a small one measures it.
-				var measured strings.Builder
-				cmd := lab.Command(append([]string{"busybox", "time", "-f", "%M", plugin}, strings.Fields(tc.command)...)...)
-				cmd.Stderr = &measured
-				out, runErr := cmd.Output()
-				usedKiB, err := strconv.ParseInt(strings.TrimSpace(measured.String()), 10, 64)
-				if count := bytes.Count(out, []byte(tc.each)); errors.Join(runErr, err) != nil || count != tc.count {
-					b.Fatalf("%q is printed %d times, want %d: %v\n%s", tc.each, count, tc.count, runErr, &measured)
+				b.StopTimer()
+				forgetOwnPeak(b)
+				b.StartTimer()
+				cmd := lab.Command(append([]string{plugin}, strings.Fields(tc.command)...)...)
+				out, err := cmd.Output()
+				if count := bytes.Count(out, []byte(tc.each)); err != nil || count != tc.count {
+					b.Fatalf("%q is printed %d times, want %d: %v", tc.each, count, tc.count, err)
 				}
-				peakKiB = max(peakKiB, usedKiB)
+				peakKiB = max(peakKiB, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/op")
 			b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
 		})
+	}
+}
+
+// forgetOwnPeak matters because a new program's peak memory starts at that of its parent.
+func forgetOwnPeak(b *testing.B) {
+	debug.FreeOSMemory()
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
+		b.Fatal(err)
 	}
 }
 

@@ -30,11 +30,11 @@ type oneNode struct {
 }
 
 func (c *oneNode) Node(context.Context, string) (*corev1.Node, error) {
-	if time.Now().Before(c.noticesAt) {
-		return c.node, nil
-	} else if time.Now().Before(c.forgetsAt) {
+	switch now := time.Now(); {
+	case now.Before(c.noticesAt):
+	case now.Before(c.forgetsAt):
 		fake.SetCounts(c.node, fake.SharedGPU, c.count, 0)
-	} else if !c.forgot {
+	case !c.forgot:
 		fake.SetCounts(c.node, fake.SharedGPU, 0, 0)
 		c.forgot = true
 	}
