@@ -242,25 +242,6 @@ func TestKubectlCleanupLeavesNothingOfOursAndAllElse(t *testing.T) {
 	admin.Expect("cleanup", "No chosen node has a trace")
 }
 
-func TestKubectlWorksUnderTheFirstReleasesManifests(t *testing.T) {
-	n := oneMixedCard(t, firstRelease)
-	admin, pod := n.Plugin(), n.Start(shared)
-	admin.Await("status", "the summary is missing")
-	admin.Expect("status lab", card0, "default/"+pod.Metadata.Name)
-	n.AwaitAllocatable(cluster.Counts{gpu: 0})
-	expectWhy(t, n, admin, whole, "finds too few devices", "[no_summary]", "0 of 1 are allocatable")
-	admin.Expect("drain lab 0 --force", "card "+card0+" of node/lab cordoned", "pod default/"+pod.Metadata.Name+" evicted", "drained")
-	admin.Expect("uncordon lab 0")
-	n.AwaitAllocatable(cluster.Counts{sharedGPU: 4})
-
-	removeProxy(n)
-	admin.Await("cleanup --dry-run", sharedGPU, "name it with --resource")
-	admin.Expect("cleanup", "node/lab: cleaned")
-	if traces := tracesOn(n); len(traces) > 0 {
-		t.Errorf("the Node still has %v", traces)
-	}
-}
-
 // expectWhyOfARefusedClaim gets a pod a device that the proxy never published.
 func expectWhyOfARefusedClaim(n *cluster.Node, user cluster.Plugin) {
 	slice := sliceOf("", "share-proxy.io", "stray", cluster.Object{"name": "stray", "attributes": cluster.Object{
@@ -307,5 +288,25 @@ func TestKubectlUnderDRA(t *testing.T) {
 	if err := json.Unmarshal(n.Send(http.MethodGet, cluster.ResourceAPI+"/resourceslices", nil), &left); err != nil ||
 		len(left.Items) != 1 || left.Items[0].Metadata.Name != "theirs" || len(tracesOn(n)) > 0 {
 		t.Errorf("the slices are %v (%v), and the Node has %v", left.Items, err, tracesOn(n))
+	}
+}
+
+// This one is last, because the API server goes by the old policy for a moment after the next install.
+func TestKubectlWorksUnderTheFirstReleasesManifests(t *testing.T) {
+	n := oneMixedCard(t, firstRelease)
+	admin, pod := n.Plugin(), n.Start(shared)
+	admin.Await("status", "the summary is missing")
+	admin.Expect("status lab", card0, "default/"+pod.Metadata.Name)
+	n.AwaitAllocatable(cluster.Counts{gpu: 0})
+	expectWhy(t, n, admin, whole, "finds too few devices", "[no_summary]", "0 of 1 are allocatable")
+	admin.Expect("drain lab 0 --force", "card "+card0+" of node/lab cordoned", "pod default/"+pod.Metadata.Name+" evicted", "drained")
+	admin.Expect("uncordon lab 0")
+	n.AwaitAllocatable(cluster.Counts{sharedGPU: 4})
+
+	removeProxy(n)
+	admin.Await("cleanup --dry-run", sharedGPU, "name it with --resource")
+	admin.Expect("cleanup", "node/lab: cleaned")
+	if traces := tracesOn(n); len(traces) > 0 {
+		t.Errorf("the Node still has %v", traces)
 	}
 }

@@ -96,10 +96,13 @@ func Explain(in Input) Report {
 	if r.Notes = notes; in.ClaimsUnread {
 		r.Notes = append(r.Notes, "A claim of the pod could not be read, so what it asks for is not known.")
 	}
-	if blind := countBlind(in.Nodes); blind > 0 && len(asks) > 0 {
+	blind := countBlind(in.Nodes)
+	if blind > 0 && len(asks) > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("The summary is missing or damaged on %s, so names offered there through DRA are not seen.", term.Count(blind, "node")))
 	}
 	switch mistaken := r.findMistakes(asks, known); {
+	case blind > 0 && slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == unknownName }):
+		r.conclude(Unknown, "No Node shows what it asks for, but not every proxy's offers can be seen.")
 	case mistaken:
 		r.conclude(Ours, "It cannot be scheduled as it is written.")
 	case len(pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:

@@ -138,8 +138,9 @@ func TestAPendingPod(t *testing.T) {
 		"a stopped proxy": {pod: asks(fake.SharedGPU, "1"),
 			nodes: nodes{changed(summarized(func(s *summary.Node) { s.Stopped = true }), func(n *corev1.Node) { fake.SetCounts(n, fake.SharedGPU, 4, 0) })},
 			want:  "share-proxy: stale"},
-		"unread holds":          {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.HoldsUnknown = true })}, want: "share-proxy: holds_unknown"},
-		"an incomplete summary": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.Omitted = 9 })}, want: "other: no_summary"},
+		"unread holds":                             {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.HoldsUnknown = true })}, want: "share-proxy: holds_unknown"},
+		"an incomplete summary":                    {pod: asks(fake.SharedGPU, "1"), nodes: nodes{summarized(func(s *summary.Node) { s.Omitted = 9 })}, want: "other: no_summary"},
+		"no summary, and a name that DRA may have": {pod: asks(fake.GPUMemory, "1"), nodes: nodes{noSummary}, want: "unknown: unknown_name"},
 		"no summary, and the scheduler lacks slots": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{noSummary},
 			scheduler: "1 Insufficient nvidia.com/sharedgpu.", want: "unknown: no_summary", shows: "4 of 4 are allocatable"},
 	} {
