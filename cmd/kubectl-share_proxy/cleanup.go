@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,8 +17,8 @@ func newCleanupCommand(c cluster) *cobra.Command {
 		Short: "Remove what an uninstalled proxy has left on Nodes",
 		Long: `Remove what an uninstalled proxy has left on one Node, or on all: every label and
 annotation under share-proxy.io/, also those that you set, its resource names, and
-its ResourceSlices. A node that still has a proxy is refused, and a name that
-another plugin serves now is left alone.
+its ResourceSlices. A node that still has a proxy is refused, and then no other is
+changed unless it is chosen. A name that another plugin serves now is left alone.
 
 The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup waits.`,
 		Example:           "  kubectl share-proxy cleanup --dry-run\n  kubectl share-proxy cleanup gpu-1 --keep share-proxy.io/cordon",
@@ -30,7 +31,7 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.Resources, "resource", nil, "a name that the proxy has offered, and that its last summary lacks")
 	flags.StringSliceVar(&o.Keep, "keep", nil, "a label, annotation or resource name to leave alone")
-	flags.DurationVar(&o.Timeout, "timeout", 7*time.Minute, "how long to wait for the kubelet to forget the names")
+	flags.DurationVar(&o.Timeout, "timeout", 7*time.Minute, "how long to wait for the kubelet to forget the names; 0 is for ever")
 	waits := flags.Bool("wait", true, "wait for the kubelet; if false, remove what can go now, and fail if more is left")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if o.Node, err = chooseNodes(args, o.Selector); err != nil {
@@ -41,10 +42,13 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 				return fmt.Errorf("--resource: %w", err)
 			}
 		}
-		if o.Timeout <= 0 {
-			return fmt.Errorf("--timeout is %v; use more than 0, or --wait=false", o.Timeout)
-		} else if !*waits {
+		switch {
+		case o.Timeout < 0:
+			return fmt.Errorf("--timeout is %v; use 0 or more", o.Timeout)
+		case !*waits:
 			o.Timeout = 0
+		case o.Timeout == 0:
+			o.Timeout = math.MaxInt64
 		}
 		client, err := c.connect()
 		if err != nil {

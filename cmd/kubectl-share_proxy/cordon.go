@@ -23,7 +23,7 @@ type target struct {
 	client                     *api.Client
 	node, card, proxyNamespace string
 	dryRun                     api.DryRun
-	out                        io.Writer
+	out, errOut                io.Writer
 }
 
 // aboutACard completes a command that takes NODE CARD.
@@ -36,7 +36,7 @@ func aboutACard(c cluster, cmd *cobra.Command, run func(context.Context, target)
 		if t.client, err = c.connect(); err != nil {
 			return err
 		}
-		t.node, t.card, t.out = nodeName(args[0]), args[1], cmd.OutOrStdout()
+		t.node, t.card, t.out, t.errOut = nodeName(args[0]), args[1], cmd.OutOrStdout(), cmd.ErrOrStderr()
 		return run(cmd.Context(), t)
 	}
 	return cmd
@@ -50,8 +50,14 @@ func newCordonCommand(c cluster) *cobra.Command {
 CARD is an index, an ID or a PCI address, as status -o wide shows them.`,
 		Example: "  kubectl share-proxy cordon gpu-1 3",
 	}, func(ctx context.Context, t target) error {
-		_, err := t.cordon(ctx)
-		return err
+		if _, err := t.cordon(ctx); err != nil {
+			return err
+		}
+		if node, err := t.client.Node(ctx, t.node); err == nil && nodes.Read(node).State != nodes.Current {
+			term.Line(t.errOut, "Warning: the summary of %s is %s, so nothing shows that a proxy obeys the cordon; see kubectl share-proxy status %[1]s",
+				t.node, nodes.Read(node).State)
+		}
+		return nil
 	})
 }
 

@@ -41,7 +41,7 @@ The card stays cordoned until uncordon, even if the drain fails.`,
 		}
 		o.Node, o.ProxyNamespace, o.DryRun = t.node, t.proxyNamespace, t.dryRun
 		if err = drain.Run(ctx, t.client, o, t.out, cmd.ErrOrStderr()); err != nil && t.dryRun == api.DryRunNone {
-			return fmt.Errorf("%w\nthe card is not drained, and no cordon was removed", err)
+			return fmt.Errorf("%w\nthe card is not drained; if it was cordoned, it stays so", err)
 		}
 		return err
 	})

@@ -15,7 +15,7 @@ import (
 func takes(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most || slices.Contains(args, "") {
-			return fmt.Errorf("got the arguments %q; the usage is: %s", args, cmd.UseLine())
+			return fmt.Errorf("an argument is missing, empty or one too many; the usage is: %s", cmd.UseLine())
 		}
 		return nil
 	}

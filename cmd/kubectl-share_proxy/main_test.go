@@ -35,21 +35,22 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		exitCode int
 		want     string
 	}{
-		"status":                   {0, "Found 0 nodes"},
-		"status -o json":           {0, `"nodes": []`},
-		"status node/a":            {0, "Showing only the Node's summary"},
-		"cordon a GPU-0 --dry-run": {0, "card GPU-0 of node/a cordoned (dry run)"},
-		"uncordon a GPU-0":         {0, "already uncordoned"},
-		"cleanup a --dry-run":      {0, "left nvidia.com/sharedgpu"},
-		"cordon a 0":               {1, "the summary of a is stale, so no index is known"},
-		"cordon b 0":               {1, "(get nodes b)"},
-		"drain a GPU-0 --dry-run":  {1, "no pod of share-proxy's DaemonSet runs on a"},
-		"cordon a":                 {1, "the usage is: kubectl share-proxy cordon NODE CARD"},
-		"status a -l x=y":          {1, "not both"},
-		"status -o yaml":           {1, "use one of text, wide, json"},
-		"drain a 0 --timeout -1s":  {1, "use 0 or more"},
-		"cleanup --resource cpu":   {1, `--resource: "cpu" has no domain`},
-		"cleanup --dry-run=maybe":  {1, "use one of none, client, server"},
+		"status":                          {0, "Found 0 nodes"},
+		"status -o json":                  {0, `"nodes": []`},
+		"status node/a":                   {0, "Showing only the Node's summary"},
+		"cordon a GPU-0 --dry-run":        {0, "card GPU-0 of node/a cordoned (dry run)"},
+		"cordon a GPU-0 --dry-run=client": {0, "nothing shows that a proxy obeys"},
+		"uncordon a GPU-0":                {0, "already uncordoned"},
+		"cleanup a --dry-run":             {0, "left nvidia.com/sharedgpu"},
+		"cordon a 0":                      {1, "the summary of a is stale, so no index is known"},
+		"cordon b 0":                      {1, "(get nodes b)"},
+		"drain a GPU-0 --dry-run":         {1, "no pod of share-proxy's DaemonSet runs on a"},
+		"cordon a":                        {1, "the usage is: kubectl share-proxy cordon NODE CARD"},
+		"status a -l x=y":                 {1, "not both"},
+		"status -o yaml":                  {1, "use one of text, wide, json"},
+		"drain a 0 --timeout -1s":         {1, "use 0 or more"},
+		"cleanup --resource cpu":          {1, `--resource: "cpu" has no domain`},
+		"cleanup --dry-run=maybe":         {1, "use one of none, client, server"},
 	} {
 		var out strings.Builder
 		root := newRoot()

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/share-proxy/share-proxy/internal/input/facts"
-	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
 // version is set by the linker.
@@ -42,7 +42,7 @@ func execute(ctx context.Context, root *cobra.Command) (exitCode int) {
 	}
 	indent := "share-proxy: "
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-		root.PrintErrln(indent + status.Plain(strings.TrimSpace(line)))
+		root.PrintErrln(indent + escape.Plain(strings.TrimSpace(line)))
 		indent = "  "
 	}
 	return 1

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/share-proxy/share-proxy/internal/util/escape"
 	"github.com/share-proxy/share-proxy/internal/view/manifests"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 type manifestsFlags struct {
@@ -44,7 +44,7 @@ func (f *manifestsFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	for _, note := range append(warningNotes(cfg), out.Notes...) {
-		cmd.PrintErrln("share-proxy: " + status.Plain(note))
+		cmd.PrintErrln("share-proxy: " + escape.Plain(note))
 	}
 	_, err = cmd.OutOrStdout().Write(out.YAML)
 	return err

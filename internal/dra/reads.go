@@ -11,6 +11,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 )
 
 // This file has the survey's reads of the API server.
@@ -69,7 +70,7 @@ func (f *FrontEnd) claimsOfPods(ctx context.Context) (podClaims, error) {
 		return found, err
 	}
 	for _, pod := range pods.Items {
-		for _, name := range kubeapi.ClaimNames(&pod) {
+		for _, name := range podclaims.Names(&pod) {
 			call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 			claim, err := f.api.ResourceV1().ResourceClaims(pod.Namespace).Get(call, name, metav1.GetOptions{})
 			switch cancel(); {

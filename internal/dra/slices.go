@@ -78,7 +78,7 @@ func attributes(d *pool.Device) map[resourceapi.QualifiedName]resourceapi.Device
 	}
 	number := func(n int64) resourceapi.DeviceAttribute { return resourceapi.DeviceAttribute{IntValue: &n} }
 	all := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
-		names.ResourceAttribute: text(d.Offer.Name), "id": text(d.ID), "product": text(d.Facts.Product), "pciModel": text(d.Facts.PCIModel),
+		names.ResourceAttribute: text(d.Offer.Name), names.IDAttribute: text(d.ID), "product": text(d.Facts.Product), "pciModel": text(d.Facts.PCIModel),
 		"memoryMiB": number(d.SizeMiB), "index": number(-1), "numaNode": number(-1),
 	}
 	if d.Facts.Index != nil {

@@ -87,11 +87,11 @@ func TestKubectlWhyGivesAReaderTheCauseAndAFix(t *testing.T) {
 	n.Delete(running...)
 	admin.Expect("cordon lab 1")
 	n.AwaitAllocatable(cluster.Counts{gpu: 1})
-	expectWhy(t, n, user, cluster.Asking(2, gpu), "[cordoned]", "card 1 is cordoned", "uncordon NODE CARD")
+	expectWhy(t, n, user, cluster.Asking(2, gpu), "[cordoned]", "card 1 is cordoned", "uncordon lab CARD")
 	admin.Expect("uncordon lab 1")
 	n.ChangeGPUs(func(gpus *fakenvml.Config) { gpus.Cards[0].Xid = fatalXid })
 	user.Await("status", "card 0 is faulty")
-	expectWhy(t, n, user, cluster.Asking(2, gpu), "[faulty]", "card 0 is unhealthy", "Fix: Repair the card")
+	expectWhy(t, n, user, cluster.Asking(2, gpu), "[faulty]", "card 0 is faulty (unhealthy)", "Fix: Repair the card")
 	n.AwaitAllocatable(cluster.Counts{sharedGPU: 2})
 	n.StartMany(2, shared)
 	expectWhy(t, n, user, shared, "[faulty]")
@@ -273,7 +273,14 @@ func TestKubectlUnderDRA(t *testing.T) {
 	admin.Expect("uncordon lab 0")
 	pod := n.Start(shared)
 	expectDevices(t, n, pod, card0)
-	admin.Expect("drain lab "+card0+" --force", "pod default/"+pod.Metadata.Name+" evicted", "drained")
+	// This one has the card too, but its claim is not prepared while it waits for a volume.
+	waiting := podAsking(cluster.Object{sharedGPU: 1})
+	waiting["metadata"] = cluster.Object{"name": "waiting"}
+	waiting["spec"].(cluster.Object)["volumes"] = []cluster.Object{{"name": "v", "configMap": cluster.Object{"name": "missing"}}}
+	waiting["spec"].(cluster.Object)["containers"].([]cluster.Object)[0]["volumeMounts"] = []cluster.Object{{"name": "v", "mountPath": "/v"}}
+	n.Send(http.MethodPost, defaultPods, waiting)
+	n.Run("kubectl", "wait", "--for", "condition=PodScheduled", "pod/waiting")
+	admin.Expect("drain lab "+card0+" --force", "pod default/"+pod.Metadata.Name+" evicted", "pod default/waiting evicted", "drained")
 
 	n.Delete(byCard[card1]...)
 	removeProxy(n)

@@ -19,6 +19,39 @@ func (c *Client) Claim(ctx context.Context, namespace, name string) (*resourcev1
 	return c.resource.ResourceClaims(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
+// AllocatedTo returns the vendors' IDs of the devices that a claim has of share-proxy on a node.
+func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) (ids []string, _ error) {
+	claim, err := c.Claim(ctx, namespace, name)
+	if apierrors.IsNotFound(err) || err == nil && claim.Status.Allocation == nil {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the claim %s/%s: %w", namespace, name, err)
+	}
+	devices := map[string]bool{}
+	for _, r := range claim.Status.Allocation.Devices.Results {
+		if r.Driver == names.Driver && r.Pool == node && (r.AdminAccess == nil || !*r.AdminAccess) {
+			devices[r.Device] = true
+		}
+	}
+	if len(devices) == 0 {
+		return nil, nil
+	}
+	published, err := c.resource.ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: fields.Set{
+		resourcev1.ResourceSliceSelectorDriver: names.Driver, resourcev1.ResourceSliceSelectorNodeName: node,
+	}.String()})
+	if err != nil {
+		return nil, fmt.Errorf("list ResourceSlices: %w", err)
+	}
+	for _, slice := range published.Items {
+		for _, d := range slice.Spec.Devices {
+			if id := d.Attributes[names.IDAttribute].StringValue; devices[d.Name] && id != nil {
+				ids = append(ids, *id)
+			}
+		}
+	}
+	return ids, nil
+}
+
 // Slices returns the names of share-proxy's ResourceSlices by node. A cluster without DRA has none.
 func (c *Client) Slices(ctx context.Context) (map[string][]string, error) {
 	byNode := map[string][]string{}

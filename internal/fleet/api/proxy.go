@@ -20,12 +20,12 @@ const (
 )
 
 // Proxies returns namespace/name of the proxy's pod for each node that has one, or is about to.
-// It looks in all namespaces.
+// It looks in all namespaces, and counts a pod whose DaemonSet was deleted without it too.
 func (c *Client) Proxies(ctx context.Context) (map[string]string, error) {
 	pods, err := c.pods(ctx, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: proxyLabel})
 	byNode := map[string]string{}
 	for i := range pods {
-		if pod := &pods[i]; isProxy(pod) {
+		if pod := &pods[i]; runsProxy(pod) {
 			byNode[cmp.Or(pod.Spec.NodeName, meantFor(pod))] = pod.Namespace + "/" + pod.Name
 		}
 	}
@@ -66,11 +66,14 @@ func onlyProxy(pods []corev1.Pod, node string) (proxy *corev1.Pod, err error) {
 // keeps ordinary users from mounting the host's directories, which every proxy does.
 func isProxy(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	named := func(c corev1.Container) bool { return c.Name == proxyContainer }
-	return owner != nil && owner.Kind == "DaemonSet" &&
-		pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
-		(slices.ContainsFunc(pod.Spec.InitContainers, named) || slices.ContainsFunc(pod.Spec.Containers, named)) &&
+	return runsProxy(pod) && owner != nil && owner.Kind == "DaemonSet" &&
 		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
+}
+
+func runsProxy(pod *corev1.Pod) bool {
+	named := func(c corev1.Container) bool { return c.Name == proxyContainer }
+	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
+		slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), named)
 }
 
 // meantFor returns the node of a DaemonSet's pod that is not yet bound.

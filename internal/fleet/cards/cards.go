@@ -31,7 +31,13 @@ func Resolve(card string, devices []cordon.Device) (entry string, err error) {
 		return "", noSuchCard(card, devices)
 	}
 	entry, _ = names.Card(card)
-	if _, err := strconv.Atoi(card); err == nil && !slices.ContainsFunc(devices, func(d cordon.Device) bool { return d.ID == card }) {
+	index, notNumber := strconv.Atoi(card)
+	isID := slices.ContainsFunc(devices, func(d cordon.Device) bool { return d.ID == card })
+	if i := slices.IndexFunc(devices, func(d cordon.Device) bool { return d.Index != nil && *d.Index == index }); notNumber == nil && isID && i >= 0 {
+		return "", fmt.Errorf("%s is both the ID of a device and the index of %s; name that card by its ID, or put %[1]s into %[3]s yourself",
+			card, devices[i].ID, cordon.Annotation)
+	}
+	if notNumber == nil && !isID {
 		first := devices[matched[0]]
 		own, _ := names.Card(first.ID)
 		candidates := []string{cmp.Or(first.Parent, own), first.PCIAddress} // only the address covers all of AMD's partitions

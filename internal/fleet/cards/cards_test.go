@@ -17,6 +17,8 @@ var devices = []cordon.Device{
 	{ID: "xcp_1", Index: new(3), PCIAddress: "0000:0a:00.0"},
 	{ID: "xcp_2", Index: new(3), PCIAddress: "0000:0a:00.0"},
 	{ID: "7"},
+	{ID: "5"},
+	{ID: "GPU-f", Index: new(5)},
 	{ID: "a,b", Index: new(4)},
 }
 
@@ -37,6 +39,7 @@ func TestResolve(t *testing.T) {
 		"partitions share an address":          {card: "3", want: "0000:0a:00.0"},
 		"an address stays":                     {card: "0000:03:00.0", want: "0000:03:00.0"},
 		"a number can be an ID":                {card: "7", want: "7"},
+		"but not an index too":                 {card: "5", err: "both the ID of a device and the index of GPU-f"},
 		"an unknown card":                      {card: "9", err: `no card "9"; it has [0] GPU-a, [1] MIG-1, [1] MIG-2, [2] card0, [3]`},
 		"no text":                              {err: `no card ""`},
 		"an ID that cannot be listed":          {card: "4", err: "has a comma"},

@@ -54,7 +54,7 @@ type cleaner struct {
 	// unfinished has the nodes that need another round, with the names that they wait for.
 	unfinished map[string][]string
 	failures   []string
-	// settled is set after the first round, or if there will be no other.
+	// settled is set after the first round. A dry run shows what that one would do.
 	settled bool
 }
 
@@ -62,7 +62,7 @@ type cleaner struct {
 func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
 	c := cleaner{Options: o, cluster: cluster, out: out, said: map[string]bool{}, unfinished: map[string][]string{}}
 	for start, first := time.Now(), true; ; first = false {
-		c.settled = !first || o.Timeout <= roundInterval || o.DryRun != api.DryRunNone
+		c.settled = !first || o.DryRun != api.DryRunNone
 		if err := c.round(ctx, first); err != nil {
 			return err
 		}
@@ -118,6 +118,11 @@ func (c *cleaner) round(ctx context.Context, first bool) error {
 		consider(node)
 	}
 	clear(c.unfinished)
+	// The other nodes of a live install may only be between two of its pods, and need their labels and cordon.
+	running := slices.DeleteFunc(slices.Clone(due), func(node string) bool { return proxies[node] == "" })
+	if first && len(running) > 0 && c.Node+c.Selector == "" {
+		due = running
+	}
 	for _, node := range due {
 		if pod := proxies[node]; pod != "" {
 			c.failures = append(c.failures, fmt.Sprintf("node/%s still has the proxy's pod %s; uninstall it, and wait until that pod is gone", node, pod))
@@ -157,9 +162,15 @@ func (c *cleaner) clean(ctx context.Context, name string, published []string) er
 	say("left %s: a plugin has healthy devices under that name", p.served, "")
 	say("left %s: nothing shows that share-proxy offered it; if it did, name it with --resource", p.unclaimed, "")
 	say("waiting for the kubelet to forget %s, which it does 5 minutes after the proxy has left", p.remembered, "")
-	if p.last() {
+	switch {
+	case p.last() && p.unclaimed != nil:
+		say("%s", []string{"cleaned, unless a name that was left is share-proxy's"}, c.DryRun.Suffix())
+	case p.last():
 		say("%s", []string{"cleaned"}, c.DryRun.Suffix())
-	} else {
+	case p.notReady && len(p.remembered)+len(p.unsettled) > 0:
+		return fmt.Errorf("it is not Ready, so its counts of %s stay as they were; run cleanup again when it is back, or delete the Node",
+			strings.Join(slices.Concat(p.remembered, p.unsettled), ", "))
+	default:
 		c.unfinished[name] = slices.Concat(p.remembered, p.forgotten, p.unsettled)
 	}
 	return nil

@@ -20,11 +20,12 @@ import (
 
 // oneNode is a cluster whose kubelet writes its count of the shared name until it forgets that.
 type oneNode struct {
-	node      *corev1.Node
-	proxy     string
-	count     int64
-	forgetsAt time.Time
-	forgot    bool
+	node *corev1.Node
+	// proxy is the pod on it, and elsewhere one on a second node.
+	proxy, elsewhere string
+	count            int64
+	forgetsAt        time.Time
+	forgot           bool
 	// noticesAt is when the kubelet reports that the proxy's devices are no longer healthy.
 	noticesAt time.Time
 }
@@ -44,6 +45,7 @@ func (c *oneNode) Node(context.Context, string) (*corev1.Node, error) {
 func (c *oneNode) EachNode(ctx context.Context, _ string, visit func(*corev1.Node)) error {
 	node, err := c.Node(ctx, "")
 	visit(node)
+	visit(fake.Bare("b"))
 	return err
 }
 
@@ -63,7 +65,7 @@ func (c *oneNode) EditNode(_ context.Context, _ string, _ api.DryRun, decide fun
 }
 
 func (c *oneNode) Proxies(context.Context) (map[string]string, error) {
-	return map[string]string{"a": c.proxy}, nil
+	return map[string]string{"a": c.proxy, "b": c.elsewhere}, nil
 }
 
 func (*oneNode) Slices(context.Context) (map[string][]string, error)   { return nil, nil }
@@ -88,6 +90,18 @@ func TestCleanup(t *testing.T) {
 			given: func(_ *oneNode, o *Options) { o.Keep = []string{replicas} }, left: []string{earlier, replicas}, shows: "cleaned"},
 		"without waiting the summary stays for the next run": {
 			given: func(_ *oneNode, o *Options) { o.Timeout = 0 }, left: []string{earlier, fake.SharedGPU, summary.Annotation}, fail: "not clean yet"},
+		"the counts of a node that is not Ready prove nothing": {
+			given: func(c *oneNode, _ *Options) { c.node.Status.Conditions, c.noticesAt = nil, time.Now().Add(time.Hour) },
+			left:  []string{earlier, fake.SharedGPU, summary.Annotation}, fail: "it is not Ready"},
+		"no node is touched while the proxy is installed": {
+			given: func(c *oneNode, _ *Options) { c.elsewhere = "ns/p" },
+			left:  []string{earlier, fake.SharedGPU, summary.Annotation, replicas, vram}, fail: "node/b still has the proxy's pod"},
+		"unless it is chosen": {
+			given: func(c *oneNode, o *Options) { c.elsewhere, o.Node = "ns/p", "a" }, left: []string{earlier}, shows: "cleaned"},
+		"a name that the summary remembers goes": {
+			given: func(c *oneNode, _ *Options) {
+				c.node.Annotations[summary.Annotation] = `{"version": 1, "formerNames": ["` + earlier + `", "` + fake.SharedGPU + `"]}`
+			}, shows: "cleaned"},
 		"a proxy's node is not touched": {
 			given: func(c *oneNode, _ *Options) { c.proxy = "ns/p" },
 			left:  []string{earlier, fake.SharedGPU, summary.Annotation, replicas, vram}, fail: "still has the proxy's pod ns/p"},

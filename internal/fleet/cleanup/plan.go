@@ -23,6 +23,8 @@ type plan struct {
 	served []string
 	// unsettled would be served, but may only be the last counts of a proxy that was killed a moment ago.
 	unsettled []string
+	// notReady is set if the kubelet is away, and so corrects no count.
+	notReady bool
 	// unclaimed have nothing allocatable, and nothing shows whose they are.
 	unclaimed []string
 }
@@ -30,12 +32,11 @@ type plan struct {
 // planFor takes the proxy's names from its last summary and from the options. Settled says
 // that the kubelet has had time to correct the counts.
 func (o Options) planFor(node *corev1.Node, settled bool) (p plan) {
-	n, ours := nodes.Read(node), slices.Clone(o.Resources)
-	for _, card := range n.Summary.Cards {
-		for _, offer := range card.Offers {
-			ours = append(ours, offer.Name)
-		}
-	}
+	n := nodes.Read(node)
+	ours := slices.Concat(o.Resources, n.Summary.Names())
+	// A proxy that has stopped cleanly has set its counts to 0 itself.
+	settled = n.Ready && (settled || n.Summary.Stopped && o.Timeout == 0)
+	p.notReady = !n.Ready
 	listed := maps.Clone(n.Capacity)
 	maps.Copy(listed, n.Allocatable)
 	for _, name := range slices.Sorted(maps.Keys(listed)) {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,12 +31,15 @@ const (
 	retryInterval = 5 * time.Second
 	// patience is how long the proxy may take to see a cordon, or the end of a pod.
 	patience = 20 * time.Second
+	// binding is how long the scheduler may take to see a device's taint, and to bind the pods that came before it.
+	binding = 3 * time.Second
 )
 
 // Cluster is the part of [api.Client] that a drain uses.
 type Cluster interface {
 	Report(ctx context.Context, node, namespace string) (live.Report, error)
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
+	AllocatedTo(ctx context.Context, node, namespace, claim string) (ids []string, err error)
 	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun api.DryRun) error
 }
 
@@ -74,24 +78,46 @@ func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer)
 		d.old[pod.UID] = true
 	}
 	var last round
-	for busy := time.Now(); ; {
+	for seenAt, busyAt := time.Now(), time.Now(); ; {
 		now, err := d.step(ctx)
-		if err == nil {
-			if last = now; len(now.waitsFor) > 0 {
-				busy = time.Now()
-			}
-			if o.DryRun != api.DryRunNone || len(now.waitsFor) == 0 && (len(now.unreleased) == 0 || time.Since(busy) > patience) {
-				d.finish(now)
-				return nil
-			}
-		} else if ctx.Err() == nil {
+		_, passing := errors.AsType[unseen](err)
+		switch {
+		case ctx.Err() != nil, passing && time.Since(seenAt) < patience:
+		case err != nil:
 			return err
+		case o.DryRun != api.DryRunNone || len(now.waitsFor)+len(now.unreleased) == 0:
+			d.finish(now)
+			return nil
+		case len(now.waitsFor) > 0:
+			last, seenAt, busyAt = now, time.Now(), time.Now()
+		case time.Since(busyAt) <= patience:
+			last, seenAt = now, time.Now()
+		case slices.Contains(now.unreleased, unnamed):
+			return fmt.Errorf("the proxy cannot name a holder of the card, which may still run; see kubectl share-proxy status %s", o.Node)
+		default:
+			d.finish(now)
+			return nil
 		}
-		if !wait.Sleep(ctx, pollInterval) {
+		if !wait.Sleep(ctx, d.pause()) {
 			waitsFor := cmp.Or(strings.Join(last.waitsFor, ", "), strings.Join(last.unreleased, ", "), "the API server")
 			return fmt.Errorf("gave up waiting for %s: %w", waitsFor, context.Cause(ctx))
 		}
 	}
+}
+
+// unseen is a failure to look at the card, as while its proxy restarts.
+type unseen struct{ error }
+
+// pause is longer while only disruption budgets are waited for.
+func (d *drainer) pause() time.Duration {
+	if len(d.tried) > 0 && len(d.leaving) == 0 {
+		return retryInterval
+	}
+	return pollInterval
+}
+
+func (d *drainer) notListed() error {
+	return fmt.Errorf("the proxy on %s does not list %s, or has not read who holds it; see kubectl share-proxy status %[1]s", d.Node, d.Entry)
 }
 
 // awaitCordon makes sure that no evicted pod's replacement gets the same card.
@@ -102,8 +128,13 @@ func (d *drainer) awaitCordon(ctx context.Context) error {
 		case err != nil:
 			return err
 		case !c.listed:
-			return fmt.Errorf("the proxy on %s does not list %s; see kubectl share-proxy status %s", d.Node, d.Entry, d.Node)
-		case c.cordoned || d.DryRun != api.DryRunNone:
+			return d.notListed()
+		case d.DryRun != api.DryRunNone:
+			return nil
+		case c.cordoned:
+			if c.viaDRA {
+				wait.Sleep(ctx, binding)
+			}
 			return nil
 		case time.Since(start) > patience || !wait.Sleep(ctx, pollInterval/4):
 			return fmt.Errorf("the proxy on %s has not taken in the cordon, so no pod was evicted; it is too old for cordons, "+
@@ -124,9 +155,15 @@ func (d *drainer) step(ctx context.Context) (r round, err error) {
 	report, reportErr := d.cluster.Report(ctx, d.Node, d.ProxyNamespace)
 	pods, podsErr := d.cluster.PodsOn(ctx, d.Node)
 	if err := errors.Join(reportErr, podsErr); err != nil {
-		return r, err
+		return r, unseen{err}
 	}
 	c := cardIn(report, d.Entry)
+	if !c.listed {
+		return r, unseen{d.notListed()}
+	}
+	if err := d.addUnprepared(ctx, c, pods); err != nil {
+		return r, unseen{err}
+	}
 	if !c.cordoned && d.DryRun == api.DryRunNone {
 		return r, errors.New("someone has uncordoned the card meanwhile")
 	}
@@ -137,7 +174,7 @@ func (d *drainer) step(ctx context.Context) (r round, err error) {
 		delete(gone, pod.UID)
 		switch {
 		case !d.old[pod.UID] && c.claimedBy(pod):
-			return r, fmt.Errorf("the new pod %s shares a claim that has the card, and so would its replacement; stop that claim's pods, and drain again", nameOf(pod))
+			return r, fmt.Errorf("the new pod %s has a claim that got the card before the cordon; drain again, and if pods share that claim, stop them first", nameOf(pod))
 		case !d.old[pod.UID]:
 		case d.leaving[pod.UID] != "":
 			r.waitsFor = append(r.waitsFor, nameOf(pod))
@@ -178,6 +215,7 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) error {
 	case err == nil:
 		term.Line(d.out, "evicting pod %s%s", nameOf(pod), d.DryRun.Suffix())
 		d.leaving[pod.UID] = nameOf(pod)
+		delete(d.tried, pod.UID)
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err): // it has just ended, or been replaced
 	case apierrors.IsTooManyRequests(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		if d.tried[pod.UID] = time.Now(); !refusedBefore {

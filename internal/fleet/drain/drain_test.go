@@ -25,6 +25,10 @@ type node struct {
 	pods            []corev1.Pod
 	holders, claims []string
 	cordonedAt      time.Time
+	// allocated has the card of each claim that is not prepared.
+	allocated map[string]string
+	// The proxy lists no device from awayFrom until awayUntil.
+	awayFrom, awayUntil time.Time
 	// budgetUntil is when evictions begin to succeed.
 	budgetUntil time.Time
 	// ended is called when a pod has been evicted, and by default releases its hold.
@@ -40,6 +44,9 @@ func podCalled(name string) corev1.Pod {
 }
 
 func (n *node) Report(context.Context, string, string) (live.Report, error) {
+	if time.Now().After(n.awayFrom) && time.Now().Before(n.awayUntil) {
+		return live.Report{}, nil
+	}
 	var holders []live.Pod
 	for _, name := range n.holders {
 		holders = append(holders, live.Pod{Name: name})
@@ -52,6 +59,10 @@ func (n *node) Report(context.Context, string, string) (live.Report, error) {
 
 func (n *node) PodsOn(context.Context, string) ([]corev1.Pod, error) {
 	return slices.Clone(n.pods), nil
+}
+
+func (n *node) AllocatedTo(_ context.Context, _, _, claim string) ([]string, error) {
+	return []string{n.allocated[claim]}, nil
 }
 
 func (n *node) Evict(_ context.Context, pod *corev1.Pod, _ int64, dryRun api.DryRun) error {
@@ -106,8 +117,10 @@ func TestDrain(t *testing.T) {
 		"a pod that is being admitted is waited for": {
 			given: func(n *node, _ *Options) { n.holders, n.pods[0].Status.Phase = []string{""}, corev1.PodPending },
 			fails: true, shows: "gave up waiting for default/a to be admitted"},
-		"a hold without a pod is reported": {
-			given: func(n *node, _ *Options) { n.holders = []string{""} }, shows: "still holds the card for (starting)"},
+		"a hold whose pod is not known fails it": {
+			given: func(n *node, _ *Options) { n.holders = []string{""} }, fails: true, shows: "cannot name a holder"},
+		"one whose pod has gone is only reported": {
+			given: func(n *node, _ *Options) { n.holders = []string{"default/gone"} }, shows: "still holds the card for default/gone"},
 		"a successor of the same name is spared": {
 			given: func(n *node, _ *Options) {
 				n.ended = func(name string) {
@@ -129,7 +142,24 @@ func TestDrain(t *testing.T) {
 					n.pods = append(n.pods, podCalled("d"))
 					n.pods[len(n.pods)-1].Spec.ResourceClaims = claim
 				}
-			}, evicted: "A", fails: true, shows: "the new pod default/d shares a claim"},
+			}, evicted: "A", fails: true, shows: "the new pod default/d has a claim"},
+		"a pod whose claim is not prepared yet goes too": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.allocated = nil, map[string]string{"both": "GPU-0", "other": "GPU-1"}
+				n.pods[1].Spec.ResourceClaims, n.pods[2].Spec.ResourceClaims = claim, []corev1.PodResourceClaim{{ResourceClaimName: new("other")}}
+			}, evicted: "B"},
+		"a pod with the name that a claim is shown with is spared": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.claims, n.pods[1].Spec.ResourceClaims = []string{"default/a"}, []string{"default/both"}, claim
+			}, evicted: "B"},
+		"a restart of the proxy is waited for": {
+			given: func(n *node, _ *Options) {
+				n.budgetUntil, n.awayFrom, n.awayUntil = after(time.Minute), after(10*time.Second), after(20*time.Second)
+			}, evicted: "A B"},
+		"but a card that stays away is not drained": {
+			given: func(n *node, _ *Options) {
+				n.budgetUntil, n.awayFrom, n.awayUntil = after(time.Minute), after(10*time.Second), after(time.Hour)
+			}, fails: true, shows: "does not list GPU-0"},
 		"a dry run needs no cordon": {
 			given: func(n *node, o *Options) { n.cordonedAt, o.DryRun = after(time.Hour), api.DryRunClient }, shows: "evicting pod default/b (dry run)"},
 		"a card that the proxy lacks": {

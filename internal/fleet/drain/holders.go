@@ -18,24 +18,40 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 )
 
+// unnamed stands for a holder whose pod the proxy does not know yet.
+const unnamed = "(starting)"
+
 // card is what the proxy says of the devices that an entry names.
 type card struct {
-	listed, cordoned bool
+	// listed is set if the proxy has the card, and knows what pods hold.
+	listed, cordoned, viaDRA bool
+	ids                      map[string]bool
+	// prepared has the proxy's claims on any card.
+	prepared map[string]bool
 	// holders are namespace/name, uid:<UID>, or empty for a pod that is being admitted.
 	holders, claims map[string]bool
 }
 
 func cardIn(report live.Report, entry string) card {
-	c := card{cordoned: true, holders: map[string]bool{}, claims: map[string]bool{}}
+	c := card{cordoned: true, ids: map[string]bool{}, prepared: map[string]bool{}, holders: map[string]bool{}, claims: map[string]bool{}}
+	for _, d := range report.Devices {
+		for _, claim := range d.Claims {
+			c.prepared[claim] = true
+		}
+	}
 	for _, i := range cordon.Match(entry, report.Cards()) {
 		d := report.Devices[i]
-		c.listed, c.cordoned = true, c.cordoned && (d.Cordoned || d.Health == "gone")
+		c.listed, c.ids[d.ID], c.cordoned = !report.HoldsUnknown, true, c.cordoned && (d.Cordoned || d.Health == "gone")
 		for _, claim := range d.Claims {
 			c.claims[claim] = true
 		}
 		for _, o := range d.Offers {
+			c.viaDRA = c.viaDRA || o.Via != ""
+			// The pod that a claim is shown with may have left it, and another may have its name.
 			for _, holder := range o.Pods {
-				c.holders[holder.Name] = true
+				if len(d.Claims) == 0 {
+					c.holders[holder.Name] = true
+				}
 			}
 		}
 	}
@@ -45,8 +61,8 @@ func cardIn(report live.Report, entry string) card {
 // beyond returns the holders other than these pods.
 func (c card) beyond(pods []*corev1.Pod) (others []string) {
 	for _, holder := range slices.Sorted(maps.Keys(c.holders)) {
-		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return holder == nameOf(pod) || holder == "uid:"+string(pod.UID) }) {
-			others = append(others, cmp.Or(holder, "(starting)"))
+		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return holder == nameOf(pod) || holder == uidOf(pod) }) {
+			others = append(others, cmp.Or(holder, unnamed))
 		}
 	}
 	return others
@@ -57,7 +73,7 @@ func (c card) heldBy(pod *corev1.Pod) bool {
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return false
 	}
-	return c.claimedBy(pod) || asksForDevices(pod) && (c.holders[nameOf(pod)] || c.holders["uid:"+string(pod.UID)])
+	return c.claimedBy(pod) || asksForDevices(pod) && (c.holders[nameOf(pod)] || c.holders[uidOf(pod)])
 }
 
 func (c card) claimedBy(pod *corev1.Pod) bool {
@@ -74,6 +90,11 @@ func admitting(pod *corev1.Pod) bool {
 }
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+// uidOf is how the proxy shows a pod whose name it does not know. A mirror pod carries its static pod's UID.
+func uidOf(pod *corev1.Pod) string {
+	return "uid:" + cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
+}
 
 // sortOut applies kubectl drain's rules. If one pod needs a flag that is not set, none is evicted.
 func (o Options) sortOut(pods []*corev1.Pod) (evict, stay []*corev1.Pod, err error) {

@@ -8,7 +8,8 @@ import "github.com/share-proxy/share-proxy/internal/util/cordon"
 
 // Report is what a running proxy says of its node.
 type Report struct {
-	Devices []Device `json:"devices"`
+	Devices      []Device `json:"devices"`
+	HoldsUnknown bool     `json:"holdsUnknown"`
 }
 
 // Device is one of a vendor's devices.
@@ -26,7 +27,8 @@ type Device struct {
 
 // Offer is a device under one name.
 type Offer struct {
-	Pods []Pod `json:"pods"`
+	Via  string `json:"via"`
+	Pods []Pod  `json:"pods"`
 }
 
 // Pod is a holder. Its name is namespace/name, uid:<UID>, or empty while it is being admitted.

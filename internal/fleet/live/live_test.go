@@ -11,14 +11,14 @@ import (
 )
 
 func TestEveryFieldIsOneThatTheProxyWrites(t *testing.T) {
-	text, err := json.Marshal(status.Report{Devices: []status.Device{{
+	text, err := json.Marshal(status.Report{HoldsUnknown: true, Devices: []status.Device{{
 		ID: "a", Parent: "b", Index: new(1), PCIAddress: "c", Health: "gone", Cordoned: true, Claims: []string{"d"},
-		Offers: []status.Offer{{Pods: []status.Pod{{Name: "e"}}}},
+		Offers: []status.Offer{{Via: "dra", Pods: []status.Pod{{Name: "e"}}}},
 	}}})
 	testkit.Must(t, err)
 	var got Report
 	testkit.Must(t, json.Unmarshal(text, &got))
-	want := Report{[]Device{{"a", "b", new(1), "c", "gone", true, []string{"d"}, []Offer{{[]Pod{{"e"}}}}}}}
+	want := Report{[]Device{{"a", "b", new(1), "c", "gone", true, []string{"d"}, []Offer{{"dra", []Pod{{"e"}}}}}}, true}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

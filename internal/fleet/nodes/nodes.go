@@ -35,6 +35,7 @@ type Node struct {
 	State State
 	// Reason explains a state other than Current.
 	Reason string
+	Ready  bool
 	// Summary is empty unless the state is Current or Stale.
 	Summary summary.Node
 	// Cordon has the entries of the annotation, whether or not the proxy has seen them.
@@ -48,6 +49,9 @@ func Read(node *corev1.Node) Node {
 	n := Node{
 		Name: node.Name, Cordon: cordon.Split(node.Annotations[cordon.Annotation]),
 		Capacity: Extended(node.Status.Capacity), Allocatable: Extended(node.Status.Allocatable),
+		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}),
 	}
 	text, published := node.Annotations[summary.Annotation]
 	var err error
@@ -68,21 +72,20 @@ func Read(node *corev1.Node) Node {
 
 // staleness goes by other evidence, since a summary has no time stamp.
 func (n Node) staleness(node *corev1.Node) string {
-	ready := func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	}
 	switch written, now := n.Summary.BootID, node.Status.NodeInfo.BootID; {
 	case n.Summary.Stopped:
 		return "the proxy has stopped"
 	case written != "" && now != "" && written != now:
 		return "the node has rebooted since it was written"
-	case !slices.ContainsFunc(node.Status.Conditions, ready):
+	case !n.Ready:
 		return "the node is not Ready"
 	}
 	for _, card := range n.Summary.Cards {
 		for _, o := range card.Offers {
-			if o.Via == "" && o.Free > 0 && n.Allocatable[o.Name] == 0 {
-				return fmt.Sprintf("it has free slots of %s, and the Node has none allocatable; the proxy is down, or a change is seconds old", o.Name)
+			// A held slot counts as allocatable too, unless its card is faulty.
+			healthy := o.Free > 0 || o.Used > 0 && card.Fault == "" && o.Kind != summary.Retired
+			if o.Via == "" && healthy && n.Allocatable[o.Name] == 0 {
+				return fmt.Sprintf("it has slots of %s, and the Node has none allocatable; the proxy is down, or a change is seconds old", o.Name)
 			}
 		}
 	}

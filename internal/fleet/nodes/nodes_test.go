@@ -18,11 +18,13 @@ func TestASummaryIsJudgedByTheRestOfItsNode(t *testing.T) {
 		want    State
 		reason  string
 	}{
-		"all agrees":             {want: Current},
-		"the proxy has left":     {summary: func(s *summary.Node) { s.Stopped = true }, want: Stale, reason: "stopped"},
-		"another boot":           {node: func(n node) { n.Status.NodeInfo.BootID = "later" }, want: Stale, reason: "rebooted"},
-		"not Ready":              {node: func(n node) { n.Status.Conditions[0].Status = corev1.ConditionUnknown }, want: Stale, reason: "not Ready"},
-		"the proxy was killed":   {node: func(n node) { fake.SetCounts(n, fake.SharedGPU, 4, 0) }, want: Stale, reason: "none allocatable"},
+		"all agrees":           {want: Current},
+		"the proxy has left":   {summary: func(s *summary.Node) { s.Stopped = true }, want: Stale, reason: "stopped"},
+		"another boot":         {node: func(n node) { n.Status.NodeInfo.BootID = "later" }, want: Stale, reason: "rebooted"},
+		"not Ready":            {node: func(n node) { n.Status.Conditions[0].Status = corev1.ConditionUnknown }, want: Stale, reason: "not Ready"},
+		"the proxy was killed": {node: func(n node) { fake.SetCounts(n, fake.SharedGPU, 4, 0) }, want: Stale, reason: "none allocatable"},
+		"also on a full node": {summary: func(s *summary.Node) { s.Cards[0].Offers[0] = fake.Shared(4, 0) },
+			node: func(n node) { fake.SetCounts(n, fake.SharedGPU, 0, 0) }, want: Stale, reason: "none allocatable"},
 		"DRA needs no count":     {summary: func(s *summary.Node) { s.Cards[0].Offers[0].Via = "dra" }, want: Current},
 		"cut short":              {node: func(n node) { n.Annotations[summary.Annotation] = "{" }, want: Damaged, reason: "JSON"},
 		"no key at all":          {node: func(n node) { clear(n.Annotations) }, want: Absent},

@@ -113,7 +113,7 @@ func attention(n nodes.Node) []string {
 	unseen := slices.DeleteFunc(slices.Clone(n.Cordon), func(entry string) bool { return slices.Contains(s.Cordon, entry) })
 	note(len(unseen) > 0, "the cordon has %.200s, which the summary does not confirm yet", term.Some(unseen, 4))
 	note(len(s.UnknownCordon) > 0, "the cordon has %.200s, which names no card; remove it with uncordon", term.Some(s.UnknownCordon, 4))
-	note(s.HoldsUnknown, "nothing is on offer until the proxy has read what pods hold")
+	note(s.HoldsUnknown, "nothing is on offer until the proxy has read from the kubelet which slots pods hold")
 	note(s.Omitted > 0, "the summary and these figures leave out %s", term.Count(s.Omitted, "device"))
 	note(s.Problems > 0, "the proxy reports %s; see kubectl share-proxy status %s", term.Count(s.Problems, "problem"), n.Name)
 	return lines

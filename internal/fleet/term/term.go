@@ -7,30 +7,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
-// Plain escapes whatever a terminal would act on.
-func Plain(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return s
-	}
-	var out strings.Builder
-	for _, r := range s {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return out.String()
-}
-
-// Lines is [Plain] for a text that may have several lines.
+// Lines is [escape.Plain] for a text that may have several lines.
 func Lines(text string) string {
 	var out strings.Builder
 	for line := range strings.Lines(text) {
@@ -53,25 +38,26 @@ func Section(title string, items []string) string {
 
 // Line writes one line. A command's work goes on if nobody reads its progress, so errors are dropped.
 func Line(w io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintln(w, Plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(w, escape.Plain(fmt.Sprintf(format, args...)))
 }
 
 // Table lays out rows as kubectl does.
 func Table(rows [][]string) string {
+	const widest = 80 // one long cell must not pad all the rows
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(Plain(cell)))
+			widths[i] = max(widths[i], min(widest, utf8.RuneCountInString(escape.Plain(cell))))
 		}
 	}
 	var out strings.Builder
 	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			fmt.Fprintf(&line, "%-*s   ", widths[i], Plain(cell))
+			fmt.Fprintf(&line, "%-*s   ", widths[i], escape.Plain(cell))
 		}
 		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
 func FuzzTextStaysText(f *testing.F) {
@@ -17,7 +19,7 @@ func FuzzTextStaysText(f *testing.F) {
 		if err := JSON(&data, text); err != nil {
 			t.Fatal(err)
 		}
-		for _, out := range []string{line.String(), data.String(), Plain(text), Table([][]string{{text, text}})} {
+		for _, out := range []string{line.String(), data.String(), escape.Plain(text), Table([][]string{{text, text}})} {
 			if !utf8.ValidString(out) || strings.ContainsFunc(strings.TrimSuffix(out, "\n"), func(r rune) bool { return !unicode.IsPrint(r) }) {
 				t.Errorf("%q is written as %q", text, out)
 			}

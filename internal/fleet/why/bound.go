@@ -48,12 +48,12 @@ func (r *Report) explainBound(in Input, ours []ask) (wasRefused bool) {
 	f := Finding{Cause: refused, Nodes: []Node{{Name: in.Pod.Spec.NodeName}}}
 	named := slices.ContainsFunc(ours, func(a ask) bool { return strings.Contains(r.Kubelet, a.name) })
 	switch code := reasonCode.FindStringSubmatch(r.Kubelet); {
-	case !admission && prepareFailure(in) == "":
-		r.concludeBound(in)
-		return false
 	case code != nil:
 		known := refusals[replicas.Reason(code[1])]
 		f.Code, f.Message, f.Fix = code[1], cmp.Or(known.message, "share-proxy refused it"), cmp.Or(known.fix, "Follow the kubelet's message.")
+	case !admission && prepareFailure(in) == "":
+		r.concludeBound(in)
+		return false
 	case strings.Contains(r.Kubelet, "share-proxy refused") || strings.Contains(r.Kubelet, "share-proxy: "):
 		f.Message, f.Fix = "share-proxy refused it", "Follow the kubelet's message."
 	case !admission && strings.Contains(r.Kubelet, "share-proxy.io"):

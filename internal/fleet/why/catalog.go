@@ -9,8 +9,10 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/spelling"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // catalog has the names of the whole fleet, to find the mistakes that no node can make up for.
@@ -21,13 +23,14 @@ type listing struct {
 	ours bool
 	// most is the largest count of any node, and unitMiB what one books, if that is known.
 	most, unitMiB int64
+	slices        bool
 }
 
 func catalogOf(candidates []Candidate) catalog {
 	c := catalog{}
 	note := func(name string, more listing) {
 		l := c[name]
-		c[name] = listing{l.ours || more.ours, max(l.most, more.most), cmp.Or(l.unitMiB, more.unitMiB)}
+		c[name] = listing{l.ours || more.ours, max(l.most, more.most), cmp.Or(l.unitMiB, more.unitMiB), l.slices || more.slices}
 	}
 	for _, n := range candidates {
 		for name, count := range n.Capacity {
@@ -37,8 +40,8 @@ func catalogOf(candidates []Candidate) catalog {
 		}
 		for _, card := range n.Summary.Cards {
 			for _, o := range card.Offers {
-				if o.Kind != retired {
-					note(o.Name, listing{true, int64(o.Slots), o.UnitMiB})
+				if o.Kind != summary.Retired {
+					note(o.Name, listing{true, int64(o.Slots), o.UnitMiB, kind.Kind(o.Kind) == kind.Slices})
 				}
 			}
 		}
@@ -67,6 +70,9 @@ func (c catalog) mistake(a ask) (f *Finding, ours bool) {
 	}
 	if l.unitMiB > 0 {
 		f.Fix = fmt.Sprintf("Write %s: %d, since each books %s.", a.name, divideUp(a.count, l.unitMiB<<20), term.Size(l.unitMiB))
+	}
+	if l.slices && a.count > l.unitMiB<<20 {
+		f.Fix += " Several slices can be on different cards."
 	}
 	return f, true
 }

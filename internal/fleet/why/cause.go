@@ -1,5 +1,7 @@
 package why
 
+import "slices"
+
 // Cause is what keeps a pod from a node. Its text is part of the product's interface.
 type Cause string
 
@@ -20,6 +22,7 @@ const (
 	needsClaim    Cause = "needs_claim"
 	moving        Cause = "moving"
 	holdsUnknown  Cause = "holds_unknown"
+	withheld      Cause = "withheld"
 	notAdvertised Cause = "not_advertised"
 	stale         Cause = "stale"
 	noSummary     Cause = "no_summary"
@@ -43,7 +46,7 @@ var meanings = []meaning{
 	{faulty, true, "The pod needs a card that is faulty",
 		"Repair the card or restart the vendor's plugin; kubectl share-proxy status NODE has the details."},
 	{heldOtherwise, true, "The card is held by another kind of use",
-		"Ask for the name that the card is used as, or wait until its pods have ended."},
+		"Ask for the name that the card is used as, if that has free slots, or wait until its pods have ended."},
 	{fragmented, true, "There is enough memory in total, but on no single card",
 		"Ask for no more than one card has free, or end pods until one card has enough; kubectl share-proxy status NODE names them."},
 	{notDistinct, true, "There are enough free slots, but on too few cards (requireDistinct)",
@@ -57,9 +60,11 @@ var meanings = []meaning{
 	{needsClaim, true, "This memory is offered through DRA, where a resource limit cannot ask for it",
 		"Use a claim with capacity.requests.memory."},
 	{moving, true, "The name is moving between the device plugin API and DRA",
-		"End the pods that have it the old way; kubectl share-proxy status NODE names them."},
-	{holdsUnknown, true, "The proxy offers nothing until it has read what pods hold",
+		"End the pods that hold it through the previous API; kubectl share-proxy status NODE names them."},
+	{holdsUnknown, true, "The proxy offers nothing until it has read from the kubelet which slots pods hold",
 		"See kubectl share-proxy status NODE."},
+	{withheld, true, "A problem on the node keeps devices from being offered",
+		"kubectl share-proxy status NODE has the cause and the fix, under Problems."},
 	{notAdvertised, true, "The cards have room, but the Node's allocatable count does not show it",
 		"Wait a few seconds. If it stays so, see kubectl share-proxy status NODE."},
 	{stale, true, "The proxy seems to be down, since its summary is stale",
@@ -68,6 +73,14 @@ var meanings = []meaning{
 		"See kubectl share-proxy status NODE. The proxy writes a summary under the current manifests."},
 	{otherPlugin, false, "Another plugin has this name there, and its use is not known", ""},
 	{excluded, false, "The pod may not run there",
-		"If it should, change the pod's nodeSelector, affinity or tolerations, or the node."},
+		"If it should, put the node back into service, or change the pod's nodeSelector, affinity or tolerations."},
 	{notOffered, false, "The name is not on offer", ""},
+}
+
+func meaningOf(cause Cause) meaning {
+	return meanings[slices.IndexFunc(meanings, func(m meaning) bool { return m.cause == cause })]
+}
+
+func (m meaning) finding(resource string) Finding {
+	return Finding{Cause: m.cause, Resource: resource, Message: m.message, Fix: m.fix}
 }

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // Candidate is a node as one pod meets it.
@@ -16,6 +18,13 @@ type Candidate struct {
 	nodes.Node
 	// barred says why the pod may not run there, whatever the cards have.
 	barred string
+}
+
+// outOfService explains the taints that no pod should be made to tolerate.
+var outOfService = map[string]string{
+	corev1.TaintNodeUnschedulable: "the whole node is cordoned",
+	corev1.TaintNodeNotReady:      "the node is not Ready",
+	corev1.TaintNodeUnreachable:   "the node is not Ready",
 }
 
 // Consider keeps little of the Node, so that a whole cluster's fit in memory.
@@ -29,7 +38,7 @@ func Consider(pod *corev1.Pod, node *corev1.Node) Candidate {
 	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches { // a malformed term matches nothing
 		c.barred = "its labels do not match the pod's nodeSelector or affinity"
 	} else if taint, found := corev1helper.FindMatchingUntoleratedTaint(klog.Logger{}, taints, pod.Spec.Tolerations, hard, true); found {
-		c.barred = "the pod does not tolerate the taint " + taint.ToString()
+		c.barred = cmp.Or(outOfService[taint.Key], "the pod does not tolerate the taint "+taint.ToString())
 	}
 	return c
 }
@@ -43,6 +52,7 @@ type outcome struct {
 // judge returns the weightiest answer to any of the asks. A node that lacks a name, or bars the pod,
 // is no use whatever its cards have.
 func (c Candidate) judge(asks []ask) (worst outcome) {
+	// Any cause that is not listed is an obstacle on the cards, and weighs 0.
 	weight := map[Cause]int{"": -4, hasRoom: -3, otherPlugin: -2, noSummary: -1, notOffered: 1}
 	for _, a := range asks {
 		if cause, detail := c.answer(a); weight[cause] > weight[worst.cause] {
@@ -66,6 +76,8 @@ func (c Candidate) answer(a ask) (Cause, string) {
 			return cause, detail
 		}
 		return noSummary, fmt.Sprintf("the summary leaves out %d devices", c.Summary.Omitted)
+	case !listed && c.withholds() != "":
+		return withheld, c.withholds()
 	case !listed || c.retires(a.name):
 		return notOffered, ""
 	case c.Incomplete():
@@ -74,11 +86,27 @@ func (c Candidate) answer(a ask) (Cause, string) {
 	return otherPlugin, counts
 }
 
+// withholds says what shows that the proxy offers less than its config says, if anything does.
+func (c Candidate) withholds() string {
+	if c.State != nodes.Current || c.Summary.Problems == 0 {
+		return ""
+	}
+	for _, card := range c.Summary.Cards {
+		if card.Withheld {
+			return "card " + nodes.Label(card) + " is withheld"
+		}
+	}
+	if len(c.Summary.Cards) == 0 {
+		return "no vendor's plugin lists a device"
+	}
+	return ""
+}
+
 // retires reports whether the node lists the name only for the pods that still have it.
 func (c Candidate) retires(name string) bool {
 	for _, card := range c.Summary.Cards {
 		for _, o := range card.Offers {
-			if o.Name == name && o.Kind == retired {
+			if o.Name == name && o.Kind == summary.Retired {
 				return c.State == nodes.Current
 			}
 		}

@@ -12,12 +12,6 @@ import (
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
-const (
-	retired   = "retired"
-	viaDRA    = "dra"
-	viaMoving = "moving"
-)
-
 // supply is one card under the name that is asked for.
 type supply struct {
 	card summary.Card
@@ -34,7 +28,7 @@ func roomFor(a ask, s summary.Node) room {
 	r := room{ask: a}
 	for _, card := range s.Cards {
 		for _, o := range card.Offers {
-			if o.Name == a.name && o.Kind != retired && (!a.claim || o.Via != "") {
+			if o.Name == a.name && o.Kind != summary.Retired && (!a.claim || o.Via != "") {
 				r.supplies = append(r.supplies, supply{card, o})
 			}
 		}
@@ -46,10 +40,12 @@ func roomFor(a ask, s summary.Node) room {
 func (r room) judge(n nodes.Node) (Cause, string) {
 	first := r.supplies[0]
 	switch {
-	case first.byMemory() && first.Via == viaDRA && !r.claim:
+	case first.byMemory() && first.Via == summary.ViaDRA && !r.claim:
 		return needsClaim, ""
 	case !slices.ContainsFunc(r.supplies, func(s supply) bool { return s.MaxPerContainer == 0 || r.perContainer(s) <= int64(s.MaxPerContainer) }):
 		return tooMany, fmt.Sprintf("the most is %d", first.MaxPerContainer)
+	case !r.fits(supply.slots) && first.RequireDistinct && int64(len(r.supplies)) < r.largest:
+		return tooLarge, "it has " + term.Count(len(r.supplies), "card") + ", and each slot must be on another (requireDistinct)"
 	case !r.fits(supply.slots):
 		return tooLarge, "its cards have " + r.amounts(supply.slots)
 	case n.Summary.HoldsUnknown:
@@ -166,7 +162,7 @@ func (r room) closed(cause Cause) string {
 	var each []string
 	for _, s := range r.supplies {
 		if slices.Contains(s.closures(), cause) {
-			state := map[Cause]string{faulty: s.card.Fault, heldOtherwise: "used as " + strings.Join(s.otherUses(), " and ")}[cause]
+			state := map[Cause]string{faulty: "faulty (" + s.card.Fault + ")", heldOtherwise: "used as " + strings.Join(s.otherUses(), " and ")}[cause]
 			each = append(each, fmt.Sprintf("card %s is %s", nodes.Label(s.card), cmp.Or(state, string(cause))))
 		}
 	}
@@ -181,7 +177,7 @@ func (s supply) closures() (causes []Cause) {
 	if s.card.Fault != "" {
 		causes = append(causes, faulty)
 	}
-	if s.Via == viaMoving {
+	if s.Via == summary.ViaMoving {
 		causes = append(causes, moving)
 	} else if s.Free < s.unused() && len(s.otherUses()) > 0 {
 		causes = append(causes, heldOtherwise)

@@ -85,6 +85,7 @@ func Explain(in Input) Report {
 		if r.explainBound(in, ours) {
 			r.findMistakes(asks, known)
 		}
+		r.nameOnlyNode()
 		return r
 	}
 	for _, c := range pod.Status.Conditions {
@@ -103,14 +104,16 @@ func Explain(in Input) Report {
 	switch mistaken := r.findMistakes(asks, known); {
 	case blind > 0 && slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == unknownName }):
 		r.conclude(Unknown, "No Node shows what it asks for, but not every proxy's offers can be seen.")
+	case r.findWithheld(in.Nodes):
+		r.conclude(Unknown, "No node offers the name now. It is misspelt, or a problem on a node keeps it from being offered.")
 	case mistaken:
 		r.conclude(Ours, "It cannot be scheduled as it is written.")
 	case len(pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
 		r.conclude(Other, notOurs)
 	default:
-		r.findCauses(in.Nodes, ours)
-		r.weigh(unjudged)
+		r.weigh(ours, r.findCauses(in.Nodes, ours), unjudged)
 	}
+	r.nameOnlyNode()
 	return r
 }
 
@@ -137,14 +140,32 @@ func (r *Report) findMistakes(asks []ask, known catalog) (mistaken bool) {
 	return mistaken
 }
 
-// findCauses groups the nodes by their answer.
-func (r *Report) findCauses(candidates []Candidate, asks []ask) {
+// findWithheld adds the nodes that could have a name which no node offers now. It reports whether there are any.
+func (r *Report) findWithheld(candidates []Candidate) bool {
+	f := meaningOf(withheld).finding("")
+	for _, c := range candidates {
+		if detail := c.withholds(); detail != "" && c.barred == "" {
+			f.Nodes = append(f.Nodes, Node{c.Name, detail})
+		}
+	}
+	if f.Nodes == nil || !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == unknownName }) {
+		return false
+	}
+	r.Findings = append(r.Findings, f)
+	return true
+}
+
+// findCauses groups the nodes by their answer. It returns how many that the pod may use are not known to have room.
+func (r *Report) findCauses(candidates []Candidate, asks []ask) (lacking int) {
 	if len(asks) == 0 {
-		return
+		return 0
 	}
 	groups := map[Cause]map[string][]Node{}
 	for _, c := range candidates {
 		o := c.judge(asks)
+		if c.barred == "" && o.cause != hasRoom {
+			lacking++
+		}
 		if groups[o.cause] == nil {
 			groups[o.cause] = map[string][]Node{}
 		}
@@ -152,36 +173,19 @@ func (r *Report) findCauses(candidates []Candidate, asks []ask) {
 	}
 	for _, m := range meanings {
 		for _, resource := range slices.Sorted(maps.Keys(groups[m.cause])) {
-			r.Findings = append(r.Findings, Finding{Cause: m.cause, Resource: resource, Message: m.message, Fix: m.fix, Nodes: groups[m.cause][resource]})
+			f := m.finding(resource)
+			f.Nodes = groups[m.cause][resource]
+			r.Findings = append(r.Findings, f)
 		}
 	}
+	return lacking
 }
 
-// weigh blames the cards only if no node that the pod may use has room on them.
-func (r *Report) weigh(unjudged bool) {
-	has := func(is func(Finding) bool) bool { return slices.ContainsFunc(r.Findings, is) }
-	short := func(f Finding) bool {
-		return strings.Contains(r.Scheduler, "Insufficient "+f.Resource+",") || strings.Contains(r.Scheduler, "Insufficient "+f.Resource+".")
-	}
-	claimsFailed := strings.Contains(r.Scheduler, "cannot allocate all claims")
-	room := has(func(f Finding) bool { return f.Cause == hasRoom })
-	blocked := has(func(f Finding) bool {
-		return slices.ContainsFunc(meanings, func(m meaning) bool { return m.cause == f.Cause && m.ours })
-	})
-	switch {
-	case blocked && !room:
-		r.conclude(Ours, "No node has room for it on its cards.")
-	case len(r.Findings) > 0 && !has(func(f Finding) bool { return f.Cause != notOffered }):
-		r.conclude(Ours, "No node offers all that it asks for, in the way that it asks.")
-	case !room && has(func(f Finding) bool { return f.Cause == noSummary && short(f) }):
-		r.conclude(Unknown, "The scheduler finds too few devices, and without a summary the Nodes do not show why.")
-	case unjudged && claimsFailed:
-		r.conclude(Unknown, "The scheduler cannot allocate its claims, for a reason that the Nodes do not show.")
-	case room && !has(func(f Finding) bool { return f.Cause != hasRoom && f.Cause != excluded }) && (has(short) || claimsFailed):
-		r.conclude(Unknown, "The scheduler found no room, and the summaries show some. They lag by up to 5 s and judge each name alone, so ask again.")
-	case len(r.Findings) == 0 && !unjudged:
-		r.conclude(Other, notOurs+" It asks for nothing that share-proxy offers.")
-	default:
-		r.conclude(Other, notOurs)
+// nameOnlyNode puts the node into the fixes that are about just one.
+func (r *Report) nameOnlyNode() {
+	for i, f := range r.Findings {
+		if len(f.Nodes) == 1 {
+			r.Findings[i].Fix = strings.ReplaceAll(f.Fix, "NODE", f.Nodes[0].Name)
+		}
 	}
 }

@@ -29,7 +29,7 @@ func changed[T any](value *T, change func(*T)) *T {
 }
 
 func throughDRA(o summary.Offer) summary.Offer {
-	return with(o, func(o *summary.Offer) { o.Via = viaDRA })
+	return with(o, func(o *summary.Offer) { o.Via = summary.ViaDRA })
 }
 
 func claimFor(class, memory string) []resourcev1.ResourceClaim {
@@ -71,6 +71,7 @@ func TestAPendingPod(t *testing.T) {
 		return fake.Node("a", with(fake.Summary(card(shared(4, 0))), change))
 	}
 	noSummary := changed(nodeWith(card(shared(4, 0))), func(n *corev1.Node) { n.Annotations = map[string]string{"share-proxy.io/sum.memory.total": "1"} })
+	withholding := summarized(func(s *summary.Node) { s.Problems, s.Cards[0].Withheld, s.Cards[0].Offers = 1, true, nil })
 	vendors := changed(fake.Bare("v"), func(n *corev1.Node) { fake.SetCounts(n, fake.GPU, 8, 8) })
 	tainted := changed(nodeWith(card(shared(0, 4))), func(n *corev1.Node) {
 		n.Spec.Taints = []corev1.Taint{{Key: "team", Effect: corev1.TaintEffectNoSchedule}}
@@ -101,7 +102,7 @@ func TestAPendingPod(t *testing.T) {
 		"the only card is cordoned and full": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(cordonedCard(shared(4, 0)))},
 			want: "share-proxy: cordoned"},
 		"a faulty card": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(faultyCard(shared(0, 0)))},
-			want: "share-proxy: faulty", shows: "card 0 is unhealthy"},
+			want: "share-proxy: faulty", shows: "card 0 is faulty (unhealthy)"},
 		"a faulty card's pods hide free slots": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(faultyCard(shared(2, 0)), card(shared(2, 2)))},
 			want: "share-proxy: faulty", shows: "counts its pods against the other cards"},
 		"too few distinct cards": {pod: asks(fake.SharedGPU, "2"), nodes: nodes{nodeWith(card(distinct(shared(4, 0))), card(distinct(shared(0, 4))))},
@@ -109,7 +110,7 @@ func TestAPendingPod(t *testing.T) {
 		"above maxPerContainer": {pod: asks(fake.SharedGPU, "2"),
 			nodes: nodes{nodeWith(card(with(shared(0, 4), func(o *summary.Offer) { o.MaxPerContainer = 1 })))}, want: "share-proxy: too_many"},
 		"a moving name": {pod: asks(fake.SharedGPU, "1"),
-			nodes: nodes{nodeWith(card(with(shared(1, 0), func(o *summary.Offer) { o.Via = viaMoving })))}, want: "share-proxy: moving"},
+			nodes: nodes{nodeWith(card(with(shared(1, 0), func(o *summary.Offer) { o.Via = summary.ViaMoving })))}, want: "share-proxy: moving"},
 		"a typo": {pod: asks("nvidia.com/gpu-memroy", "1"), nodes: nodes{nodeWith(card(whole(0, 1), memory(0, 16)))},
 			want: "share-proxy: unknown_name", shows: "offers is nvidia.com/gpu-memory;"},
 		"another vendor's name": {pod: asks("example.com/fpga", "1"), nodes: nodes{nodeWith(card(whole(0, 1)))}, want: "other: unknown_name"},
@@ -125,11 +126,22 @@ func TestAPendingPod(t *testing.T) {
 		"DRA's memory by name":   {pod: asks(fake.GPUMemory, "4"), nodes: nodes{nodeWith(card(throughDRA(memory(0, 16))))}, want: "share-proxy: needs_claim"},
 		"too much CPU": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(card(shared(4, 0))), nodeWith(card(shared(0, 4)))},
 			scheduler: "1 Insufficient cpu, 1 Insufficient nvidia.com/sharedgpu.", want: "other: has_room full", shows: "The scheduler says: 1 Insufficient cpu"},
-		"no device at all":           {pod: asks("cpu", "1"), nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other:", shows: "asks for nothing that share-proxy offers"},
-		"a taint":                    {pod: asks(fake.SharedGPU, "1"), nodes: nodes{tainted}, want: "other: excluded", shows: "taint team:NoSchedule"},
-		"room only behind a taint":   {pod: asks(fake.SharedGPU, "1"), nodes: nodes{tainted, nodeWith(card(shared(4, 0)))}, want: "share-proxy: full excluded"},
-		"the vendor's own plugin":    {pod: asks(fake.GPU, "1"), nodes: nodes{vendors, nodeWith(card(shared(4, 0)))}, want: "other:"},
-		"the same name on two kinds": {pod: asks(fake.GPU, "1"), nodes: nodes{vendors, nodeWith(card(whole(1, 0)))}, want: "share-proxy: full other_plugin"},
+		"no device at all":         {pod: asks("cpu", "1"), nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other:", shows: "asks for nothing that share-proxy offers"},
+		"a taint":                  {pod: asks(fake.SharedGPU, "1"), nodes: nodes{tainted}, want: "other: excluded", shows: "taint team:NoSchedule"},
+		"room only behind a taint": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{tainted, nodeWith(card(shared(4, 0)))}, want: "share-proxy: full excluded"},
+		"the vendor's own plugin":  {pod: asks(fake.GPU, "1"), nodes: nodes{vendors, nodeWith(card(shared(4, 0)))}, want: "other:"},
+		"the same name on two kinds": {pod: asks(fake.GPU, "1"), nodes: nodes{vendors, nodeWith(card(whole(1, 0)))},
+			scheduler: "2 Insufficient nvidia.com/gpu.", want: "share-proxy: full other_plugin"},
+		"the other kind lacks only CPU": {pod: asks(fake.GPU, "1"), nodes: nodes{vendors, nodeWith(card(whole(1, 0)))},
+			scheduler: "1 Insufficient cpu, 1 Insufficient nvidia.com/gpu.", want: "unknown: full other_plugin"},
+		"a missing class, beside a node without cards": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{fake.Bare("b"), nodeWith(card(throughDRA(shared(0, 4))))},
+			scheduler: "2 Insufficient nvidia.com/sharedgpu. preemption: 2 No victims.", want: "unknown: has_room not_offered", shows: "missing DeviceClass"},
+		"a claim that fails, beside such a node": {pod: asks(""), claims: claimFor(memoryClass, "1Gi"), nodes: nodes{fake.Bare("b"), nodeWith(card(throughDRA(memory(0, 16))))},
+			scheduler: "2 cannot allocate all claims.", want: "unknown: has_room not_offered"},
+		"the only node withholds the name":  {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding}, want: "unknown: unknown_name withheld", shows: "status a has the cause"},
+		"one is full, and one withholds it": {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding, nodeWith(card(memory(16, 0)))}, want: "share-proxy: full withheld"},
+		"more distinct cards than there are": {pod: asks(fake.SharedGPU, "2"), nodes: nodes{nodeWith(card(distinct(shared(0, 4))))},
+			want: "share-proxy: too_large", shows: "it has 1 card, and each slot must be on another"},
 		"a selector that no node meets": {
 			pod:   changed(asks(fake.SharedGPU, "1"), func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"pool": "x"} }),
 			nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other: excluded", shows: "nodeSelector"},
@@ -185,20 +197,23 @@ func TestAPodThatHasANode(t *testing.T) {
 			ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}},
 		}
 	}
-	const admission, claimRefused = "UnexpectedAdmissionError", "share-proxy refused the claim default/c [cordoned]: GPU-0 is cordoned"
+	const admission, claimRefused = "UnexpectedAdmissionError", "share-proxy refused the claim default/c [unhealthy]: a fault on GPU-0"
 	for name, tc := range map[string]struct {
 		status             corev1.PodStatus
 		event, want, shows string
 		eventsUnread       bool
 	}{
-		"running":             {status: corev1.PodStatus{Phase: corev1.PodRunning}, want: "none:"},
-		"refused":             {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu [no_room]: x"), want: "share-proxy: no_room", shows: "Fix: Create the pod again"},
-		"by the vendor":       {status: rejected(admission, "share-proxy [vendor_error]: [x]"), want: "share-proxy: vendor_error"},
-		"with a newer code":   {status: rejected(admission, "share-proxy refused the request [later]: x"), want: "share-proxy: later", shows: "Follow the kubelet's message"},
-		"by an older proxy":   {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu: [x]"), want: "share-proxy: refused"},
-		"by the kubelet":      {status: rejected(admission, "requested number of devices unavailable for nvidia.com/sharedgpu"), want: "share-proxy: refused", shows: "too few healthy devices"},
-		"for lack of CPU":     {status: rejected("OutOfcpu", "cpu"), want: "other:", shows: "The kubelet says: Pod was rejected: cpu"},
-		"a refused claim":     {status: waiting("ContainerCreating"), event: claimRefused, want: "share-proxy: cordoned", shows: "Delete the pod"},
+		"running":           {status: corev1.PodStatus{Phase: corev1.PodRunning}, want: "none:"},
+		"refused":           {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu [no_room]: x"), want: "share-proxy: no_room", shows: "Fix: Create the pod again"},
+		"by the vendor":     {status: rejected(admission, "share-proxy [vendor_error]: [x]"), want: "share-proxy: vendor_error"},
+		"with a newer code": {status: rejected(admission, "share-proxy refused the request [later]: x"), want: "share-proxy: later", shows: "Follow the kubelet's message"},
+		"by an older proxy": {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu: [x]"), want: "share-proxy: refused"},
+		"by the kubelet":    {status: rejected(admission, "requested number of devices unavailable for nvidia.com/sharedgpu"), want: "share-proxy: refused", shows: "too few healthy devices"},
+		"for lack of CPU":   {status: rejected("OutOfcpu", "cpu"), want: "other:", shows: "The kubelet says: Pod was rejected: cpu"},
+		"a refused claim":   {status: waiting("ContainerCreating"), event: claimRefused, want: "share-proxy: unhealthy", shows: "Delete the pod"},
+		"before its start": {status: with(waiting("PreStartHookError"), func(s *corev1.PodStatus) {
+			s.ContainerStatuses[0].State.Waiting.Message = "share-proxy [vendor_away]: x"
+		}), want: "share-proxy: vendor_away"},
 		"an outdated Event":   {status: waiting("ErrImagePull"), event: claimRefused, want: "other:", shows: "ErrImagePull"},
 		"no driver":           {status: waiting("ContainerCreating"), event: "DRA driver share-proxy.io is not registered", want: "share-proxy: refused", shows: "could not reach"},
 		"Events are not read": {status: waiting("ContainerCreating"), eventsUnread: true, want: "unknown:"},

@@ -23,6 +23,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
+	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
@@ -207,7 +208,7 @@ func summarize(pod *corev1.Pod) core.Pod {
 		Name:     pod.Namespace + "/" + pod.Name,
 		Reported: pod.Status.StartTime != nil,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
-		Claims:   kubeapi.ClaimNames(pod),
+		Claims:   podclaims.Names(pod),
 	}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for name, amount := range container.Resources.Limits {

@@ -43,6 +43,8 @@ const (
 	Driver = "share-proxy.io"
 	// ResourceAttribute has the offer's name. A DeviceClass selects by it.
 	ResourceAttribute = "resource"
+	// IDAttribute has the vendor's ID.
+	IDAttribute = "id"
 	// MemoryCapacity is what a claim asks of a memory offer.
 	MemoryCapacity = "memory"
 )

@@ -24,6 +24,8 @@ type Report struct {
 	Problems []string  `json:"problems"`
 	Notes    []string  `json:"notes"`
 	Refusals []Refusal `json:"refusals"`
+	// HoldsUnknown is set while the devices may have more pods than they show.
+	HoldsUnknown bool `json:"holdsUnknown,omitempty"`
 	// Kills are the latest ones for overuse, newest first.
 	Kills []usage.Kill `json:"kills,omitempty"`
 }

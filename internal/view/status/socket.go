@@ -45,6 +45,7 @@ func Capture(snap core.Snapshot) State {
 	s := State{Report: Describe(snap.Plan, snap.Pool), Labels: snap.Labels, Claims: snap.Pool.Claims}
 	claimed := snap.Pool.Claimed()
 	s.Claimed = slices.DeleteFunc(snap.Published.All(), func(d pool.Device) bool { return !claimed[d.Name] })
+	s.Report.HoldsUnknown = !snap.HoldsKnown
 	s.Report.AddProblems(snap.Problems...)
 	s.Report.Notes = append(append(s.Report.Notes, Unmatched(snap.Config.Rules, snap.Labels, snap.Devices)...), StallNotes(snap.Devices)...)
 	seen := map[[2]string]bool{}

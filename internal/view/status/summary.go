@@ -38,7 +38,7 @@ func Summarize(snap core.Snapshot, measured usage.Report) summary.Node {
 		for _, o := range d.Offers {
 			key := pool.OfferKey{Resource: d.Resource, ID: d.ID, Name: o.Name}
 			if moving[key] {
-				o.Via = "moving"
+				o.Via = summary.ViaMoving
 			}
 			s.Cards[i].Offers = addOffer(s.Cards[i].Offers, o, offers[key])
 		}

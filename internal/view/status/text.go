@@ -7,21 +7,22 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
+
+	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
 // Text lays a report out for a terminal.
 func (r Report) Text() string {
 	var out strings.Builder
 	if r.Version != "" {
-		fmt.Fprintf(&out, "share-proxy %s on %s\n\n", r.Version, Plain(cmp.Or(r.Node, "this node")))
+		fmt.Fprintf(&out, "share-proxy %s on %s\n\n", r.Version, escape.Plain(cmp.Or(r.Node, "this node")))
 	}
 	table := func(write func(row func(cells ...string))) {
 		var text strings.Builder
 		w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 		write(func(cells ...string) {
 			for i, cell := range cells {
-				cells[i] = Plain(cell)
+				cells[i] = escape.Plain(cell)
 			}
 			_, _ = fmt.Fprintln(w, strings.Join(cells, "\t")) // a Builder takes everything
 		})
@@ -45,7 +46,7 @@ func (r Report) Text() string {
 		})
 	}
 	for _, d := range r.Devices {
-		fmt.Fprintf(&out, "\n%s\n  %s\n", Plain(d.title()), Plain(d.summary()))
+		fmt.Fprintf(&out, "\n%s\n  %s\n", escape.Plain(d.title()), escape.Plain(d.summary()))
 		table(func(row func(...string)) {
 			for _, o := range d.Offers {
 				row("  "+o.Name, bar(o.Used, o.Slots), o.usage(), o.holders())
@@ -74,21 +75,8 @@ func Section(title string, items []string) string {
 	for _, item := range items {
 		indent := "  - "
 		for line := range strings.SplitSeq(item, "\n") {
-			out.WriteString(indent + Plain(line) + "\n")
+			out.WriteString(indent + escape.Plain(line) + "\n")
 			indent = "    "
-		}
-	}
-	return out.String()
-}
-
-// Plain escapes whatever a terminal would act on. IDs, products and errors come from other programs.
-func Plain(s string) string {
-	var out strings.Builder
-	for _, r := range s {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		}
 	}
 	return out.String()

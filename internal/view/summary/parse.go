@@ -10,10 +10,11 @@ import (
 
 // No real node comes near these, and sums of such figures cannot overflow.
 const (
-	maxBytes = 192 << 10
-	maxText  = 512
-	maxCount = 1 << 30
-	maxMiB   = 1 << 40
+	maxBytes  = 192 << 10
+	maxText   = 512
+	maxOffers = 64
+	maxCount  = 1 << 30
+	maxMiB    = 1 << 40
 )
 
 // Parse reads the annotation, which anyone who may write to the Node can have changed. It refuses
@@ -36,6 +37,7 @@ func Parse(text string) (Node, error) {
 	}
 	var c checker
 	c.texts(n.Proxy, n.BootID)
+	c.texts(n.FormerNames...)
 	c.figures(maxCount, int64(n.Problems), int64(n.Omitted))
 	for _, card := range n.Cards {
 		c.card(card)
@@ -52,6 +54,9 @@ type checker struct{ err error }
 func (c *checker) card(card Card) {
 	if card.ID == "" {
 		c.fail("a card has no ID")
+	}
+	if len(card.Offers) > maxOffers {
+		c.fail(fmt.Sprintf("a card has %d offers", len(card.Offers)))
 	}
 	c.texts(card.ID, card.Parent, card.PCIAddress, card.Product, card.Fault)
 	c.figures(maxMiB, card.MemoryMiB)

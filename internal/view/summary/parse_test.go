@@ -24,6 +24,7 @@ func TestParseRefusesWhatNoProxyWrites(t *testing.T) {
 		"a newer format":      {`{"cards": 3, "version": 2}`, "update the plugin"},
 		"too much text":       {strings.Repeat(" ", maxBytes+1), "bytes, and the most is"},
 		"too many cards":      {cards(strings.Repeat(`{"id": "a"},`, MaxCards) + `{"id": "a"}`), "65 cards"},
+		"too many offers":     {cards(`{"id": "a", "offers": [` + strings.Repeat(`{"name": "x/y"},`, maxOffers) + `{"name": "x/y"}]}`), "65 offers"},
 		"a card without ID":   {cards(`{}`), "no ID"},
 		"a long product":      {cards(`{"id": "a", "product": "` + strings.Repeat("x", 600) + `"}`), "600 bytes"},
 		"an escape":           {cards(`{"id": "\u001b[2J"}`), `"\x1b[2J" has control characters`},

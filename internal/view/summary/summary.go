@@ -13,6 +13,13 @@ const (
 	MaxCards = 64
 )
 
+// The words of an [Offer] that are no kind of use.
+const (
+	Retired   = "retired"
+	ViaDRA    = "dra"
+	ViaMoving = "moving"
+)
+
 // Node is one node's summary. A proxy writes it only when it changes, so it has no time stamp.
 type Node struct {
 	Version int `json:"version"`
