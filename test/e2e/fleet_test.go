@@ -295,7 +295,10 @@ func TestKubectlUnderDRA(t *testing.T) {
 func TestKubectlWorksUnderTheFirstReleasesManifests(t *testing.T) {
 	n := oneMixedCard(t, firstRelease)
 	admin, pod := n.Plugin(), n.Start(shared)
-	admin.Await("status", "the summary is missing")
+	// The first write can slip in under the previous test's policy.
+	n.Send(http.MethodPatch, cluster.NodePath, cluster.Object{"metadata": cluster.Object{"annotations": cluster.Object{summary.Annotation: nil}}})
+	n.AwaitStatus("cannot write the annotation")
+	admin.Expect("status", "the summary is missing")
 	admin.Expect("status lab", card0, "default/"+pod.Metadata.Name)
 	n.AwaitAllocatable(cluster.Counts{gpu: 0})
 	expectWhy(t, n, admin, whole, "finds too few devices", "[no_summary]", "0 of 1 are allocatable")
