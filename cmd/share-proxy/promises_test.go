@@ -12,10 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
-
 	"github.com/share-proxy/share-proxy/internal/view/preview"
 	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/test/promises"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
@@ -23,47 +22,11 @@ const promisesFile = "testdata/promises.txt"
 
 var addPromises = flag.Bool("promise", false, "add what is new to "+promisesFile+"; nothing is ever removed")
 
-// TestNothingThatWasReleasedIsLost compares the product's interface with the list of all that a
-// release has had. An addition fails too until it is in the list, so that each is made on purpose.
 func TestNothingThatWasReleasedIsLost(t *testing.T) {
 	now := slices.Concat(
-		goAPI(t, "config", "pkg/proxy", "pkg/rename", "pkg/replicas"), commandLine(), configKeys(t), metricsAndRoutes(t),
-		jsonFields("json status", reflect.TypeFor[status.Report]()), jsonFields("json plan", reflect.TypeFor[preview.Result]()))
-	text, err := os.ReadFile(promisesFile)
-	testkit.Must(t, err)
-	promised := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-	for _, line := range promised {
-		if !slices.Contains(now, line) {
-			t.Errorf("lost or changed: %s", line)
-		}
-	}
-	if *addPromises {
-		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, now))))
-		testkit.Must(t, os.WriteFile(promisesFile, []byte(strings.Join(all, "\n")+"\n"), 0o600))
-		return
-	}
-	for _, line := range now {
-		if !slices.Contains(promised, line) {
-			t.Errorf("new: %s; if it is to stay for good, run this test with -promise", line)
-		}
-	}
-}
-
-func commandLine() (lines []string) {
-	for _, cmd := range newRoot().Commands() {
-		lines = append(lines, "command "+cmd.Name())
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			line := fmt.Sprintf("flag %s --%s", cmd.Name(), f.Name)
-			lines = append(lines, fmt.Sprintf("%s default %q", line, f.DefValue))
-			if f.Shorthand != "" {
-				lines = append(lines, line+" short -"+f.Shorthand)
-			}
-			for accepted := range strings.SplitSeq(f.Value.Type(), "|") {
-				lines = append(lines, line+" takes "+accepted)
-			}
-		})
-	}
-	return lines
+		goAPI(t, "config", "pkg/proxy", "pkg/rename", "pkg/replicas"), promises.CommandLine(newRoot()), configKeys(t), metricsAndRoutes(t),
+		promises.JSONFields("json status", reflect.TypeFor[status.Report]()), promises.JSONFields("json plan", reflect.TypeFor[preview.Result]()))
+	promises.Check(t, promisesFile, now, *addPromises)
 }
 
 // schema is the part of a JSON schema that says which keys and words a file may have.
@@ -130,30 +93,6 @@ func metricsAndRoutes(t *testing.T) (lines []string) {
 			}
 			lines = append(lines, line)
 		}
-	}
-	return lines
-}
-
-func jsonFields(path string, typ reflect.Type) (lines []string) {
-	switch typ.Kind() {
-	case reflect.Pointer:
-		return jsonFields(path, typ.Elem())
-	case reflect.Slice:
-		return jsonFields(path+"[]", typ.Elem())
-	case reflect.Struct:
-		for field := range typ.Fields() {
-			name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if field.Anonymous {
-				lines = append(lines, jsonFields(path, field.Type)...)
-			} else if field.IsExported() && name != "-" {
-				if lines = append(lines, jsonFields(path+"."+name, field.Type)...); options == "" {
-					lines = append(lines, path+"."+name+" is always there")
-				}
-			}
-		}
-	}
-	if lines == nil {
-		lines = []string{path + " " + typ.String()}
 	}
 	return lines
 }

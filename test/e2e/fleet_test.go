@@ -298,7 +298,6 @@ func TestKubectlUnderDRA(t *testing.T) {
 	}
 }
 
-// This one is last, because the API server goes by the old policy for a moment after the next install.
 func TestKubectlWorksUnderTheFirstReleasesManifests(t *testing.T) {
 	n := oneMixedCard(t, firstRelease)
 	admin, pod := n.Plugin(), n.Start(shared)

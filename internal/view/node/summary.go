@@ -19,8 +19,11 @@ const (
 	summaryGap = 5 * time.Second
 	// summarySettle lets the changes of one admission or one reload go into one write.
 	summarySettle = 200 * time.Millisecond
-	// refusedPause is for manifests whose policy does not know the key.
-	refusedPause = 5 * time.Minute
+	// longestPause is reached under manifests whose policy does not know the key. The first pauses
+	// are short, because the API server goes by the old policy for a moment after an upgrade.
+	longestPause = 5 * time.Minute
+	// firstCardsWait is how long a new proxy leaves the last one's summary alone, for lack of cards.
+	firstCardsWait = 15 * time.Second
 )
 
 // Summarizer describes the node's cards now. It returns nil if the Node is to have no summary.
@@ -29,19 +32,32 @@ type Summarizer func() *summary.Node
 // PublishSummary keeps the Node's summary up to date until ctx ends. It has a patch of its own, so
 // that a policy which refuses the key stops nothing else.
 func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarizer) {
+	awaitCards(ctx, summarize)
 	var pause kubeapi.Backoff
+	refusedPause := summaryGap
 	for wait.Sleep(ctx, summarySettle) {
 		changed := p.Snapshot().Changed
 		switch wrote, err := a.syncSummary(ctx, summarize); {
 		case kubeapi.Denied(err):
 			wait.Sleep(ctx, refusedPause)
+			refusedPause = min(2*refusedPause, longestPause)
 		case err != nil:
 			wait.Sleep(ctx, max(summaryGap, pause.Next()))
 		case wrote:
-			pause = 0
+			pause, refusedPause = 0, summaryGap
 			wait.Sleep(ctx, summaryGap-summarySettle)
 		default: // not every hold is announced
 			wait.For(ctx, changed, summaryGap-summarySettle)
+		}
+	}
+}
+
+func awaitCards(ctx context.Context, summarize Summarizer) {
+	ctx, cancel := context.WithTimeout(ctx, firstCardsWait)
+	defer cancel()
+	for {
+		if s := summarize(); s == nil || len(s.Cards) > 0 || !wait.Sleep(ctx, summarySettle) {
+			return
 		}
 	}
 }

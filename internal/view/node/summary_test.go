@@ -76,12 +76,43 @@ func TestASummaryThatIsRefusedIsOnlyANote(t *testing.T) {
 		w.publishSummary(new(0))
 		time.Sleep(time.Hour)
 		state := func() string {
-			return fmt.Sprint(len(w.agent.Notes()), len(w.agent.Problems()), w.patches <= 13, w.summary() != "")
+			return fmt.Sprint(len(w.agent.Notes()), len(w.agent.Problems()), w.patches <= 18, w.summary() != "")
 		}
 		w.want("notes, problems, few patches and a summary", state, "1 0 true false")
 		w.do(func() { clear(w.refuse) })
-		time.Sleep(refusedPause + summaryGap)
+		time.Sleep(longestPause + summaryGap)
 		w.want("the same under newer manifests", state, "0 0 true true")
+	})
+}
+
+func TestASummaryThatIsRefusedOnceIsSoonWritten(t *testing.T) {
+	inWorld(t, func(w *world) {
+		time.Sleep(time.Hour)
+		w.do(func() { w.refuse[http.MethodPatch] = http.StatusUnprocessableEntity })
+		w.publishSummary(new(0))
+		time.Sleep(firstCardsWait + time.Second)
+		w.want("notes", func() string { return fmt.Sprint(len(w.agent.Notes())) }, "1")
+		w.do(func() { clear(w.refuse) })
+		time.Sleep(summaryGap)
+		w.want("the summary", w.summary, `{"version":1,"cards":null}`)
+	})
+}
+
+func TestANewProxyLeavesTheLastSummaryUntilItHasCards(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const last = `{"version":1,"stopped":true,"cards":[{"id":"a"}]}`
+		var cards []summary.Card
+		w.do(func() { w.node.Annotations[summary.Annotation] = last })
+		go w.agent.PublishSummary(w.Context(), w, func() *summary.Node {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			return &summary.Node{Version: 1, Cards: cards}
+		})
+		time.Sleep(summaryGap)
+		w.want("without cards", w.summary, last)
+		w.do(func() { cards = []summary.Card{{ID: "b"}} })
+		time.Sleep(time.Second)
+		w.want("with a card", func() string { return fmt.Sprint(strings.Contains(w.summary(), `"id":"b"`)) }, "true")
 	})
 }
 

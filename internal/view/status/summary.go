@@ -51,8 +51,8 @@ func Summarize(snap core.Snapshot, measured usage.Report) summary.Node {
 
 func summarizeCard(id string, d Device) summary.Card {
 	c := summary.Card{
-		ID: id, Parent: d.Parent, Index: d.Index, PCIAddress: d.PCIAddress, MemoryMiB: d.MemoryMiB,
-		Product:  strings.TrimSpace(cmp.Or(d.Product, d.PCIModel) + " " + d.MIGProfile),
+		ID: summary.Text(id), Parent: summary.Text(d.Parent), Index: d.Index, PCIAddress: summary.Text(d.PCIAddress), MemoryMiB: d.MemoryMiB,
+		Product:  summary.Text(strings.TrimSpace(cmp.Or(d.Product, d.PCIModel) + " " + d.MIGProfile)),
 		Cordoned: d.Cordoned, Withheld: d.Withheld, Overused: d.Usage != nil && d.Usage.Overused,
 	}
 	if d.Health != "healthy" {

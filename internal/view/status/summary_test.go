@@ -3,6 +3,7 @@ package status
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
@@ -39,6 +40,16 @@ func TestTheSummaryCountsACardOnceAndNamesNoPod(t *testing.T) {
 		`{"id":"sick","fault":"unhealthy","cordoned":true,"offers":[{"name":"x.io/gpu","kind":"exclusive","slots":1,"used":0,"free":0}]}]}`
 	if string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestAnOddIDDoesNotSpoilTheSummary(t *testing.T) {
+	text, err := json.Marshal(Summarize(coreWith(t, "", "a\x1b[2J", "b"+strings.Repeat("é", 300)).Snapshot(), usage.Report{}))
+	testkit.Must(t, err)
+	s, err := summary.Parse(string(text))
+	testkit.Must(t, err)
+	if len(s.Cards) != 2 || s.Cards[0].ID != `a\x1b[2J` || s.Cards[1].ID != "b"+strings.Repeat("é", 255) {
+		t.Errorf("the cards are %+v", s.Cards)
 	}
 }
 

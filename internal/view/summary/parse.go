@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+
+	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
 // No real node comes near these, and sums of such figures cannot overflow.
@@ -16,6 +18,12 @@ const (
 	maxCount  = 1 << 30
 	maxMiB    = 1 << 40
 )
+
+// Text makes a vendor's words fit for a summary. One odd ID would otherwise have the whole node refused.
+func Text(s string) string {
+	s = escape.Plain(s)
+	return strings.ToValidUTF8(s[:min(len(s), maxText)], "")
+}
 
 // Parse reads the annotation, which anyone who may write to the Node can have changed. It refuses
 // what no proxy would write. The cordon's entries are an admin's own words, and pass unchecked.
