@@ -132,7 +132,9 @@ func TestANewProxyOffersNothingUntilItHasReadTheHolds(t *testing.T) {
 	r.awaitReads(6)
 	r.wantClosed(sharedName)
 	r.wantError(r.proxy.Ready(), "no slot is on offer until the proxy has read from the kubelet")
-	r.wantError(r.proxy.Ready(), "cannot read the kubelet's checkpoint")
+	r.awaitSnapshot("the cause", func(s core.Snapshot) bool {
+		return strings.Contains(strings.Join(s.Problems, "\n"), "cannot read the kubelet's checkpoint")
+	})
 	if r.kubelet.State().Resources[sharedName].Connected {
 		t.Error("the kubelet was sent a list that may lack held IDs")
 	}
