@@ -226,7 +226,8 @@ func TestTheChartTakesTheFirstReleasesValues(t *testing.T) {
 		t.Fatal(err)
 	}
 	n.Run("cp", shipped("test/e2e/testdata/first-release-values.yaml"), filepath.Join(chart, "values.yaml"))
-	helm := []string{"helm", "template", "share-proxy", chart, "--namespace", cluster.ProxyNamespace, "--set", "podWatch.enabled=true"}
+	const newDefaults = "podWatch.enabled=true,resources.requests.memory=48Mi"
+	helm := []string{"helm", "template", "share-proxy", chart, "--namespace", cluster.ProxyNamespace, "--set", newDefaults}
 	if !strings.Contains(n.Run(helm...), "kind: Job") {
 		t.Error("the config is not checked")
 	}
