@@ -23,6 +23,10 @@ type Holder struct {
 	// UID is the pod's, or empty if it is not known.
 	UID      string
 	Bookings []Booking
+	// Partial is set if the pod may have slots that Bookings lacks, or if nothing records what its
+	// slots were granted as. That happens when the kubelet's checkpoint was lost or cannot be read, and
+	// for a moment while a pod's containers are admitted. What such a pod has booked is not certain.
+	Partial bool
 }
 
 // Booking is the slots of one name that one container got. It is read-only.
