@@ -63,7 +63,7 @@ func (c *Core) judgePool() (changed bool) {
 		}
 	}
 	before := c.catalog
-	c.catalog = pool.NewCatalog(c.layout.Published, pool.Plugin{Plan: c.plan, HoldsKnown: c.ledger.complete, Registered: registered})
+	c.catalog = pool.NewCatalog(c.layout.Published, pool.Plugin{Plan: c.plan, HoldsKnown: c.ledger.complete, Registered: registered, PodUID: c.ledger.byPod().uidOf})
 	return before == nil || !slices.EqualFunc(before.Entries, c.catalog.Entries, func(a, b pool.Entry) bool { return a.Taint == b.Taint })
 }
 

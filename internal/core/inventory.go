@@ -3,6 +3,7 @@ package core
 import (
 	"maps"
 
+	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -104,7 +105,7 @@ func (inv *inventory) devices() (all []rename.Device) {
 
 // forgetUnheld drops the gone devices that nobody holds, and the vendors with nothing left.
 // It reports whether it dropped a device of the plan.
-func (inv *inventory) forgetUnheld(usage func() []replicas.Usage) (dropped bool) {
+func (inv *inventory) forgetUnheld(usage func() []pool.Usage) (dropped bool) {
 	anyGone := false
 	for _, r := range inv.vendors {
 		anyGone = anyGone || len(r.gone) > 0

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/rename"
-	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
 // dueCalls are the calls that a connection needs besides those for pods.
@@ -79,9 +79,9 @@ func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
 }
 
 // spareDevice returns a device that an Allocate cannot disturb: one that is on offer, and that no pod has to itself.
-func spareDevice(usage []replicas.Usage, resource, except string) string {
+func spareDevice(usage []pool.Usage, resource, except string) string {
 	for _, u := range usage {
-		heldWhole := slices.ContainsFunc(u.Holds, func(h replicas.Hold) bool { return h.ID == u.ID })
+		heldWhole := slices.ContainsFunc(u.Holds, func(h pool.Holding) bool { return h.Whole })
 		if u.Resource == resource && u.ID != except && !u.Faulty && !u.Refused && len(u.Offers) > 0 && !heldWhole {
 			return u.ID
 		}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -289,7 +290,8 @@ func TestADeviceThatAPodHasToItselfIsNeverASpare(t *testing.T) {
 	}
 	hidden := rename.Assignment{Device: rename.Device{Resource: "r", ID: "hidden"}}
 	plan := replicas.New([]rename.Assignment{whole("held"), hidden, whole("stuck"), whole("free")})
-	if got := spareDevice(plan.WithHolds([]replicas.Hold{{Name: "r", ID: "held"}}).Usage(), "r", "stuck"); got != "free" {
+	catalog := pool.NewCatalog(pool.Published{}, pool.Plugin{Plan: plan.WithHolds([]replicas.Hold{{Name: "r", ID: "held"}})})
+	if got := spareDevice(pool.Pool{Catalog: catalog}.Usage(), "r", "stuck"); got != "free" {
 		t.Errorf("got %q", got)
 	}
 }

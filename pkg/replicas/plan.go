@@ -140,9 +140,12 @@ func (p *Plan) Usage() []Usage {
 	all := make([]Usage, len(p.devices))
 	for i, d := range p.devices {
 		u := Usage{Assignment: d, Free: make(map[string]int, len(d.Offers))}
-		for _, use := range p.uses[i] {
+		for j, use := range p.uses[i] {
 			if use.shownElsewhere {
 				continue
+			}
+			if u.Holds == nil {
+				u.Holds = make([]Hold, 0, len(p.uses[i])-j)
 			}
 			h := *use.Hold
 			h.UnitMiB, h.SliceMiB = use.unitMiB, use.sliceMiB

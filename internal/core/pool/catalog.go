@@ -1,6 +1,8 @@
 package pool
 
 import (
+	"sync"
+
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -34,6 +36,8 @@ type Catalog struct {
 	plugin  Plugin
 	// pluginHolds are by card.
 	pluginHolds map[string][]replicas.Hold
+	// pluginUsage returns the same read-only value each time.
+	pluginUsage func() []Usage
 }
 
 // Plugin is the state of the device plugin front end.
@@ -42,11 +46,13 @@ type Plugin struct {
 	HoldsKnown bool
 	// Registered has the names that the kubelet still watches, or will again because pods hold them.
 	Registered map[string]bool
+	// PodUID returns the UID of a hold's pod, or "" if that is not known. It may be nil.
+	PodUID func(replicas.Hold) string
 }
 
 // NewCatalog judges the published devices.
 func NewCatalog(published Published, plugin Plugin) *Catalog {
-	c := &Catalog{plugin: plugin}
+	c := &Catalog{plugin: plugin, pluginUsage: sync.OnceValue(plugin.usage)}
 	if len(published.Offered)+len(published.Retired) == 0 {
 		return c
 	}

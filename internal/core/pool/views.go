@@ -3,63 +3,11 @@ package pool
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
-
-// Usage describes every device of the vendors, with the holds and free slots of both front ends.
-func (p Pool) Usage() []replicas.Usage {
-	usage := p.plugin.Plan.Usage()
-	if len(p.Entries) == 0 {
-		return usage
-	}
-	byID := map[[2]string]*replicas.Usage{}
-	for i, u := range usage {
-		byID[[2]string{u.Resource, u.ID}] = &usage[i]
-	}
-	for _, uid := range slices.Sorted(maps.Keys(p.Claims)) {
-		claim := p.Claims[uid]
-		for _, use := range claim.Uses {
-			if e := p.Lookup(use.Device); e != nil && e.Source != nil && !use.Admin {
-				u := byID[[2]string{e.Resource, e.ID}]
-				u.Holds = append(u.Holds, slices.Repeat([]replicas.Hold{e.hold(claim)}, use.Slots(&e.Device))...)
-			}
-		}
-	}
-	taken := p.loadWithout("")
-	for _, e := range p.Entries {
-		if e.Taint == "" {
-			free := byID[[2]string{e.Resource, e.ID}].Free
-			free[e.Offer.Name] += e.free(taken, free[e.Offer.Name])
-		}
-	}
-	return usage
-}
-
-// hold is one slot of a device, as the device plugin front end would describe it.
-func (e *Entry) hold(claim Claim) replicas.Hold {
-	h := replicas.Hold{
-		Name: e.Offer.Name, ID: e.Name, Pod: cmp.Or(claim.Pod, claim.Name), Granted: true,
-		UnitMiB: e.Offer.MemoryUnitMiB, SliceMiB: e.Offer.ReplicaMemoryMiB,
-	}
-	if e.Offer.Exclusive() {
-		h.ID = e.ID
-	}
-	return h
-}
-
-// free counts the slots that a device can give, after those that its like on the card were counted with.
-func (d *Device) free(taken load, counted int) int {
-	used, fits := taken.slots[d.Name], taken.shares[d.Card()]+int64(counted+1)*d.Share <= Whole
-	if used == 0 && !fits {
-		return 0
-	}
-	return d.capacity() - used
-}
 
 // Count is the slots of a name, how many are on devices without a taint, and how many claims have.
 type Count struct{ Listed, Healthy, Held int }
@@ -105,7 +53,7 @@ func (p Pool) Moving() map[OfferKey]bool {
 			moving[OfferKey{e.Resource, e.ID, e.Offer.Name}] = true
 		}
 	}
-	for _, u := range p.plugin.Plan.Usage() {
+	for _, u := range p.pluginUsage() {
 		for _, o := range u.Offers {
 			if key := (OfferKey{u.Resource, u.ID, o.Name}); o.DRA && !offered[key] {
 				moving[key] = true
@@ -139,7 +87,7 @@ func (p Pool) Moves() (notes []string) {
 	}
 	type move struct{ name, to string }
 	waits := map[move][]string{}
-	usage, offered, seen := p.plugin.Plan.Usage(), p.Offers(), map[OfferKey]bool{}
+	usage, offered, seen := p.pluginUsage(), p.Offers(), map[OfferKey]bool{}
 	pluginPods, claimPods := newHolders(), newHolders()
 	for _, u := range usage {
 		for _, h := range u.Holds {

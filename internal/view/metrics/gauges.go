@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/pkg/replicas"
+	"github.com/share-proxy/share-proxy/internal/core/pool"
 )
 
 const (
@@ -90,8 +90,8 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 		for _, h := range u.Holds {
-			held[h.Name]++
-			entry(h.Name, u.ID).held++
+			held[h.Name] += h.Slots
+			entry(h.Name, u.ID).held += h.Slots
 		}
 	}
 	for key, e := range perDevice {
@@ -122,7 +122,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	emit(problems, float64(len(snap.Problems)))
 }
 
-func stateOf(u replicas.Usage) string {
+func stateOf(u pool.Usage) string {
 	switch {
 	case u.Faulty || u.Gone || u.Refused:
 		return "faulty"

@@ -4,7 +4,6 @@ package status
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -85,7 +84,10 @@ type Offer struct {
 // Pod is a holder. Its name is namespace/name; uid:<UID> if it has the device only in an init
 // container; or empty if it is only now being admitted.
 type Pod struct {
-	Name  string `json:"name"`
+	Name string `json:"name"`
+	// UID is the one that the kubelet uses, which for a static pod is not its mirror pod's.
+	// It is left out if it is not known.
+	UID   string `json:"uid,omitempty"`
 	Slots int    `json:"slots"`
 }
 
@@ -101,7 +103,13 @@ type Refusal struct {
 func Describe(plan *replicas.Plan, dra pool.Pool) Report {
 	r := Report{Resources: []Resource{}, Devices: []Device{}, Problems: []string{}, Notes: []string{}, Refusals: []Refusal{}}
 	viaDRA, claims := dra.Offers(), dra.ClaimsByDevice()
+	used := map[string]int{} // through the device plugin API
 	for _, u := range dra.Usage() {
+		for _, h := range u.Holds {
+			if !h.DRA {
+				used[h.Name] += h.Slots
+			}
+		}
 		d := describeDevice(u, viaDRA)
 		d.Claims = claims[[2]string{u.Resource, u.ID}]
 		r.Devices = append(r.Devices, d)
@@ -110,12 +118,6 @@ func Describe(plan *replicas.Plan, dra pool.Pool) Report {
 	r.AddProblems()
 	index := func(d Device) int { return *cmp.Or(d.Index, new(len(r.Devices)+1000)) }
 	slices.SortStableFunc(r.Devices, func(a, b Device) int { return cmp.Compare(index(a), index(b)) })
-	used := map[string]int{}
-	for _, u := range plan.Usage() {
-		for _, h := range u.Holds {
-			used[h.Name]++
-		}
-	}
 	for _, name := range plan.Names() {
 		listed, healthy := plan.Count(name)
 		r.Resources = append(r.Resources, Resource{name, listed, healthy, used[name], ""})
@@ -135,7 +137,7 @@ func (r *Report) AddProblems(more ...string) {
 	r.Problems = slices.Compact(r.Problems)
 }
 
-func describeDevice(u replicas.Usage, viaDRA map[pool.OfferKey]bool) Device {
+func describeDevice(u pool.Usage, viaDRA map[pool.OfferKey]bool) Device {
 	f := u.Facts
 	d := Device{
 		Resource: u.Resource, ID: u.ID, Index: f.Index, Product: f.Product, MIGProfile: f.MIGProfile,
@@ -155,28 +157,39 @@ func describeDevice(u replicas.Usage, viaDRA map[pool.OfferKey]bool) Device {
 			d.Offers[len(d.Offers)-1].Via = "dra"
 		}
 	}
-	pods := map[string]map[string]int{}
 	for _, h := range u.Holds {
-		if pods[h.Name] == nil {
-			pods[h.Name] = map[string]int{}
-			if _, offered := u.Free[h.Name]; !offered {
-				d.Offers = append(d.Offers, Offer{Name: h.Name, Kind: "retired", UnitMiB: cmp.Or(h.UnitMiB, h.SliceMiB)})
-			}
+		if !slices.ContainsFunc(d.Offers, func(o Offer) bool { return o.Name == h.Name }) {
+			d.Offers = append(d.Offers, Offer{Name: h.Name, Kind: "retired", UnitMiB: h.UnitMiB})
 		}
-		pods[h.Name][h.Pod]++
 	}
 	for i := range d.Offers {
 		o := &d.Offers[i]
-		o.Pods = []Pod{}
-		for _, name := range slices.Sorted(maps.Keys(pods[o.Name])) {
-			n := pods[o.Name][name]
-			o.Pods, o.Used = append(o.Pods, Pod{name, n}), o.Used+n
+		o.Pods = podsOf(u.Holds, o.Name)
+		for _, p := range o.Pods {
+			o.Used += p.Slots
 		}
 	}
 	return d
 }
 
-func health(u replicas.Usage) string {
+// podsOf returns the pods that hold a name, sorted. Two pods of one name are two entries.
+func podsOf(holds []pool.Holding, name string) []Pod {
+	slots := map[Pod]int{} // keyed without the count
+	for _, h := range holds {
+		if h.Name == name {
+			slots[Pod{Name: h.Pod, UID: h.UID}] += h.Slots
+		}
+	}
+	pods := make([]Pod, 0, len(slots))
+	for p, count := range slots {
+		p.Slots = count
+		pods = append(pods, p)
+	}
+	slices.SortFunc(pods, func(a, b Pod) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID)) })
+	return pods
+}
+
+func health(u pool.Usage) string {
 	switch {
 	case u.Gone:
 		return "gone"
