@@ -55,6 +55,21 @@ func (k *Kubelet) SetGarbled(on bool) error {
 	return k.writeCheckpoint()
 }
 
+// LoseCheckpoint restarts the kubelet without its checkpoint. Its pods keep running, and it takes
+// their IDs for free.
+func (k *Kubelet) LoseCheckpoint() error {
+	k.Stop()
+	k.mu.Lock()
+	k.checkpointed = map[string][]*allocation{}
+	clear(k.resources)
+	err := remove(k.CheckpointFile())
+	k.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return k.Start()
+}
+
 func (k *Kubelet) writeCheckpoint() error {
 	k.checkpointed = maps.Clone(k.books.byPod)
 	k.checkpointErr = nil

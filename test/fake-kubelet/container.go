@@ -30,6 +30,9 @@ type Started struct {
 // replies. Health is not checked and Allocate is not called. A plugin that asked
 // for PreStartContainer gets the old IDs, listed or not. The start fails if that
 // plugin is gone, or if one of the container's names is no longer registered.
+//
+// Only a container of which the kubelet has no record, as after
+// [Kubelet.LoseCheckpoint], is allocated anew.
 func (k *Kubelet) RestartContainer(ctx context.Context, pod, container string) (Started, error) {
 	k.mu.Lock()
 	p, err := k.livePod(pod)
@@ -41,7 +44,25 @@ func (k *Kubelet) RestartContainer(ctx context.Context, pod, container string) (
 	if err != nil {
 		return Started{}, err
 	}
+	if k.lacksRecord(p, c) {
+		err := k.inTurn(ctx, func() error { return k.allocateContainer(ctx, p, c, false, nil) })
+		if err != nil {
+			return Started{}, fmt.Errorf("%w: pod %s, container %s: %w", ErrContainerStart, p.name, c.name, err)
+		}
+	}
 	return k.startContainer(ctx, p, c)
+}
+
+// lacksRecord reports whether a container asks for a listed resource, and has no IDs of it.
+func (k *Kubelet) lacksRecord(p *pod, c container) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for name, count := range c.limits {
+		if count > 0 && k.listOf(name) != nil && k.books.held(p.uid, c.name, name) == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (k *Kubelet) startContainer(ctx context.Context, p *pod, c container) (Started, error) {

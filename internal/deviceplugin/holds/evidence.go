@@ -36,9 +36,7 @@ func (r *records) seeCheckpoint(file checkpoint, begun tick) {
 	for uid, allocations := range file {
 		h := r.holders[uid]
 		if h == nil {
-			h = &holder{uid: uid, seenAt: r.tick()}
-			r.holders[uid] = h
-			r.judgeByAPI(h)
+			h = r.addHolder(uid, allocations)
 		}
 		known := h.allocations
 		for _, a := range allocations {
@@ -79,9 +77,9 @@ func (r *records) seeRewritten(file checkpoint, begun, listBegun tick) {
 		case h.missing && r.stillRuns(h): // the kubelet has lost its checkpoint
 		case h.missing:
 			r.end(h)
-			delete(r.holders, uid)
-		case len(file[uid]) < len(h.allocations): // a static pod has come back, and has other IDs now
-			r.setAllocations(h, file[uid])
+			r.forget(h)
+		case len(file[uid]) < len(h.allocations):
+			r.replaceAllocations(h, file[uid])
 		}
 	}
 	r.dropGrants(func(g *grant) bool { return g.overAt != 0 && g.overAt < begun })
@@ -103,6 +101,8 @@ func (r *records) seeList(list *podList, begun tick, ourName func(string) bool) 
 	if list == nil {
 		return
 	}
+	r.seeConnection(list, begun)
+	r.recallRunning()
 	shown, listOnly := map[*holder]bool{}, map[string][]slot{}
 	for pod, slots := range list.pods {
 		for _, s := range slots {
@@ -182,7 +182,7 @@ func (r *records) setListOnly(shown map[string][]slot, connection int) {
 		slices.SortFunc(slots, func(x, y slot) int { return cmp.Or(cmp.Compare(x.name, y.name), cmp.Compare(x.id, y.id)) })
 		s := &listOnlyPod{slots: slices.Compact(slots), shownOn: connection, seenAt: r.tick()}
 		if old := r.listOnly[pod]; old == nil || !slices.Equal(old.slots, s.slots) {
-			r.put(listOnlyOwner(pod), core.Holder{Pod: pod, Bookings: s.bookings()})
+			r.put(listOnlyOwner(pod), core.Holder{Pod: pod, Bookings: s.bookings(), Partial: true})
 		}
 		r.listOnly[pod] = s
 	}

@@ -43,7 +43,7 @@ func (r *records) forRewrite(plan *replicas.Plan) (owners []core.Owner) {
 		}
 	}
 	for _, h := range r.holders {
-		if h.missing && !h.ended {
+		if !h.ended && (h.missing || h.allocatedTwice()) {
 			owners = append(owners, h.owner())
 		}
 	}
@@ -121,16 +121,10 @@ func (r *records) inAdmission(h *holder, name string, onNUMANode bool, pods core
 	if !known {
 		return !onNUMANode || r.list != nil && h.listAtGrant != nil && !r.list.addsTo(h.listAtGrant)
 	}
-	served := 0
-	for _, a := range h.allocations {
-		if a.Name == name {
-			served++
-		}
-	}
-	return served < pod.Requests[name]
+	return h.served(name) < pod.Requests[name]
 }
 
-// notes explains the holds that may have no pod behind them.
+// notes explains the holds that may have no pod behind them, and the pods whose holds are not all known.
 func (r *records) notes(plan *replicas.Plan) (notes []string) {
 	until := "another pod arrives on the node; the Pod watch would tell at once"
 	if r.watching {
@@ -148,6 +142,7 @@ func (r *records) notes(plan *replicas.Plan) (notes []string) {
 				"container, or has ended and a 1.30 or 1.31 kubelet keeps it until another pod arrives", describe(h.allocations[0].Booking), h.label()))
 		}
 	}
+	notes = append(notes, r.lossNotes(plan.Lists)...)
 	slices.Sort(notes)
 	return notes
 }

@@ -8,6 +8,8 @@
 //   - The kubelet showed the pod with its devices, and the same kubelet no longer does.
 //   - The kubelet has rewritten its checkpoint without the pod, and does not still run it.
 //
+// One container's hold also ends when the kubelet has allocated to that container again.
+//
 // A grant is held until the checkpoint names its pod. If that never happens, it ends when the
 // admission is known to be over and a checkpoint rewritten after that lacks it.
 //
@@ -17,6 +19,8 @@ package holds
 
 import (
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 )
@@ -37,10 +41,20 @@ type records struct {
 	// list is the latest answer of PodResources, asked for at listedAt. It is nil after a failure.
 	list     *podList
 	listedAt tick
+	// connectedAt is when the first list of the latest connection was asked for.
+	connection  int
+	connectedAt tick
 	// admitted is the latest list whose pods are all known to be through admission, or nil.
 	admitted *podList
 	// listChanges counts the changes in the set of pods that the kubelet lists.
 	listChanges int
+
+	// forgotten has, by UID, the holders that a restarted kubelet left out of its checkpoint.
+	// They count as ended, but may come back if it had lost the file.
+	forgotten map[string]*holder
+	// unrecorded has the names of the pods that had no slot in the first list, asked for at firstListAt.
+	unrecorded  sets.Set[string]
+	firstListAt tick
 
 	pods     core.Pods
 	watching bool
@@ -79,6 +93,10 @@ type holder struct {
 	listAtGrant *podList
 	// ended is set once it is known to be gone, though the checkpoint may go on listing it.
 	ended bool
+	// partial is [core.Holder.Partial].
+	partial bool
+	// lacking has our names that more of its containers ask for than have an allocation.
+	lacking []string
 }
 
 // listOnlyPod is a pod whose slots only PodResources shows. An earlier proxy granted them, and the
@@ -90,7 +108,10 @@ type listOnlyPod struct {
 }
 
 func newRecords() *records {
-	return &records{holders: map[string]*holder{}, listOnly: map[string]*listOnlyPod{}, bySlot: map[slot][]*holder{}, deleted: map[string]tick{}}
+	return &records{
+		holders: map[string]*holder{}, listOnly: map[string]*listOnlyPod{}, bySlot: map[slot][]*holder{},
+		forgotten: map[string]*holder{}, deleted: map[string]tick{},
+	}
 }
 
 func (r *records) tick() tick {
@@ -191,7 +212,7 @@ func (r *records) rename(h *holder, name string) {
 }
 
 func (r *records) publish(h *holder) {
-	held := core.Holder{Pod: h.label(), UID: h.uid}
+	held := core.Holder{Pod: h.label(), UID: h.uid, Partial: h.partial}
 	for _, a := range h.allocations {
 		held.Bookings = append(held.Bookings, a.Booking)
 	}

@@ -1,6 +1,7 @@
 package holds
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,8 @@ import (
 )
 
 // The tables write a pod with its IDs as p=a,b. A pod's UID follows from its name, and the pod
-// "static" has one that is not an API object's. Every ID is of the name n.
+// "static" has one that is not an API object's. Every ID is of the name n. In a checkpoint, a pod's
+// containers are numbered in their order, unless they are named as in p/one=a.
 
 func uidOf(pod string) string {
 	if pod == "static" {
@@ -30,8 +32,9 @@ func eachPod(text string, see func(pod string, ids []string)) {
 func checkpointOf(text string) checkpoint {
 	file := checkpoint{}
 	eachPod(text, func(pod string, ids []string) {
+		pod, container, _ := strings.Cut(pod, "/")
 		uid := uidOf(pod)
-		file[uid] = append(file[uid], allocation{fmt.Sprint(len(file[uid])), core.Booking{Name: "n", IDs: ids}})
+		file[uid] = append(file[uid], allocation{container: cmp.Or(container, fmt.Sprint(len(file[uid]))), Booking: core.Booking{Name: "n", IDs: ids}})
 	})
 	return file
 }
@@ -87,17 +90,26 @@ func rewritten(text string) step {
 	}
 }
 
-// play returns the records after the steps, and the IDs that a core would then take for held.
-func play(steps []step) (*records, string) {
+// replay returns the records after the steps, and the holders that a core would then have.
+func replay(steps []step) (*records, map[core.Owner]core.Holder) {
 	r, holders := newRecords(), map[core.Owner]core.Holder{}
 	for _, step := range steps {
 		step(r)
+		r.markPartial(isOurs)
 		u := r.takeUpdate()
 		for _, owner := range u.Ended {
 			delete(holders, owner)
 		}
 		maps.Copy(holders, u.Holders)
 	}
+	return r, holders
+}
+
+func isOurs(name string) bool { return name == "n" || name == "m" }
+
+// play returns the records after the steps, and the IDs that a core would then take for held.
+func play(steps []step) (*records, string) {
+	r, holders := replay(steps)
 	var ids []string
 	for _, h := range holders {
 		for _, booking := range h.Bookings {

@@ -123,7 +123,7 @@ func (t *Tracker) PassesOn(ctx context.Context, name string, held []string, onNU
 	return err == nil && judge(fresh)
 }
 
-// Notes explains the holds that are kept for lack of evidence.
+// Notes explains the holds that are kept for lack of evidence, and names the pods whose holds are not all known.
 func (t *Tracker) Notes() []string {
 	plan, _ := t.core.Plan()
 	t.mu.Lock()
@@ -148,6 +148,8 @@ func (t *Tracker) record(see func(*records)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	see(t.records)
+	plan, _ := t.core.Plan()
+	t.records.markPartial(plan.Lists)
 	if u := t.records.takeUpdate(); u.Complete || len(u.Holders)+len(u.Ended) > 0 {
 		t.core.Record(u)
 	}
