@@ -4,6 +4,5 @@ set -euo pipefail
 
 file=$(realpath -m "${1:?usage: tools/nvidia-plugin.sh FILE}")
 cd "$(dirname "$0")/../test/e2e/nvidia"
-# -w silences the warnings that NVML's header gives. The flags equal those of the cluster tests,
-# so that both use the same build cache.
-CGO_ENABLED=1 CGO_CFLAGS=-w go build -ldflags='-s -w' -o "$file" github.com/NVIDIA/k8s-device-plugin/cmd/nvidia-device-plugin
+# The flags equal those of the cluster tests, so that both use the same build cache.
+CGO_ENABLED=1 go build -ldflags='-s -w' -o "$file" github.com/NVIDIA/k8s-device-plugin/cmd/nvidia-device-plugin

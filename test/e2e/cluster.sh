@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# A real one-node Kubernetes cluster (etcd, API server, scheduler, controller manager, kubelet,
-# containerd, runc) with no Docker and no registry. The kubelet hard-codes /var/lib/kubelet, so the
+# A real Kubernetes cluster (etcd, API server, scheduler, controller manager, kubelet,
+# containerd, runc) with no Docker and no registry. The kubelet hard-codes /var/lib/kubelet, so each
 # node has its own mount, network, PID and cgroup namespaces: it touches nothing outside, and
 # killing its PID 1 ends everything. Known to work as root on Debian 12 with cgroup v1.
 set -euo pipefail
@@ -11,7 +11,7 @@ MODULES=${self%/*}/tools # Go modules that pin the programs which are built here
 BUILT=$(awk '$1 == "k8s.io/kubernetes" {print substr($2, 2)}' "$MODULES/kubernetes/go.mod")
 K8S=${E2E_K8S:-$BUILT}
 TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/share-proxy-lab/$K8S
-NODE=lab
+NODE=${E2E_NODE:-lab} # lab also runs the control plane
 API_IP=10.96.0.1 # also the `kubernetes` Service's address, so pods need no kube-proxy
 export PATH=$TOOLS/bin:$PATH KUBECONFIG=$STATE/kubeconfig KUBECACHEDIR=$STATE/kube-cache
 export CONTAINERD_ADDRESS=/run/containerd/containerd.sock CONTAINERD_NAMESPACE=k8s.io
@@ -24,10 +24,12 @@ usage() {
 		       cluster.sh version        print the version of Kubernetes
 		       cluster.sh up | down      start or stop the cluster
 		       cluster.sh down-at-eof    stop it when standard input ends
+		       cluster.sh join | leave   add the node to the cluster, or switch it off and wipe it
 		       cluster.sh exec CMD...    run CMD on the node (kubectl, ctr and helm are on PATH)
 		       cluster.sh stop-kubelet | start-kubelet    containers keep running meanwhile
+		       cluster.sh halt           kill the kubelet and every container
 		       cluster.sh reboot         kill the kubelet, the runtime and every container, and start again
-		E2E_K8S picks the version of Kubernetes, now $K8S.
+		E2E_K8S picks the version of Kubernetes, now $K8S. E2E_NODE picks the node: lab, or node-2 to node-9.
 	USAGE
 	exit 2
 }
@@ -36,6 +38,14 @@ fail() {
 	echo "cluster.sh: $*" >&2
 	exit 1
 }
+
+# A node's number gives its address and its pods' subnet. DIR holds its files and logs.
+case $NODE in
+lab) NUMBER=1 DIR=$STATE NODE_IP=$API_IP ;;
+node-[2-9]) NUMBER=${NODE#node-} DIR=$STATE/nodes/$NODE NODE_IP=10.97.0.$NUMBER ;;
+*) fail "E2E_NODE is $NODE; it must be lab, or one of node-2 to node-9" ;;
+esac
+POD_SUBNET=10.244.$((4 * (NUMBER - 1))).0/22
 
 install() {
 	if [[ ! -x $TOOLS/bin/kubelet ]]; then
@@ -82,19 +92,19 @@ await() {
 		"$@" >/dev/null 2>&1 && return
 		sleep 0.1
 	done
-	fail "gave up waiting for: $* (logs are in $STATE)"
+	fail "gave up waiting for: $* (logs are in $DIR)"
 }
 
 daemon() {
-	setsid "$@" </dev/null >>"$STATE/$1.log" 2>&1 &
-	echo $! >"$STATE/$1.pid"
+	setsid "$@" </dev/null >>"$DIR/$1.log" 2>&1 &
+	echo $! >"$DIR/$1.pid"
 }
 
-running() { [[ -f $STATE/init.pid ]] && grep -qa _init "/proc/$(<"$STATE/init.pid")/cmdline" 2>/dev/null; }
+running() { [[ -f $DIR/init.pid ]] && grep -qa _init "/proc/$(<"$DIR/init.pid")/cmdline" 2>/dev/null; }
 
 on_node() {
-	running || fail "no cluster is running; run: $self up"
-	nsenter -t "$(<"$STATE/init.pid")" -m -n -p -u -C --wd="$PWD" "$@"
+	running || fail "node $NODE is not running; run: $self up, or join"
+	nsenter -t "$(<"$DIR/init.pid")" -m -n -p -u -C --wd="$PWD" "$@"
 }
 
 # Each cgroup hierarchy's child of the caller's own cgroup, so the caller's limits still apply.
@@ -112,34 +122,72 @@ up() {
 	down
 	rm -rf "$STATE"
 	mkdir -m 700 "$STATE" # it holds the administrator's token and socket
-	mkdir "$STATE"/{var-lib,var-log,dev,pki,cni}
-	cgroup_dirs >"$STATE/cgroups"
+	mkdir "$STATE"/{pki,nodes}
+	create
+	on_node ip addr add $API_IP/32 dev node0
+	on_node "$self" _boot
+}
+
+# A veth pair links each further node to the first one's bridge.
+join() {
+	! running || fail "node $NODE is already running"
+	[[ -f $STATE/init.pid ]] || fail "no cluster is running; run: $self up"
+	local first
+	first=$(<"$STATE/init.pid")
+	create
+	ip link add "peer$$" netns "$first" type veth peer name uplink netns "$(<"$DIR/init.pid")"
+	nsenter -t "$first" -n ip link set "peer$$" master node0 up
+	nsenter -t "$first" -n ip route replace "$POD_SUBNET" via "$NODE_IP"
+	on_node ip link set uplink master node0 up
+	on_node ip route add $API_IP via 10.97.0.1
+	on_node ip route add 10.244.0.0/16 via 10.97.0.1
+	on_node "$self" _boot-node
+}
+
+# The Node object stays, as it does when a machine is switched off.
+leave() {
+	((NUMBER > 1)) || fail "lab runs the control plane; set E2E_NODE to another node, or run: $self down"
+	destroy
+	rm -rf "$DIR"
+}
+
+down() {
+	local node
+	for node in "$STATE"/nodes/*; do
+		[[ ! -d $node ]] || DIR=$node destroy
+	done
+	DIR=$STATE destroy
+}
+
+# Starts the node's namespaces.
+create() {
+	mkdir -p "$DIR"/{var-lib,var-log,dev,cni}
+	cgroup_dirs >"$DIR/cgroups"
 	local dir file
 	while read -r dir; do
 		mkdir "$dir" || fail "cgroups cannot be made here; use a VM or a privileged container"
 		for file in cpuset.cpus cpuset.mems; do
 			[[ ! -f $dir/$file || ! -f $dir/../$file ]] || cat "$dir/../$file" >"$dir/$file"
 		done
-	done <"$STATE/cgroups"
+	done <"$DIR/cgroups"
 	(
-		while read -r dir; do echo $BASHPID >"$dir/cgroup.procs"; done <"$STATE/cgroups"
+		while read -r dir; do echo $BASHPID >"$dir/cgroup.procs"; done <"$DIR/cgroups"
 		exec setsid unshare -m -n -p -u -C -f --kill-child --mount-proc "$self" _init
-	) </dev/null >"$STATE/init.log" 2>&1 &
-	await test -e "$STATE/mounted"
-	pgrep -P $! >"$STATE/init.pid"
-	on_node "$self" _boot
+	) </dev/null >"$DIR/init.log" 2>&1 &
+	await test -e "$DIR/mounted"
+	pgrep -P $! >"$DIR/init.pid"
 }
 
-down() {
+destroy() {
 	local pid dir
 	if running; then
-		pid=$(<"$STATE/init.pid")
+		pid=$(<"$DIR/init.pid")
 		kill -9 "$pid"
 		await test ! -e "/proc/$pid"
 	fi
-	[[ -f $STATE/cgroups ]] || return 0
-	while read -r dir; do [[ ! -d $dir ]] || await find "$dir" -depth -type d -delete; done <"$STATE/cgroups"
-	rm -f "$STATE/init.pid" "$STATE/cgroups"
+	[[ -f $DIR/cgroups ]] || return 0
+	while read -r dir; do [[ ! -d $dir ]] || await find "$dir" -depth -type d -delete; done <"$DIR/cgroups"
+	rm -f "$DIR/init.pid" "$DIR/cgroups"
 }
 
 # PID 1 of the node.
@@ -152,14 +200,14 @@ _init() {
 	while read -r target type options; do
 		mkdir -p "$target" && mount -t "$type" -o "$options" cgroup "$target"
 	done <<<"$mounts"
-	mount --bind "$STATE/var-lib" /var/lib
-	mount --bind "$STATE/var-log" /var/log
+	mount --bind "$DIR/var-lib" /var/lib
+	mount --bind "$DIR/var-log" /var/log
 	mount -t tmpfs tmpfs /run
 	# A copy of /dev, in which tests make up device nodes.
-	mount -t tmpfs -o mode=755 tmpfs "$STATE/dev"
-	cp -ax /dev/. "$STATE/dev"
-	for dir in pts shm; do mount --bind "/dev/$dir" "$STATE/dev/$dir"; done
-	mount --rbind "$STATE/dev" /dev
+	mount -t tmpfs -o mode=755 tmpfs "$DIR/dev"
+	cp -ax /dev/. "$DIR/dev"
+	for dir in pts shm; do mount --bind "/dev/$dir" "$DIR/dev/$dir"; done
+	mount --rbind "$DIR/dev" /dev
 	for dir in /proc/sys/vm /proc/sys/kernel; do mount --bind -o ro "$dir" "$dir"; done
 	# The kubelet insists on setting these machine-wide flags: let it write to private copies.
 	for flag in kernel/panic kernel/panic_on_oops kernel/keys/root_max{keys,bytes} vm/overcommit_memory vm/panic_on_oom; do
@@ -167,12 +215,14 @@ _init() {
 		cat "/proc/sys/$flag" >"/run/${flag//\//.}" && mount --bind "/run/${flag//\//.}" "/proc/sys/$flag"
 	done
 	mount --make-rshared /
-	hostname $NODE
+	hostname "$NODE"
 	ip link set lo up
-	ip link add node0 type bridge
-	ip addr add $API_IP/32 dev node0
+	# Without an address of its own, a bridge changes it when a node joins.
+	ip link add node0 address "02:00:00:00:00:0$NUMBER" type bridge
+	ip addr add "10.97.0.$NUMBER/24" dev node0
 	ip link set node0 up
-	touch "$STATE/mounted"
+	echo 1 >/proc/sys/net/ipv4/ip_forward
+	touch "$DIR/mounted"
 	while :; do
 		sleep 3600 &
 		wait $! || :
@@ -200,9 +250,9 @@ write_node_configs() {
 	local hook='[ ! -d fake-nvml/driver ] || /bin/mount -n --bind fake-nvml/driver proc/driver'
 	ctr oci spec |
 		sed "1a \"hooks\": {\"createContainer\": [{\"path\": \"/bin/sh\", \"args\": [\"sh\", \"-c\", \"$hook\"]}]}," \
-			>"$STATE/container.json"
+			>"$DIR/container.json"
 	# restrict_oom_score_adj and KubeletInUserNamespace let the node run without CAP_SYS_RESOURCE.
-	cat >"$STATE/containerd.toml" <<-TOML
+	cat >"$DIR/containerd.toml" <<-TOML
 		version = 2
 		[plugins."io.containerd.grpc.v1.cri"]
 		sandbox_image = "localhost/busybox:e2e"
@@ -211,61 +261,69 @@ write_node_configs() {
 		disable_hugetlb_controller = true
 		[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 		runtime_type = "io.containerd.runc.v2"
-		base_runtime_spec = "$STATE/container.json"
+		base_runtime_spec = "$DIR/container.json"
 		[plugins."io.containerd.grpc.v1.cri".cni]
 		bin_dir = "/usr/lib/cni"
-		conf_dir = "$STATE/cni"
+		conf_dir = "$DIR/cni"
 		[plugins."io.containerd.internal.v1.opt"]
-		path = "$STATE/opt"
+		path = "$DIR/opt"
 	TOML
-	cat >"$STATE/cni/10-lab.conflist" <<-JSON
+	cat >"$DIR/cni/10-lab.conflist" <<-JSON
 		{"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
-		 "ipam": {"type": "host-local", "subnet": "10.244.0.0/22"}}]}
+		 "ipam": {"type": "host-local", "subnet": "$POD_SUBNET"}}]}
 	JSON
 	# Every timer keeps its default, because the proxy has to cope with the real ones.
-	cat >"$STATE/kubelet.yaml" <<-YAML
+	cat >"$DIR/kubelet.yaml" <<-YAML
 		---
 		{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
 		 containerRuntimeEndpoint: "unix://$CONTAINERD_ADDRESS", cgroupDriver: cgroupfs, failCgroupV1: false,
 		 featureGates: {KubeletInUserNamespace: true}, makeIPTablesUtilChains: false, resolvConf: "",
 		 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}, authorization: {mode: AlwaysAllow},
-		 volumePluginDir: $STATE/volume-plugins,
+		 volumePluginDir: $DIR/volume-plugins,
 		 imageGCHighThresholdPercent: 100, evictionHard: {memory.available: 100Mi}, maxPods: 250}
 	YAML
 }
 
 _start-kubelet() {
-	daemon kubelet --config "$STATE/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip $API_IP -v "${E2E_KUBELET_V:-2}"
+	daemon kubelet --config "$DIR/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$NODE_IP" -v "${E2E_KUBELET_V:-2}"
 }
 
 _stop-kubelet() {
 	local pid
-	pid=$(<"$STATE/kubelet.pid")
+	pid=$(<"$DIR/kubelet.pid")
 	[[ ! -e /proc/$pid ]] || kill -9 "$pid"
 	await test ! -e "/proc/$pid"
 }
 
-_reboot() {
-	local task pid
+_halt() {
 	_stop-kubelet
-	for task in $(ctr tasks ls -q); do ctr tasks kill --all --signal KILL "$task" || :; done
-	await no_task_runs
-	pid=$(<"$STATE/containerd.pid")
+	await kill_tasks
+}
+
+# Succeeds once no container is left to kill.
+kill_tasks() {
+	local pids
+	pids=$(ctr tasks ls | awk 'NR > 1 && $3 != "STOPPED" && $2 > 0 {print $2}') || return
+	[[ -n $pids ]] || return 0
+	xargs kill -9 <<<"$pids"
+	return 1
+}
+
+_reboot() {
+	local pid
+	_halt
+	pid=$(<"$DIR/containerd.pid")
 	kill -9 "$pid"
 	await test ! -e "/proc/$pid"
 	rm -f /run/cdi/*
-	daemon containerd --config "$STATE/containerd.toml"
+	daemon containerd --config "$DIR/containerd.toml"
 	await ctr version
 	_start-kubelet
 }
 
-no_task_runs() { [[ $(ctr tasks ls) != *RUNNING* ]]; }
-
 _boot() {
 	write_credentials
-	write_node_configs
 	daemon etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
-	daemon containerd --config "$STATE/containerd.toml"
 	daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $API_IP --secure-port 443 \
 		--service-cluster-ip-range 10.96.0.0/24 --endpoint-reconciler-type none --allow-privileged \
 		--tls-cert-file "$STATE/pki/crt" --tls-private-key-file "$STATE/pki/key" --token-auth-file "$STATE/pki/tokens" \
@@ -279,17 +337,23 @@ _boot() {
 		--flex-volume-plugin-dir "$STATE/volume-plugins"
 	# The tests run outside the node's network, and reach the API server through this socket.
 	daemon kubectl proxy --unix-socket "$STATE/api.sock"
+	_boot-node
+	await kubectl get serviceaccount default
+}
+
+_boot-node() {
+	write_node_configs
+	daemon containerd --config "$DIR/containerd.toml"
 	await ctr version
 	_start-kubelet
-	await kubectl wait --for condition=Ready node/$NODE --timeout 1s
-	await kubectl get serviceaccount default
+	await kubectl wait --for condition=Ready "node/$NODE" --timeout 10s
 }
 
 verb=${1:-}
 shift || :
 case $verb in
-install | check | up | down | _init | _boot | _start-kubelet | _stop-kubelet | _reboot) "$verb" ;;
-start-kubelet | stop-kubelet | reboot) on_node "$self" "_$verb" ;;
+install | check | up | down | join | leave | _init | _boot | _boot-node | _start-kubelet | _stop-kubelet | _halt | _reboot) "$verb" ;;
+start-kubelet | stop-kubelet | halt | reboot) on_node "$self" "_$verb" ;;
 down-at-eof) cat >/dev/null && down ;;
 exec) on_node "$@" ;;
 bin) echo "$TOOLS/bin" ;;

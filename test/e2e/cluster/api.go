@@ -93,8 +93,13 @@ type Metadata struct {
 
 // ignoreNotFound suits a deletion, whose aim is met if the object is already gone.
 func ignoreNotFound(_ []byte, err error) error {
-	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusNotFound {
+	if isNotFound(err) {
 		return nil
 	}
 	return err
+}
+
+func isNotFound(err error) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	return ok && status.Code == http.StatusNotFound
 }

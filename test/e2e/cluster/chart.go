@@ -13,7 +13,6 @@ const Chart = "deploy/helm/share-proxy"
 // that it printed. The release is uninstalled when the test ends.
 func (n *Node) UpgradeChart(release, namespace string, args ...string) (string, error) {
 	n.t.Helper()
-	n.LoadProxyImage()
 	nvml := withNVML("", nil)
 	values := filepath.Join(n.t.TempDir(), "values.json")
 	n.must(os.WriteFile(values, n.marshal(Object{

@@ -1,8 +1,8 @@
-// Package cluster runs tests against a real one-node Kubernetes cluster with stand-in GPUs.
+// Package cluster runs tests against a real Kubernetes cluster with stand-in GPUs.
 //
 // A test binary calls [Start] once. Each test then takes a clean [Node] from [Cluster.Node],
-// installs the proxy or NVIDIA's plugin on it, and runs pods. Tests share that one node, so they
-// must not run in parallel.
+// or several from [Cluster.Nodes], installs the proxy or NVIDIA's plugin, and runs pods. Tests share
+// the cluster, so they must not run in parallel.
 package cluster
 
 import (
@@ -30,17 +30,19 @@ type Cluster struct {
 	api    API
 	keeper *exec.Cmd
 	leash  io.Closer
-	// These build their images at the first call.
-	loadProxy, loadOtherPlugins func() error
-	used                        bool
+	// These build their programs at the first call.
+	loadOtherPlugins, installPlugin func() error
+	// nodes are those of the latest test, and serial numbers its objects.
+	nodes  Nodes
+	serial int
 }
 
 // Start boots the cluster, in the version that E2E_K8S names. It waits for any other test
 // binary's cluster to stop first. The cluster ends with this process, however that ends.
 func Start() (*Cluster, error) {
-	root, err := output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/share-proxy/share-proxy"))
+	root, err := findCheckout()
 	if err != nil {
-		return nil, fmt.Errorf("find the checkout: %w", err)
+		return nil, err
 	}
 	c := &Cluster{Root: root}
 	if _, err := output(c.script("check")); err != nil {
@@ -53,7 +55,12 @@ func Start() (*Cluster, error) {
 		return nil, err
 	}
 	c.api = newAPI(filepath.Join(c.State, "api.sock"))
-	c.loadProxy, c.loadOtherPlugins = sync.OnceValue(c.buildProxy), sync.OnceValue(c.buildOtherPlugins)
+	c.nodes = Nodes{{Name: NodeName, cluster: c}}
+	c.loadOtherPlugins = sync.OnceValue(c.buildOtherPlugins)
+	c.installPlugin = sync.OnceValue(c.buildPlugin)
+	if err := build(root, proxyProgram, nvidiaProgram); err != nil {
+		return nil, err
+	}
 	if err := c.startKeeper(); err != nil {
 		return nil, err
 	}
@@ -99,13 +106,17 @@ func (c *Cluster) Stop() error {
 	return nil
 }
 
-// Command prepares a program to run on the node, where kubectl, helm and ctr are set up.
+// Command prepares a program to run on the first node, where kubectl, helm and ctr are set up.
 func (c *Cluster) Command(args ...string) *exec.Cmd {
 	return c.script(append([]string{"exec"}, args...)...)
 }
 
-func (c *Cluster) script(args ...string) *exec.Cmd {
-	return exec.Command(filepath.Join(c.Root, "test", "e2e", "cluster.sh"), args...)
+func (c *Cluster) script(args ...string) *exec.Cmd { return c.scriptOn(NodeName, args...) }
+
+func (c *Cluster) scriptOn(node string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(c.Root, "test", "e2e", "cluster.sh"), args...)
+	cmd.Env = append(os.Environ(), "E2E_NODE="+node)
+	return cmd
 }
 
 // output returns a command's trimmed output, or an error that includes what it complained of.

@@ -43,7 +43,7 @@ func (n *Node) logHas(pod Pod, container, text string) error {
 // Devices returns, sorted, the NVIDIA devices that a [Workload]'s container sees.
 func (n *Node) Devices(pod Pod, container string) []string {
 	n.t.Helper()
-	return n.devicesIn(n.Env(pod, container))
+	return n.Of(pod).devicesIn(n.Env(pod, container))
 }
 
 // TryDevices is [Node.Devices] for a main container that may not have begun, or may be gone.
@@ -89,7 +89,7 @@ func (n *Node) ByCard(pods []Pod) map[string][]Pod {
 // Signal sends a signal such as STOP to one of the pod's containers.
 func (n *Node) Signal(pod Pod, container, signal string) {
 	n.t.Helper()
-	n.Run("ctr", "tasks", "kill", "--signal", signal, n.Refresh(pod).Container(container).task())
+	n.Of(pod).Run("ctr", "tasks", "kill", "--signal", signal, n.Refresh(pod).Container(container).task())
 }
 
 // Crash kills one of the pod's containers, and returns the pod once the kubelet has started that
@@ -109,9 +109,11 @@ func (n *Node) Crash(pod Pod, container string) Pod {
 func (n *Node) ExpectUndisturbed(pods ...Pod) {
 	n.t.Helper()
 	alive := map[string]bool{}
-	for line := range strings.Lines(n.Run("ctr", "tasks", "ls")) {
-		if row := strings.Fields(line); len(row) == 3 {
-			alive[row[0]] = row[2] == "RUNNING"
+	for _, node := range n.cluster.nodes {
+		for line := range strings.Lines(node.Run("ctr", "tasks", "ls")) {
+			if row := strings.Fields(line); len(row) == 3 {
+				alive[row[0]] = row[2] == "RUNNING"
+			}
 		}
 	}
 	for _, before := range pods {

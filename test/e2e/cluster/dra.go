@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
-	"path/filepath"
 	"strings"
 )
 
@@ -55,8 +54,7 @@ func (n *Node) TemplateFor(c Claim) string {
 // SharedClaim makes a ResourceClaim that several pods can name, and returns its name.
 func (n *Node) SharedClaim(c Claim) string {
 	n.t.Helper()
-	n.serial++
-	name := fmt.Sprint("shared-", n.serial)
+	name := fmt.Sprint("shared-", n.nextSerial())
 	n.Send(http.MethodPost, ResourceAPI+"/namespaces/"+workloadNamespace+"/resourceclaims", Object{"metadata": Object{"name": name}, "spec": c.spec()})
 	return name
 }
@@ -64,8 +62,7 @@ func (n *Node) SharedClaim(c Claim) string {
 // ApplyManifestsOf applies what share-proxy manifests prints for the config and these flags.
 func (n *Node) ApplyManifestsOf(config string, flags ...string) {
 	n.t.Helper()
-	n.LoadProxyImage()
-	generate := exec.Command(filepath.Join(n.cluster.State, proxyName), append([]string{"manifests", "--config", "-"}, flags...)...)
+	generate := exec.Command(proxyProgram.path(n.cluster.Root), append([]string{"manifests", "--config", "-"}, flags...)...)
 	generate.Stdin = strings.NewReader(config)
 	text, err := output(generate)
 	n.must(err)
@@ -88,7 +85,7 @@ func (n *Node) Published() (open, all Counts) {
 			}
 		}
 	}
-	n.must(n.API.Get(ResourceAPI+"/resourceslices?fieldSelector=spec.nodeName="+NodeName, &slices))
+	n.must(n.API.Get(ResourceAPI+"/resourceslices?fieldSelector=spec.nodeName="+n.Name, &slices))
 	open, all = Counts{}, Counts{}
 	for _, slice := range slices.Items {
 		for _, device := range slice.Spec.Devices {
@@ -125,8 +122,8 @@ func (n *Node) AwaitNoSlices() {
 // bound, the scheduler of 1.37 can keep its device for two minutes.
 func (n *Node) WithoutBinding(change func()) {
 	n.t.Helper()
-	n.Send(http.MethodPatch, NodePath, Object{"spec": Object{"unschedulable": true}})
-	defer n.Send(http.MethodPatch, NodePath, Object{"spec": Object{"unschedulable": false}})
+	n.Send(http.MethodPatch, n.Path(), Object{"spec": Object{"unschedulable": true}})
+	defer n.Send(http.MethodPatch, n.Path(), Object{"spec": Object{"unschedulable": false}})
 	change()
 }
 

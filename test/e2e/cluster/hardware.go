@@ -94,6 +94,6 @@ func (n *Node) WithholdNVML() (spec Object, release func()) {
 	n.must(os.Symlink(n.t.TempDir(), link))
 	return Object{"volumes": []Object{{"name": "fake-nvml", "hostPath": Object{"path": link}}}}, func() {
 		n.must(os.Remove(link))
-		n.must(os.Symlink(n.cluster.nvmlDir(), link))
+		n.must(os.Symlink(nvmlDir, link))
 	}
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,9 +11,9 @@ import (
 	"github.com/share-proxy/share-proxy/tools/image"
 )
 
-// The images on the node.
+// The images on the nodes.
 const (
-	// ProxyImage is built from the checkout; see [Node.LoadProxyImage].
+	// ProxyImage is built from the checkout.
 	ProxyImage = proxyRepository + ":" + imageTag
 	// VendorImage holds NVIDIA's device plugin, unmodified.
 	VendorImage = "localhost/nvidia-device-plugin:" + imageTag
@@ -32,41 +31,30 @@ const (
 const idle = "trap 'exit 0' TERM; sleep 2147483647 & wait"
 
 func (c *Cluster) buildFixtures() error {
-	if err := os.MkdirAll(filepath.Join(c.nvmlDir(), "driver", "nvidia-caps"), 0o755); err != nil {
+	if err := os.Mkdir(c.imageDir(), 0o755); err != nil {
 		return err
 	}
-	if _, err := fakenvml.Build(c.nvmlDir()); err != nil {
+	if _, err := fakenvml.Build(c.State); err != nil {
+		return err
+	}
+	if err := c.nodes[0].installNVML(); err != nil {
 		return err
 	}
 	if err := c.buildBusybox(); err != nil {
 		return err
 	}
-	// CGO_CFLAGS silences the warnings that NVML's header gives.
-	return c.buildProgram(VendorImage, filepath.Join(c.Root, "test", "e2e", "nvidia"),
-		"github.com/NVIDIA/k8s-device-plugin/cmd/nvidia-device-plugin", "CGO_CFLAGS=-w")
-}
-
-func (c *Cluster) buildProxy() error {
-	return c.buildProgram(ProxyImage, c.Root, "./cmd/share-proxy", "GOFLAGS="+os.Getenv("GOFLAGS")+" -tags=grpcnotrace")
+	return errors.Join(c.loadProgram(VendorImage, nvidiaProgram), c.loadProgram(ProxyImage, proxyProgram))
 }
 
 func (c *Cluster) buildOtherPlugins() error {
-	module := func(name string) string { return filepath.Join(c.Root, "test", "e2e", name) }
-	return errors.Join(
-		c.buildProgram(IntelImage, module("intel"), "github.com/intel/intel-device-plugins-for-kubernetes/cmd/gpu_plugin", "CGO_ENABLED=0"),
-		c.buildProgram(GenericImage, module("generic"), "github.com/squat/generic-device-plugin", "CGO_ENABLED=0"))
+	if err := build(c.Root, intelProgram, genericProgram); err != nil {
+		return err
+	}
+	return errors.Join(c.loadProgram(IntelImage, intelProgram), c.loadProgram(GenericImage, genericProgram))
 }
 
-func (c *Cluster) buildProgram(name, module, pkg string, env ...string) error {
-	command := filepath.Base(pkg)
-	binary := filepath.Join(c.State, command)
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, pkg)
-	build.Dir = module
-	build.Env = append(append(os.Environ(), "CGO_ENABLED=1"), env...)
-	if _, err := output(build); err != nil {
-		return fmt.Errorf("build %s: %w", command, err)
-	}
-	im, err := image.Program(name, binary, command)
+func (c *Cluster) loadProgram(name string, p program) error {
+	im, err := image.Program(name, p.path(c.Root), p.name())
 	if err != nil {
 		return err
 	}
@@ -93,16 +81,18 @@ func (c *Cluster) buildBusybox() error {
 	return c.load(im)
 }
 
+// load puts an image on every node, and keeps it for those that join later.
 func (c *Cluster) load(im image.Image) error {
-	file := filepath.Join(c.State, "image.tar")
+	file := filepath.Join(c.imageDir(), filepath.Base(im.Name)+".tar")
 	if err := im.WriteFile(file); err != nil {
 		return err
 	}
-	if _, err := output(c.Command("ctr", "images", "import", file)); err != nil {
-		return fmt.Errorf("load %s: %w", im.Name, err)
-	}
-	return os.Remove(file)
+	return c.nodes.each(func(n *Node) error { return n.importImage(file) })
 }
 
-// nvmlDir holds the stand-in library and its files. Containers mount it at [nvmlMount].
-func (c *Cluster) nvmlDir() string { return filepath.Join(c.State, "nvml") }
+func (n *Node) importImage(file string) error {
+	_, err := output(n.Command("ctr", "images", "import", file))
+	return err
+}
+
+func (c *Cluster) imageDir() string { return filepath.Join(c.State, "images") }

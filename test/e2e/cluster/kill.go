@@ -14,14 +14,14 @@ import (
 
 // KillKubelet sends the kubelet SIGKILL. Containers keep running.
 func (n *Node) KillKubelet() error {
-	_, err := output(n.cluster.script("stop-kubelet"))
+	_, err := output(n.script("stop-kubelet"))
 	return err
 }
 
 // StartKubelet starts a killed kubelet, and returns once its device manager has made its socket.
 func (n *Node) StartKubelet() error {
 	begun := time.Now()
-	if _, err := output(n.cluster.script("start-kubelet")); err != nil {
+	if _, err := output(n.script("start-kubelet")); err != nil {
 		return err
 	}
 	return retry("the kubelet's new socket", func() error {
@@ -37,17 +37,17 @@ func (n *Node) StartKubelet() error {
 // runtime, because pod statuses are stale around a kubelet's restart.
 func (n *Node) KillContainer(name string) error {
 	return retry("a container named "+name+" to kill", func() error {
-		named, err := output(n.cluster.Command("ctr", "containers", "ls", "-q", `labels."io.kubernetes.container.name"==`+name))
+		named, err := output(n.Command("ctr", "containers", "ls", "-q", `labels."io.kubernetes.container.name"==`+name))
 		if err != nil {
 			return err
 		}
-		tasks, err := output(n.cluster.Command("ctr", "tasks", "ls"))
+		tasks, err := output(n.Command("ctr", "tasks", "ls"))
 		if err != nil {
 			return err
 		}
 		for line := range strings.Lines(tasks) {
 			if row := strings.Fields(line); len(row) == 3 && row[2] == "RUNNING" && slices.Contains(strings.Fields(named), row[0]) {
-				_, err := output(n.cluster.Command("ctr", "tasks", "kill", "--signal", "KILL", row[0]))
+				_, err := output(n.Command("ctr", "tasks", "kill", "--signal", "KILL", row[0]))
 				return err
 			}
 		}

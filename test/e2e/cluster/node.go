@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,46 +17,115 @@ import (
 )
 
 const (
-	// NodeName is the name of the only node.
+	// NodeName is the name of the first node, which is the only one in most tests.
 	NodeName = "lab"
 	// NodePath is that Node's path in the API.
 	NodePath = "/api/v1/nodes/" + NodeName
 )
 
-// Node is one test's use of the node. Its methods end the test when they fail.
+// Node is one test's use of a node. Its methods end the test when they fail.
 type Node struct {
+	// Name is the node's name in the API.
+	Name string
 	// API has the administrator's rights.
 	API API
 
 	cluster *Cluster
 	t       testing.TB
 	gpus    fakenvml.Config
-	serial  int
 }
 
-// Node returns the node with these cards, and with no pods, device plugins or traces of earlier
+// Node returns a cluster of one node with these cards, and with no pods, device plugins or traces of earlier
 // tests. If the test fails, the node's state and the plugins' logs are printed.
 func (c *Cluster) Node(t testing.TB, cards ...fakenvml.Card) *Node {
 	t.Helper()
-	n := &Node{API: c.api, cluster: c, t: t}
+	n := c.begin(t)
+	n.reset()
+	n.ChangeGPUs(func(gpus *fakenvml.Config) { gpus.Cards = slices.Clone(cards) })
+	return n
+}
+
+// APIServer is [Cluster.Node] for a test that runs no pod. It deletes the earlier tests' objects, but
+// leaves the kubelet, the node's files and the Node as they are.
+func (c *Cluster) APIServer(t testing.TB) *Node {
+	t.Helper()
+	n := c.begin(t)
+	n.clearAPI()
+	return n
+}
+
+// begin gives the first node to a test, and switches off the others.
+func (c *Cluster) begin(t testing.TB) *Node {
+	t.Helper()
+	n := &Node{Name: NodeName, API: c.api, cluster: c, t: t}
 	t.Cleanup(func() {
 		if t.Failed() {
 			n.report()
 		}
 	})
-	if c.used {
-		n.reset()
-	}
-	c.used = true
-	n.ChangeGPUs(func(gpus *fakenvml.Config) { gpus.Cards = slices.Clone(cards) })
+	further := c.nodes[1:]
+	c.nodes = Nodes{n}
+	c.serial = 0
+	n.must(further.each((*Node).leave))
 	return n
+}
+
+// Subtest runs a subtest on the test's nodes as they are, so that several can share one install.
+// If it fails, the test ends, since the next could not trust what it finds.
+func (c *Cluster) Subtest(t *testing.T, name string, test func(t *testing.T)) {
+	t.Helper()
+	reportTo := func(t *testing.T) {
+		for _, n := range c.nodes {
+			n.t = t
+		}
+	}
+	passed := t.Run(name, func(t *testing.T) {
+		reportTo(t)
+		test(t)
+	})
+	reportTo(t)
+	if !passed {
+		t.FailNow()
+	}
+}
+
+// Path is the Node's path in the API.
+func (n *Node) Path() string { return "/api/v1/nodes/" + n.Name }
+
+// Cards returns the node's cards, in NVML's order.
+func (n *Node) Cards() []fakenvml.Card { return slices.Clone(n.gpus.Cards) }
+
+// Command prepares a program to run on the node.
+func (n *Node) Command(args ...string) *exec.Cmd {
+	return n.script(append([]string{"exec"}, args...)...)
+}
+
+func (n *Node) script(args ...string) *exec.Cmd { return n.cluster.scriptOn(n.Name, args...) }
+
+// HostPath returns where a path under the node's /var/lib appears outside the node.
+func (n *Node) HostPath(path string) string {
+	return filepath.Join(n.dir(), "var-lib", strings.TrimPrefix(path, "/var/lib/"))
+}
+
+// dir holds the node's files and the logs of its programs.
+func (n *Node) dir() string {
+	if n.Name == NodeName {
+		return n.cluster.State
+	}
+	return filepath.Join(n.cluster.State, "nodes", n.Name)
+}
+
+// nextSerial returns a number that no other object of the test has.
+func (n *Node) nextSerial() int {
+	n.cluster.serial++
+	return n.cluster.serial
 }
 
 // ChangeGPUs edits what NVML answers, for the vendor and the proxy alike.
 func (n *Node) ChangeGPUs(edit func(*fakenvml.Config)) {
 	n.t.Helper()
 	edit(&n.gpus)
-	dir := n.cluster.nvmlDir()
+	dir := n.HostPath(nvmlDir)
 	n.must(n.gpus.Write(filepath.Join(dir, "machine")))
 	n.must(os.WriteFile(filepath.Join(dir, "driver", "nvidia-caps", "mig-minors"), []byte(n.gpus.MIGMinors()), 0o644))
 }
@@ -63,7 +133,7 @@ func (n *Node) ChangeGPUs(edit func(*fakenvml.Config)) {
 // Run runs a program such as kubectl on the node and returns its output.
 func (n *Node) Run(args ...string) string {
 	n.t.Helper()
-	out, err := output(n.cluster.Command(args...))
+	out, err := output(n.Command(args...))
 	n.must(err)
 	return out
 }
@@ -79,13 +149,13 @@ func (n *Node) Send(method, path string, body Object) []byte {
 // Label sets a label on the Node.
 func (n *Node) Label(key, value string) {
 	n.t.Helper()
-	n.Send(http.MethodPatch, NodePath, Object{"metadata": Object{"labels": Object{key: value}}})
+	n.Send(http.MethodPatch, n.Path(), Object{"metadata": Object{"labels": Object{key: value}}})
 }
 
 // Unlabel removes a label from the Node.
 func (n *Node) Unlabel(key string) {
 	n.t.Helper()
-	n.Send(http.MethodPatch, NodePath, Object{"metadata": Object{"labels": Object{key: nil}}})
+	n.Send(http.MethodPatch, n.Path(), Object{"metadata": Object{"labels": Object{key: nil}}})
 }
 
 // Counts gives an amount for each resource name. In an expectation, 0 also stands for absent.
@@ -100,12 +170,20 @@ type NodeState struct {
 // State reads the Node object.
 func (n *Node) State() NodeState {
 	n.t.Helper()
+	state, err := n.TryState()
+	n.must(err)
+	return state
+}
+
+// TryState is [Node.State] for a Node that may not exist.
+func (n *Node) TryState() (NodeState, error) {
+	n.t.Helper()
 	var node struct {
 		Metadata Metadata
 		Status   struct{ Capacity, Allocatable map[string]string }
 	}
-	n.must(n.API.Get(NodePath, &node))
-	return NodeState{node.Metadata, n.extended(node.Status.Capacity), n.extended(node.Status.Allocatable)}
+	err := n.API.Get(n.Path(), &node)
+	return NodeState{Metadata: node.Metadata, Capacity: n.extended(node.Status.Capacity), Allocatable: n.extended(node.Status.Allocatable)}, err
 }
 
 func (n *Node) extended(quantities map[string]string) Counts {
@@ -145,12 +223,12 @@ func (n *Node) AwaitCapacity(want Counts) {
 	n.Await("capacity", func() error { return n.State().Capacity.Match(want) })
 }
 
-const nodeEvents = "events?fieldSelector=involvedObject.kind=Node,involvedObject.name=" + NodeName
+const nodeEvents = "events?fieldSelector=involvedObject.kind=Node"
 
 // AwaitEvent waits for an Event on the Node with this reason and all these texts, and returns its message.
 func (n *Node) AwaitEvent(reason string, texts ...string) string {
 	n.t.Helper()
-	return n.awaitEvent(nodeEvents, reason, texts)
+	return n.awaitEvent(nodeEvents+",involvedObject.name="+n.Name, reason, texts)
 }
 
 // AwaitPodEvent is [Node.AwaitEvent] for an Event on a pod.
@@ -184,19 +262,19 @@ func (n *Node) RestartKubelet() {
 	n.t.Helper()
 	n.kubelet("stop")
 	n.kubelet("start")
-	n.Delete(n.Start(Workload{}))
+	n.Delete(n.Start(Workload{}.On(n)))
 }
 
 // Reboot kills the kubelet, the runtime and every container, forgets the CDI specs, and starts again.
 func (n *Node) Reboot() {
 	n.t.Helper()
-	_, err := output(n.cluster.script("reboot"))
+	_, err := output(n.script("reboot"))
 	n.must(err)
 }
 
 func (n *Node) kubelet(verb string) {
 	n.t.Helper()
-	_, err := output(n.cluster.script(verb + "-kubelet"))
+	_, err := output(n.script(verb + "-kubelet"))
 	n.must(err)
 }
 
@@ -223,9 +301,7 @@ func (n *Node) StartNeighbour(resource string) *fakevendor.Plugin {
 }
 
 // pluginDir is where the node's /var/lib/kubelet/device-plugins appears outside it.
-func (n *Node) pluginDir() string {
-	return filepath.Join(n.cluster.State, "var-lib", "kubelet", "device-plugins")
-}
+func (n *Node) pluginDir() string { return n.HostPath(kubeletDir) }
 
 func (n *Node) must(err error) {
 	n.t.Helper()

@@ -14,6 +14,8 @@ import (
 const (
 	kubeletDir = "/var/lib/kubelet/device-plugins"
 	nvmlMount  = "/fake-nvml" // the hook in cluster.sh looks here too
+	// nvmlDir holds the stand-in library and its files on each node. Containers mount it at nvmlMount.
+	nvmlDir = "/var/lib/fake-nvml"
 
 	nvidiaName       = "nvidia-device-plugin"
 	nvidiaNamespace  = "kube-system"
@@ -35,7 +37,9 @@ func (n *Node) InstallNVIDIA(options NVIDIA) Pod {
 	n.t.Helper()
 	env := map[string]string{"MIG_STRATEGY": options.MIGStrategy, "KUBELET_SOCKET": options.KubeletSocket}
 	if options.Config != "" {
-		n.must(os.WriteFile(filepath.Join(n.cluster.nvmlDir(), "nvidia.yaml"), []byte(options.Config), 0o644))
+		for _, node := range n.cluster.nodes {
+			n.must(os.WriteFile(node.HostPath(nvmlDir+"/nvidia.yaml"), []byte(options.Config), 0o644))
+		}
 		env["CONFIG_FILE"] = nvmlMount + "/nvidia.yaml"
 	}
 	container := withNVML(VendorContainer, env, Object{"name": "plugins", "mountPath": kubeletDir})
@@ -88,6 +92,15 @@ func withNVML(name string, extra map[string]string, mounts ...Object) Object {
 	return Object{"name": name, "env": env, "volumeMounts": mounts}
 }
 
+// installNVML gives the node the stand-in library.
+func (n *Node) installNVML() error {
+	dir := n.HostPath(nvmlDir)
+	if err := os.MkdirAll(filepath.Join(dir, "driver", "nvidia-caps"), 0o755); err != nil {
+		return err
+	}
+	return os.Link(filepath.Join(n.cluster.State, fakenvml.Library), filepath.Join(dir, fakenvml.Library))
+}
+
 func (n *Node) nvmlVolume() Object {
-	return Object{"name": "fake-nvml", "hostPath": Object{"path": n.cluster.nvmlDir(), "type": "Directory"}}
+	return Object{"name": "fake-nvml", "hostPath": Object{"path": nvmlDir, "type": "Directory"}}
 }

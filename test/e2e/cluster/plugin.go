@@ -1,16 +1,14 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 )
-
-const pluginName = "kubectl-share_proxy"
 
 // Plugin is kubectl share-proxy, run through the real kubectl.
 type Plugin struct {
@@ -23,15 +21,22 @@ type Plugin struct {
 // Plugin builds the plugin, unless this run already has. It acts as the administrator.
 func (n *Node) Plugin() Plugin {
 	n.t.Helper()
-	dir := filepath.Join(n.cluster.State, "plugin")
-	p := Plugin{n: n, Binary: filepath.Join(dir, pluginName)}
-	if _, err := os.Stat(p.Binary); err != nil {
-		source := filepath.Join(n.cluster.Root, "cmd", pluginName)
-		_, err := output(exec.Command("go", "-C", source, "build", "-ldflags=-s -w", "-o", p.Binary, "."))
-		n.must(err)
-		n.must(os.Symlink(filepath.Join(source, "kubectl_complete-share_proxy"), filepath.Join(dir, "kubectl_complete-share_proxy")))
+	n.must(n.cluster.installPlugin())
+	return Plugin{n: n, Binary: filepath.Join(n.cluster.pluginPath(), pluginProgram.name())}
+}
+
+// pluginPath is the directory in which kubectl finds the plugin and its completion helper.
+func (c *Cluster) pluginPath() string { return filepath.Join(c.State, "plugin") }
+
+func (c *Cluster) buildPlugin() error {
+	const helper = "kubectl_complete-share_proxy"
+	if err := build(c.Root, pluginProgram); err != nil {
+		return err
 	}
-	return p
+	return errors.Join(
+		os.Mkdir(c.pluginPath(), 0o755),
+		os.Symlink(pluginProgram.path(c.Root), filepath.Join(c.pluginPath(), pluginProgram.name())),
+		os.Symlink(filepath.Join(c.Root, pluginProgram.pkg, helper), filepath.Join(c.pluginPath(), helper)))
 }
 
 // As returns the plugin of another user.
@@ -42,7 +47,7 @@ func (p Plugin) As(user string) Plugin {
 
 func (p Plugin) kubectl(args ...string) (string, error) {
 	cmd := p.n.cluster.Command(append([]string{"kubectl"}, args...)...)
-	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(p.Binary)+":"+os.Getenv("PATH"))
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(p.Binary)+":"+os.Getenv("PATH"))
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, out)
@@ -120,6 +125,6 @@ func (n *Node) ForgetPlugin(resource string) {
 	n.t.Helper()
 	n.kubelet("stop")
 	n.must(os.Remove(filepath.Join(n.pluginDir(), "kubelet_internal_checkpoint")))
-	n.Send(http.MethodPatch, NodePath+"/status", Object{"status": Object{"capacity": Object{resource: "0"}, "allocatable": Object{resource: "0"}}})
+	n.Send(http.MethodPatch, n.Path()+"/status", Object{"status": Object{"capacity": Object{resource: "0"}, "allocatable": Object{resource: "0"}}})
 	n.kubelet("start")
 }

@@ -43,12 +43,6 @@ type Proxy struct {
 	Spec Object
 }
 
-// LoadProxyImage builds [ProxyImage], unless this run already has. [Node.Install] calls it.
-func (n *Node) LoadProxyImage() {
-	n.t.Helper()
-	n.must(n.cluster.loadProxy())
-}
-
 // Install applies the shipped manifests with local images and the NVML stand-in, and waits until
 // the proxy is ready.
 func (n *Node) Install(p Proxy) {
@@ -64,7 +58,6 @@ func (n *Node) Install(p Proxy) {
 // Apply is the first step of [Node.Install]. It waits for nothing.
 func (n *Node) Apply(p Proxy) {
 	n.t.Helper()
-	n.LoadProxyImage()
 	n.writeKustomization(p)
 	n.Run("kubectl", "apply", "-k", n.kustomizationDir())
 }
@@ -120,7 +113,7 @@ func (n *Node) ReadyProxy(old ...Pod) (Pod, error) {
 	return pods[0], nil
 }
 
-// Status returns the output of share-proxy status.
+// Status returns the output of share-proxy status on this node.
 func (n *Node) Status() string {
 	n.t.Helper()
 	status, err := n.TryStatus()
@@ -142,7 +135,13 @@ func (n *Node) AwaitStatus(texts ...string) (status string) {
 
 // TryStatus is [Node.Status] for a proxy that may not be up yet.
 func (n *Node) TryStatus() (string, error) {
-	return output(n.cluster.Command("kubectl", "exec", "--namespace", ProxyNamespace, "ds/"+proxyName, "--container", ProxyContainer, "--", "share-proxy", "status"))
+	pods := n.podsIn(ProxyNamespace)
+	for _, pod := range pods {
+		if pod.Container(ProxyContainer).State.Running != nil {
+			return output(n.Command("kubectl", "exec", "--namespace", ProxyNamespace, pod.Metadata.Name, "--container", ProxyContainer, "--", "share-proxy", "status"))
+		}
+	}
+	return "", fmt.Errorf("no proxy runs on %s; its pods are %v", n.Name, pods)
 }
 
 // ProxyMetrics returns what the proxy serves at /metrics.
@@ -186,26 +185,27 @@ func touch() Object {
 
 func (n *Node) podsIn(namespace string) []Pod {
 	n.t.Helper()
-	return n.list("/api/v1/namespaces/" + namespace + "/pods?fieldSelector=spec.nodeName=" + NodeName)
+	return n.list("/api/v1/namespaces/" + namespace + "/pods?fieldSelector=spec.nodeName=" + n.Name)
 }
 
 func (n *Node) kustomizationDir() string { return filepath.Join(n.cluster.State, "kustomization") }
 
 func (n *Node) writeKustomization(p Proxy) {
 	n.t.Helper()
-	layout, spec := "base", Object{
-		"initContainers": []Object{withNVML(ProxyContainer, nil)},
-		"containers":     []Object{withNVML(VendorContainer, map[string]string{"MIG_STRATEGY": p.MIGStrategy})},
-	}
+	layout, proxyIn := "base", "initContainers"
+	nvml := Object{"containers": []Object{withNVML(VendorContainer, map[string]string{"MIG_STRATEGY": p.MIGStrategy})}}
 	if p.Standalone {
-		layout, spec = "standalone", Object{"containers": []Object{withNVML(ProxyContainer, nil)}}
+		layout, proxyIn = "standalone", "containers"
 	}
-	spec["volumes"] = []Object{n.nvmlVolume()}
+	nvml[proxyIn] = []Object{withNVML(ProxyContainer, nil)}
+	nvml["volumes"] = []Object{n.nvmlVolume()}
 	if p.WithoutNVIDIA {
-		spec = nil
+		nvml = nil
 	}
+	// With the shipped period, every install would wait 5 s for the probe's second try.
+	quickProbe := Object{proxyIn: []Object{{"name": ProxyContainer, "readinessProbe": Object{"periodSeconds": 1}}}}
 	var patches []Object
-	for _, spec := range []Object{spec, p.Spec} {
+	for _, spec := range []Object{quickProbe, nvml, p.Spec} {
 		if spec != nil {
 			patches = append(patches, n.patch("apps/v1", "DaemonSet", "spec", Object{"template": Object{"spec": spec}}))
 		}

@@ -15,23 +15,30 @@ func (n *Node) report() {
 	}
 	var text strings.Builder
 	for _, pod := range pods.Items {
-		fmt.Fprintf(&text, "\n%v", pod)
+		fmt.Fprintf(&text, "\n%v (node %q)", pod, pod.Spec.NodeName)
 	}
 	for _, pod := range pods.Items {
 		if pod.Metadata.Namespace == workloadNamespace {
 			continue
 		}
 		for _, container := range pod.containers() {
+			title := container.Name + " on " + pod.Spec.NodeName
 			path := pod.path() + "/log?tailLines=60&container=" + container.Name
 			if container.RestartCount > 0 {
-				n.appendLog(&text, container.Name+", before its restart", path+"&previous=true")
+				n.appendLog(&text, title+", before its restart", path+"&previous=true")
 			}
-			n.appendLog(&text, container.Name, path)
+			n.appendLog(&text, title, path)
 		}
 	}
-	node := n.State()
-	n.t.Logf("the cluster's own logs are in %s\nlabels: %v\ncapacity: %v\nallocatable: %v%s",
-		n.cluster.State, node.Labels, node.Capacity, node.Allocatable, &text)
+	n.t.Logf("the cluster's own logs are in %s%s", n.cluster.State, &text)
+	for _, node := range n.cluster.nodes {
+		state, err := node.TryState()
+		if err != nil {
+			n.t.Logf("node %s: %v", node.Name, err)
+			continue
+		}
+		n.t.Logf("node %s\nlabels: %v\ncapacity: %v\nallocatable: %v", node.Name, state.Labels, state.Capacity, state.Allocatable)
+	}
 }
 
 func (n *Node) appendLog(text *strings.Builder, title, path string) {

@@ -6,77 +6,50 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 )
 
-// reset undoes the previous test. The proxy's namespace and permissions stay, because deleting a
-// namespace is slow and the next install overwrites them.
+// reset undoes the previous test on the first node. It kills the containers, because a kubelet takes
+// seconds to end a pod in good order, and never ends one whose DRA driver is gone.
 func (n *Node) reset() {
 	n.t.Helper()
-	// A call left hanging could keep a plugin from exiting.
-	n.ChangeGPUs(func(gpus *fakenvml.Config) { gpus.Hang = "" })
-	n.deleteAll("/apis/apps/v1", "deployments", "replicasets")
-	n.deleteAll("/apis/batch/v1", "jobs")
-	n.endClaims()
-	n.deleteAll("/apis/apps/v1", "daemonsets")
-	n.Send(http.MethodDelete, "/api/v1/nodes?fieldSelector=metadata.name!="+NodeName, nil)
-	n.Await("the previous test's pods to end", func() error {
-		pods := n.list("/api/v1/pods")
-		for _, pod := range pods {
-			if pod.Spec.NodeName != NodeName { // no kubelet will confirm its end
-				n.must(ignoreNotFound(n.API.Do(http.MethodDelete, pod.path()+"?gracePeriodSeconds=0", nil)))
-			} else if pod.Metadata.DeletionTimestamp == "" {
-				n.must(ignoreNotFound(n.API.Do(http.MethodDelete, pod.path(), nil)))
-			}
-		}
-		return noneLeft(pods)
-	})
-
-	n.removeClusterObjects()
+	_, err := output(n.script("halt"))
+	n.must(err)
+	n.clearAPI()
 	n.removeHardware()
-	n.must(os.RemoveAll(filepath.Join(n.cluster.State, "var-lib", proxyName)))
+	n.must(os.RemoveAll(n.HostPath("/var/lib/" + proxyName)))
 
 	// The kubelet remembers resource names in memory, in its checkpoint and in the Node.
-	n.kubelet("stop")
-	n.must(os.RemoveAll(n.pluginDir()))
-	n.must(os.RemoveAll(filepath.Join(n.pluginDir(), "..", "dra_manager_state")))
-	node := n.State()
-	n.Send(http.MethodPatch, NodePath, Object{"metadata": Object{
-		"labels": removal(node.Labels), "annotations": removal(node.Annotations),
-	}})
-	n.Send(http.MethodPatch, NodePath+"/status", Object{"status": Object{
-		"capacity": removal(node.Capacity), "allocatable": removal(node.Allocatable),
-	}})
+	for _, name := range []string{"device-plugins", "dra_manager_state", "plugins", "plugins_registry"} {
+		n.must(os.RemoveAll(n.HostPath("/var/lib/kubelet/" + name)))
+	}
+	n.clearNodeObject()
 	for _, namespace := range []string{"default", ProxyNamespace} {
 		n.Send(http.MethodDelete, "/api/v1/namespaces/"+namespace+"/"+nodeEvents, nil)
 	}
 	n.kubelet("start")
 	n.Await("the kubelet", func() error {
-		_, err := os.Stat(filepath.Join(n.pluginDir(), "kubelet.sock"))
+		if _, err := os.Stat(filepath.Join(n.pluginDir(), "kubelet.sock")); err != nil {
+			return err
+		}
+		_, err := n.TryState()
 		return err
 	})
 }
 
-// endClaims ends the pods that have claims while their driver still runs. Without it they would stay.
-func (n *Node) endClaims() {
+// clearAPI deletes the previous test's objects. The proxy's namespace and its base permissions and policy
+// stay, because deleting a namespace is slow and the next install overwrites them.
+func (n *Node) clearAPI() {
 	n.t.Helper()
-	force := ""
-	if _, err := n.ReadyProxy(); err != nil {
-		force = "?gracePeriodSeconds=0"
-	}
-	n.Await("the previous test's claims to end", func() error {
-		pods := Filter(n.Pods(), Pod.HasClaim)
+	n.deleteAll("/apis/apps/v1", "deployments", "replicasets", "daemonsets")
+	n.deleteAll("/apis/batch/v1", "jobs")
+	n.Send(http.MethodDelete, "/api/v1/nodes?fieldSelector=metadata.name!="+NodeName, nil)
+	n.Await("the previous test's pods to go", func() error {
+		pods := n.list("/api/v1/pods")
 		for _, pod := range pods {
-			n.must(ignoreNotFound(n.API.Do(http.MethodDelete, pod.path()+force, nil)))
+			n.must(ignoreNotFound(n.API.Do(http.MethodDelete, pod.path()+"?gracePeriodSeconds=0", nil)))
 		}
 		return noneLeft(pods)
 	})
-}
-
-// removeClusterObjects leaves only the permissions and the policy of the base.
-func (n *Node) removeClusterObjects() {
-	n.t.Helper()
 	for _, kind := range []string{"validatingadmissionpolicybindings", "validatingadmissionpolicies"} {
 		n.Send(http.MethodDelete, "/apis/admissionregistration.k8s.io/v1/"+kind+"?fieldSelector=metadata.name!="+proxyName, nil)
 	}
@@ -84,11 +57,43 @@ func (n *Node) removeClusterObjects() {
 		n.Send(http.MethodDelete, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings?fieldSelector=metadata.name="+proxyName+component, nil)
 	}
 	if n.cluster.HasDRA() {
-		inNamespace := "/namespaces/" + workloadNamespace
-		for _, kind := range []string{"/deviceclasses", "/resourceslices", inNamespace + "/resourceclaimtemplates", inNamespace + "/resourceclaims"} {
-			n.Send(http.MethodDelete, ResourceAPI+kind, nil)
-		}
+		n.clearDRA()
 	}
+}
+
+func (n *Node) clearDRA() {
+	n.t.Helper()
+	const inNamespace = "/namespaces/" + workloadNamespace
+	for _, kind := range []string{"/deviceclasses", "/resourceslices", inNamespace + "/resourceclaimtemplates"} {
+		n.Send(http.MethodDelete, ResourceAPI+kind, nil)
+	}
+	// A claim keeps its devices until the controller has seen its pods go.
+	n.Await("the previous test's claims to go", func() error {
+		n.Send(http.MethodDelete, ResourceAPI+inNamespace+"/resourceclaims", nil)
+		var claims struct{ Items []struct{ Metadata Metadata } }
+		n.must(n.API.Get(ResourceAPI+inNamespace+"/resourceclaims", &claims))
+		if len(claims.Items) > 0 {
+			return fmt.Errorf("still there: %v", claims.Items)
+		}
+		return nil
+	})
+}
+
+// clearNodeObject leaves only what the kubelet itself puts on the Node.
+func (n *Node) clearNodeObject() {
+	n.t.Helper()
+	node, err := n.TryState()
+	if isNotFound(err) { // the test deleted it, and the next kubelet makes another
+		return
+	}
+	n.must(err)
+	n.Send(http.MethodPatch, n.Path(), Object{
+		"metadata": Object{"labels": removal(node.Labels), "annotations": removal(node.Annotations)},
+		"spec":     Object{"unschedulable": nil, "taints": nil},
+	})
+	n.Send(http.MethodPatch, n.Path()+"/status", Object{"status": Object{
+		"capacity": removal(node.Capacity), "allocatable": removal(node.Allocatable),
+	}})
 }
 
 func (n *Node) deleteAll(group string, kinds ...string) {
@@ -107,7 +112,7 @@ func (n *Node) deleteAll(group string, kinds ...string) {
 func removal[V any](values map[string]V) Object {
 	patch := Object{}
 	for key := range values {
-		if !strings.Contains(key, "kubernetes.io/") {
+		if !strings.Contains(key, "kubernetes.io/") || strings.HasPrefix(key, "feature.node.kubernetes.io/") {
 			patch[key] = nil
 		}
 	}

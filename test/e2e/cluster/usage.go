@@ -21,8 +21,7 @@ type Process struct {
 }
 
 func (n *Node) newCommand() string {
-	n.serial++
-	return fmt.Sprint("sleep ", 1_000_000+n.serial, os.Getpid())
+	return fmt.Sprint("sleep ", 1_000_000+n.nextSerial(), os.Getpid())
 }
 
 // Spawn starts a process in the pod's main container. Redirections, such as "3</dev/null", open files for it.
@@ -73,7 +72,7 @@ func (n *Node) find(command string) Process {
 	n.t.Helper()
 	p := Process{command: command}
 	n.Await(command+" to start", func() error {
-		pid, err := output(n.cluster.Command("pgrep", "--oldest", "--exact", "--full", regexp.QuoteMeta(command)))
+		pid, err := output(n.Command("pgrep", "--oldest", "--exact", "--full", regexp.QuoteMeta(command)))
 		p.PID, _ = strconv.Atoi(pid)
 		return err
 	})
@@ -84,7 +83,7 @@ func (n *Node) find(command string) Process {
 func (n *Node) Alive(processes ...Process) error {
 	for _, p := range processes {
 		// The node's /proc, from outside.
-		init, err := os.ReadFile(filepath.Join(n.cluster.State, "init.pid"))
+		init, err := os.ReadFile(filepath.Join(n.dir(), "init.pid"))
 		n.must(err)
 		line, _ := os.ReadFile(fmt.Sprintf("/proc/%s/root/proc/%d/cmdline", strings.TrimSpace(string(init)), p.PID))
 		if strings.TrimSpace(strings.ReplaceAll(string(line), "\x00", " ")) != p.command {

@@ -42,6 +42,14 @@ type Workload struct {
 	Priority string
 	// Volume, if set, names a PersistentVolumeClaim.
 	Volume string
+	// Node, if set, is the only node that the scheduler may choose.
+	Node string
+}
+
+// On returns the workload, pinned to a node.
+func (w Workload) On(n *Node) Workload {
+	w.Node = n.Name
+	return w
 }
 
 // Asking returns a workload whose one container asks for count of the resource.
@@ -89,16 +97,18 @@ func (n *Node) spec(w Workload) Object {
 	if w.Priority != "" {
 		spec["priorityClassName"] = w.Priority
 	}
+	if w.Node != "" {
+		spec["nodeSelector"] = Object{"kubernetes.io/hostname": w.Node}
+	}
 	return spec
 }
 
 // Create submits a pod and does not wait.
 func (n *Node) Create(w Workload) Pod {
 	n.t.Helper()
-	n.serial++
 	var pod Pod
 	n.must(json.Unmarshal(n.Send(http.MethodPost, workloadPods, Object{
-		"metadata": Object{"name": fmt.Sprintf("pod-%d", n.serial)}, "spec": n.spec(w),
+		"metadata": Object{"name": fmt.Sprintf("pod-%d", n.nextSerial())}, "spec": n.spec(w),
 	}), &pod))
 	return pod
 }
