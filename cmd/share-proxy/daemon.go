@@ -39,6 +39,7 @@ type daemon struct {
 	proxy    *sidecar.Sidecar
 	agent    *node.Agent       // nil without an API server
 	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
+	ownPod   *summary.Pod      // nil unless the API server's token names one
 	usage    *usage.Monitor
 	metrics  *metrics.Metrics
 	refusals status.Refusals
@@ -66,6 +67,9 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 			return err
 		}
 		f.proxy.DRA.Name, f.proxy.DRA.Connect = f.nodeName, api.Clientset
+		if namespace, uid := api.OwnPod(); uid != "" {
+			d.ownPod = &summary.Pod{Namespace: namespace, UID: uid}
+		}
 		if d.agent = node.New(api, f.nodeName, log); f.watchPods {
 			d.pods = podwatch.New(api.Pods, f.nodeName, log)
 			f.proxy.Pods = d.pods
@@ -169,6 +173,7 @@ func (d *daemon) summarize() *summary.Node {
 	}
 	s := status.Summarize(snap, d.usage.Latest())
 	s.Proxy = buildVersion()
+	s.Pod = d.ownPod
 	return &s
 }
 

@@ -37,10 +37,7 @@ func Summarize(snap core.Snapshot, measured usage.Report) summary.Node {
 		}
 		for _, o := range d.Offers {
 			key := pool.OfferKey{Resource: d.Resource, ID: d.ID, Name: o.Name}
-			if moving[key] {
-				o.Via = summary.ViaMoving
-			}
-			s.Cards[i].Offers = addOffer(s.Cards[i].Offers, o, offers[key])
+			s.Cards[i].Offers = addOffer(s.Cards[i].Offers, summarizeOffer(o, offers[key], moving[key]))
 		}
 	}
 	if len(s.Cards) > summary.MaxCards {
@@ -61,14 +58,26 @@ func summarizeCard(id string, d Device) summary.Card {
 	return c
 }
 
+func summarizeOffer(o Offer, limits config.Offer, moving bool) summary.Offer {
+	s := summary.Offer{
+		Name: o.Name, Kind: o.Kind, Via: o.Via, UnitMiB: o.UnitMiB, Slots: o.Slots, Used: o.Used, Free: o.Free,
+		MaxPerContainer: limits.MaxPerContainer, RequireDistinct: limits.RequireDistinct,
+	}
+	if moving {
+		s.Via = summary.ViaMoving
+		s.MovingTo = cmp.Or(o.Via, summary.DevicePlugin)
+	}
+	return s
+}
+
 // addOffer adds up the offers of one name on a vendor's shares of a card.
-func addOffer(all []summary.Offer, o Offer, limits config.Offer) []summary.Offer {
+func addOffer(all []summary.Offer, o summary.Offer) []summary.Offer {
 	i := slices.IndexFunc(all, func(have summary.Offer) bool { return have.Name == o.Name })
 	if i < 0 {
-		i, all = len(all), append(all, summary.Offer{
-			Name: o.Name, Kind: o.Kind, Via: o.Via, UnitMiB: o.UnitMiB, MaxPerContainer: limits.MaxPerContainer, RequireDistinct: limits.RequireDistinct,
-		})
+		return append(all, o)
 	}
-	all[i].Slots, all[i].Used, all[i].Free = all[i].Slots+o.Slots, all[i].Used+o.Used, all[i].Free+o.Free
+	all[i].Slots += o.Slots
+	all[i].Used += o.Used
+	all[i].Free += o.Free
 	return all
 }

@@ -62,3 +62,11 @@ func TestTheSummaryIsBounded(t *testing.T) {
 		t.Errorf("the summary has %d cards, and leaves out %d", len(s.Cards), s.Omitted)
 	}
 }
+
+func TestAMovingOfferSaysWhereItGoes(t *testing.T) {
+	for via, want := range map[string]string{"dra": summary.ViaDRA, "": summary.DevicePlugin} {
+		if got := summarizeOffer(Offer{Via: via}, config.Offer{}, true); got.Via != summary.ViaMoving || got.MovingTo != want {
+			t.Errorf("an offer via %q is %+v, want it moving to %s", via, got, want)
+		}
+	}
+}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
@@ -47,6 +49,9 @@ func Parse(text string) (Node, error) {
 	c.texts(n.Proxy, n.BootID)
 	c.texts(n.FormerNames...)
 	c.figures(maxCount, int64(n.Problems), int64(n.Omitted))
+	if n.Pod != nil && (n.Pod.UID == "" || validation.IsDNS1123Label(n.Pod.Namespace) != nil) {
+		c.fail("its pod has no UID, or no valid namespace")
+	}
 	for _, card := range n.Cards {
 		c.card(card)
 	}
@@ -72,7 +77,7 @@ func (c *checker) card(card Card) {
 		c.figures(maxCount, int64(*card.Index))
 	}
 	for _, o := range card.Offers {
-		c.texts(o.Name, o.Kind, o.Via)
+		c.texts(o.Name, o.Kind, o.Via, o.MovingTo)
 		c.figures(maxCount, o.UnitMiB, int64(o.Slots), int64(o.Used), int64(o.Free), int64(o.MaxPerContainer))
 		c.figures(maxMiB, o.UnitMiB*int64(o.Slots))
 		switch {

@@ -25,6 +25,7 @@ func TestParseRefusesWhatNoProxyWrites(t *testing.T) {
 		"too much text":       {strings.Repeat(" ", maxBytes+1), "bytes, and the most is"},
 		"too many cards":      {cards(strings.Repeat(`{"id": "a"},`, MaxCards) + `{"id": "a"}`), "65 cards"},
 		"too many offers":     {cards(`{"id": "a", "offers": [` + strings.Repeat(`{"name": "x/y"},`, maxOffers) + `{"name": "x/y"}]}`), "65 offers"},
+		"a path as namespace": {`{"version": 1, "pod": {"namespace": "../x", "uid": "1"}}`, "no valid namespace"},
 		"a card without ID":   {cards(`{}`), "no ID"},
 		"a long product":      {cards(`{"id": "a", "product": "` + strings.Repeat("x", 600) + `"}`), "600 bytes"},
 		"an escape":           {cards(`{"id": "\u001b[2J"}`), `"\x1b[2J" has control characters`},

@@ -1,5 +1,5 @@
 // Package summary is the format of the Node annotation in which a proxy describes its cards to the
-// kubectl plugin. It names no pod, since everyone who may read Nodes can read it.
+// kubectl plugin. It names no workload, since everyone who may read Nodes can read it.
 package summary
 
 import "slices"
@@ -18,7 +18,12 @@ const (
 	Retired   = "retired"
 	ViaDRA    = "dra"
 	ViaMoving = "moving"
+	// DevicePlugin is where a name moves to from DRA.
+	DevicePlugin = "device-plugin"
 )
+
+// VendorAway is the one fault that lies with the vendor's plugin, and not with the card.
+const VendorAway = "vendor-away"
 
 // Node is one node's summary. A proxy writes it only when it changes, so it has no time stamp.
 type Node struct {
@@ -26,7 +31,9 @@ type Node struct {
 	// Proxy is the version of the proxy that wrote it, and BootID the node's at that time.
 	Proxy  string `json:"proxy,omitempty"`
 	BootID string `json:"bootID,omitempty"`
-	// Stopped is set by a proxy as it leaves. One that is killed cannot do that.
+	// Pod is the proxy's own, if it knows it. Once that is gone, the summary describes the past.
+	Pod *Pod `json:"pod,omitempty"`
+	// Stopped is set by a proxy as it leaves. One that is killed, or has lost its permissions, cannot do that.
 	Stopped bool `json:"stopped,omitempty"`
 	// HoldsUnknown is set while no slot is on offer, because what pods hold has not been read.
 	HoldsUnknown bool `json:"holdsUnknown,omitempty"`
@@ -41,6 +48,12 @@ type Node struct {
 	Cards       []Card   `json:"cards"`
 	// Omitted counts the devices beyond [MaxCards].
 	Omitted int `json:"omitted,omitempty"`
+}
+
+// Pod identifies the pod that wrote a summary.
+type Pod struct {
+	Namespace string `json:"namespace"`
+	UID       string `json:"uid"`
 }
 
 // Card is a GPU, a MIG device, a partition or any other device. A vendor's own shares of a card count as that card.
@@ -70,6 +83,8 @@ type Offer struct {
 	Kind string `json:"kind"`
 	// Via is dra, moving while the name waits to open on the other front end, or empty.
 	Via string `json:"via,omitempty"`
+	// MovingTo is dra or device-plugin while the name is moving. Earlier proxies leave it out.
+	MovingTo string `json:"movingTo,omitempty"`
 	// UnitMiB is what a slot books under slices and memory.
 	UnitMiB int64 `json:"unitMiB,omitempty"`
 	// Of its Slots, pods hold Used, and Free can be granted now. That is 0 on a card that is faulty,
@@ -91,4 +106,11 @@ func (n Node) Names() []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// UsesDRA reports whether a card is offered through DRA.
+func (n Node) UsesDRA() bool {
+	return slices.ContainsFunc(n.Cards, func(c Card) bool {
+		return slices.ContainsFunc(c.Offers, func(o Offer) bool { return o.Via == ViaDRA })
+	})
 }
