@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/share-proxy/share-proxy/internal/fleet/api"
 	"github.com/share-proxy/share-proxy/internal/fleet/cleanup"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 )
@@ -17,8 +18,9 @@ func newCleanupCommand(c cluster) *cobra.Command {
 		Short: "Remove what an uninstalled proxy has left on Nodes",
 		Long: `Remove what an uninstalled proxy has left on one Node, or on all: every label and
 annotation under share-proxy.io/, also those that you set, its resource names, and
-its ResourceSlices. A node that still has a proxy is refused, and then no other is
-changed unless it is chosen. A name that another plugin serves now is left alone.
+its ResourceSlices. A node that still has a proxy's pod or a current summary is
+refused, and then no other is changed unless it is chosen. A name that another
+plugin serves now is left alone. At a terminal it asks before it takes all nodes.
 
 The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup waits.`,
 		Example:           "  kubectl share-proxy cleanup --dry-run\n  kubectl share-proxy cleanup gpu-1 --keep share-proxy.io/cordon",
@@ -32,6 +34,8 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 	flags.StringSliceVar(&o.Resources, "resource", nil, "a name that the proxy has offered, and that its last summary lacks")
 	flags.StringSliceVar(&o.Keep, "keep", nil, "a label, annotation or resource name to leave alone")
 	flags.DurationVar(&o.Timeout, "timeout", 7*time.Minute, "how long to wait for the kubelet to forget the names; 0 is for ever")
+	flags.BoolVar(&o.Force, "force", false, "also clean a node whose summary is current, if it has no pod of the proxy")
+	yes := flags.BoolP("yes", "y", false, "do not ask before cleaning all nodes")
 	waits := flags.Bool("wait", true, "wait for the kubelet; if false, remove what can go now, and fail if more is left")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if o.Node, err = chooseNodes(args, o.Selector); err != nil {
@@ -49,6 +53,9 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 			o.Timeout = 0
 		case o.Timeout == 0:
 			o.Timeout = math.MaxInt64
+		}
+		if o.Node+o.Selector == "" && o.DryRun == api.DryRunNone && !*yes && isTerminal(cmd.InOrStdin()) {
+			o.Confirm = func(nodes []string) error { return confirmCleanup(cmd.InOrStdin(), cmd.ErrOrStderr(), nodes) }
 		}
 		client, err := c.connect()
 		if err != nil {

@@ -53,9 +53,9 @@ CARD is an index, an ID or a PCI address, as status -o wide shows them.`,
 		if _, err := t.cordon(ctx); err != nil {
 			return err
 		}
-		if node, err := t.client.Node(ctx, t.node); err == nil && nodes.Read(node).State != nodes.Current {
+		if n, err := t.client.VerifiedNode(ctx, t.node); err == nil && n.State != nodes.Current {
 			term.Line(t.errOut, "Warning: the summary of %s is %s, so nothing shows that a proxy obeys the cordon; see kubectl share-proxy status %[1]s",
-				t.node, nodes.Read(node).State)
+				t.node, n.State)
 		}
 		return nil
 	})
@@ -96,11 +96,10 @@ func (t target) uncordon(ctx context.Context) error {
 // devices come from the summary if that is current, complete and has the card, and else from the
 // proxy. Failing that, a stale summary still has the right IDs, and doubt says what went wrong.
 func (t target) devices(ctx context.Context) (devices []cordon.Device, doubt error) {
-	node, err := t.client.Node(ctx, t.node)
+	n, err := t.client.VerifiedNode(ctx, t.node)
 	if err != nil {
 		return nil, err
 	}
-	n := nodes.Read(node)
 	if devices = cards.OfSummary(n.Summary); n.State == nodes.Current && n.Summary.Omitted == 0 && len(cordon.Match(t.card, devices)) > 0 {
 		return devices, nil
 	}

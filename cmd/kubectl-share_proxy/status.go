@@ -20,7 +20,8 @@ func newStatusCommand(c cluster) *cobra.Command {
 		Use:   "status [NODE]",
 		Short: "Show every node's cards, load and faults, or who is on one node's cards",
 		Long: `Show every node's cards, the load of each name, faults, cordons, and the largest
-memory that a container can still book. That takes one list of Nodes.
+memory that a container can still book. That takes one list of Nodes. If you may
+list the proxy's pods, it also notices a proxy that has left without saying so.
 
 With a node, ask its proxy who is on each card. That takes the right to exec
 into the proxy's pod; without it, the Node's summary is shown.`,
@@ -50,16 +51,25 @@ into the proxy's pod; without it, the Node's summary is shown.`,
 }
 
 func (o statusOptions) showFleet(ctx context.Context, client *api.Client, out, errOut io.Writer) error {
-	report, seen := overview.NewReport(), 0
+	var ours []*nodes.Node
+	var seen int
 	err := client.EachNode(ctx, o.selector, func(node *corev1.Node) {
 		seen++
 		if n := nodes.Read(node); n.State != nodes.Absent {
-			report.Add(n)
+			ours = append(ours, &n)
 		}
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	if err := client.Verify(ctx, ours...); err != nil {
+		return err
+	}
+	report := overview.NewReport()
+	for _, n := range ours {
+		report.Add(*n)
+	}
+	switch {
 	case o.format == "json":
 		return term.JSON(out, report)
 	case len(report.Nodes) == 0:
@@ -72,12 +82,13 @@ func (o statusOptions) showFleet(ctx context.Context, client *api.Client, out, e
 }
 
 func (o statusOptions) showNode(ctx context.Context, client *api.Client, name string, out, errOut io.Writer) error {
-	node, err := client.Node(ctx, name)
+	n, err := client.VerifiedNode(ctx, name)
 	if err != nil {
 		return err
 	}
 	report := overview.NewReport()
-	if report.Add(nodes.Read(node)); o.format == "wide" {
+	report.Add(n)
+	if o.format == "wide" {
 		return write(out, report.Wide())
 	}
 	live, err := client.Status(ctx, name, o.proxyNamespace, o.format)
@@ -90,6 +101,9 @@ func (o statusOptions) showNode(ctx context.Context, client *api.Client, name st
 		return term.JSON(out, report)
 	case err != nil:
 		return write(out, report.Wide())
+	}
+	if n.Unschedulable != "" {
+		term.Line(errOut, "Warning: %s takes no new pod: %s", name, n.Unschedulable)
 	}
 	return write(out, term.Lines(string(live)))
 }

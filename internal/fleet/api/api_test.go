@@ -15,6 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
+	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
@@ -84,6 +87,36 @@ func TestOnlyOneRealLookingPodIsTakenForTheProxy(t *testing.T) {
 		got, err := onlyProxy([]corev1.Pod{proxy("real", func(*corev1.Pod) {}), proxy("user", tc.other)}, "a")
 		if tc.err == "" && (err != nil || got.Namespace != "real") || !strings.Contains(fmt.Sprint(err), tc.err) {
 			t.Errorf("beside a pod %s: got %v, %v; want the real one, or %q", name, got, err, tc.err)
+		}
+	}
+}
+
+func TestASummaryWhoseProxyHasLeftIsStale(t *testing.T) {
+	const running = `{"items": [{"metadata": {"uid": "1"}, "status": {"initContainerStatuses": [{"name": "share-proxy", "state": {"running": {}}}]}}]}`
+	writer := &summary.Pod{Namespace: "gpu", UID: "1"}
+	for name, tc := range map[string]struct {
+		pod          *summary.Pod
+		list, reason string
+	}{
+		"its pod runs":                  {pod: writer, list: running},
+		"another pod does":              {pod: writer, list: strings.Replace(running, `"1"`, `"2"`, 1), reason: "the proxy's pod is gone"},
+		"its container has crashed":     {pod: writer, list: strings.Replace(running, "running", "waiting", 1), reason: "the proxy's container is not running"},
+		"pods may not be listed":        {pod: writer},
+		"it names none, and has slices": {list: `{"items": [{"spec": {"nodeName": "a"}}]}`},
+		"it names none, and has none":   {list: `{"items": []}`, reason: "it has devices under DRA, and the node has no ResourceSlice of them"},
+		"slices may not be listed":      {},
+	} {
+		client := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+			if tc.list == "" {
+				w.WriteHeader(http.StatusForbidden)
+			}
+			_, _ = io.WriteString(w, tc.list)
+		})
+		s := fake.Summary(fake.Card(fake.Shared(0, 4)))
+		s.Pod, s.Cards[0].Offers[0].Via = tc.pod, summary.ViaDRA
+		n := nodes.Read(fake.Node("a", s))
+		if err := client.Verify(t.Context(), &n); err != nil || n.Reason != tc.reason || (n.State == nodes.Stale) != (tc.reason != "") {
+			t.Errorf("%s: it is %s (%s), with %v; want the reason %q", name, n.State, n.Reason, err, tc.reason)
 		}
 	}
 }

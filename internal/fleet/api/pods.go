@@ -8,6 +8,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 )
 
 // Pod reads one.
@@ -25,12 +27,29 @@ func (c *Client) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error) 
 	return c.pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: onNode(node)})
 }
 
-func (c *Client) pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]corev1.Pod, error) {
-	list, err := c.core.Pods(namespace).List(ctx, options)
+func (c *Client) pods(ctx context.Context, namespace string, options metav1.ListOptions) (pods []corev1.Pod, _ error) {
+	err := c.eachPod(ctx, namespace, options, func(pod *corev1.Pod) { pods = append(pods, *pod) })
+	return pods, err
+}
+
+// eachPod keeps only a few pages in memory at a time.
+func (c *Client) eachPod(ctx context.Context, namespace string, options metav1.ListOptions, visit func(*corev1.Pod)) error {
+	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		return c.core.Pods(namespace).List(ctx, o)
+	})
+	pages.PageBufferSize = 0
+	err := pages.EachListItem(ctx, options, func(pod runtime.Object) error {
+		visit(pod.(*corev1.Pod))
+		return nil
+	})
 	if err != nil {
-		return nil, fmt.Errorf("list pods: %w", err)
+		return fmt.Errorf("list pods: %w", err)
 	}
-	return list.Items, nil
+	return nil
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func onNode(node string) string { return fields.OneTermEqualSelector("spec.nodeName", node).String() }

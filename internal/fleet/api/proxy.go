@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 const (
 	proxyLabel     = "app.kubernetes.io/name=share-proxy"
 	proxyContainer = "share-proxy"
+	proxyImage     = "share-proxy"
 	proxyNamespace = "share-proxy"
 )
 
@@ -66,14 +68,25 @@ func onlyProxy(pods []corev1.Pod, node string) (proxy *corev1.Pod, err error) {
 // keeps ordinary users from mounting the host's directories, which every proxy does.
 func isProxy(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return runsProxy(pod) && owner != nil && owner.Kind == "DaemonSet" &&
-		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
+	return runsProxy(pod) && owner != nil && owner.Kind == "DaemonSet" && mountsHost(pod)
+}
+
+// MayBeProxy recognises a proxy under other manifests, by the name of its container or image. That is
+// enough to refuse an act, and never to believe the pod.
+func MayBeProxy(pod *corev1.Pod) bool {
+	named := func(c corev1.Container) bool {
+		return c.Name == proxyContainer || strings.HasPrefix(path.Base(c.Image), proxyImage)
+	}
+	return !finished(pod) && mountsHost(pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), named)
+}
+
+func mountsHost(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
 }
 
 func runsProxy(pod *corev1.Pod) bool {
 	named := func(c corev1.Container) bool { return c.Name == proxyContainer }
-	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed &&
-		slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), named)
+	return !finished(pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), named)
 }
 
 // meantFor returns the node of a DaemonSet's pod that is not yet bound.

@@ -16,9 +16,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // roundInterval is a little longer than the kubelet takes to correct the Node's status.
@@ -30,6 +32,7 @@ type Cluster interface {
 	EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error
 	EditNode(ctx context.Context, name string, dryRun api.DryRun, decide func(*corev1.Node) (api.NodeEdit, error)) error
 	Proxies(ctx context.Context) (map[string]string, error)
+	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	Slices(ctx context.Context) (map[string][]string, error)
 	DeleteSlice(ctx context.Context, name string, dryRun api.DryRun) error
 }
@@ -42,6 +45,10 @@ type Options struct {
 	// Timeout ends the waiting for the kubelet. With 0 there is one round.
 	Timeout time.Duration
 	DryRun  api.DryRun
+	// Force also cleans a node whose summary is current, if no pod of the proxy is found there.
+	Force bool
+	// Confirm, if set, is asked before the first change. Its error ends the cleanup.
+	Confirm func(nodes []string) error
 }
 
 // cleaner is the state of one cleanup.
@@ -96,52 +103,77 @@ func (c *cleaner) failure() error {
 
 // round looks for proxies each time, since one can have come back.
 func (c *cleaner) round(ctx context.Context, first bool) error {
-	proxies, proxiesErr := c.cluster.Proxies(ctx)
-	published, slicesErr := c.cluster.Slices(ctx)
-	if err := errors.Join(proxiesErr, slicesErr); err != nil {
+	due, err := c.due(ctx, first)
+	if err != nil {
 		return err
-	}
-	var due []string
-	consider := func(node *corev1.Node) {
-		p := c.planFor(node, c.settled)
-		if c.unfinished[node.Name] != nil || first && (p.removes() || !p.last() || proxies[node.Name] != "" || published[node.Name] != nil) {
-			due = append(due, node.Name)
-		}
-	}
-	if c.Node == "" {
-		if err := c.cluster.EachNode(ctx, c.Selector, consider); err != nil {
-			return err
-		}
-	} else if node, err := c.cluster.Node(ctx, c.Node); err != nil {
-		return err
-	} else {
-		consider(node)
 	}
 	clear(c.unfinished)
-	// The other nodes of a live install may only be between two of its pods, and need their labels and cordon.
-	running := slices.DeleteFunc(slices.Clone(due), func(node string) bool { return proxies[node] == "" })
-	if first && len(running) > 0 && c.Node+c.Selector == "" {
-		due = running
+	var left []target
+	var names []string
+	for _, t := range due {
+		if err := c.checkLeft(ctx, t); err != nil {
+			c.failures = append(c.failures, err.Error())
+			continue
+		}
+		left = append(left, t)
+		names = append(names, t.Name)
 	}
-	for _, node := range due {
-		if pod := proxies[node]; pod != "" {
-			c.failures = append(c.failures, fmt.Sprintf("node/%s still has the proxy's pod %s; uninstall it, and wait until that pod is gone", node, pod))
-		} else if err := c.clean(ctx, node, published[node]); err != nil {
-			c.failures = append(c.failures, fmt.Sprintf("node/%s: %v", node, err))
+	// The other nodes of a live install may only be between two of its pods, and need their labels and cordon.
+	if first && len(left) < len(due) && c.Node+c.Selector == "" {
+		return nil
+	}
+	if first && len(left) > 0 && c.Confirm != nil {
+		if err := c.Confirm(names); err != nil {
+			return err
+		}
+		// The answer can take any time, so the nodes are looked at again.
+		c.Confirm = nil
+		c.failures = nil
+		return c.round(ctx, first)
+	}
+	for _, t := range left {
+		if err := c.clean(ctx, t); err != nil {
+			c.failures = append(c.failures, fmt.Sprintf("node/%s: %v", t.Name, err))
 		}
 	}
 	return nil
 }
 
-func (c *cleaner) clean(ctx context.Context, name string, published []string) error {
-	for _, slice := range published {
-		if err := c.cluster.DeleteSlice(ctx, slice, c.DryRun); err != nil {
-			return err
+// due returns the chosen nodes that have a trace of the proxy, and after the first round those that are unfinished.
+func (c *cleaner) due(ctx context.Context, first bool) (due []target, err error) {
+	proxies, proxiesErr := c.cluster.Proxies(ctx)
+	published, slicesErr := c.cluster.Slices(ctx)
+	if err := errors.Join(proxiesErr, slicesErr); err != nil {
+		return nil, err
+	}
+	consider := func(node *corev1.Node) {
+		p := c.planFor(node, c.settled)
+		if c.unfinished[node.Name] != nil || first && (p.removes() || !p.last() || proxies[node.Name] != "" || published[node.Name] != nil) {
+			due = append(due, target{
+				Node: nodes.Read(node), summaryText: node.Annotations[summary.Annotation], labelledPod: proxies[node.Name], slices: published[node.Name],
+			})
 		}
 	}
+	if c.Node == "" {
+		err := c.cluster.EachNode(ctx, c.Selector, consider)
+		return due, err
+	}
+	node, err := c.cluster.Node(ctx, c.Node)
+	if err != nil {
+		return nil, err
+	}
+	consider(node)
+	return due, nil
+}
+
+func (c *cleaner) clean(ctx context.Context, t target) error {
+	name := t.Name
 	var p plan
 	var labels, annotations []string
 	err := c.cluster.EditNode(ctx, name, c.DryRun, func(node *corev1.Node) (api.NodeEdit, error) {
+		if node.Annotations[summary.Annotation] != t.summaryText {
+			return api.NodeEdit{}, errRewritten
+		}
 		p = c.planFor(node, c.settled)
 		labels, annotations = withValues(p.labels, node.Labels, nil), withValues(p.annotations, node.Annotations, []string{cordon.Annotation})
 		return api.NodeEdit{Labels: removal(p.labels), Annotations: removal(p.annotations), Resources: removal(slices.Concat(p.counters, p.forgotten))}, nil
@@ -155,10 +187,15 @@ func (c *cleaner) clean(ctx context.Context, name string, published []string) er
 			term.Line(c.out, "%s", line)
 		}
 	}
-	say("removed the ResourceSlices %s", published, c.DryRun.Suffix())
 	say("removed the labels %s", labels, c.DryRun.Suffix())
 	say("removed the annotations %s", annotations, c.DryRun.Suffix())
 	say("removed the resources %s", slices.Concat(p.forgotten, p.counters), c.DryRun.Suffix())
+	for _, slice := range t.slices {
+		if err := c.cluster.DeleteSlice(ctx, slice, c.DryRun); err != nil {
+			return err
+		}
+	}
+	say("removed the ResourceSlices %s", t.slices, c.DryRun.Suffix())
 	say("left %s: a plugin has healthy devices under that name", p.served, "")
 	say("left %s: nothing shows that share-proxy offered it; if it did, name it with --resource", p.unclaimed, "")
 	say("waiting for the kubelet to forget %s, which it does 5 minutes after the proxy has left", p.remembered, "")

@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,6 +29,11 @@ type oneNode struct {
 	forgot           bool
 	// noticesAt is when the kubelet reports that the proxy's devices are no longer healthy.
 	noticesAt time.Time
+	// pods are on it, and lack the proxy's label.
+	pods []corev1.Pod
+	// beforeEdit, if set, is called as each edit begins.
+	beforeEdit func()
+	slices     map[string][]string
 }
 
 func (c *oneNode) Node(context.Context, string) (*corev1.Node, error) {
@@ -50,6 +56,9 @@ func (c *oneNode) EachNode(ctx context.Context, _ string, visit func(*corev1.Nod
 }
 
 func (c *oneNode) EditNode(_ context.Context, _ string, _ api.DryRun, decide func(*corev1.Node) (api.NodeEdit, error)) error {
+	if c.beforeEdit != nil {
+		c.beforeEdit()
+	}
 	edit, err := decide(c.node)
 	for key := range edit.Labels {
 		delete(c.node.Labels, key)
@@ -68,8 +77,13 @@ func (c *oneNode) Proxies(context.Context) (map[string]string, error) {
 	return map[string]string{"a": c.proxy, "b": c.elsewhere}, nil
 }
 
-func (*oneNode) Slices(context.Context) (map[string][]string, error)   { return nil, nil }
-func (*oneNode) DeleteSlice(context.Context, string, api.DryRun) error { return nil }
+func (c *oneNode) PodsOn(context.Context, string) ([]corev1.Pod, error) { return c.pods, nil }
+func (c *oneNode) Slices(context.Context) (map[string][]string, error)  { return c.slices, nil }
+
+func (c *oneNode) DeleteSlice(context.Context, string, api.DryRun) error {
+	c.slices = nil
+	return nil
+}
 
 func TestCleanup(t *testing.T) {
 	const replicas, vram, earlier = nodes.Prefix + "replicas", nodes.Prefix + "vram", "nvidia.com/earlier"
@@ -100,7 +114,7 @@ func TestCleanup(t *testing.T) {
 			given: func(c *oneNode, o *Options) { c.elsewhere, o.Node = "ns/p", "a" }, left: []string{earlier}, shows: "cleaned"},
 		"a name that the summary remembers goes": {
 			given: func(c *oneNode, _ *Options) {
-				c.node.Annotations[summary.Annotation] = `{"version": 1, "formerNames": ["` + earlier + `", "` + fake.SharedGPU + `"]}`
+				c.node.Annotations[summary.Annotation] = `{"version": 1, "stopped": true, "formerNames": ["` + earlier + `", "` + fake.SharedGPU + `"]}`
 			}, shows: "cleaned"},
 		"a proxy's node is not touched": {
 			given: func(c *oneNode, _ *Options) { c.proxy = "ns/p" },
@@ -108,7 +122,9 @@ func TestCleanup(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				node := fake.Node("a", fake.Summary(fake.Card(fake.Whole(0, 1), fake.Shared(0, 4))))
+				s := fake.Summary(fake.Card(fake.Whole(0, 1), fake.Shared(0, 4)))
+				s.Pod = &summary.Pod{Namespace: "gpu", UID: "gone"}
+				node := fake.Node("a", s)
 				node.Labels = map[string]string{replicas: "4", others[0]: "x", others[1]: "x"}
 				fake.SetCounts(node, vram, 16384, 16384)
 				fake.SetCounts(node, earlier, 0, 0)
@@ -128,6 +144,63 @@ func TestCleanup(t *testing.T) {
 					t.Errorf("the Node has %v, want %v", got, want)
 				}
 			})
+		})
+	}
+}
+
+func TestNothingIsRemovedWhileAProxyMayRun(t *testing.T) {
+	const current, hasPod = "has a current summary", "still has the proxy's pod default/p"
+	pod := func(container corev1.Container, mountsHost bool) []corev1.Pod {
+		p := fake.Pod("p", "")
+		p.UID, p.Spec.InitContainers = "1", []corev1.Container{container}
+		if mountsHost {
+			p.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{}}}}
+		}
+		return []corev1.Pod{*p}
+	}
+	writer := &summary.Pod{Namespace: "default", UID: "1"}
+	for name, tc := range map[string]struct {
+		writer                     *summary.Pod
+		stopped, noSlices, rewrite bool
+		pods                       []corev1.Pod
+		options                    Options
+		refusal                    string
+	}{
+		"a current summary is refused":          {refusal: current},
+		"also on a chosen node":                 {options: Options{Node: "a"}, refusal: current},
+		"unless it is forced":                   {options: Options{Force: true}},
+		"or the kubelet has deleted the slices": {noSlices: true},
+		"or its pod is gone":                    {writer: writer},
+		"the summary's pod under any name":      {writer: writer, stopped: true, pods: pod(corev1.Container{Name: "x"}, false), refusal: hasPod},
+		"a pod with the container's name":       {stopped: true, pods: pod(corev1.Container{Name: "share-proxy"}, true), refusal: hasPod},
+		"a pod with the image, even if forced": {
+			pods: pod(corev1.Container{Image: "example.com/a/share-proxy:1"}, true), options: Options{Force: true}, refusal: hasPod},
+		"a user's pod of that name is no proxy": {stopped: true, pods: pod(corev1.Container{Name: "share-proxy"}, false)},
+		"a proxy that writes meanwhile":         {stopped: true, rewrite: true, refusal: "has just changed"},
+		"the answer is no": {
+			stopped: true, options: Options{Confirm: func(nodes []string) error { return errors.New("not " + nodes[0]) }}, refusal: "not a"},
+		"the answer is yes": {stopped: true, options: Options{Confirm: func([]string) error { return nil }}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := fake.Summary(fake.Card(fake.Shared(0, 4)))
+			s.Pod, s.Stopped, s.Cards[0].Offers[0].Via = tc.writer, tc.stopped, summary.ViaDRA
+			c := &oneNode{node: fake.Node("a", s), pods: tc.pods, forgot: true}
+			c.node.Labels[nodes.Prefix+"replicas"] = "4"
+			if !tc.noSlices {
+				c.slices = map[string][]string{"a": {"slice"}}
+			}
+			if tc.rewrite {
+				c.beforeEdit = func() { c.node.Annotations[summary.Annotation] += " " }
+			}
+			tc.options.DryRun = api.DryRunNone
+			err := Run(t.Context(), c, tc.options, &strings.Builder{})
+			want := 0
+			if tc.refusal != "" {
+				want = 3
+			}
+			if left := len(c.node.Labels) + len(c.node.Annotations) + len(c.slices); left != want || !strings.Contains(fmt.Sprint(err), tc.refusal) {
+				t.Errorf("%d of the label, the summary and the slice are left, with %v; want %d and %q", left, err, want, tc.refusal)
+			}
 		})
 	}
 }

@@ -36,6 +36,8 @@ type Node struct {
 	// Reason explains a state other than Current.
 	Reason string
 	Ready  bool
+	// Unschedulable says why the node takes no new pod at all, if so.
+	Unschedulable string
 	// Summary is empty unless the state is Current or Stale.
 	Summary summary.Node
 	// Cordon has the entries of the annotation, whether or not the proxy has seen them.
@@ -47,7 +49,7 @@ type Node struct {
 // Read keeps no reference to the Node's large parts.
 func Read(node *corev1.Node) Node {
 	n := Node{
-		Name: node.Name, Cordon: cordon.Split(node.Annotations[cordon.Annotation]),
+		Name: node.Name, Unschedulable: whyUnschedulable(node), Cordon: cordon.Split(node.Annotations[cordon.Annotation]),
 		Capacity: Extended(node.Status.Capacity), Allocatable: Extended(node.Status.Allocatable),
 		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
@@ -67,7 +69,22 @@ func Read(node *corev1.Node) Node {
 	} else {
 		n.State = Current
 	}
+	if n.Summary.Stopped {
+		n.MarkStopped(n.Reason)
+	}
 	return n
+}
+
+// MarkStopped notes that the proxy has left. The vendor's container stops first, which says nothing about the cards.
+func (n *Node) MarkStopped(reason string) {
+	n.State = Stale
+	n.Reason = reason
+	n.Summary.Stopped = true
+	for i, card := range n.Summary.Cards {
+		if card.Fault == summary.VendorAway {
+			n.Summary.Cards[i].Fault = ""
+		}
+	}
 }
 
 // staleness goes by other evidence, since a summary has no time stamp.

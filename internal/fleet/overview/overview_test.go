@@ -63,3 +63,42 @@ func TestTheLargestBookingIsWhatOneContainerCanHaveOfOneCard(t *testing.T) {
 		}
 	}
 }
+
+func TestEachNodeSaysWhyItsFiguresDoNotCount(t *testing.T) {
+	via := func(via, movingTo string, o summary.Offer) summary.Offer {
+		o.Via, o.MovingTo = via, movingTo
+		return o
+	}
+	busy := fake.Summary(fake.Card(via(summary.ViaDRA, "", fake.Shared(4, 0))))
+	busy.Cards[0].Overused = true
+	moving := fake.Summary(fake.Card(via(summary.ViaMoving, summary.ViaDRA, fake.Shared(1, 0))))
+	stopped := fake.Summary(fake.Card(fake.Shared(0, 4)))
+	stopped.Stopped, stopped.Cards[0].Fault = true, summary.VendorAway
+	drained, removed := fake.Node("c", fake.Summary(fake.Card(fake.Shared(0, 4)))), fake.Node("d", fake.Summary(fake.Card(fake.Shared(0, 4))))
+	drained.Spec.Unschedulable = true
+	removed.Spec.Taints = []corev1.Taint{{Key: "ToBeDeletedByClusterAutoscaler", Effect: corev1.TaintEffectNoSchedule}}
+	r := NewReport()
+	for _, node := range []*corev1.Node{fake.Node("a", busy), fake.Node("b", moving), drained, removed, fake.Node("e", stopped)} {
+		r.Add(nodes.Read(node))
+	}
+	want := `NODE   SUMMARY                 INDEX   ID      PRODUCT    STATE      RESOURCE                        USED   FREE   LARGEST
+a      current                 0       GPU-0   Tesla T4   overused   nvidia.com/sharedgpu (DRA)      4/4    0      -
+b      current,moving          0       GPU-0   Tesla T4   ok         nvidia.com/sharedgpu (moving)   1/4    0      -
+c      current,unschedulable   0       GPU-0   Tesla T4   ok         nvidia.com/sharedgpu            0/4    -      -
+d      current,unschedulable   0       GPU-0   Tesla T4   ok         nvidia.com/sharedgpu            0/4    -      -
+e      stale                   0       GPU-0   Tesla T4   ?          nvidia.com/sharedgpu            0/4    ?      -
+
+TOTAL                        USED   FREE   LARGEST
+nvidia.com/sharedgpu (DRA)   4/4    0      -
+
+Needs attention:
+  - a: card 0 is overused, so its pods can run out of memory; see kubectl share-proxy status a
+  - b: nvidia.com/sharedgpu is moving to DRA, and is left out of the totals until its old pods have ended; see kubectl share-proxy status b
+  - c: it takes no new pod, and is left out of the totals: the whole node is cordoned
+  - d: it takes no new pod, and is left out of the totals: the Cluster Autoscaler is removing the node
+  - e: the summary is stale: the proxy has stopped
+`
+	if diff := cmp.Diff(want, r.Wide()); diff != "" {
+		t.Error(diff)
+	}
+}

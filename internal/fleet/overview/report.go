@@ -4,19 +4,16 @@ package overview
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
-	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // Report is the output of status -o json. Its keys are part of the product's interface.
 type Report struct {
 	Nodes []Node `json:"nodes"`
-	// Totals cover the nodes whose summary is current.
+	// Totals cover the nodes that take pods and whose summary is current, without the names that are moving there.
 	Totals []Load `json:"totals"`
 }
 
@@ -25,6 +22,8 @@ type Node struct {
 	Name    string      `json:"name"`
 	Summary nodes.State `json:"summary"`
 	Proxy   string      `json:"proxy,omitempty"`
+	// Unschedulable is set if the node takes no new pod, as after kubectl drain.
+	Unschedulable bool `json:"unschedulable,omitempty"`
 	// Cordon has the entries of the annotation.
 	Cordon    []string       `json:"cordon,omitempty"`
 	Resources []Load         `json:"resources"`
@@ -37,10 +36,14 @@ type Node struct {
 
 // Load is the use of one name.
 type Load struct {
-	Name  string `json:"name"`
-	Slots int64  `json:"slots"`
-	Used  int64  `json:"used"`
-	Free  int64  `json:"free"`
+	Name string `json:"name"`
+	// Via is dra, moving, or left out. A total has it only if all its nodes do.
+	Via string `json:"via,omitempty"`
+	// Retired is set if only its running pods still have the name.
+	Retired bool  `json:"retired,omitempty"`
+	Slots   int64 `json:"slots"`
+	Used    int64 `json:"used"`
+	Free    int64 `json:"free"`
 	// LargestMiB is the most memory that a container can still book on one card. It is left out
 	// for a name that books none.
 	LargestMiB *int64 `json:"largestMiB,omitempty"`
@@ -52,27 +55,26 @@ func NewReport() *Report { return &Report{Nodes: []Node{}, Totals: []Load{}} }
 // Add appends a node.
 func (r *Report) Add(n nodes.Node) {
 	node := Node{
-		Name: n.Name, Summary: n.State, Proxy: n.Summary.Proxy, Cordon: n.Cordon,
+		Name: n.Name, Summary: n.State, Proxy: n.Summary.Proxy, Unschedulable: n.Unschedulable != "", Cordon: n.Cordon,
 		Resources: []Load{}, Cards: n.Summary.Cards, Attention: attention(n),
 	}
 	if node.Cards == nil {
 		node.Cards = []summary.Card{}
 	}
+	counts := n.State == nodes.Current && !node.Unschedulable
 	for _, card := range node.Cards {
 		for _, o := range card.Offers {
 			node.Resources = add(node.Resources, loadOf(o))
-		}
-	}
-	if n.State == nodes.Current {
-		for _, load := range node.Resources {
-			r.Totals = add(r.Totals, load)
+			if counts && o.Via != summary.ViaMoving {
+				r.Totals = add(r.Totals, loadOf(o))
+			}
 		}
 	}
 	r.Nodes = append(r.Nodes, node)
 }
 
 func loadOf(o summary.Offer) Load {
-	load := Load{Name: o.Name, Slots: int64(o.Slots), Used: int64(o.Used), Free: int64(o.Free)}
+	load := Load{Name: o.Name, Via: o.Via, Retired: o.Kind == summary.Retired, Slots: int64(o.Slots), Used: int64(o.Used), Free: int64(o.Free)}
 	if o.UnitMiB > 0 {
 		load.LargestMiB = new(int64(min(o.Free, cmp.Or(o.MaxPerContainer, o.Free))) * o.UnitMiB)
 	}
@@ -87,50 +89,21 @@ func add(loads []Load, more Load) []Load {
 	}
 	l := &loads[i]
 	l.Slots, l.Used, l.Free = l.Slots+more.Slots, l.Used+more.Used, l.Free+more.Free
+	l.Via = commonVia(*l, more)
+	l.Retired = l.Retired && more.Retired
 	if l.LargestMiB == nil || more.LargestMiB != nil && *more.LargestMiB > *l.LargestMiB {
 		l.LargestMiB = more.LargestMiB
 	}
 	return loads
 }
 
-func attention(n nodes.Node) []string {
-	lines, s := []string{}, n.Summary
-	note := func(applies bool, format string, args ...any) {
-		if applies {
-			lines = append(lines, fmt.Sprintf(format, args...))
-		}
+// commonVia is moving if either is. A retired name has no front end.
+func commonVia(a, b Load) string {
+	switch {
+	case a.Retired || b.Via == summary.ViaMoving:
+		return b.Via
+	case b.Retired || a.Via == summary.ViaMoving || a.Via == b.Via:
+		return a.Via
 	}
-	if n.State != nodes.Current {
-		note(true, "the summary is %s: %s", n.State, n.Reason)
-		note(len(n.Cordon) > 0, "the cordon has %.200s", term.Some(n.Cordon, 4))
-		return lines
-	}
-	for _, card := range s.Cards {
-		if marks := marksOf(card); len(marks) > 0 {
-			note(true, "card %s is %s", nodes.Label(card), strings.Join(marks, " and "))
-		}
-	}
-	unseen := slices.DeleteFunc(slices.Clone(n.Cordon), func(entry string) bool { return slices.Contains(s.Cordon, entry) })
-	note(len(unseen) > 0, "the cordon has %.200s, which the summary does not confirm yet", term.Some(unseen, 4))
-	note(len(s.UnknownCordon) > 0, "the cordon has %.200s, which names no card; remove it with uncordon", term.Some(s.UnknownCordon, 4))
-	note(s.HoldsUnknown, "nothing is on offer until the proxy has read from the kubelet which slots pods hold")
-	note(s.Omitted > 0, "the summary and these figures leave out %s", term.Count(s.Omitted, "device"))
-	note(s.Problems > 0, "the proxy reports %s; see kubectl share-proxy status %s", term.Count(s.Problems, "problem"), n.Name)
-	return lines
-}
-
-func marksOf(card summary.Card) (marks []string) {
-	if card.Fault != "" {
-		marks = append(marks, "faulty ("+card.Fault+")")
-	}
-	if card.Cordoned {
-		marks = append(marks, "cordoned")
-	}
-	if card.Withheld {
-		marks = append(marks, "withheld")
-	}
-	if card.Overused {
-		marks = append(marks, "overused")
-	}
-	return marks
+	return ""
 }
