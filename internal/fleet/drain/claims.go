@@ -5,25 +5,47 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 )
 
-// addUnprepared adds the claims that the scheduler has given the card, but that the proxy does not
-// have: their pod may wait for a volume, and would start on the card later.
-func (d *drainer) addUnprepared(ctx context.Context, c card, pods []corev1.Pod) error {
+// podClaim is a claim while one pod has it. For that long its devices stay the same.
+type podClaim struct {
+	pod  types.UID
+	name string
+}
+
+// placeClaims finds which claims of the pods have the card. The scheduler's word comes first: a pod
+// that waits for a volume has a claim that is not prepared yet, and the proxy may still have an
+// earlier claim of the same name.
+func (d *drainer) placeClaims(ctx context.Context, c card, pods []corev1.Pod) error {
 	for i := range pods {
-		for _, name := range podclaims.Names(&pods[i]) {
-			claim := pods[i].Namespace + "/" + name
-			if c.prepared[claim] {
-				continue
+		pod := &pods[i]
+		for _, name := range podclaims.Names(pod) {
+			key := podClaim{pod: pod.UID, name: name}
+			if d.allocated[key] == nil {
+				ids, err := d.cluster.AllocatedTo(ctx, d.Node, pod.Namespace, name)
+				if err != nil {
+					return err
+				}
+				d.allocated[key] = ids
 			}
-			ids, err := d.cluster.AllocatedTo(ctx, d.Node, pods[i].Namespace, name)
-			if err != nil {
-				return err
-			}
-			c.claims[claim] = slices.ContainsFunc(ids, func(id string) bool { return c.ids[id] })
+			claim := pod.Namespace + "/" + name
+			c.claims[claim] = c.hasClaim(claim, d.allocated[key])
 		}
 	}
 	return nil
+}
+
+// hasClaim goes by the proxy if the allocation names no device that it lists, as while the slices are missing.
+func (c card) hasClaim(claim string, allocated []string) bool {
+	unlisted := func(id string) bool {
+		_, listed := c.ids[id]
+		return !listed
+	}
+	if slices.ContainsFunc(allocated, func(id string) bool { return c.ids[id] }) {
+		return true
+	}
+	return c.prepared[claim] && (len(allocated) == 0 || slices.ContainsFunc(allocated, unlisted))
 }

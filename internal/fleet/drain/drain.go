@@ -62,11 +62,16 @@ type drainer struct {
 	// leaving has the names of the evicted pods that still exist, and tried when each was last refused.
 	leaving map[types.UID]string
 	tried   map[types.UID]time.Time
+	// allocated has the vendors' IDs of each claim's devices, once they are known.
+	allocated map[podClaim][]string
 }
 
 // Run returns when no pod that can be evicted has the card, or ctx ends.
 func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer) error {
-	d := drainer{o, cluster, out, errOut, map[types.UID]bool{}, map[types.UID]string{}, map[types.UID]time.Time{}}
+	d := drainer{
+		Options: o, cluster: cluster, out: out, errOut: errOut,
+		old: map[types.UID]bool{}, leaving: map[types.UID]string{}, tried: map[types.UID]time.Time{}, allocated: map[podClaim][]string{},
+	}
 	if err := d.awaitCordon(ctx); err != nil {
 		return err
 	}
@@ -85,21 +90,17 @@ func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer)
 		case ctx.Err() != nil, passing && time.Since(seenAt) < patience:
 		case err != nil:
 			return err
-		case o.DryRun != api.DryRunNone || len(now.waitsFor)+len(now.unreleased) == 0:
-			d.finish(now)
-			return nil
+		case o.DryRun != api.DryRunNone || len(now.waitsFor)+len(now.unproven)+len(now.unreleased) == 0:
+			return d.finish(now)
 		case len(now.waitsFor) > 0:
 			last, seenAt, busyAt = now, time.Now(), time.Now()
 		case time.Since(busyAt) <= patience:
 			last, seenAt = now, time.Now()
-		case slices.Contains(now.unreleased, unnamed):
-			return fmt.Errorf("the proxy cannot name a holder of the card, which may still run; see kubectl share-proxy status %s", o.Node)
 		default:
-			d.finish(now)
-			return nil
+			return d.finish(now)
 		}
 		if !wait.Sleep(ctx, d.pause()) {
-			waitsFor := cmp.Or(strings.Join(last.waitsFor, ", "), strings.Join(last.unreleased, ", "), "the API server")
+			waitsFor := cmp.Or(strings.Join(last.waitsFor, ", "), strings.Join(slices.Concat(last.unproven, last.unreleased), ", "), "the API server")
 			return fmt.Errorf("gave up waiting for %s: %w", waitsFor, context.Cause(ctx))
 		}
 	}
@@ -147,13 +148,16 @@ func (d *drainer) awaitCordon(ctx context.Context) error {
 type round struct {
 	// waitsFor are pods that are yet to go, and stay those that never will.
 	waitsFor, stay []string
-	// unreleased are holders that are no running pod.
+	// unproven are pods that may be on the card, and are spared.
+	unproven []string
+	// unreleased are holders and prepared claims of no running pod.
 	unreleased []string
 }
 
 func (d *drainer) step(ctx context.Context) (r round, err error) {
-	report, reportErr := d.cluster.Report(ctx, d.Node, d.ProxyNamespace)
+	// In this order, the report has the holds of every pod that is seen to be admitted.
 	pods, podsErr := d.cluster.PodsOn(ctx, d.Node)
+	report, reportErr := d.cluster.Report(ctx, d.Node, d.ProxyNamespace)
 	if err := errors.Join(reportErr, podsErr); err != nil {
 		return r, unseen{err}
 	}
@@ -161,27 +165,33 @@ func (d *drainer) step(ctx context.Context) (r round, err error) {
 	if !c.listed {
 		return r, unseen{d.notListed()}
 	}
-	if err := d.addUnprepared(ctx, c, pods); err != nil {
+	if err := d.placeClaims(ctx, c, pods); err != nil {
 		return r, unseen{err}
 	}
 	if !c.cordoned && d.DryRun == api.DryRunNone {
 		return r, errors.New("someone has uncordoned the card meanwhile")
 	}
-	var holders []*corev1.Pod
+	var holders, accounted []*corev1.Pod
 	gone := maps.Clone(d.leaving)
 	for i := range pods {
 		pod := &pods[i]
 		delete(gone, pod.UID)
+		presence := c.presenceOf(pod)
+		if presence != absent && d.old[pod.UID] {
+			accounted = append(accounted, pod)
+		}
 		switch {
 		case !d.old[pod.UID] && c.claimedBy(pod):
 			return r, fmt.Errorf("the new pod %s has a claim that got the card before the cordon; drain again, and if pods share that claim, stop them first", nameOf(pod))
 		case !d.old[pod.UID]:
 		case d.leaving[pod.UID] != "":
 			r.waitsFor = append(r.waitsFor, nameOf(pod))
-		case c.heldBy(pod):
+		case presence == present:
 			holders = append(holders, pod)
-		case c.holders[""] && admitting(pod):
+		case admitting(pod) && (presence == unproven || c.hasUnnamedHolder()):
 			r.waitsFor = append(r.waitsFor, nameOf(pod)+" to be admitted")
+		case presence == unproven:
+			r.unproven = append(r.unproven, nameOf(pod))
 		}
 	}
 	for uid, name := range gone {
@@ -198,7 +208,7 @@ func (d *drainer) step(ctx context.Context) (r round, err error) {
 	for _, pod := range stay {
 		r.stay = append(r.stay, nameOf(pod))
 	}
-	r.unreleased = c.beyond(stay)
+	r.unreleased = c.beyond(accounted)
 	return r, err
 }
 
@@ -218,7 +228,10 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) error {
 		delete(d.tried, pod.UID)
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err): // it has just ended, or been replaced
 	case apierrors.IsTooManyRequests(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		if d.tried[pod.UID] = time.Now(); !refusedBefore {
+		d.tried[pod.UID] = time.Now()
+		if d.DryRun != api.DryRunNone {
+			term.Line(d.errOut, "pod %s would be blocked: %v", nameOf(pod), err)
+		} else if !refusedBefore {
 			term.Line(d.errOut, "pod %s cannot be evicted yet, and is tried every %v: %v", nameOf(pod), retryInterval, err)
 		}
 	default:
@@ -227,13 +240,25 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-func (d *drainer) finish(r round) {
+// finish calls the card drained only if no pod that can be evicted may still run on it.
+func (d *drainer) finish(r round) error {
+	see := "see kubectl share-proxy status " + d.Node
+	switch {
+	case d.DryRun != api.DryRunNone && len(d.tried) > 0:
+		return fmt.Errorf("the drain would be blocked, and wait for %s that cannot be evicted now", term.Count(len(d.tried), "pod"))
+	case len(r.unproven) > 0:
+		return fmt.Errorf("the proxy does not say whether %s or an earlier pod of that name holds the card, so it is not evicted; "+
+			"if it runs there, delete it yourself; %s", strings.Join(r.unproven, ", "), see)
+	case slices.Contains(r.unreleased, unnamed):
+		return fmt.Errorf("the proxy cannot name a holder of the card, which may still run; %s", see)
+	}
 	if len(r.stay) > 0 {
 		term.Line(d.errOut, "Warning: static pods and those of DaemonSets stay on the card: %s", strings.Join(r.stay, ", "))
 	}
-	if len(r.unreleased) > 0 && d.DryRun == api.DryRunNone {
-		term.Line(d.errOut, "Warning: the proxy still holds the card for %s, and no such pod runs; see kubectl share-proxy status %s",
-			strings.Join(r.unreleased, ", "), d.Node)
+	if len(r.unreleased) > 0 {
+		term.Line(d.errOut, "Warning: the proxy still holds the card for %s, whose pod has left it; a process of that pod may be left; %s",
+			strings.Join(r.unreleased, ", "), see)
 	}
 	term.Line(d.out, "card %s of node/%s drained%s", d.Entry, d.Node, d.DryRun.Suffix())
+	return nil
 }

@@ -25,7 +25,11 @@ type node struct {
 	pods            []corev1.Pod
 	holders, claims []string
 	cordonedAt      time.Time
-	// allocated has the card of each claim that is not prepared.
+	// uids has those that the proxy gives for the holders of the card.
+	uids map[string]string
+	// elsewhere are the holders of the other card.
+	elsewhere []live.Pod
+	// allocated has the card that the scheduler gave a claim, if the slices show it.
 	allocated map[string]string
 	// The proxy lists no device from awayFrom until awayUntil.
 	awayFrom, awayUntil time.Time
@@ -49,11 +53,11 @@ func (n *node) Report(context.Context, string, string) (live.Report, error) {
 	}
 	var holders []live.Pod
 	for _, name := range n.holders {
-		holders = append(holders, live.Pod{Name: name})
+		holders = append(holders, live.Pod{Name: name, UID: n.uids[name], Slots: 1})
 	}
 	return live.Report{Devices: []live.Device{
-		{ID: "GPU-0", Cordoned: !time.Now().Before(n.cordonedAt), Claims: n.claims, Offers: []live.Offer{{Pods: holders}}},
-		{ID: "GPU-1", Offers: []live.Offer{{Pods: []live.Pod{{Name: "default/c"}}}}},
+		{ID: "GPU-0", Cordoned: !time.Now().Before(n.cordonedAt), Claims: n.claims, Offers: []live.Offer{{Name: fake.SharedGPU, Pods: holders}}},
+		{ID: "GPU-1", Offers: []live.Offer{{Name: fake.SharedGPU, Pods: n.elsewhere}}},
 	}}, nil
 }
 
@@ -62,16 +66,17 @@ func (n *node) PodsOn(context.Context, string) ([]corev1.Pod, error) {
 }
 
 func (n *node) AllocatedTo(_ context.Context, _, _, claim string) ([]string, error) {
-	return []string{n.allocated[claim]}, nil
+	return strings.Fields(n.allocated[claim]), nil
 }
 
 func (n *node) Evict(_ context.Context, pod *corev1.Pod, _ int64, dryRun api.DryRun) error {
 	switch {
-	case dryRun != api.DryRunNone:
-	case time.Now().Before(n.cordonedAt):
-		return errors.New("the card is not cordoned yet")
+	case dryRun == api.DryRunClient:
 	case time.Now().Before(n.budgetUntil):
 		return apierrors.NewTooManyRequests("the budget", 0)
+	case dryRun == api.DryRunServer:
+	case time.Now().Before(n.cordonedAt):
+		return errors.New("the card is not cordoned yet")
 	default:
 		n.evicted = append(n.evicted, string(pod.UID))
 		n.pods = slices.DeleteFunc(n.pods, func(p corev1.Pod) bool { return p.UID == pod.UID })
@@ -128,6 +133,38 @@ func TestDrain(t *testing.T) {
 					n.pods[len(n.pods)-1].UID += "2"
 				}
 			}, evicted: "A B"},
+		"so is one that came before the drain, by its UID": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.uids = []string{"default/a", "default/c"}, map[string]string{"default/a": "A", "default/c": "earlier"}
+			}, evicted: "A", shows: "still holds the card for default/c"},
+		"without a UID it is spared in doubt": {
+			given:   func(n *node, _ *Options) { n.holders = []string{"default/a", "default/c"} },
+			evicted: "A", fails: true, shows: "whether default/c or an earlier pod"},
+		"also while its own hold has no name": {
+			given: func(n *node, _ *Options) { n.holders, n.elsewhere[0].Name = []string{"default/c"}, "" },
+			fails: true, shows: "whether default/c or an earlier pod"},
+		"or it is not admitted yet": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.elsewhere, n.pods[2].Status.Phase = []string{"default/c"}, nil, corev1.PodPending
+			}, fails: true, shows: "gave up waiting for default/c to be admitted"},
+		"or it asks for another name": {
+			given:   func(n *node, _ *Options) { n.pods[0].Spec = fake.Pod("a", "example.com/fpga", "1").Spec },
+			evicted: "B", shows: "still holds the card for default/a"},
+		"a pod on two cards goes, with no UID either": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.pods[2].Spec = []string{"default/c"}, fake.Pod("c", fake.SharedGPU, "2").Spec
+			}, evicted: "C"},
+		"a claim whose namesake is still prepared on the card is spared": {
+			given: func(n *node, _ *Options) {
+				n.claims, n.allocated, n.pods[2].Spec.ResourceClaims = []string{"default/both"}, map[string]string{"both": "GPU-1"}, claim
+			}, shows: "still holds the card for the claim default/both"},
+		"a prepared claim without a pod is reported": {
+			given: func(n *node, _ *Options) { n.claims = []string{"default/left"} }, shows: "Warning: the proxy still holds the card for the claim default/left"},
+		"also by a dry run": {
+			given: func(n *node, o *Options) { n.claims, o.DryRun = []string{"default/left"}, api.DryRunClient }, shows: "the claim default/left"},
+		"a dry run on the server meets the budget": {
+			given: func(n *node, o *Options) { n.budgetUntil, o.DryRun = after(time.Hour), api.DryRunServer },
+			fails: true, shows: "pod default/a would be blocked: the budget"},
 		"a pod without devices is spared, whatever the proxy says": {
 			given: func(n *node, _ *Options) { n.pods[0].Spec.Containers = nil }, evicted: "B"},
 		"every pod of a claim goes": {
@@ -168,6 +205,7 @@ func TestDrain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := &node{pods: []corev1.Pod{podCalled("a"), podCalled("b"), podCalled("c")}, holders: []string{"default/a", "default/b"}}
+				n.elsewhere = []live.Pod{{Name: "default/c", Slots: 1}}
 				n.ended = func(name string) {
 					n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
 				}

@@ -27,6 +27,7 @@ type Device struct {
 
 // Offer is a device under one name.
 type Offer struct {
+	Name string `json:"name"`
 	Via  string `json:"via"`
 	Pods []Pod  `json:"pods"`
 }
@@ -34,6 +35,9 @@ type Offer struct {
 // Pod is a holder. Its name is namespace/name, uid:<UID>, or empty while it is being admitted.
 type Pod struct {
 	Name string `json:"name"`
+	// UID is empty if the proxy does not know it, or is too old to say.
+	UID   string `json:"uid"`
+	Slots int64  `json:"slots"`
 }
 
 // Cards returns what a cordon can name each device by, in the report's order.

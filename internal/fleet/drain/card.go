@@ -1,0 +1,145 @@
+package drain
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/fleet/live"
+	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/util/podclaims"
+)
+
+// unnamed stands for a holder whose pod the proxy does not know yet.
+const unnamed = "(starting)"
+
+// hold is one pod's slots of one name on one device.
+type hold struct {
+	live.Pod
+	resource string
+}
+
+// card is what the proxy says of the devices that an entry names.
+type card struct {
+	// listed is set if the proxy has the card, and knows what pods hold.
+	listed, cordoned, viaDRA bool
+	// ids has every device of the node, and is true for those of the card.
+	ids map[string]bool
+	// holds are the card's through the device plugin API. Elsewhere has all those of the other cards.
+	holds, elsewhere []hold
+	// prepared has the proxy's claims on the card, as namespace/name.
+	prepared map[string]bool
+	// claims says of each claim of the node's pods whether it has the card.
+	claims map[string]bool
+}
+
+func cardIn(report live.Report, entry string) card {
+	c := card{cordoned: true, ids: map[string]bool{}, prepared: map[string]bool{}, claims: map[string]bool{}}
+	matched := cordon.Match(entry, report.Cards())
+	c.listed = len(matched) > 0 && !report.HoldsUnknown
+	for i, d := range report.Devices {
+		if !slices.Contains(matched, i) {
+			c.ids[d.ID] = false
+			c.elsewhere = append(c.elsewhere, holdsOn(d)...)
+			continue
+		}
+		c.ids[d.ID] = true
+		c.cordoned = c.cordoned && (d.Cordoned || d.Health == "gone")
+		c.viaDRA = c.viaDRA || slices.ContainsFunc(d.Offers, func(o live.Offer) bool { return o.Via != "" })
+		for _, claim := range d.Claims {
+			c.prepared[claim] = true
+		}
+		// The pod that a claim is shown with may have left it, and another may have its name.
+		if len(d.Claims) == 0 {
+			c.holds = append(c.holds, holdsOn(d)...)
+		}
+	}
+	return c
+}
+
+func holdsOn(d live.Device) (holds []hold) {
+	for _, o := range d.Offers {
+		for _, pod := range o.Pods {
+			holds = append(holds, hold{Pod: pod, resource: o.Name})
+		}
+	}
+	return holds
+}
+
+// presence says whether a pod is on the card.
+type presence int
+
+const (
+	absent presence = iota
+	// unproven is for a pod whose name holds the card, which may be the hold of an earlier pod of that name.
+	unproven
+	present
+)
+
+func (c card) presenceOf(pod *corev1.Pod) presence {
+	switch {
+	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		return absent
+	case c.claimedBy(pod):
+		return present
+	case !asksForDevices(pod):
+		return absent
+	}
+	found := absent
+	for _, h := range c.holds {
+		switch {
+		case !h.mayBeOf(pod):
+		case h.uid() != "" || c.mustHave(pod, h.resource):
+			return present
+		case slotsAskedFor(pod, h.resource) > 0:
+			found = unproven
+		}
+	}
+	return found
+}
+
+// mustHave proves without a UID that a pod is on the card: it has been admitted, and the other cards
+// have too few slots that could be its own. The report must be newer than the pod.
+func (c card) mustHave(pod *corev1.Pod, resource string) bool {
+	var elsewhere int64
+	for _, h := range c.elsewhere {
+		if h.resource == resource && (h.Name == "" || h.mayBeOf(pod)) {
+			elsewhere += h.Slots
+		}
+	}
+	return !admitting(pod) && elsewhere < slotsAskedFor(pod, resource)
+}
+
+func (c card) claimedBy(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(claimsOf(pod), func(claim string) bool { return c.claims[claim] })
+}
+
+func (c card) hasUnnamedHolder() bool {
+	return slices.ContainsFunc(c.holds, func(h hold) bool { return h.Name == "" })
+}
+
+// beyond returns the holders and prepared claims that none of these pods accounts for.
+func (c card) beyond(pods []*corev1.Pod) []string {
+	others := map[string]bool{}
+	for _, h := range c.holds {
+		if !slices.ContainsFunc(pods, h.mayBeOf) {
+			others[cmp.Or(h.Name, unnamed)] = true
+		}
+	}
+	for claim := range c.prepared {
+		if !c.claims[claim] || !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return slices.Contains(claimsOf(pod), claim) }) {
+			others["the claim "+claim] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(others))
+}
+
+// claimsOf returns namespace/name of each.
+func claimsOf(pod *corev1.Pod) (claims []string) {
+	for _, name := range podclaims.Names(pod) {
+		claims = append(claims, pod.Namespace+"/"+name)
+	}
+	return claims
+}
