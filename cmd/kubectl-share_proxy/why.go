@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/fleet/why"
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
@@ -15,10 +17,13 @@ import (
 func newWhyCommand(c cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why POD",
-		Short: "Explain why a pod is Pending or was refused, and what would help",
+		Short: "Explain why a pod is Pending, was refused or killed, or does not end",
 		Long: `Explain why a pod is Pending or was refused, node by node, and what would help.
+For a pod that has a node, also find a faulty card, a kill for overuse, and what
+keeps it Terminating.
+
 It takes the right to get that pod and to list Nodes, and names no other pod.
-For a pod that uses DRA it also reads the pod's claims and Events, if it may.`,
+It also reads the pod's claims and Events, if it may.`,
 		Example:           "  kubectl share-proxy why -n research notebook-0",
 		Args:              takes(1, 1),
 		ValidArgsFunction: c.complete(c.podNames),
@@ -51,20 +56,39 @@ func gather(ctx context.Context, client *api.Client, namespace, name string) (in
 	if in.Pod, err = client.Pod(ctx, namespace, name); err != nil {
 		return in, err
 	}
-	if in.Pod.Spec.NodeName != "" && in.Pod.Status.Phase == corev1.PodPending {
+	in.Now = time.Now()
+	if in.Pod.Spec.NodeName != "" {
 		in.Events, err = client.Events(ctx, in.Pod)
 		in.EventsUnread = err != nil
 	}
-	for _, name := range podclaims.Names(in.Pod) {
-		if made := in.Pod.Status.ExtendedResourceClaimStatus; made != nil && made.ResourceClaimName == name {
+	gatherClaims(ctx, client, &in)
+	err = client.EachNode(ctx, "", func(node *corev1.Node) { in.Nodes = append(in.Nodes, why.Consider(in.Pod, node)) })
+	if err != nil {
+		return in, err
+	}
+	all := make([]*nodes.Node, len(in.Nodes))
+	for i := range in.Nodes {
+		all[i] = &in.Nodes[i].Node
+	}
+	err = client.Verify(ctx, all...)
+	return in, err
+}
+
+func gatherClaims(ctx context.Context, client *api.Client, in *why.Input) {
+	pod := in.Pod
+	for _, name := range podclaims.Names(pod) {
+		if made := pod.Status.ExtendedResourceClaimStatus; made != nil && made.ResourceClaimName == name && pod.Spec.NodeName == "" {
 			continue // the scheduler made it of the pod's own limits
 		}
-		if claim, err := client.Claim(ctx, namespace, name); err == nil {
-			in.Claims = append(in.Claims, *claim)
-		} else {
+		claim, err := client.Claim(ctx, pod.Namespace, name)
+		if err != nil {
 			in.ClaimsUnread = true
+			continue
+		}
+		in.Claims = append(in.Claims, *claim)
+		if pod.Spec.NodeName != "" {
+			ids, _ := client.AllocatedTo(ctx, pod.Spec.NodeName, pod.Namespace, name) // without them, the pod's card counts as unknown
+			in.ClaimedIDs = append(in.ClaimedIDs, ids...)
 		}
 	}
-	err = client.EachNode(ctx, "", func(node *corev1.Node) { in.Nodes = append(in.Nodes, why.Consider(in.Pod, node)) })
-	return in, err
 }

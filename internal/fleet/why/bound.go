@@ -14,7 +14,10 @@ import (
 // reasonCode finds the code in "share-proxy refused 4 of NAME [no_room]: ..." and "share-proxy [vendor_error]: ...".
 var reasonCode = regexp.MustCompile(`share-proxy(?: refused [^\[:]*)? ?\[([a-z_]+)\]`)
 
-const createAgain = "Create the pod again; a Deployment or Job does that by itself."
+const (
+	createAgain = "Create the pod again; a Deployment or Job does that by itself."
+	notWaiting  = "It is not waiting for anything."
+)
 
 // refusals explains each reason code.
 var refusals = map[replicas.Reason]struct{ message, fix string }{
@@ -34,12 +37,35 @@ var refusals = map[replicas.Reason]struct{ message, fix string }{
 
 // explainBound is for a pod that has a node. It reports whether the pod was refused.
 func (r *Report) explainBound(in Input, ours []ask) (wasRefused bool) {
+	p := place(in, ours)
+	switch {
+	case in.Pod.DeletionTimestamp != nil:
+		r.explainTerminating(p)
+		return false
+	case in.Pod.Status.Phase == corev1.PodSucceeded:
+		r.conclude(Nothing, notWaiting)
+		return false
+	}
+	wasRefused = r.findRefusal(in, ours)
+	if wasRefused {
+		return true
+	}
+	r.findKill(p)
+	r.findFault(p)
+	return false
+}
+
+// findRefusal also concludes for a pod that was not refused.
+func (r *Report) findRefusal(in Input, ours []ask) (wasRefused bool) {
 	s := in.Pod.Status
 	admission := s.Phase == corev1.PodFailed && (s.Reason == "UnexpectedAdmissionError" || strings.HasPrefix(s.Reason, "OutOf"))
 	switch s.Phase {
-	case corev1.PodRunning, corev1.PodSucceeded:
-		r.conclude(Nothing, "It is not waiting for anything.")
-		return false
+	case corev1.PodRunning:
+		r.Kubelet = waitingReason(in.Pod)
+		if r.Kubelet == "" {
+			r.conclude(Nothing, notWaiting)
+			return false
+		}
 	case corev1.PodFailed:
 		r.Kubelet = s.Message
 	default:
@@ -83,16 +109,25 @@ func (r *Report) concludeBound(in Input) {
 
 // prepareFailure returns the latest message about a claim that still keeps the pod from starting.
 func prepareFailure(in Input) string {
-	var latest corev1.Event
-	for _, e := range in.Events {
-		if e.Reason == "FailedPrepareDynamicResources" && !e.LastTimestamp.Before(&latest.LastTimestamp) {
-			latest = e
-		}
-	}
-	if in.Pod.Status.Phase != corev1.PodPending || started(in.Pod) {
+	event := latest(in.Events, "FailedPrepareDynamicResources")
+	if event == nil || in.Pod.Status.Phase != corev1.PodPending || started(in.Pod) {
 		return ""
 	}
-	return latest.Message
+	return event.Message
+}
+
+// latest returns nil if no Event has the reason.
+func latest(events []corev1.Event, reason string) (found *corev1.Event) {
+	for i, e := range events {
+		if e.Reason == reason && (found == nil || !e.LastTimestamp.Before(&found.LastTimestamp)) {
+			found = &events[i]
+		}
+	}
+	return found
+}
+
+func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
 // started reports whether the pod has got past its claims, which the kubelet prepares before the sandbox.
@@ -101,14 +136,14 @@ func started(pod *corev1.Pod) bool {
 }
 
 func anyContainerBegan(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
+	return slices.ContainsFunc(containerStatuses(pod), func(c corev1.ContainerStatus) bool {
 		w := c.State.Waiting
 		return w == nil || w.Reason != "ContainerCreating" && w.Reason != "PodInitializing"
 	})
 }
 
 func waitingReason(pod *corev1.Pod) string {
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, c := range containerStatuses(pod) {
 		if w := c.State.Waiting; w != nil {
 			return strings.TrimSuffix(w.Reason+": "+w.Message, ": ")
 		}

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/util/spelling"
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
@@ -23,14 +21,19 @@ type listing struct {
 	ours bool
 	// most is the largest count of any node, and unitMiB what one books, if that is known.
 	most, unitMiB int64
-	slices        bool
+	kind          kind.Kind
+	// byLimit is set if some node takes it as a resource limit, which DRA does not for memory.
+	byLimit bool
 }
 
 func catalogOf(candidates []Candidate) catalog {
 	c := catalog{}
 	note := func(name string, more listing) {
 		l := c[name]
-		c[name] = listing{l.ours || more.ours, max(l.most, more.most), cmp.Or(l.unitMiB, more.unitMiB), l.slices || more.slices}
+		c[name] = listing{
+			ours: l.ours || more.ours, most: max(l.most, more.most), unitMiB: cmp.Or(l.unitMiB, more.unitMiB),
+			kind: cmp.Or(l.kind, more.kind), byLimit: l.byLimit || more.byLimit,
+		}
 	}
 	for _, n := range candidates {
 		for name, count := range n.Capacity {
@@ -41,7 +44,8 @@ func catalogOf(candidates []Candidate) catalog {
 		for _, card := range n.Summary.Cards {
 			for _, o := range card.Offers {
 				if o.Kind != summary.Retired {
-					note(o.Name, listing{true, int64(o.Slots), o.UnitMiB, kind.Kind(o.Kind) == kind.Slices})
+					onlyClaims := kind.Kind(o.Kind) == kind.Memory && cmp.Or(o.MovingTo, o.Via) == summary.ViaDRA
+					note(o.Name, listing{ours: true, most: int64(o.Slots), unitMiB: o.UnitMiB, kind: kind.Kind(o.Kind), byLimit: !onlyClaims})
 				}
 			}
 		}
@@ -71,29 +75,8 @@ func (c catalog) mistake(a ask) (f *Finding, ours bool) {
 	if l.unitMiB > 0 {
 		f.Fix = fmt.Sprintf("Write %s: %d, since each books %s.", a.name, divideUp(a.count, l.unitMiB<<20), term.Size(l.unitMiB))
 	}
-	if l.slices && a.count > l.unitMiB<<20 {
+	if l.kind == kind.Slices && a.count > l.unitMiB<<20 {
 		f.Fix += " Several slices can be on different cards."
 	}
 	return f, true
-}
-
-// unknown takes a name for a mistake of ours if it has the domain or nearly the spelling of one of ours.
-func (c catalog) unknown(a ask) (f *Finding, ours bool) {
-	f = &Finding{Cause: unknownName, Resource: a.name, Message: "No node offers " + a.name, Fix: "Check the name, and that its plugin runs."}
-	var nearest string
-	least := 0
-	for _, name := range c.offered() {
-		if a.claim {
-			name = pool.ClassName(name)
-		}
-		if d := spelling.Distance(a.name, name); nearest == "" || d < least {
-			nearest, least = name, d
-		}
-	}
-	if nearest == "" {
-		return f, a.claim
-	}
-	f.Fix = fmt.Sprintf("The nearest name that share-proxy offers is %s; kubectl share-proxy status lists them all.", nearest)
-	domain, _, _ := strings.Cut(a.name, "/")
-	return f, a.claim || least <= 3 || strings.HasPrefix(nearest, domain+"/")
 }

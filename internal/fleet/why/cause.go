@@ -8,6 +8,8 @@ type Cause string
 // The causes, in the order in which they are shown.
 const (
 	refused       Cause = "refused"
+	killed        Cause = "killed"
+	terminating   Cause = "terminating"
 	notACount     Cause = "not_a_count"
 	unknownName   Cause = "unknown_name"
 	hasRoom       Cause = "has_room"
@@ -60,7 +62,8 @@ var meanings = []meaning{
 	{needsClaim, true, "This memory is offered through DRA, where a resource limit cannot ask for it",
 		"Use a claim with capacity.requests.memory."},
 	{moving, true, "The name is moving between the device plugin API and DRA",
-		"End the pods that hold it through the previous API; kubectl share-proxy status NODE names them."},
+		"It opens once the pods that hold it through the previous API have ended; kubectl share-proxy status NODE names them. " +
+			"Before you end one, check that the new API can serve its replacement."},
 	{holdsUnknown, true, "The proxy offers nothing until it has read from the kubelet which slots pods hold",
 		"See kubectl share-proxy status NODE."},
 	{withheld, true, "A problem on the node keeps devices from being offered",
@@ -73,7 +76,7 @@ var meanings = []meaning{
 		"See kubectl share-proxy status NODE. The proxy writes a summary under the current manifests."},
 	{otherPlugin, false, "Another plugin has this name there, and its use is not known", ""},
 	{excluded, false, "The pod may not run there",
-		"If it should, put the node back into service, or change the pod's nodeSelector, affinity or tolerations."},
+		"If it should, put the node back into service, or change the pod's requests, nodeSelector, affinity or tolerations."},
 	{notOffered, false, "The name is not on offer", ""},
 }
 

@@ -3,8 +3,12 @@ package why
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
@@ -18,29 +22,32 @@ type Candidate struct {
 	nodes.Node
 	// barred says why the pod may not run there, whatever the cards have.
 	barred string
-}
-
-// outOfService explains the taints that no pod should be made to tolerate.
-var outOfService = map[string]string{
-	corev1.TaintNodeUnschedulable: "the whole node is cordoned",
-	corev1.TaintNodeNotReady:      "the node is not Ready",
-	corev1.TaintNodeUnreachable:   "the node is not Ready",
+	// tooSmall says of which of Kubernetes' own resources the pod asks for more than the whole node has.
+	tooSmall string
 }
 
 // Consider keeps little of the Node, so that a whole cluster's fit in memory.
 func Consider(pod *corev1.Pod, node *corev1.Node) Candidate {
-	c := Candidate{Node: nodes.Read(node)}
-	taints := node.Spec.Taints
-	if node.Spec.Unschedulable {
-		taints = append([]corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}, taints...)
-	}
+	c := Candidate{Node: nodes.Read(node), tooSmall: tooSmall(pod, node)}
 	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
 	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches { // a malformed term matches nothing
 		c.barred = "its labels do not match the pod's nodeSelector or affinity"
-	} else if taint, found := corev1helper.FindMatchingUntoleratedTaint(klog.Logger{}, taints, pod.Spec.Tolerations, hard, true); found {
-		c.barred = cmp.Or(outOfService[taint.Key], "the pod does not tolerate the taint "+taint.ToString())
+	} else if taint, found := corev1helper.FindMatchingUntoleratedTaint(klog.Logger{}, nodes.Taints(node), pod.Spec.Tolerations, hard, true); found {
+		c.barred = cmp.Or(nodes.OutOfService(taint), "the pod does not tolerate the taint "+taint.ToString())
 	}
 	return c
+}
+
+func tooSmall(pod *corev1.Pod, node *corev1.Node) string {
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		want := requests[name]
+		have, listed := node.Status.Allocatable[name]
+		if listed && !strings.Contains(string(name), "/") && have.Cmp(want) < 0 {
+			return fmt.Sprintf("the pod asks for %s of %s, and the whole node has %s", &want, name, &have)
+		}
+	}
+	return ""
 }
 
 // outcome is a node's answer to a pod.
@@ -49,20 +56,36 @@ type outcome struct {
 	resource, detail string
 }
 
-// judge returns the weightiest answer to any of the asks. A node that lacks a name, or bars the pod,
-// is no use whatever its cards have.
-func (c Candidate) judge(asks []ask) (worst outcome) {
-	// Any cause that is not listed is an obstacle on the cards, and weighs 0.
-	weight := map[Cause]int{"": -4, hasRoom: -3, otherPlugin: -2, noSummary: -1, notOffered: 1}
+// lastingness ranks the causes. Any that is not listed is an obstacle that passes as pods end, and ranks 0.
+var lastingness = map[Cause]int{
+	"": -4, hasRoom: -3, otherPlugin: -2, noSummary: -1,
+	cordoned: 1, faulty: 1, tooMany: 2, tooLarge: 2, needsClaim: 2, notOffered: 3,
+}
+
+// judge returns the most lasting answer to any of the asks, so that nobody ends pods to make room for
+// one that could never run there. Others are the pod's asks of other plugins.
+func (c Candidate) judge(asks, others []ask) (worst outcome) {
 	for _, a := range asks {
-		if cause, detail := c.answer(a); weight[cause] > weight[worst.cause] {
-			worst = outcome{cause, a.name, detail}
+		if cause, detail := c.answer(a); lastingness[cause] > lastingness[worst.cause] {
+			worst = outcome{cause: cause, resource: a.name, detail: detail}
 		}
 	}
-	if c.barred != "" && worst.cause != notOffered {
+	switch lacks := cmp.Or(c.tooSmall, c.lacks(others)); {
+	case c.barred != "" && worst.cause != notOffered:
 		return outcome{cause: excluded, detail: c.barred}
+	case lacks != "" && meaningOf(worst.cause).ours:
+		return outcome{cause: excluded, detail: lacks}
 	}
 	return worst
+}
+
+func (c Candidate) lacks(asks []ask) string {
+	for _, a := range asks {
+		if !a.claim && c.Capacity[a.name] < a.count {
+			return fmt.Sprintf("the pod asks for %s, and the whole node has %d", a, c.Capacity[a.name])
+		}
+	}
+	return ""
 }
 
 func (c Candidate) answer(a ask) (Cause, string) {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	resourcev1 "k8s.io/api/resource/v1"
+
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/kind"
@@ -28,8 +30,9 @@ func roomFor(a ask, s summary.Node) room {
 	r := room{ask: a}
 	for _, card := range s.Cards {
 		for _, o := range card.Offers {
-			if o.Name == a.name && o.Kind != summary.Retired && (!a.claim || o.Via != "") {
-				r.supplies = append(r.supplies, supply{card, o})
+			s := supply{card: card, Offer: o}
+			if o.Name == a.name && o.Kind != summary.Retired && (!a.claim || s.mayTakeClaims()) {
+				r.supplies = append(r.supplies, s)
 			}
 		}
 	}
@@ -37,11 +40,16 @@ func roomFor(a ask, s summary.Node) room {
 }
 
 // judge needs at least one supply. Of several obstacles it names one whose removal would be enough.
+// A name that is moving is judged as it will be afterwards.
 func (r room) judge(n nodes.Node) (Cause, string) {
 	first := r.supplies[0]
 	switch {
-	case first.byMemory() && first.Via == summary.ViaDRA && !r.claim:
+	case first.byMemory() && !r.claim && first.Via == summary.ViaDRA:
 		return needsClaim, ""
+	case first.byMemory() && !r.claim && first.MovingTo == summary.ViaDRA:
+		return needsClaim, "the name is moving to DRA, so ending its old pods does not help"
+	case (first.Via == summary.ViaDRA || first.MovingTo == summary.ViaDRA) && r.count > resourcev1.AllocationResultsMaxSize:
+		return tooLarge, fmt.Sprintf("DRA gives a claim at most %d devices", resourcev1.AllocationResultsMaxSize)
 	case !slices.ContainsFunc(r.supplies, func(s supply) bool { return s.MaxPerContainer == 0 || r.perContainer(s) <= int64(s.MaxPerContainer) }):
 		return tooMany, fmt.Sprintf("the most is %d", first.MaxPerContainer)
 	case !r.fits(supply.slots) && first.RequireDistinct && int64(len(r.supplies)) < r.largest:
@@ -55,13 +63,16 @@ func (r room) judge(n nodes.Node) (Cause, string) {
 	}
 	for _, cause := range []Cause{cordoned, faulty, moving, heldOtherwise} {
 		reopened := func(s supply) int {
-			if slices.Equal(s.closures(), []Cause{cause}) {
-				return s.unused()
+			switch {
+			case !slices.Equal(s.closures(), []Cause{cause}):
+				return s.Free
+			case cause == moving: // a move ends with the last old pod
+				return s.Slots
 			}
-			return s.Free
+			return s.unused()
 		}
 		if r.fits(reopened) {
-			return cause, r.closed(cause)
+			return cause, r.closed(cause) + r.doubtAboutMove()
 		}
 	}
 	// Waiting for pods to end is no help if the cards that are in service are too few.
@@ -80,6 +91,18 @@ func (r room) judge(n nodes.Node) (Cause, string) {
 	default:
 		return full, detail
 	}
+}
+
+// doubtAboutMove is for an earlier proxy, which does not say where a name is moving to.
+func (r room) doubtAboutMove() string {
+	switch first := r.supplies[0]; {
+	case first.Via != summary.ViaMoving || first.MovingTo != "":
+	case r.claim:
+		return "; if it is moving away from DRA, this pod's claim can never be served there"
+	case first.byMemory():
+		return "; if it is moving to DRA, this pod can never run there, since memory then takes a claim"
+	}
+	return ""
 }
 
 // advertised checks the scheduler's view of a device plugin's name: allocatable less what pods have.
@@ -196,8 +219,10 @@ func (s supply) otherUses() (uses []string) {
 
 // byMemory reports whether a request's slots must all come from one card.
 func (s supply) byMemory() bool {
-	return kind.Kind(s.Kind) == kind.Memory && (s.MaxPerContainer != 1 || s.Via != "")
+	return kind.Kind(s.Kind) == kind.Memory && (s.MaxPerContainer != 1 || s.mayTakeClaims())
 }
+
+func (s supply) mayTakeClaims() bool { return s.Via != "" && s.MovingTo != summary.DevicePlugin }
 
 func (s supply) slots() int  { return s.Slots }
 func (s supply) free() int   { return s.Free }

@@ -1,4 +1,4 @@
-// Package why explains why a pod is Pending or was refused. It works from the pod and the Nodes,
+// Package why explains why a pod is Pending, was refused or killed, or does not end. It works from the pod and the Nodes,
 // so it cannot name another pod.
 package why
 
@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -22,6 +23,9 @@ type Input struct {
 	Events                     []corev1.Event
 	Claims                     []resourcev1.ResourceClaim
 	EventsUnread, ClaimsUnread bool
+	// ClaimedIDs are the vendors' IDs of the devices that the pod's claims have.
+	ClaimedIDs []string
+	Now        time.Time
 }
 
 // Verdict says where the cause lies.
@@ -75,13 +79,16 @@ func Explain(in Input) Report {
 	pod, known := in.Pod, catalogOf(in.Nodes)
 	r := Report{Pod: pod.Namespace + "/" + pod.Name, Phase: string(pod.Status.Phase), Node: pod.Spec.NodeName, Asks: []string{}, Findings: []Finding{}}
 	asks, notes := asksOf(pod, in.Claims, known.offered())
-	var ours []ask
+	var ours, others []ask
 	for _, a := range asks {
-		if r.Asks = append(r.Asks, a.String()); known[a.name].ours {
+		r.Asks = append(r.Asks, a.String())
+		if known[a.name].ours {
 			ours = append(ours, a)
+		} else {
+			others = append(others, a)
 		}
 	}
-	if pod.Spec.NodeName != "" {
+	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
 		if r.explainBound(in, ours) {
 			r.findMistakes(asks, known)
 		}
@@ -111,7 +118,7 @@ func Explain(in Input) Report {
 	case len(pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
 		r.conclude(Other, notOurs)
 	default:
-		r.weigh(ours, r.findCauses(in.Nodes, ours), unjudged)
+		r.weigh(ours, r.findCauses(in.Nodes, ours, others), unjudged)
 	}
 	r.nameOnlyNode()
 	return r
@@ -156,13 +163,13 @@ func (r *Report) findWithheld(candidates []Candidate) bool {
 }
 
 // findCauses groups the nodes by their answer. It returns how many that the pod may use are not known to have room.
-func (r *Report) findCauses(candidates []Candidate, asks []ask) (lacking int) {
+func (r *Report) findCauses(candidates []Candidate, asks, others []ask) (lacking int) {
 	if len(asks) == 0 {
 		return 0
 	}
 	groups := map[Cause]map[string][]Node{}
 	for _, c := range candidates {
-		o := c.judge(asks)
+		o := c.judge(asks, others)
 		if c.barred == "" && o.cause != hasRoom {
 			lacking++
 		}

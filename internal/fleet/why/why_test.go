@@ -67,6 +67,18 @@ func TestAPendingPod(t *testing.T) {
 	distinct := func(o summary.Offer) summary.Offer {
 		return with(o, func(o *summary.Offer) { o.RequireDistinct = true })
 	}
+	movingTo := func(to string, o summary.Offer) summary.Offer {
+		o.Via, o.MovingTo = summary.ViaMoving, to
+		return o
+	}
+	movingNode := func() *corev1.Node {
+		return nodeWith(card(movingTo(summary.ViaDRA, shared(4, 0)), movingTo(summary.ViaDRA, whole(0, 0))))
+	}
+	alsoAsks := func(name, amount string) *corev1.Pod {
+		return changed(asks(fake.SharedGPU, "1"), func(p *corev1.Pod) {
+			p.Spec.Containers = append(p.Spec.Containers, asks(name, amount).Spec.Containers...)
+		})
+	}
 	summarized := func(change func(*summary.Node)) *corev1.Node {
 		return fake.Node("a", with(fake.Summary(card(shared(4, 0))), change))
 	}
@@ -111,6 +123,38 @@ func TestAPendingPod(t *testing.T) {
 			nodes: nodes{nodeWith(card(with(shared(0, 4), func(o *summary.Offer) { o.MaxPerContainer = 1 })))}, want: "share-proxy: too_many"},
 		"a moving name": {pod: asks(fake.SharedGPU, "1"),
 			nodes: nodes{nodeWith(card(with(shared(1, 0), func(o *summary.Offer) { o.Via = summary.ViaMoving })))}, want: "share-proxy: moving"},
+		"a moving name that is full": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{movingNode()}, want: "share-proxy: moving", shows: "Before you end one"},
+		"a limit for memory that moves to DRA": {pod: asks(fake.GPUMemory, "4"), nodes: nodes{nodeWith(card(movingTo(summary.ViaDRA, memory(4, 0))))},
+			want: "share-proxy: needs_claim", shows: "ending its old pods does not help"},
+		"or away from it": {pod: asks(fake.GPUMemory, "4"), nodes: nodes{nodeWith(card(movingTo(summary.DevicePlugin, memory(4, 0))))}, want: "share-proxy: moving"},
+		"or nobody says where": {pod: asks(fake.GPUMemory, "4"), nodes: nodes{nodeWith(card(movingTo("", memory(4, 0))))},
+			want: "share-proxy: moving", shows: "if it is moving to DRA, this pod can never run there"},
+		"a claim for a name that leaves DRA": {pod: asks(""), claims: claimFor(memoryClass, "1Gi"),
+			nodes: nodes{nodeWith(card(movingTo(summary.DevicePlugin, memory(4, 0))))}, want: "share-proxy: not_offered", shows: "a claim needs a rule with via: dra"},
+		"more devices than a claim can have": {pod: asks(fake.SharedGPU, "33"),
+			nodes: nodes{nodeWith(card(with(movingTo(summary.ViaDRA, shared(1, 0)), func(o *summary.Offer) { o.Slots = 40 })))}, want: "share-proxy: too_large", shows: "at most 32"},
+		"one name moves, and the other is too large": {
+			pod: changed(asks(fake.GPU, "1"), func(p *corev1.Pod) {
+				p.Spec.Containers = append(p.Spec.Containers, asks(fake.SharedGPU, "5").Spec.Containers...)
+			}),
+			nodes: nodes{movingNode()}, want: "share-proxy: too_large"},
+		"a move, and more CPU than the node has": {pod: alsoAsks("cpu", "9"),
+			nodes: nodes{changed(movingNode(), func(n *corev1.Node) { fake.SetCounts(n, "cpu", 8, 8) })}, want: "other: excluded", shows: "9 of cpu, and the whole node has 8"},
+		"a move, and a device that the node lacks": {pod: alsoAsks("example.com/nic", "1"),
+			nodes: nodes{movingNode(), changed(fake.Bare("b"), func(n *corev1.Node) { fake.SetCounts(n, "example.com/nic", 1, 1) })},
+			want:  "other: excluded not_offered", shows: "1 of example.com/nic, and the whole node has 0"},
+		"HAMi's memory": {pod: asks("nvidia.com/gpumem", "3000"), nodes: nodes{nodeWith(card(whole(0, 1), memory(0, 16)))},
+			want: "share-proxy: unknown_name", shows: "For 3000Mi, write nvidia.com/gpu-memory: 3,"},
+		"under DRA": {pod: asks("nvidia.com/gpumem", "3000"), nodes: nodes{nodeWith(card(throughDRA(whole(0, 1)), throughDRA(memory(0, 16))))},
+			want: "share-proxy: unknown_name", shows: "use a claim of the class " + memoryClass},
+		"where no name books memory": {pod: asks("nvidia.com/gpumem", "3000"), nodes: nodes{nodeWith(card(whole(0, 1)))},
+			want: "share-proxy: unknown_name", shows: "No name of share-proxy books GPU memory"},
+		"another project's memory": {pod: asks("volcano.sh/vgpu-memory", "3000"), nodes: nodes{nodeWith(card(whole(0, 1), memory(0, 16)))},
+			want: "other: unknown_name", shows: "ask for nvidia.com/gpu-memory, in place of"},
+		"a share of the compute": {pod: asks("nvidia.com/gpucores", "30"), nodes: nodes{nodeWith(card(whole(0, 1)))},
+			want: "share-proxy: unknown_name", shows: "remove this limit"},
+		"NVIDIA's name for a share": {pod: asks("nvidia.com/gpu.shared", "1"), nodes: nodes{nodeWith(card(whole(0, 1), shared(0, 4)))},
+			want: "share-proxy: unknown_name", shows: "offers is nvidia.com/sharedgpu;"},
 		"a typo": {pod: asks("nvidia.com/gpu-memroy", "1"), nodes: nodes{nodeWith(card(whole(0, 1), memory(0, 16)))},
 			want: "share-proxy: unknown_name", shows: "offers is nvidia.com/gpu-memory;"},
 		"another vendor's name": {pod: asks("example.com/fpga", "1"), nodes: nodes{nodeWith(card(whole(0, 1)))}, want: "other: unknown_name"},
@@ -170,7 +214,7 @@ func TestAPendingPod(t *testing.T) {
 func TestEveryCauseIsInTheManual(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/kubectl.md")
 	testkit.Must(t, err)
-	for _, m := range append([]meaning{{cause: refused}, {cause: notACount}, {cause: unknownName}}, meanings...) {
+	for _, m := range append([]meaning{{cause: refused}, {cause: killed}, {cause: terminating}, {cause: notACount}, {cause: unknownName}}, meanings...) {
 		if !strings.Contains(string(page), "`"+string(m.cause)+"`") {
 			t.Errorf("%s is missing", m.cause)
 		}
