@@ -256,7 +256,7 @@ func (d *drainer) finish(r round) error {
 		term.Line(d.errOut, "Warning: static pods and those of DaemonSets stay on the card: %s", strings.Join(r.stay, ", "))
 	}
 	if len(r.unreleased) > 0 {
-		term.Line(d.errOut, "Warning: the proxy still holds the card for %s, whose pod has left it; a process of that pod may be left; %s",
+		term.Line(d.errOut, "Warning: the proxy still holds the card for %s, although no such pod is on it; a process may be left there; %s",
 			strings.Join(r.unreleased, ", "), see)
 	}
 	term.Line(d.out, "card %s of node/%s drained%s", d.Entry, d.Node, d.DryRun.Suffix())

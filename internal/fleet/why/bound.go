@@ -47,12 +47,11 @@ func (r *Report) explainBound(in Input, ours []ask) (wasRefused bool) {
 		return false
 	}
 	wasRefused = r.findRefusal(in, ours)
-	if wasRefused {
-		return true
+	if !wasRefused {
+		r.findKill(p)
+		r.findFault(p)
 	}
-	r.findKill(p)
-	r.findFault(p)
-	return false
+	return wasRefused
 }
 
 // findRefusal also concludes for a pod that was not refused.

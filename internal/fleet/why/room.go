@@ -75,6 +75,9 @@ func (r room) judge(n nodes.Node) (Cause, string) {
 			return cause, r.closed(cause) + r.doubtAboutMove()
 		}
 	}
+	if n.Summary.Problems > 0 && r.fits(supply.unexplained) {
+		return withheld, "enough slots are unused, and the proxy does not offer them"
+	}
 	// Waiting for pods to end is no help if the cards that are in service are too few.
 	if !r.fits(supply.inService) {
 		for _, cause := range []Cause{faulty, cordoned} {
@@ -227,6 +230,14 @@ func (s supply) mayTakeClaims() bool { return s.Via != "" && s.MovingTo != summa
 func (s supply) slots() int  { return s.Slots }
 func (s supply) free() int   { return s.Free }
 func (s supply) unused() int { return max(s.Slots-s.Used, s.Free) }
+
+// unexplained also counts the slots that are closed for no reason that the summary gives.
+func (s supply) unexplained() int {
+	if len(s.closures()) > 0 {
+		return s.Free
+	}
+	return s.unused()
+}
 
 func (s supply) inService() int {
 	if s.card.Cordoned || s.card.Fault != "" {

@@ -184,6 +184,8 @@ func TestAPendingPod(t *testing.T) {
 			scheduler: "2 cannot allocate all claims.", want: "unknown: has_room not_offered"},
 		"the only node withholds the name":  {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding}, want: "unknown: unknown_name withheld", shows: "status a has the cause"},
 		"one is full, and one withholds it": {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding, nodeWith(card(memory(16, 0)))}, want: "share-proxy: full withheld"},
+		"a problem closes unused slots": {pod: asks(fake.SharedGPU, "1"), want: "share-proxy: withheld", shows: "enough slots are unused",
+			nodes: nodes{summarized(func(s *summary.Node) { s.Problems, s.Cards[0].Offers[0] = 1, throughDRA(shared(1, 0)) })}},
 		"more distinct cards than there are": {pod: asks(fake.SharedGPU, "2"), nodes: nodes{nodeWith(card(distinct(shared(0, 4))))},
 			want: "share-proxy: too_large", shows: "it has 1 card, and each slot must be on another"},
 		"a selector that no node meets": {
