@@ -91,7 +91,8 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	}
 	defer d.proxy.Close()
 	d.usage = usage.New(d.proxy, usage.Options{
-		Processes: f.usage, KubeletSocket: filepath.Join(f.proxy.KubeletDir, names.KubeletSocket), Pods: f.proxy.Pods, Warn: d.warnPod, Log: log,
+		Processes: f.usage, KubeletSocket: filepath.Join(f.proxy.KubeletDir, names.KubeletSocket), Pods: f.proxy.Pods,
+		Warn: d.warnPod, OnOveruse: d.refreshSummary, Log: log,
 	})
 	d.metrics.ShowUsage(d.usage.Latest, f.podMetrics)
 	socket, err := status.Listen(f.proxy.VendorDir)
@@ -160,9 +161,15 @@ func (d *daemon) warn(reason, message string) {
 	}
 }
 
-func (d *daemon) warnPod(pod usage.Pod, reason, message string) {
+func (d *daemon) warnPod(pod core.PodRef, reason, message string) {
 	if d.agent != nil {
 		d.agent.WarnPod(pod.Name, pod.UID, reason, message)
+	}
+}
+
+func (d *daemon) refreshSummary() {
+	if d.agent != nil {
+		d.agent.RefreshSummary()
 	}
 }
 

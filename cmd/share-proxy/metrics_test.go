@@ -48,7 +48,7 @@ func scrapeWith(t *testing.T, report usage.Report, podMetrics bool) string {
 func mibs(n int64) *int64 { return &n }
 
 var measuredCard = usage.Report{KillCount: 2, Cards: []usage.Card{{
-	ID: "c", TotalMiB: 16, UsedMiB: mibs(9), BookedMiB: mibs(4), Busy: new(50), Overused: true, Listed: true,
+	ID: "c", TotalMiB: 16, UsedMiB: mibs(9), BookedMiB: mibs(4), UnattributedMiB: mibs(1), Busy: new(50), Overused: true, Listed: true,
 	Pods:     []usage.PodUsage{{Name: "ns/notebook", UsedMiB: mibs(6), BookedMiB: mibs(4), SharedBy: 2, Busy: new(0), IdleSeconds: mibs(60), Over: true}},
 	Unbooked: []usage.Unbooked{{Pod: "uid:7", UsedMiB: mibs(2)}, {Command: "Xorg", UsedMiB: mibs(1)}},
 }}}
@@ -74,7 +74,7 @@ func TestPodsAreNamedOnlyOnRequestAndInBoundedNumbers(t *testing.T) {
 	expectSeries(t, page, "overuse_kills_total 2",
 		`device_memory_used_bytes{device="c"} 9.437184e+06`, `device_memory_booked_bytes{device="c"} 4.194304e+06`,
 		`device_memory_unbooked_bytes{device="c"} 3.145728e+06`, `device_utilization_ratio{device="c"} 0.5`,
-		`device_overused{device="c"} 1`, `device_pods_over_booking{device="c"} 1`)
+		`device_memory_unattributed_bytes{device="c"} 1.048576e+06`, `device_overused{device="c"} 1`, `device_pods_over_booking{device="c"} 1`)
 	if strings.Contains(page, "notebook") {
 		t.Error("a pod's name is served")
 	}

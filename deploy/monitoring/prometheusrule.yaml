@@ -49,7 +49,7 @@ spec:
       for: 10m
       labels: {severity: warning}
       annotations:
-        summary: Device {{ $labels.device }} on {{ $labels.node }} uses far more memory than is booked on it, so pods can run out. Run share-proxy status there.
+        summary: Device {{ $labels.device }} on {{ $labels.node }} has pods that use far more memory than they booked, or users with no booking, so others can run out. Run share-proxy status there.
     - alert: ShareProxyProblem
       # Only this one shows a missing DeviceClass, or a claim that cannot be prepared, whose pod is never rescheduled.
       expr: max by (node) (share_proxy_problems) > 0

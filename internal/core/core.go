@@ -42,6 +42,8 @@ type Core struct {
 
 	// changed is closed and replaced at every change, except of holds that leave the lists alone.
 	changed chan struct{}
+	// updated is closed and replaced at those too.
+	updated chan struct{}
 }
 
 // New returns a core without devices, which grants nothing until [Core.Record] has told it of every
@@ -50,7 +52,7 @@ type Core struct {
 func New(cfg *config.Config, labels map[string]string, sticky time.Duration) *Core {
 	c := &Core{
 		sticky: sticky, config: cfg, nodeLabels: maps.Clone(labels), inventory: newInventory(), ledger: newLedger(), dra: newDRAState(),
-		admittable: map[string]int{}, problems: map[string]string{}, changed: make(chan struct{}),
+		admittable: map[string]int{}, problems: map[string]string{}, changed: make(chan struct{}), updated: make(chan struct{}),
 	}
 	c.inputsChanged()
 	return c
@@ -91,12 +93,21 @@ func (c *Core) holdsChanged() {
 		c.inputsChanged()
 	} else if tainted || !sameLists(before, c.plan) {
 		c.announce()
+	} else {
+		c.announceUpdate()
 	}
 }
 
 func (c *Core) announce() {
 	close(c.changed)
 	c.changed = make(chan struct{})
+	c.announceUpdate()
+}
+
+// announceUpdate wakes the views, but not the front ends, whose lists are as they were.
+func (c *Core) announceUpdate() {
+	close(c.updated)
+	c.updated = make(chan struct{})
 }
 
 func sameLists(a, b *replicas.Plan) bool {

@@ -161,3 +161,21 @@ func BenchmarkLayOut(b *testing.B) {
 		})
 	}
 }
+
+func TestAHoldThatLeavesTheListsAloneWakesOnlyTheViews(t *testing.T) {
+	c := newCore(t, `{from: "*", offer: [{name: x.io/s, replicas: 2}]}`, "a")
+	before := c.Snapshot()
+	if _, refusal := c.Reserve(Request{Owner: "first", Name: shared, IDs: []string{"a::0"}, Verified: true}); refusal != nil {
+		t.Fatal(refusal)
+	}
+	select {
+	case <-before.Changed:
+		t.Error("the front ends were woken")
+	default:
+	}
+	select {
+	case <-before.Updated:
+	default:
+		t.Error("the views were not woken")
+	}
+}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -38,8 +39,8 @@ type Booking struct {
 	UnitMiB    int64
 	SliceMiB   int64
 	WholeCards []string
-	// ShareKiB has each ID's even share of its card's memory as it was at the grant, or 0.
-	// It is nil if the grant has no such record.
+	// ShareKiB has what each ID booked at the grant, or 0: a replica's even share of its card, or the size
+	// of a slice in a grant of several cards. It is nil if the grant has no such record.
 	ShareKiB []int64
 }
 
@@ -57,6 +58,14 @@ func NewBooking(name string, ids []string, env map[string]string) Booking {
 		WholeCards: strings.FieldsFunc(env[names.EnvWholeCards], func(r rune) bool { return r == ',' }),
 		ShareKiB:   containerenv.ParseShares(env[names.EnvShareKiB], len(ids)),
 	}
+}
+
+// sliceMiBOf returns the size of the slice that one of the IDs stands for, or 0 if it is no slice.
+func (b *Booking) sliceMiBOf(id string) int64 {
+	if b.SliceMiB == 0 || b.ShareKiB == nil {
+		return b.SliceMiB
+	}
+	return cmp.Or(b.ShareKiB[slices.Index(b.IDs, id)]>>10, b.SliceMiB)
 }
 
 type slot struct{ name, id string }
@@ -138,7 +147,7 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 	holds := make([]replicas.Hold, 0, len(l.slots))
 	add := func(key slot, pod string, b *Booking) {
 		h := replicas.Hold{
-			Name: key.name, ID: key.id, Pod: pod, Granted: b.Granted, UnitMiB: b.UnitMiB, SliceMiB: b.SliceMiB,
+			Name: key.name, ID: key.id, Pod: pod, Granted: b.Granted, UnitMiB: b.UnitMiB, SliceMiB: b.sliceMiBOf(key.id),
 			WholeCard: slices.Contains(b.WholeCards, key.id),
 		}
 		if latest, ok := l.recent[key.name]; ok {

@@ -44,6 +44,8 @@ type Snapshot struct {
 	Faults []string
 	// Changed is closed at the next change, except of holds that leave every list as it is.
 	Changed <-chan struct{}
+	// Updated is closed at the next change of any kind.
+	Updated <-chan struct{}
 }
 
 // Snapshot returns the state now.
@@ -53,17 +55,10 @@ func (c *Core) Snapshot() Snapshot {
 	return c.snapshot()
 }
 
-// Holders returns the state now, and who holds what through the device plugin API at that same moment.
-func (c *Core) Holders() (Snapshot, []Holder) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.snapshot(), slices.Collect(maps.Values(c.ledger.holders))
-}
-
 func (c *Core) snapshot() Snapshot {
 	snap := Snapshot{
 		Config: c.config, Labels: c.layout.Labels, BadLabels: c.layout.BadLabels, Cordon: c.layout.Cordon, Devices: c.layout.Devices,
-		Plan: c.plan, HoldsKnown: c.ledger.complete, Vendors: map[string]bool{}, Admittable: map[string]int{}, Changed: c.changed,
+		Plan: c.plan, HoldsKnown: c.ledger.complete, Vendors: map[string]bool{}, Admittable: map[string]int{}, Changed: c.changed, Updated: c.updated,
 		Pool: c.pool(), Published: c.layout.Published, WantsDRA: c.layout.WantsDRA, DriverRegistered: c.dra.registered, Mark: c.dra.now,
 		ClaimsLost: len(c.dra.lost) > 0, Faults: c.faults, Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, c.faults), maps.Values(c.problems)),
 	}

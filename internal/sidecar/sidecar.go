@@ -97,8 +97,8 @@ func (s *Sidecar) SetFacts(facts map[string]rename.Facts, whyNot string) {
 	s.core.SetFacts(facts, whyNot)
 }
 
-// Holders is [core.Core.Holders].
-func (s *Sidecar) Holders() (core.Snapshot, []core.Holder) { return s.core.Holders() }
+// Books is [core.Core.Books].
+func (s *Sidecar) Books(pods core.Pods) (core.Snapshot, core.Books) { return s.core.Books(pods) }
 
 // SetProblem is [core.Core.SetProblem].
 func (s *Sidecar) SetProblem(subject string, err error) { s.core.SetProblem(subject, err) }

@@ -6,8 +6,10 @@ import (
 	"slices"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
+	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -77,6 +79,17 @@ func whyUnmeasured(a access, last readings) error {
 	return listOf("what pods use is not measured", slices.Compact(causes))
 }
 
+// whyDenied returns the one failure of NVML that is a problem even without --usage, since it
+// freezes the cards' figures and facts until someone acts.
+func whyDenied(last readings) error {
+	for _, r := range last {
+		if errors.Is(r.Err, nvmllib.ErrDenied) {
+			return r.Err
+		}
+	}
+	return nil
+}
+
 // whyKillIsOff explains each way in which an offer's overuse: kill has no effect.
 func whyKillIsOff(devices []rename.Assignment, a access, last readings, hasPodWatch bool) error {
 	var causes []string
@@ -101,12 +114,13 @@ func whyKillIsOff(devices []rename.Assignment, a access, last readings, hasPodWa
 }
 
 func whyNoFigures(d rename.Assignment, last readings) error {
-	r, measured := last[keyOf(d.Device)]
+	key := core.CardKey(d.Device)
+	r, measured := last[key]
 	switch {
 	case !measured:
 		return fmt.Errorf("the devices of %s cannot be measured, only NVIDIA's, AMD's and Intel's GPUs; remove it from rules[%d]", d.Resource, d.Rule)
 	case slices.ContainsFunc(r.Uses, func(u meter.Use) bool { return u.NoFigure }):
-		return fmt.Errorf("the driver does not say how much memory a process has on %s; a newer driver or kernel may", keyOf(d.Device))
+		return fmt.Errorf("the driver does not say how much memory a process has on %s; a newer driver or kernel may", key)
 	}
 	return r.Err
 }

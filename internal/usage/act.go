@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
+	"github.com/share-proxy/share-proxy/internal/util/kind"
 )
 
 // The reasons of the Events on a pod. The admission policy in deploy/ allows the same ones.
@@ -25,7 +27,7 @@ const keptKills = 10
 type enforcer struct {
 	log  *slog.Logger
 	kill func(id proc.ID, pod string) error
-	warn func(pod Pod, reason, message string)
+	warn func(pod core.PodRef, reason, message string)
 
 	// limits keep a pod that stays above its booking, or is killed over and over, from flooding the Events.
 	limits map[eventKey]*rate.Limiter
@@ -52,9 +54,10 @@ func (e *enforcer) act(all []overuse) (killed []proc.ID) {
 			if time.Since(o.at) < maxAge && e.killVictim(o) {
 				killed = append(killed, o.victim.process.ID)
 			}
-		case o.again && o.suspects == nil && !o.booked.evenShare:
-			for _, pod := range o.pods {
-				e.event(pod, o, ReasonOveruse, o.figures("uses")+", so other pods can run out of memory there")
+		// A replica's share is only nominal, so its pod is told only once the card is overused.
+		case o.again && o.suspects == nil && (o.account.Kind != kind.Replicas || o.cardOverused):
+			for _, pod := range o.account.Members {
+				e.event(pod.PodRef, o, ReasonOveruse, o.figures("uses")+", so other pods can run out of memory there")
 			}
 		}
 	}
@@ -70,9 +73,13 @@ func (e *enforcer) killVictim(o overuse) bool {
 		return false
 	}
 	e.failure = nil
-	pod := o.pods[slices.IndexFunc(o.pods, func(p Pod) bool { return p.UID == victim.pod })]
-	k := Kill{time.Now().UTC().Truncate(time.Second), pod.Name, o.card.first.ID, victim.PID, victim.process.Command, o.usedMiB, o.booked.mib()}
-	e.kills, e.count = slices.Concat([]Kill{k}, e.kills[:min(len(e.kills), keptKills-1)]), e.count+1
+	pod := o.account.Members[slices.IndexFunc(o.account.Members, func(m core.Member) bool { return m.UID == victim.pod })].PodRef
+	k := Kill{
+		Time: toSecond(time.Now()), Pod: pod.Name, Device: o.card.First.ID, PID: victim.PID, Command: victim.process.Command,
+		UsedMiB: o.usedMiB, BookedMiB: o.account.Booked.MiB(),
+	}
+	e.kills = slices.Concat([]Kill{k}, e.kills[:min(len(e.kills), keptKills-1)])
+	e.count++
 	e.log.Warn("killed a process of a pod above its booking",
 		"pod", k.Pod, "device", k.Device, "pid", k.PID, "command", k.Command, "usedMiB", k.UsedMiB, "bookedMiB", k.BookedMiB)
 	e.event(pod, o, ReasonKilled, fmt.Sprintf("%s, so share-proxy killed the largest process there, %q (PID %d on the node)", o.figures("used"), k.Command, k.PID))
@@ -81,16 +88,25 @@ func (e *enforcer) killVictim(o overuse) bool {
 
 func (o overuse) figures(verb string) string {
 	who := "This pod"
-	if len(o.pods) > 1 {
+	if len(o.account.Members) > 1 {
 		who = "Together with the pods that share its claim, this pod"
 	}
-	return fmt.Sprintf("%s %s %d MiB of %s and has booked %d MiB", who, verb, o.usedMiB, o.card.first.ID, o.booked.mib())
+	return fmt.Sprintf("%s %s %d MiB of %s and has booked %d MiB", who, verb, o.usedMiB, o.card.First.ID, o.account.Booked.MiB())
+}
+
+// advice says what would help. Only a memory offer puts all that a container asks for on one card.
+func (o overuse) advice() string {
+	if o.account.Kind == kind.Memory {
+		return fmt.Sprintf("Ask for more of %s, or cap the program's GPU memory", o.account.Name)
+	}
+	return fmt.Sprintf("Cap the program's GPU memory, or ask for a resource that books more of one card. "+
+		"More of %s does not help, since the replicas can be on different cards", o.account.Name)
 }
 
 // event raises a report at most once an hour, which is how long Events are kept by default. Of
 // kills it raises five, and then one a minute.
-func (e *enforcer) event(pod Pod, o overuse, reason, what string) {
-	key := eventKey{podOnCard{pod.UID, o.card.key}, reason}
+func (e *enforcer) event(pod core.PodRef, o overuse, reason, what string) {
+	key := eventKey{podOnCard: podOnCard{pod: pod.UID, card: o.card.Key}, reason: reason}
 	switch {
 	case e.limits[key] != nil:
 	case reason == ReasonKilled:
@@ -99,6 +115,6 @@ func (e *enforcer) event(pod Pod, o overuse, reason, what string) {
 		e.limits[key] = rate.NewLimiter(rate.Every(time.Hour), 1)
 	}
 	if e.limits[key].Allow() {
-		e.warn(pod, reason, what+". Book more, or cap the program's GPU memory")
+		e.warn(pod, reason, what+". "+o.advice())
 	}
 }

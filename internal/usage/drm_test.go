@@ -64,8 +64,12 @@ func TestOnAMDThePartitionsOfACardCountTogether(t *testing.T) {
 		n.listAMD(address)
 		n.expectSpared("a device that has gone")
 		n.listAMD(address, partition)
+		n.SetFacts(map[string]rename.Facts{address: {PCIAddress: address, MemoryMiB: 8192}, partition: {MemoryMiB: 8192}}, "")
+		n.expectSpared("whose card is not known")
+		facts := rename.Facts{PCIAddress: address, MemoryMiB: 8192}
+		n.SetFacts(map[string]rename.Facts{address: facts, partition: facts}, "")
 		n.useAMD(9000, 2000)
-		n.expectSpared("far above what the whole card uses")
+		n.expectSpared("counted twice")
 		n.useAMD(3000, 3000)
 		n.expectKilled(soon, 7)
 	})

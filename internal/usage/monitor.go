@@ -35,7 +35,7 @@ const (
 
 // Proxy is what the monitor reads from and reports to.
 type Proxy interface {
-	Holders() (core.Snapshot, []core.Holder)
+	Books(core.Pods) (core.Snapshot, core.Books)
 	SetProblem(subject string, err error)
 }
 
@@ -47,8 +47,10 @@ type Options struct {
 	// Pods is nil if there is no Pod watch.
 	Pods core.PodWatch
 	// Warn raises an Event on a pod. It must not block.
-	Warn func(pod Pod, reason, message string)
-	Log  *slog.Logger
+	Warn func(pod core.PodRef, reason, message string)
+	// OnOveruse is called when a card begins or ceases to be overused. It must not block.
+	OnOveruse func()
+	Log       *slog.Logger
 }
 
 // Monitor owns the measurements. Its methods may be called from any goroutine.
@@ -76,7 +78,7 @@ type Monitor struct {
 // New returns a monitor that has measured nothing yet.
 func New(p Proxy, opts Options) *Monitor {
 	return &Monitor{
-		Options: opts, proxy: p, asked: wait.NewBell(), renewed: make(chan struct{}), system: proc.Host, meters: newMeters(proc.Host),
+		Options: opts, proxy: p, asked: wait.NewBell(), renewed: make(chan struct{}), system: proc.Host, meters: newMeters(proc.Host, "/sys"),
 		checkAccess: func() access { return checkAccess(proc.Host, opts.Processes, opts.KubeletSocket) },
 		enforcer:    enforcer{log: opts.Log, kill: proc.Host.Kill, warn: opts.Warn, limits: map[eventKey]*rate.Limiter{}},
 	}
@@ -103,13 +105,15 @@ func (m *Monitor) Fresh() Report {
 
 // Run works until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
-	var measured []*card
+	var measured []*core.Card
 	var lastAt time.Time
-	for asked, suspects := false, false; ; {
-		snap, b := m.readBooks()
-		sameCards := slices.EqualFunc(b.cards, measured, func(x, y *card) bool { return x.key == y.key })
-		if asked || !sameCards || time.Since(lastAt) >= m.interval(b.anyHeld(), suspects) {
-			measured, suspects = b.cards, m.measure(ctx, b)
+	var asked, suspects bool
+	for {
+		snap, books := m.readBooks()
+		sameCards := slices.EqualFunc(books.Cards, measured, func(x, y *core.Card) bool { return x.Key == y.Key })
+		if asked || !sameCards || time.Since(lastAt) >= m.interval(books.AnyHeld(), suspects) {
+			suspects = m.measure(ctx, books)
+			measured = books.Cards
 			lastAt = time.Now()
 			select {
 			case <-m.asked: // whoever asked meanwhile has had this reading
@@ -117,21 +121,21 @@ func (m *Monitor) Run(ctx context.Context) {
 			}
 		}
 		m.reportProblems(snap)
-		pause := m.interval(b.anyHeld(), suspects) - time.Since(lastAt)
-		if m.Processes { // nothing announces a card's first hold
-			pause = min(pause, everyHeld)
+		asked = false
+		// A card's first hold shortens the time between readings of processes. Other holds can wait for the next.
+		news := snap.Changed
+		if m.Processes && !books.AnyHeld() {
+			news = snap.Updated
 		}
 		select {
 		case <-m.asked:
 			asked = true
-			continue
-		case <-snap.Changed:
+		case <-news:
 			wait.Sleep(ctx, settle)
-		case <-time.After(pause):
+		case <-time.After(m.interval(books.AnyHeld(), suspects) - time.Since(lastAt)):
 		case <-ctx.Done():
 			return
 		}
-		asked = false
 	}
 }
 
@@ -147,35 +151,46 @@ func (m *Monitor) interval(held, suspects bool) time.Duration {
 	return everyFree
 }
 
-func (m *Monitor) readBooks() (core.Snapshot, books) {
+func (m *Monitor) readBooks() (core.Snapshot, core.Books) {
 	var pods core.Pods
 	if m.Pods != nil {
 		pods, _, _ = m.Pods.Pods() // what it showed of a pod stays true while it does not work
 	}
-	snap, holders := m.proxy.Holders()
-	return snap, newBooks(snap, holders, pods)
+	return m.proxy.Books(pods)
 }
 
 // measure takes one reading and acts on it. It reports whether the next one may lead to a kill.
-func (m *Monitor) measure(ctx context.Context, before books) (suspects bool) {
+func (m *Monitor) measure(ctx context.Context, before core.Books) (suspects bool) {
 	if !m.access.settled {
 		m.access = m.checkAccess()
 	}
 	m.readings = m.meters.read(ctx, before, m.access)
 	// Read after the processes, the books have every grant that those run under.
-	_, b := m.readBooks()
-	tracker, cards, over := m.tracker.next(round{b, m.readings, m.system, time.Now(), m.access.kill == nil})
+	_, books := m.readBooks()
+	tracker, cards, over := m.tracker.next(round{books: books, readings: m.readings, system: m.system, now: time.Now(), mayKill: m.access.kill == nil})
 	for _, id := range m.enforcer.act(over) {
 		tracker.killed[id] = true
 	}
 	m.tracker = tracker
 
+	report := Report{Cards: cards, Kills: m.enforcer.kills, KillCount: m.enforcer.count}
+	last := m.publish(report)
+	if !slices.Equal(last.overusedCards(), report.overusedCards()) {
+		m.OnOveruse()
+	}
+	return slices.ContainsFunc(over, func(o overuse) bool { return o.suspects != nil })
+}
+
+// publish returns the report before.
+func (m *Monitor) publish(report Report) (last Report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.report, m.reportAt = Report{cards, m.enforcer.kills, m.enforcer.count}, time.Now()
+	last = m.report
+	m.report = report
+	m.reportAt = time.Now()
 	close(m.renewed)
 	m.renewed = make(chan struct{})
-	return slices.ContainsFunc(over, func(o overuse) bool { return o.suspects != nil })
+	return last
 }
 
 func (m *Monitor) reportProblems(snap core.Snapshot) {
@@ -184,5 +199,7 @@ func (m *Monitor) reportProblems(snap core.Snapshot) {
 	m.proxy.SetProblem("overuse", whyKillIsOff(snap.Devices, a, m.readings, m.Pods != nil))
 	if m.Processes {
 		m.proxy.SetProblem("usage", whyUnmeasured(a, m.readings))
+	} else {
+		m.proxy.SetProblem("usage", whyDenied(m.readings))
 	}
 }

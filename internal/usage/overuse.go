@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 )
 
@@ -12,15 +13,13 @@ import (
 
 // evidence is what a verdict on one account rests on.
 type evidence struct {
-	// booked is the account's, and unowned that of the card's slots whose pod is not known yet.
-	booked, unowned booking
-	// ownKiB has, by UID, the part of booked that each pod has a right to.
-	ownKiB map[string]int64
-	users  []user
-	// cardUsedMiB is set where a driver may count memory of other cards for a process.
-	cardUsedMiB *int64
+	account *core.Account
+	// users are the processes of its pods.
+	users []user
+	// excessMiB is by how much all the card's processes add up to more than the card itself uses.
+	excessMiB int64
 	// mayKill is set if the proxy has what it takes.
-	mayKill, holdsKnown bool
+	mayKill bool
 	// at is when the reading began.
 	at, now time.Time
 	// before is the verdict of the reading before.
@@ -34,9 +33,11 @@ type verdict struct {
 	// at is when the reading began, or that which found the suspects.
 	at      time.Time
 	usedMiB int64
-	// over is set if it uses more than it has booked, and again if it did so at the reading before
-	// too, and will not stop by itself.
+	// over is set if it uses more than it has booked. Again is set if that is beyond doubt, was so at
+	// the reading before too, and will not stop by itself.
 	over, again bool
+	// lastWithin has, by UID, what each of its pods used when it was last within its booking.
+	lastWithin map[string]int64
 	// spared says why an offer's overuse: kill does not apply.
 	spared string
 	// suspects are the processes that are above the booking beyond doubt. The next reading may confirm that.
@@ -45,41 +46,34 @@ type verdict struct {
 	victim *user
 }
 
-func judge(e evidence) (v verdict) {
+// clearExcessMiB is more than a card's figure and its processes' can differ by, for being read one after the other.
+const clearExcessMiB = 256
+
+func judge(e evidence) verdict {
 	used, known := usedMiB(e.users)
-	v.at, v.usedMiB, v.over = e.at, used, known && !e.booked.whole && !e.booked.unsized && used > e.booked.mib()
-	running := filter(e.users, func(u user) bool { return !u.process.Ending && !e.killed[u.process.ID] })
-	staying, _ := usedMiB(running)
-	v.again = v.over && e.before.over && staying > e.booked.mib()
-	if !v.over || e.booked.lenient {
+	v := verdict{at: e.at, usedMiB: used, lastWithin: e.before.lastWithin}
+	v.over = known && e.account.Limited() && used > e.account.Booked.MiB()
+	if !v.over {
+		v.lastWithin = usedByPod(e.users)
 		return v
 	}
-	// A slot that has no pod yet may be another container's of this one.
-	exceeds := func(users []user) bool {
-		mib, _ := usedMiB(users)
-		return mib > e.booked.plus(e.unowned).mib() && !e.unowned.whole && !e.unowned.unrecorded
+	running := filter(e.users, func(u user) bool { return !u.process.Ending && !e.killed[u.process.ID] })
+	doubt := e.doubtOfFigures()
+	v.again = e.before.over && doubt == "" && e.exceeds(running)
+	if !e.account.Kill {
+		return v
 	}
 	certain := filter(running, func(u user) bool { return u.trust == proven })
 	switch {
 	case !e.mayKill:
 		v.spared = "the proxy cannot kill; see Problems"
-	case !e.holdsKnown:
-		v.spared = "the proxy has not read from the kubelet which slots pods hold"
-	case e.booked.unrecorded:
-		v.spared = "its grant has no record of its booking; create the pod again"
-	case e.booked.claimsUnknown:
-		v.spared = "its claims are not all known; the Pod watch and the files in --state-dir are needed for that"
-	case e.booked.deviceGone:
-		v.spared = "it also holds a device that has gone, which may be a part of this card"
+	case doubt != "":
+		v.spared = doubt
 	case e.now.Sub(e.at) >= maxAge:
 		v.spared = "the driver answers too slowly"
-	case e.cardUsedMiB != nil && isOverused(used, *e.cardUsedMiB, 0):
-		v.spared = "its figure is far above what the whole card uses"
-	case !exceeds(e.users):
-		v.spared = "a slot of this card is held by a pod that is not identified yet, which may be this one"
-	case !exceeds(running):
+	case !e.exceeds(running):
 		v.spared = "a process of it is ending"
-	case !exceeds(certain):
+	case !e.exceeds(certain):
 		v.spared = "its process came to the card while the proxy was not measuring, so its PID is trusted only once its figure changes"
 	}
 	if v.spared != "" {
@@ -89,33 +83,69 @@ func judge(e evidence) (v verdict) {
 		return slices.ContainsFunc(e.before.suspects, func(was user) bool { return was.process.ID == u.process.ID })
 	})
 	switch {
-	case !exceeds(confirmed):
+	case !e.exceeds(confirmed):
 		v.suspects = certain
 	case e.at.Sub(e.before.at) < everySuspect: // too soon to be a second reading
-		v.at, v.suspects = e.before.at, confirmed
+		v.at = e.before.at
+		v.suspects = confirmed
 	default:
-		v.victim = new(chooseVictim(confirmed, e.ownKiB))
+		v.victim = new(chooseVictim(confirmed, e.account.Members, v.lastWithin))
 	}
 	return v
 }
 
-// chooseVictim returns the largest process. Of pods that share a claim, those come first that use
-// more than all their own claims together. Of equals the youngest goes, which has the least work to lose.
-func chooseVictim(users []user, ownKiB map[string]int64) user {
-	atFault := filter(users, func(u user) bool {
-		used, _ := usedMiB(filter(users, func(other user) bool { return other.pod == u.pod }))
-		return used > ownKiB[u.pod]>>10
-	})
-	if atFault != nil {
-		users = atFault
+// doubtOfFigures says why the booking may be higher than it seems, or the use lower.
+func (e evidence) doubtOfFigures() string {
+	switch {
+	case e.account.Doubt != "":
+		return string(e.account.Doubt)
+	case e.excessMiB > clearExcessMiB || !e.exceeds(e.users):
+		return "the card's processes add up to more than the card uses, so some memory is counted twice"
 	}
+	return ""
+}
+
+// exceeds reports whether processes are above the booking even if all that is counted twice is theirs.
+func (e evidence) exceeds(users []user) bool {
+	mib, _ := usedMiB(users)
+	return mib-e.excessMiB > e.account.Booked.MiB()
+}
+
+// chooseVictim returns the largest process of the pod that is most at fault. Of equals the youngest
+// goes, which has the least work to lose.
+func chooseVictim(users []user, members []core.Member, lastWithin map[string]int64) user {
+	used := usedByPod(users)
+	faults := map[string]fault{}
+	for _, m := range members {
+		faults[m.UID] = faultOf(m, used[m.UID])
+	}
+	growth := func(u user) int64 { return used[u.pod] - lastWithin[u.pod] }
 	return slices.MaxFunc(users, func(a, b user) int {
-		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.process.Start, b.process.Start), cmp.Compare(a.PID, b.PID))
+		return cmp.Or(
+			cmp.Compare(faults[a.pod], faults[b.pod]),
+			cmp.Compare(growth(a), growth(b)),
+			cmp.Compare(a.Bytes, b.Bytes),
+			cmp.Compare(a.process.Start, b.process.Start),
+			cmp.Compare(a.PID, b.PID),
+		)
 	})
 }
 
-// isOverused reports whether a card uses well over what is booked on it. The margin leaves room for
-// a display, and for what old drivers reserve and count as used.
-func isOverused(usedMiB, bookedMiB, totalMiB int64) bool {
-	return usedMiB-bookedMiB > max(1024, totalMiB/10)
+// fault ranks the pods that share a claim. Among equals, the one that has grown most is at fault.
+type fault int
+
+const (
+	withinUnsharedClaims fault = iota
+	withinAllClaims
+	aboveAllClaims
+)
+
+func faultOf(m core.Member, usedMiB int64) fault {
+	switch {
+	case usedMiB > m.KiB>>10:
+		return aboveAllClaims
+	case usedMiB > m.SoleKiB>>10:
+		return withinAllClaims
+	}
+	return withinUnsharedClaims
 }

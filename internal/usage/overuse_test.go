@@ -7,9 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 const (
@@ -73,10 +76,10 @@ func TestReportKillsNothingAndRaisesOneEventAnHour(t *testing.T) {
 			for range 45 {
 				n.use(1, 100)
 				n.after(time.Minute)
-				n.use(1, 3000)
+				n.use(1, 2000)
 				n.expectKilled(time.Minute)
 			}
-			const want = "ns/a GPUMemoryOveruse: This pod uses 3000 MiB of GPU-a and has booked 1024 MiB"
+			const want = "ns/a GPUMemoryOveruse: This pod uses 2000 MiB of GPU-a and has booked 1024 MiB"
 			if len(n.events) != events || events > 0 && !strings.HasPrefix(n.events[0], want) || !n.monitor.Latest().Cards[0].Pods[0].Over {
 				t.Errorf("%s: the Events of 90 minutes are %q, want %d", offer, n.events, events)
 			}
@@ -130,7 +133,7 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 			n.after(everyHeld)
 			release := make(chan error)
 			setDriver(n, func() error { return <-release })
-			if n.expectKilled(time.Minute); !strings.Contains(n.problems(), "NVML does not answer") || len(n.monitor.Latest().Cards) > 0 {
+			if n.expectKilled(time.Minute); !strings.Contains(n.problems(), "NVML has not answered") || len(n.monitor.Latest().Cards) > 0 {
 				n.Errorf("the problems are %q, and the cards %+v", n.problems(), n.monitor.Latest().Cards)
 			}
 			n.use(1, 100)
@@ -196,6 +199,31 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 			n.use(1, 3000)
 			n.expectSpared("which may be this one")
 			n.Release(owner)
+		},
+		"the checkpoint may lack a container of it": func(n *node) {
+			holder := core.Holder{Pod: "ns/a", UID: "a", Bookings: []core.Booking{
+				{Name: offered, IDs: []string{cardA + "::0", cardA + "::1"}, Granted: true, UnitMiB: 1024},
+			}}
+			partial := holder
+			partial.Partial = true
+			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": partial}})
+			n.use(1, 3000)
+			if n.expectSpared("does not show all its slots"); n.events != nil {
+				n.Errorf("a booking in doubt raises %q", n.events)
+			}
+			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": holder}})
+		},
+		"the card's processes add up to far more than it uses": func(n *node) {
+			n.change(func() { n.extraMiB = -300 })
+			n.use(1, 3000)
+			n.expectSpared("counted twice")
+			n.change(func() { n.extraMiB = -200 })
+		},
+		"what may be counted twice is all that it is over by": func(n *node) {
+			n.change(func() { n.extraMiB = -100 })
+			n.use(1, 2148)
+			n.expectSpared("counted twice")
+			n.use(1, 2149)
 		},
 		"the offer was changed to report": func(n *node) {
 			n.reconfigure("memoryUnit: 1Gi")
@@ -299,6 +327,110 @@ func TestOfPodsThatShareAClaimTheOneAboveAllItsOwnIsKilled(t *testing.T) {
 	})
 }
 
+func TestOfPodsThatShareAClaimTheOneThatHasGrownIsKilled(t *testing.T) {
+	for _, steadyMiB := range []int64{3000, 7000} {
+		onNode(t, "dra, "+killing, func(n *node) {
+			n.prepare("common", 8192, "a", "b")
+			n.run(1, "a", steadyMiB)
+			n.after(time.Hour)
+			for pid := 10; pid < 13; pid++ {
+				n.run(pid, "b", 2000)
+			}
+			n.expectKilled(soon, 12)
+		})
+	}
+}
+
+func TestAPodWithinItsUnsharedClaimsIsNotKilledForGrowing(t *testing.T) {
+	onNode(t, "dra, "+killing, func(n *node) {
+		n.prepare("common", 1024, "a", "b", "c")
+		n.prepare("own", 8192, "a")
+		n.run(2, "b", 1000)
+		n.run(3, "c", 1000)
+		n.after(time.Minute)
+		n.run(1, "a", 8192)
+		n.expectKilled(soon, 3)
+	})
+}
+
+func TestAPodWithAdminAccessToACardIsNotJudgedThere(t *testing.T) {
+	onNode(t, "dra, "+killing, func(n *node) {
+		n.prepare("own", 1024, "a")
+		device := n.Snapshot().Pool.Claims["own"].Uses[0].Device
+		claim := pool.Claim{Name: "ns/admin", Pod: "ns/a", PodUID: "a", Uses: []pool.Use{{Request: "r", Device: device, Admin: true}}}
+		if _, refusal := n.HoldClaim("admin", claim); refusal != nil {
+			t.Fatal(refusal)
+		}
+		n.change(func() { n.pods["a"] = core.Pod{Name: "ns/a", Claims: []string{"own", "admin"}} })
+		n.run(1, "a", 3000)
+		if n.expectSpared("ns/a 3000/1024"); n.events != nil || n.monitor.Latest().Cards[0].Pods[0].Over {
+			t.Errorf("it is judged: %q, %+v", n.events, n.monitor.Latest().Cards[0].Pods)
+		}
+	})
+}
+
+func TestSlicesOfTwoSizesUnderOneNameEachBookTheirOwn(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		cfg, err := config.Parse([]byte(`{version: v1, rules: [
+		  {from: "nvidia.com/*", devices: {ids: [GPU-b]}, offer: [{replicaMemory: 4Gi, overuse: kill}]},
+		  {from: "nvidia.com/*", offer: [{replicaMemory: 8Gi, overuse: kill}]}]}`))
+		testkit.Must(t, err)
+		testkit.Must(t, n.SetConfig(cfg))
+		grant, refusal := n.Snapshot().Plan.Check(gpu, []string{cardB + "::0", cardA + "::0"})
+		if refusal != nil {
+			t.Fatal(refusal)
+		}
+		record := func() {
+			booking := core.NewBooking(gpu, []string{cardA + "::0", cardB + "::0"}, grant.Env)
+			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: "a", Bookings: []core.Booking{booking}}}})
+		}
+		record()
+		n.run(1, "a", 6000)
+		n.expectSpared("ns/a 6000/8192")
+		for _, u := range n.Snapshot().Plan.Usage() {
+			if want := u.Offers[0].ReplicaMemoryMiB; u.Holds[0].SliceMiB != want {
+				t.Errorf("the hold on %s is of %d MiB, want %d", u.ID, u.Holds[0].SliceMiB, want)
+			}
+		}
+
+		delete(grant.Env, "SHARE_PROXY_SHARE_KIB") // as earlier releases made it
+		record()
+		n.use(1, 9000)
+		n.expectSpared("its grant has no record")
+	})
+}
+
+func TestAnotherPodsSlotWithoutAUIDShieldsNobody(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		n.admit("a", cardA, []int{0})
+		listed := core.Holder{Pod: "ns/other", Bookings: []core.Booking{{Name: offered, IDs: []string{cardA + "::2"}}}}
+		n.Record(core.Update{Holders: map[core.Owner]core.Holder{"listed": listed}})
+		n.run(1, "a", 9000)
+		n.expectKilled(soon+settle, 1)
+	})
+}
+
+func TestTheAdviceAfterAKillFitsTheOffer(t *testing.T) {
+	for offer, want := range map[string]string{
+		killing:                             "Ask for more of x.io/gpu, or cap",
+		"dra, " + killing:                   "Ask for more of x.io/gpu, or cap",
+		"replicas: 16, overuse: kill":       "More of x.io/gpu does not help",
+		"replicaMemory: 1Gi, overuse: kill": "More of x.io/gpu does not help",
+	} {
+		onNode(t, offer, func(n *node) {
+			if strings.HasPrefix(offer, "dra") {
+				n.prepare("claim", 1024, "a")
+			} else {
+				n.admit("a", cardA, []int{0})
+			}
+			n.run(1, "a", 3000)
+			if n.expectKilled(soon+settle, 1); len(n.events) != 1 || !strings.Contains(n.events[0], want) {
+				t.Errorf("%s: the Events are %q, want %q", offer, n.events, want)
+			}
+		})
+	}
+}
+
 func TestAClaimCountsOnlyIfAllOfAPodsClaimsAreKnown(t *testing.T) {
 	onNode(t, "dra, "+killing, func(n *node) {
 		n.prepare("claim", 1024, "a")
@@ -311,9 +443,10 @@ func TestAClaimCountsOnlyIfAllOfAPodsClaimsAreKnown(t *testing.T) {
 		n.Record(core.Update{Complete: true})
 		n.startMonitor(access{settled: true})
 		n.prepare("claim", 1024, "a")
+		n.change(func() { n.pods["a"] = core.Pod{Name: "ns/a", Claims: []string{"claim", "damaged"}} })
 		n.run(1, "a", 3000)
-		n.expectSpared("its claims are not all known")
-		n.ReleaseClaim("damaged")
+		n.expectSpared("a claim of which the proxy has no record")
+		n.prepare("damaged", 1024, "a")
 		n.expectKilled(soon, 1)
 	})
 }

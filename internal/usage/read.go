@@ -1,21 +1,21 @@
 package usage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
+	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 )
 
 // patience is how long a driver may take. Opening NVML takes seconds on a node without persistence mode.
 const patience = 10 * time.Second
-
-var errNoAnswer = errors.New("no answer")
 
 // readings are by the keys of their cards.
 type readings = map[string]meter.Reading
@@ -28,62 +28,83 @@ type meters struct {
 	// A driver that hangs must not hold up the other vendors' cards, nor the proxy's exit.
 	nvmlCalls, drmCalls caller
 	lastAt              time.Time
+	// nvmlOpen is set if the last query has left NVML open.
+	nvmlOpen bool
 }
 
-func newMeters(fs proc.FS) *meters {
+func newMeters(fs proc.FS, sysfs string) *meters {
 	return &meters{
-		sysfs: "/sys", drm: meter.NewDRM(fs), lastAt: time.Now(),
+		sysfs: sysfs, drm: meter.NewDRM(fs, sysfs), lastAt: time.Now(),
 		nvml: func(q meter.Query) (readings, error) { return meter.ReadNVML(nvmllib.Library, q) },
 	}
 }
 
 // read returns a reading for each card that a driver can measure. The error of one has the cause and the fix.
-func (m *meters) read(ctx context.Context, b books, a access) readings {
-	query := meter.Query{Processes: a.processes == nil, Since: m.lastAt, KeepOpen: a.processes == nil && b.anyHeld()}
+func (m *meters) read(ctx context.Context, books core.Books, a access) readings {
+	query := meter.Query{Processes: a.processes == nil, Since: m.lastAt, KeepOpen: a.processes == nil && books.AnyHeld()}
 	m.lastAt = time.Now()
-	var others []*card
-	for _, c := range b.cards {
-		if c.isNVIDIA() {
-			query.UUIDs = append(query.UUIDs, c.key)
-		} else if meter.HasDRM(m.sysfs, c.key) {
-			others = append(others, c)
+	all := readings{}
+	var others []*core.Card
+	for _, c := range books.Cards {
+		switch {
+		case !c.IsNVIDIA():
+			if sysfs.CardAt(m.sysfs, c.Key).HasDRM() {
+				others = append(others, c)
+			}
+		// The reading after the last hold has ended also closes NVML, so that one is never left out.
+		case !c.Held && (query.KeepOpen || !m.nvmlOpen) && sysfs.CardAt(m.sysfs, c.First.Facts.PCIAddress).Suspended():
+			all[c.Key] = meter.Asleep()
+		default:
+			query.UUIDs = append(query.UUIDs, c.Key)
 		}
 	}
-	all := readings{}
 	if len(others) > 0 {
-		answers, err := m.drmCalls.call(ctx, func() (readings, error) { return m.readDRM(others, a), nil })
-		if err != nil {
-			err = errors.New("the driver of an AMD or Intel card does not answer; see the node's dmesg")
-		}
-		for _, c := range others {
-			r := answers[c.key]
-			r.Err = cmp.Or(err, r.Err)
-			all[c.key] = r
-		}
+		maps.Copy(all, m.askDRM(ctx, others, a))
 	}
 	if len(query.UUIDs) > 0 {
-		answers, err := m.nvmlCalls.call(ctx, func() (readings, error) { return m.nvml(query) })
-		for _, uuid := range query.UUIDs {
-			r := answers[uuid]
-			if err != nil {
-				r.Err = explainNVML(err)
-			} else if r.Err != nil {
-				r.Err = fmt.Errorf("%s cannot be measured: %w; check it with nvidia-smi", uuid, r.Err)
-			}
-			all[uuid] = r
+		maps.Copy(all, m.askNVML(ctx, query))
+	}
+	return all
+}
+
+func (m *meters) askNVML(ctx context.Context, query meter.Query) readings {
+	m.nvmlOpen = query.KeepOpen
+	answers, err := m.nvmlCalls.call(ctx, func() (readings, error) { return m.nvml(query) })
+	all := readings{}
+	for _, uuid := range query.UUIDs {
+		r := answers[uuid]
+		switch {
+		case err != nil:
+			r.Err = nvmllib.Explain(err)
+		case errors.Is(r.Err, meter.ErrListFormat):
+		case r.Err != nil:
+			r.Err = fmt.Errorf("%s cannot be measured: %w; check it with nvidia-smi", uuid, r.Err)
 		}
+		all[uuid] = r
+	}
+	return all
+}
+
+func (m *meters) askDRM(ctx context.Context, cards []*core.Card, a access) readings {
+	answers, err := m.drmCalls.call(ctx, func() (readings, error) { return m.readDRM(cards, a), nil })
+	if err == nil {
+		return answers
+	}
+	all := readings{}
+	for _, c := range cards {
+		all[c.Key] = meter.Reading{Err: errors.New("the driver of an AMD or Intel card does not answer; see the node's dmesg")}
 	}
 	return all
 }
 
 // readDRM reads other vendors' cards, with their processes if the proxy may.
-func (m *meters) readDRM(cards []*card, a access) readings {
+func (m *meters) readDRM(cards []*core.Card, a access) readings {
 	all, held := readings{}, map[string][]string{}
 	for _, c := range cards {
-		all[c.key] = meter.ReadSysfs(m.sysfs, c.key)
-		for _, account := range c.accounts {
-			for _, pod := range account.pods {
-				held[pod.UID] = append(held[pod.UID], c.key)
+		all[c.Key] = meter.ReadSysfs(sysfs.CardAt(m.sysfs, c.Key))
+		for _, account := range c.Accounts {
+			for _, pod := range account.Members {
+				held[pod.UID] = append(held[pod.UID], c.Key)
 			}
 		}
 	}
@@ -116,7 +137,7 @@ type answer struct {
 
 func (c *caller) call(ctx context.Context, read func() (readings, error)) (readings, error) {
 	if c.pending != nil && len(c.pending) == 0 {
-		return nil, errNoAnswer
+		return nil, nvmllib.ErrNoAnswer
 	}
 	answers := make(chan answer, 1)
 	go func() {
@@ -131,18 +152,6 @@ func (c *caller) call(ctx context.Context, read func() (readings, error)) (readi
 		return a.readings, a.err
 	case <-ctx.Done():
 		c.pending = answers
-		return nil, errNoAnswer
+		return nil, nvmllib.ErrNoAnswer
 	}
-}
-
-func explainNVML(err error) error {
-	switch {
-	case errors.Is(err, nvmllib.ErrNoLibrary):
-		return errors.New("NVML's library is not in share-proxy's container; run it with NVIDIA's container runtime, which adds it")
-	case errors.Is(err, nvmllib.ErrNoSupport):
-		return errors.New("NVML cannot be used by a binary built without cgo; build share-proxy with a C compiler")
-	case errors.Is(err, errNoAnswer):
-		return errors.New("NVML does not answer; check the driver with nvidia-smi")
-	}
-	return fmt.Errorf("NVML fails (%w); check the driver with nvidia-smi", err)
 }

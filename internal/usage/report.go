@@ -1,13 +1,8 @@
 package usage
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
-
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
 )
 
 // Report is the outcome of one reading. It is read-only. The keys of its parts are those of status -o json.
@@ -28,7 +23,9 @@ type Card struct {
 	UsedMiB    *int64    `json:"usedMiB,omitempty"`
 	BookedMiB  *int64    `json:"bookedMiB,omitempty"`
 	Busy       *int      `json:"utilizationPercent,omitempty"`
-	// Overused is set if it uses well over what is booked on it.
+	// UnattributedMiB is the part of UsedMiB that the driver gives for no process.
+	UnattributedMiB *int64 `json:"unattributedMiB,omitempty"`
+	// Overused is set if it uses well over what is booked on it, or its pods are far from able to use their bookings.
 	Overused bool `json:"overused"`
 	// Listed is set if its processes were read. Pods then has its holders, and Unbooked all other users.
 	Listed   bool       `json:"-"`
@@ -70,86 +67,35 @@ type Kill struct {
 	BookedMiB int64     `json:"bookedMiB"`
 }
 
-// Problems names the cards that use well over what is booked on them.
+// Problems names the cards that are overused.
 func (r Report) Problems() (problems []string) {
 	for _, c := range r.Cards {
-		if !c.Overused {
-			continue
+		if c.Overused {
+			problems = append(problems, c.describeOveruse())
 		}
-		fix := "find the process with the vendor's tools, or run share-proxy with --usage"
-		if c.Listed {
-			fix = "see above who uses it, and have them book more or use less"
-		}
-		problems = append(problems, fmt.Sprintf("device %s has %d MiB in use and only %d booked, so pods can run out of memory on it; %s",
-			c.ID, *c.UsedMiB, *c.BookedMiB, fix))
 	}
 	return problems
 }
 
-// describeCard gives the figures of a card as a whole. Those that its driver lacks come from its processes.
-func describeCard(c *card, r meter.Reading, users []user, holdsKnown bool) Card {
-	out := Card{
-		Resource: c.first.Resource, ID: c.first.ID, MeasuredAt: r.At.UTC().Truncate(time.Second),
-		TotalMiB: cmp.Or(r.TotalMiB, c.first.SizeMiB), UsedMiB: r.UsedMiB, Busy: r.Busy, Listed: r.Listed,
+func (c Card) describeOveruse() string {
+	what := fmt.Sprintf("device %s has %d MiB in use and only %d booked, so pods can run out of memory on it", c.ID, *c.UsedMiB, *c.BookedMiB)
+	if *c.UsedMiB-*c.BookedMiB <= c.marginMiB() {
+		what = fmt.Sprintf("device %s has only %d MiB free, so its pods cannot have what they booked", c.ID, max(0, c.TotalMiB-*c.UsedMiB))
 	}
-	if r.Listed {
-		out.UsedMiB, out.Busy = cmp.Or(out.UsedMiB, figure(usedMiB(users))), cmp.Or(out.Busy, busyOf(users, nil))
+	if !c.Listed {
+		return what + "; find the process with the vendor's tools, or run share-proxy with --usage"
 	}
-	if holdsKnown {
-		out.BookedMiB = out.bookedMiB(c.all.booked())
-	}
-	// MIG's compute instances, such as 1c.3g.20gb, each report the memory that they share with others.
-	if out.UsedMiB != nil && out.BookedMiB != nil && !strings.Contains(c.first.Facts.MIGProfile, "c.") {
-		out.Overused = (c.offered || len(c.all.slots) > 0) && !c.all.booked().whole && isOverused(*out.UsedMiB, *out.BookedMiB, out.TotalMiB)
-	}
-	return out
+	return what + "; share-proxy status on the node shows who is over a booking or has none; have them use less, or set overuse: kill"
 }
 
-func (c Card) bookedMiB(b booking) *int64 {
-	if b.whole {
-		return figure(c.TotalMiB, c.TotalMiB > 0)
-	}
-	return figure(b.mib(), !b.unsized)
-}
-
-func figure(n int64, known bool) *int64 {
-	if !known {
-		return nil
-	}
-	return &n
-}
-
-// busyOf adds up the utilisation of processes. Where a driver gives none for a process, an idle card still proves it idle.
-func busyOf(users []user, cardBusy *int) *int {
-	sum, known := 0, true
-	for _, u := range users {
-		if known = known && u.Busy != nil; u.Busy != nil {
-			sum += *u.Busy
+// overusedCards returns their IDs.
+func (r Report) overusedCards() (ids []string) {
+	for _, c := range r.Cards {
+		if c.Overused {
+			ids = append(ids, c.ID)
 		}
 	}
-	if known || sum > 0 || cardBusy != nil && *cardBusy == 0 {
-		return new(min(sum, 100))
-	}
-	return nil
+	return ids
 }
 
-// unbookedOf groups the users that are in none of a card's accounts, largest first.
-func unbookedOf(c *card, users []user, b books) (all []Unbooked) {
-	groups := map[Unbooked][]user{}
-	for _, u := range users {
-		if key := (Unbooked{Command: u.process.Command}); u.pod == "" {
-			groups[key] = append(groups[key], u)
-		} else if key = (Unbooked{Pod: b.nameOf(u.pod)}); !slices.ContainsFunc(c.accounts, func(a *account) bool { return a.has(u.pod) }) {
-			groups[key] = append(groups[key], u)
-		}
-	}
-	for key, group := range groups {
-		key.UsedMiB = figure(usedMiB(group))
-		all = append(all, key)
-	}
-	size := func(u Unbooked) int64 { return *cmp.Or(u.UsedMiB, new(int64)) }
-	slices.SortFunc(all, func(x, y Unbooked) int {
-		return cmp.Or(cmp.Compare(size(y), size(x)), cmp.Compare(x.Pod, y.Pod), cmp.Compare(x.Command, y.Command))
-	})
-	return all
-}
+func toSecond(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }

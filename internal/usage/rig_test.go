@@ -46,6 +46,13 @@ type node struct {
 	pods   core.Pods
 	killed []int
 	events []string
+	// overuseChanges counts the calls of OnOveruse.
+	overuseChanges int
+	// load is each card's, and extraMiB what it uses beyond the sum of its list.
+	load     meter.Load
+	extraMiB int64
+	// asked has the cards of NVML's latest query.
+	asked []string
 }
 
 type madeUp struct {
@@ -80,6 +87,7 @@ func onStoppedNode(t *testing.T, offer string, test func(*node)) {
 		n := &node{
 			T: t, Core: core.New(rulesWith(offer), map[string]string{}, 0), driver: func() error { return nil },
 			processes: map[int]madeUp{}, lists: map[string]map[int]meter.Use{cardA: {}, cardB: {}}, pods: core.Pods{}, sysfs: t.TempDir(),
+			load: meter.Load{Cores: 50},
 		}
 		n.resize(cardMiB)
 		n.SetVendor(gpu, core.Vendor{Registered: true, Answers: true, Devices: map[string]rename.Device{
@@ -94,13 +102,25 @@ func (n *node) resize(mib int64) {
 }
 
 func (n *node) startMonitor(a access) {
-	m := New(n.Core, Options{Processes: true, Pods: podWatch{node: n}, Log: slog.New(slog.DiscardHandler), Warn: func(pod Pod, reason, message string) {
-		n.change(func() { n.events = append(n.events, pod.Name+" "+reason+": "+message) })
-	}})
-	m.system, m.meters.nvml, m.enforcer.kill, m.checkAccess = n, n.readNVML, n.kill, func() access { return a }
-	n.monitor, m.meters.sysfs, m.meters.drm = m, n.sysfs, meter.NewDRM(proc.FS(n.sysfs))
-	go m.Run(n.Context())
+	n.newMonitor(a)
+	go n.monitor.Run(n.Context())
 	synctest.Wait()
+}
+
+func (n *node) newMonitor(a access) {
+	m := New(n.Core, Options{
+		Processes: true, Pods: podWatch{node: n}, Log: slog.New(slog.DiscardHandler),
+		Warn: func(pod core.PodRef, reason, message string) {
+			n.change(func() { n.events = append(n.events, pod.Name+" "+reason+": "+message) })
+		},
+		OnOveruse: func() { n.change(func() { n.overuseChanges++ }) },
+	})
+	m.system = n
+	m.meters = newMeters(proc.FS(n.sysfs), n.sysfs)
+	m.meters.nvml = n.readNVML
+	m.enforcer.kill = n.kill
+	m.checkAccess = func() access { return a }
+	n.monitor = m
 }
 
 func (n *node) change(edit func()) {
@@ -124,7 +144,7 @@ func (n *node) readNVML(q meter.Query) (map[string]meter.Reading, error) {
 	var driver func() error
 	n.change(func() {
 		for _, uuid := range q.UUIDs {
-			r := meter.Reading{At: time.Now(), TotalMiB: cardMiB, UsedMiB: new(int64), Busy: new(50), Listed: q.Processes}
+			r := meter.Reading{At: time.Now(), TotalMiB: cardMiB, UsedMiB: new(n.extraMiB), Busy: new(n.load.Cores), Load: new(n.load), Listed: q.Processes}
 			for _, u := range n.lists[uuid] {
 				if *r.UsedMiB += u.Bytes >> 20; q.Processes {
 					r.Uses = append(r.Uses, u)
@@ -133,6 +153,7 @@ func (n *node) readNVML(q meter.Query) (map[string]meter.Reading, error) {
 			readings[uuid] = r
 		}
 		driver = n.driver
+		n.asked = q.UUIDs
 	})
 	if err := driver(); err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 )
 
@@ -14,6 +15,8 @@ const (
 	maxAge = 3 * time.Second
 	// maxGap is the time between two lists of a card above which a new entry is not trusted.
 	maxGap = everyFree + 5*time.Second
+	// maxIdleGap is the time between two lists above which a pod may have worked unseen.
+	maxIdleGap = everyHeld + maxAge
 )
 
 // list is a card's users by PID.
@@ -37,15 +40,16 @@ type tracker struct {
 
 // overuse is an account that is above its booking.
 type overuse struct {
-	card   *card
-	pods   []Pod
-	booked booking
+	card    *core.Card
+	account *core.Account
+	// cardOverused is the card's [Card.Overused].
+	cardOverused bool
 	verdict
 }
 
 // round is all that is known at one reading.
 type round struct {
-	books
+	books    core.Books
 	readings readings
 	system   processes
 	now      time.Time
@@ -54,21 +58,23 @@ type round struct {
 
 // next takes in a reading. It returns what to remember, what to show, and who is above their booking.
 func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
-	after = tracker{map[string]list{}, map[podOnCard]verdict{}, map[podOnCard]time.Time{}, map[proc.ID]bool{}}
-	for _, c := range r.cards {
-		reading, latest := r.readings[c.key], t.lists[c.key]
+	after = tracker{
+		lists: map[string]list{}, verdicts: map[podOnCard]verdict{}, idleSince: map[podOnCard]time.Time{}, killed: map[proc.ID]bool{},
+	}
+	for _, c := range r.books.Cards {
+		reading, latest := r.readings[c.Key], t.lists[c.Key]
 		var users []user
 		if reading.Listed {
-			latest = list{reading.At, identify(reading.Uses, latest.users, reading.At.Sub(latest.at) > maxGap, r.system)}
+			latest = list{at: reading.At, users: identify(reading.Uses, latest.users, reading.At.Sub(latest.at) > maxGap, r.system)}
 			users = slices.Collect(maps.Values(latest.users))
 		}
-		after.lists[c.key] = latest
+		after.lists[c.Key] = latest
 		for _, u := range latest.users {
 			if t.killed[u.process.ID] {
 				after.killed[u.process.ID] = true
 			}
 		}
-		out := describeCard(c, reading, users, r.holdsKnown)
+		out := describeCard(c, reading, users, r.books.HoldsKnown)
 		if reading.Listed {
 			over = append(over, t.judgeAccounts(r, c, users, &out, after)...)
 			out.Unbooked = unbookedOf(c, users, r.books)
@@ -81,40 +87,42 @@ func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
 }
 
 // judgeAccounts adds the pods of a card to out, and their verdicts and idle times to after.
-func (t tracker) judgeAccounts(r round, c *card, users []user, out *Card, after tracker) (over []overuse) {
-	reading := r.readings[c.key]
-	for _, a := range c.accounts {
-		booked := a.booked()
-		e := evidence{
-			booked: booked, unowned: c.unowned.booked(), ownKiB: a.ownKiB, users: filter(users, func(u user) bool { return a.has(u.pod) }),
-			mayKill: r.mayKill, holdsKnown: r.holdsKnown, at: reading.At, now: r.now,
-			before: t.verdicts[podOnCard{a.pods[0].UID, c.key}], killed: t.killed,
-		}
-		if !c.isNVIDIA() {
-			e.cardUsedMiB = reading.UsedMiB
-		}
-		v := judge(e)
+func (t tracker) judgeAccounts(r round, c *core.Card, users []user, out *Card, after tracker) (over []overuse) {
+	reading := r.readings[c.Key]
+	excess := excessMiB(c, reading, users)
+	for _, a := range c.Accounts {
+		v := judge(evidence{
+			account: a, users: ofAccount(users, a), excessMiB: excess, mayKill: r.mayKill, at: reading.At, now: r.now,
+			before: t.verdicts[podOnCard{pod: a.Members[0].UID, card: c.Key}], killed: t.killed,
+		})
 		if v.over {
-			over = append(over, overuse{c, a.pods, booked, v})
+			over = append(over, overuse{card: c, account: a, cardOverused: out.Overused, verdict: v})
 		}
-		for _, pod := range a.pods {
-			key, own := podOnCard{pod.UID, c.key}, filter(users, func(u user) bool { return u.pod == pod.UID })
+		for _, pod := range a.Members {
+			key := podOnCard{pod: pod.UID, card: c.Key}
+			after.verdicts[key] = v
 			p := PodUsage{
-				Name: pod.Name, UsedMiB: figure(usedMiB(own)), BookedMiB: out.bookedMiB(booked), Busy: busyOf(own, reading.Busy),
-				Over: v.over, Spared: v.spared,
+				Name: pod.Name, UsedMiB: figure(usedMiB(ofPod(users, pod.UID))), BookedMiB: out.bookedMiB(a.Booked),
+				Busy: podBusy(pod.UID, c, reading.Load, users), Over: v.over, Spared: v.spared,
 			}
-			if len(a.pods) > 1 {
-				p.SharedBy = len(a.pods)
+			if len(a.Members) > 1 {
+				p.SharedBy = len(a.Members)
 			}
 			if p.Busy != nil {
-				if after.idleSince[key] = r.now; *p.Busy == 0 {
-					after.idleSince[key] = cmp.Or(t.idleSince[key], r.now)
-				}
-				p.IdleSeconds = new(int64(r.now.Sub(after.idleSince[key]).Seconds()))
+				after.idleSince[key] = t.idleStart(key, *p.Busy, reading.At)
+				p.IdleSeconds = new(int64(reading.At.Sub(after.idleSince[key]).Seconds()))
 			}
-			after.verdicts[key], out.Pods = v, append(out.Pods, p)
+			out.Pods = append(out.Pods, p)
 		}
 	}
 	slices.SortFunc(out.Pods, func(a, b PodUsage) int { return cmp.Compare(a.Name, b.Name) })
 	return over
+}
+
+// idleStart returns since when a pod has been seen idle without a break, as of a reading.
+func (t tracker) idleStart(key podOnCard, busy int, at time.Time) time.Time {
+	if busy > 0 || at.Sub(t.lists[key.card].at) > maxIdleGap {
+		return at
+	}
+	return cmp.Or(t.idleSince[key], at)
 }

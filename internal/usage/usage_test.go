@@ -1,12 +1,16 @@
 package usage
 
 import (
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
+	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
 func TestEachPodShowsItsOwnUseAndTheRestIsUnbooked(t *testing.T) {
@@ -79,6 +83,110 @@ func TestIdleTimeRunsOnlyWhileAPodIsSeenToDoNothing(t *testing.T) {
 		expect("after that", 598, 602)
 		n.list(meter.Use{PID: 1})
 		expect("on a busy card that gives no figure for processes", -1, -1)
+
+		n.admit("b", cardA, []int{1})
+		n.spawn(2, "b")
+		n.list(meter.Use{PID: 2, Busy: new(49), Load: meter.Load{Cores: 49}})
+		expect("while some of the card's work is credited to nobody", -1, -1)
+		n.list(meter.Use{PID: 2, Busy: new(50), Load: meter.Load{Cores: 50}})
+		expect("while all of it is another pod's", 596, 600)
+		n.change(func() { n.load.Encoder = 5 })
+		expect("while the encoder works for nobody", -1, -1)
+		n.change(func() { n.load = meter.Load{} })
+		expect("on an idle card", 596, 600)
+	})
+}
+
+func TestAGapInTheReadingsIsNotIdleTime(t *testing.T) {
+	onNode(t, "replicas: 4", func(n *node) {
+		n.admit("a", cardA, []int{0})
+		n.after(time.Hour)
+		var once sync.Once
+		n.change(func() {
+			n.driver = func() error {
+				once.Do(func() { time.Sleep(patience - time.Second) })
+				return nil
+			}
+		})
+		n.after(time.Minute)
+		if idle := *n.monitor.Latest().Cards[0].Pods[0].IdleSeconds; idle > 60 {
+			t.Errorf("a minute after a gap it is idle for %d s", idle)
+		}
+	})
+}
+
+func TestAPodWithNoProcessIsNotIdleBesideAnEntryOfNobodys(t *testing.T) {
+	onNode(t, "replicas: 4", func(n *node) {
+		n.admit("a", cardA, []int{0})
+		n.use(7, 100)
+		n.after(time.Minute)
+		if p := n.monitor.Latest().Cards[0].Pods[0]; p.IdleSeconds != nil {
+			t.Errorf("on a busy card it is idle for %d s", *p.IdleSeconds)
+		}
+	})
+}
+
+func TestAFullCardIsOverusedWhenOnePodTakesTheOthersShares(t *testing.T) {
+	onNode(t, "replicas: 4", func(n *node) {
+		for i, pod := range []string{"a", "b", "c", "d"} {
+			n.admit(pod, cardA, []int{i})
+			n.run(1+i, pod, 100)
+		}
+		n.use(1, 5000)
+		n.after(time.Minute)
+		if problems := n.monitor.Latest().Problems(); problems != nil || n.events != nil || n.overuseChanges != 0 {
+			t.Errorf("a little above its share, it causes %q and %q", problems, n.events)
+		}
+		n.use(1, 16000)
+		n.after(time.Minute)
+		problems := strings.Join(n.monitor.Latest().Problems(), "")
+		if !strings.HasPrefix(problems, "device GPU-a has only 84 MiB free, so its pods cannot have what they booked") || n.overuseChanges != 1 {
+			t.Errorf("the problems are %q, after %d changes", problems, n.overuseChanges)
+		}
+		if len(n.events) != 1 || !strings.HasPrefix(n.events[0], "ns/a GPUMemoryOveruse: This pod uses 16000 MiB of GPU-a and has booked 4096") {
+			t.Errorf("the Events are %q", n.events)
+		}
+	})
+}
+
+func TestMemoryOfNoProcessIsShownAndRaisesNoAlert(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		n.admit("a", cardA, []int{0})
+		n.admit("b", cardA, []int{1, 2, 3, 4})
+		n.run(1, "a", 500)
+		n.change(func() { n.extraMiB = 15000 })
+		n.expectKilled(time.Minute)
+		if c := n.monitor.Latest().Cards[0]; *c.UnattributedMiB != 15000 || *c.UsedMiB != 15500 || c.Overused {
+			t.Errorf("the card is %+v", c)
+		}
+	})
+}
+
+func TestASuspendedCardIsLeftAsleepUntilAPodHoldsIt(t *testing.T) {
+	onStoppedNode(t, "replicas: 4", func(n *node) {
+		n.SetFacts(map[string]rename.Facts{cardA: {MemoryMiB: cardMiB, PCIAddress: address}, cardB: {MemoryMiB: cardMiB}}, "")
+		n.write("bus/pci/devices/"+address+"/power/runtime_status", "suspended\n")
+		n.Record(core.Update{Complete: true})
+		n.startMonitor(access{settled: true})
+		if n.after(time.Minute); !slices.Equal(n.asked, []string{cardB}) || *n.monitor.Latest().Cards[0].Busy != 0 {
+			t.Errorf("NVML was asked about %v", n.asked)
+		}
+		n.admit("a", cardA, []int{0})
+		if n.after(everyHeld); !slices.Equal(n.asked, []string{cardA, cardB}) {
+			t.Errorf("with a pod on it, NVML was asked about %v", n.asked)
+		}
+	})
+}
+
+func TestAContainerThatHasLostNVMLIsAProblemWithoutAnyPrivilege(t *testing.T) {
+	onStoppedNode(t, "replicas: 4", func(n *node) {
+		n.driver = func() error { return nvmllib.ErrDenied }
+		n.newMonitor(checkAccess("", false, ""))
+		n.monitor.Processes = false
+		go n.monitor.Run(n.Context())
+		if n.after(time.Second); !strings.Contains(n.problems(), "restart this container") {
+			t.Errorf("the problems are %q", n.problems())
+		}
 	})
 }
 

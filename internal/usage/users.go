@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 )
@@ -67,9 +68,36 @@ func usedMiB(users []user) (mib int64, known bool) {
 	var private, shared int64
 	known = true
 	for _, u := range users {
-		private, shared, known = private+u.Bytes-u.SharedBytes, max(shared, u.SharedBytes), known && !u.NoFigure
+		private += u.Bytes - u.SharedBytes
+		shared = max(shared, u.SharedBytes)
+		known = known && !u.NoFigure
 	}
 	return (private + shared) >> 20, known
+}
+
+// sumMiB is [usedMiB] for the processes that have a figure.
+func sumMiB(users []user) int64 {
+	mib, _ := usedMiB(users)
+	return mib
+}
+
+// usedByPod is [sumMiB] for each pod, by its UID.
+func usedByPod(users []user) map[string]int64 {
+	used := map[string]int64{}
+	for _, u := range users {
+		if _, done := used[u.pod]; !done {
+			used[u.pod] = sumMiB(ofPod(users, u.pod))
+		}
+	}
+	return used
+}
+
+func ofPod(users []user, uid string) []user {
+	return filter(users, func(u user) bool { return u.pod == uid })
+}
+
+func ofAccount(users []user, a *core.Account) []user {
+	return filter(users, func(u user) bool { return a.Has(u.pod) })
 }
 
 func filter(users []user, keep func(user) bool) (kept []user) {

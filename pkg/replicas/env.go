@@ -22,9 +22,13 @@ func (p *Plan) env(parts []part) map[string]string {
 			Offer: part.offer, Slots: int64(p.slotsOnCard(part, parts)), Total: int64(part.offer.Replicas * shares),
 			SizeMiB: d.SizeMiB, DetectedMiB: d.Facts.MemoryMiB,
 		})
+		kib := granted[len(granted)-1].ShareKiB()
+		if part.offer.ReplicaMemoryMiB > 0 && len(parts) > 1 { // the variable for slices has room for one size only
+			kib = part.offer.ReplicaMemoryMiB << 10
+		}
 		if part.offer.MemoryUnitMiB == 0 {
 			for index := range part.slots {
-				shareKiB[slotID(d.ID, index)] = granted[len(granted)-1].ShareKiB()
+				shareKiB[slotID(d.ID, index)] = kib
 			}
 		}
 		if _, isShare := names.Card(d.ID); isShare && d.Rule >= 0 && part.offer.Exclusive() && shares == 1 {

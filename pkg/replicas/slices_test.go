@@ -32,11 +32,14 @@ func TestSlicesAreListedWhileTheirMemoryIsFree(t *testing.T) {
 
 func TestAContainerIsToldItsSlices(t *testing.T) {
 	p := planOf(t, `{name: x.io/f, replicaMemory: 1Gi, env: {F: "{memoryFraction}"}}`, "a b", "")
-	for second, want := range map[string][2]string{"a::1": {"2048", "0.6666"}, "b::0": {"1024", "0.3333"}} {
+	for second, want := range map[string]map[string]string{
+		"a::1": {"SHARE_PROXY_MEMORY_MIB": "2048", "F": "0.6666"},
+		"b::0": {"SHARE_PROXY_MEMORY_MIB": "1024", "F": "0.3333", "SHARE_PROXY_SHARE_KIB": "v1:1048576"},
+	} {
+		want["SHARE_PROXY_RESOURCE"] = "x.io/f"
+		want["SHARE_PROXY_SLICE_MIB"] = "1024"
 		grant, refusal := p.Check("x.io/f", []string{"a::0", second})
-		if diff := cmp.Diff(map[string]string{
-			"SHARE_PROXY_RESOURCE": "x.io/f", "SHARE_PROXY_SLICE_MIB": "1024", "SHARE_PROXY_MEMORY_MIB": want[0], "F": want[1],
-		}, grant.Env); refusal != nil || diff != "" {
+		if diff := cmp.Diff(want, grant.Env); refusal != nil || diff != "" {
 			t.Errorf("with %s: %v (-want +got)\n%s", second, refusal, diff)
 		}
 	}

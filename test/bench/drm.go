@@ -71,7 +71,7 @@ func printDRMCost(ctx context.Context, dir, duration string) error {
 // timeDRM pauses between readings as the proxy does, since readings back to back would find the
 // processor's caches warm. The reader spreads its searches evenly, so a few readings make the steady state.
 func timeDRM(ctx context.Context, c crowd, held map[string][]string, window time.Duration) (cost drmCost, _ error) {
-	reader := meter.NewDRM(proc.Host)
+	reader := meter.NewDRM(proc.Host, "/sys")
 	read := func() error {
 		uses, err := reader.Read(held, time.Now())
 		return errors.Join(err, checkDRM(uses, c.gpu))

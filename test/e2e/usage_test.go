@@ -139,7 +139,7 @@ func TestUsageKillsNothingInDoubt(t *testing.T) {
 	awaitRows(n, rowOf(pod, "? MiB of 8192"))
 	overuseWith(func(gpus *fakenvml.Config) { gpus.Hang = "nvmlDeviceGetMPSComputeRunningProcesses" })
 	n.Delete(n.Start(shared)) // admissions do not wait for it
-	awaitRows(n, "NVML does not answer")
+	awaitRows(n, "NVML has not answered")
 	if err := n.Alive(p); err != nil {
 		t.Fatalf("while NVML hung: %v", err)
 	}

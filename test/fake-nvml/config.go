@@ -23,6 +23,8 @@ type Config struct {
 	Cards []Card
 	// InitFails makes Init answer DRIVER_NOT_LOADED.
 	InitFails bool
+	// Early535 makes the driver 535.54, whose process lists have larger entries than any other branch's.
+	Early535 bool
 	// Hang names a C function, without its version suffix, such as "nvmlDeviceGetMemoryInfo" or
 	// "nvmlInit". Calls to it block until a Config without it is written. Other calls carry on.
 	Hang string
@@ -147,6 +149,9 @@ func (c Config) encode() (string, error) {
 	var text strings.Builder
 	if c.InitFails {
 		text.WriteString("init-fails\n")
+	}
+	if c.Early535 {
+		text.WriteString("early-535\n")
 	}
 	if c.Hang != "" {
 		fmt.Fprintf(&text, "hang %s\n", c.Hang)

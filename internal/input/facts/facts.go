@@ -4,13 +4,13 @@ package facts
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
+	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -43,7 +43,7 @@ var (
 	// ErrNoLibrary is the normal state of a node without NVIDIA's driver.
 	ErrNoLibrary = nvmllib.ErrNoLibrary
 	errNoSupport = nvmllib.ErrNoSupport
-	errNoAnswer  = errors.New("no answer")
+	errNoAnswer  = nvmllib.ErrNoAnswer
 )
 
 // ReadNVML asks NVIDIA's driver once.
@@ -52,19 +52,23 @@ func ReadNVML() (Inventory, error) { return readNVML(nvmllib.Library) }
 // WhyNoFacts gives the cause and the fix for an NVIDIA device that is not in the inventory.
 func (inv Inventory) WhyNoFacts() string {
 	switch {
-	case errors.Is(inv.Err, ErrNoLibrary):
-		return "NVML's library, libnvidia-ml.so.1, is not in share-proxy's container; run it with NVIDIA's container runtime, which adds it"
-	case errors.Is(inv.Err, errNoSupport):
-		return "NVML cannot be used by a binary built without cgo; build share-proxy with a C compiler"
-	case errors.Is(inv.Err, errNoAnswer):
-		return "NVML has not answered; if that lasts, check the driver with nvidia-smi"
 	case inv.Err != nil:
-		return fmt.Sprintf("NVML fails (%v); check the driver with nvidia-smi", inv.Err)
+		return nvmllib.Explain(inv.Err).Error()
 	case len(inv.Unreachable) > 0:
 		return fmt.Sprintf("NVML cannot reach %s; look for an Xid in the node's dmesg, and reset the card or reboot the node if it has fallen off the bus",
 			strings.Join(inv.Unreachable, ", "))
 	}
 	return "NVML works but does not show the device; check that nvidia-smi -L lists it, and that share-proxy's container may see it"
+}
+
+// suspended reports whether all of NVIDIA's cards are powered down.
+func (inv Inventory) suspended(root string) bool {
+	for _, f := range inv.ByID {
+		if !sysfs.CardAt(root, f.PCIAddress).Suspended() {
+			return false
+		}
+	}
+	return len(inv.ByID) > 0
 }
 
 // keepKnown fills in what NVML reported before but not now. Whole devices are carried over only
@@ -92,7 +96,7 @@ func keepKnown(now, before Inventory) Inventory {
 
 // withSysfs adds the devices that NVML does not know. Their cards are numbered after NVIDIA's.
 func withSysfs(nvidia Inventory, root string, ids []string) Inventory {
-	all, sys := nvidia, newSysfs(root)
+	all, sys := nvidia, newSysfsView(root)
 	all.ByID, all.Cards, all.IDs = map[string]rename.Facts{}, slices.Clone(nvidia.Cards), ids
 	maps.Copy(all.ByID, nvidia.ByID)
 	counted, others := map[string]bool{}, map[string]Card{}

@@ -5,60 +5,57 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
 // intelID matches the IDs of Intel's GPUs and NPUs: a device node and the plugin's own share index.
 var intelID = regexp.MustCompile(`^((card|accel)\d+)(-\d+)?$`)
 
-// sysfs is one look at a node's /sys.
-type sysfs struct {
+// sysfsView is one look at a node's /sys.
+type sysfsView struct {
 	root       string
 	partitions func() map[string]partition
 }
 
-func newSysfs(root string) sysfs {
-	return sysfs{root, sync.OnceValue(func() map[string]partition { return readPartitions(root) })}
+func newSysfsView(root string) sysfsView {
+	return sysfsView{root: root, partitions: sync.OnceValue(func() map[string]partition { return readPartitions(root) })}
 }
 
 // describe knows the devices whose ID is a PCI address, one of Intel's, or an AMD partition.
 // The card is nil for one that is no GPU.
-func (s sysfs) describe(id string) (f rename.Facts, card *Card, ok bool) {
+func (s sysfsView) describe(id string) (f rename.Facts, card *Card, ok bool) {
 	address, isNPU := s.addressOf(id)
 	if address == "" {
 		return f, nil, false
 	}
-	read := func(file string) string { return readText(s.root, pciDevices, address, file) }
-	mib := func(file string) int64 {
-		n, _ := strconv.ParseInt(read(file), 10, 64)
-		return n >> 20
-	}
-	model, ok := pci.Model(read("vendor") + ":" + read("device"))
+	dir := sysfs.CardAt(s.root, address)
+	model, ok := pci.Model(dir.Text("vendor") + ":" + dir.Text("device"))
 	if !ok {
 		return f, nil, false
 	}
-	total := mib("mem_info_vram_total")
-	f = rename.Facts{PCIAddress: address, PCIModel: model, MemoryMiB: total}
+	memory := dir.Memory()
+	f = rename.Facts{PCIAddress: address, PCIModel: model, MemoryMiB: memory.TotalMiB}
 	if strings.HasPrefix(id, partitionPrefix) || isPartitioned(s.root, address) {
 		f.MemoryMiB = s.partitions()[id].mib
 	}
 	// Display controllers, and the processing accelerators among which AMD's Instinct cards are.
-	if class := read("class"); !isNPU && (strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12")) {
-		card = &Card{Name: cmp.Or(read("product_name"), model), UUID: read("unique_id")}
-		if used := mib("mem_info_vram_used"); total > 0 {
-			card.Memory = &Memory{Total: total, Used: used, Free: total - used}
+	if class := dir.Text("class"); !isNPU && (strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12")) {
+		card = &Card{Name: cmp.Or(dir.Text("product_name"), model), UUID: dir.Text("unique_id")}
+		if memory.TotalMiB > 0 {
+			used := *cmp.Or(memory.UsedMiB, new(int64))
+			card.Memory = &Memory{Total: memory.TotalMiB, Used: used, Free: memory.TotalMiB - used}
 		}
 	}
 	return f, card, true
 }
 
 // addressOf returns the PCI address behind an ID, or "".
-func (s sysfs) addressOf(id string) (address string, isNPU bool) {
+func (s sysfsView) addressOf(id string) (address string, isNPU bool) {
 	if strings.HasPrefix(id, partitionPrefix) {
 		return s.partitions()[id].card, false
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
@@ -90,6 +91,11 @@ func (w *Watcher) Run(ctx context.Context) {
 				nvidia.Err = errNoAnswer
 				break
 			}
+			// Only the regular read is put off, since it would wake the cards for nothing.
+			if !outdated && nvidia.Err == nil && !nvidia.Partial && w.interval() == w.refresh && nvidia.suspended(w.sysfs) {
+				timer.Reset(w.refresh)
+				break
+			}
 			answers := make(chan answer, 1)
 			asking, outdated = answers, false
 			go func() {
@@ -134,6 +140,6 @@ func (w *Watcher) report(a answer, lastErr error, first bool) {
 	case absent(a.err):
 		w.log.Info("running without NVML; only NVIDIA's facts need it", "reason", a.err)
 	default:
-		w.log.Warn("cannot read GPU facts, so they stay as they are; check the driver with nvidia-smi", "error", a.err)
+		w.log.Warn("cannot read GPU facts, so they stay as they are", "error", nvmllib.Explain(a.err))
 	}
 }

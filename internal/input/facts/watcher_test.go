@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func TestAHungOrFailingDriverLosesNoFacts(t *testing.T) {
@@ -73,6 +76,32 @@ func TestFactsAreReadOftenWhileAVendorIsAway(t *testing.T) {
 			time.Sleep(w.refresh - time.Second)
 			if got := reads.Load(); got != step.want {
 				t.Errorf("away %v: %d reads in a minute, want %d", step.away, got, step.want)
+			}
+		}
+	})
+}
+
+func TestTheRegularReadDoesNotWakeASuspendedCard(t *testing.T) {
+	const address = "0000:03:00.0"
+	root := t.TempDir()
+	state := filepath.Join(root, pciDevices, address, "power/runtime_status")
+	testkit.Must(t, os.MkdirAll(filepath.Dir(state), 0o700))
+	synctest.Test(t, func(t *testing.T) {
+		var reads atomic.Int32
+		w := NewWatcher(slog.New(slog.DiscardHandler), func(Inventory) {})
+		w.sysfs = root
+		w.nvml = func() (Inventory, error) {
+			reads.Add(1)
+			return Inventory{ByID: map[string]rename.Facts{"GPU-a": {PCIAddress: address}}}, nil
+		}
+		go w.Run(t.Context())
+		time.Sleep(time.Second)
+		for power, want := range map[string]int32{"suspended": 0, "active": 10} {
+			testkit.Must(t, os.WriteFile(state, []byte(power+"\n"), 0o600))
+			reads.Store(0)
+			time.Sleep(10 * w.refresh)
+			if got := reads.Load(); got != want {
+				t.Errorf("%s: %d reads in ten minutes, want %d", power, got, want)
 			}
 		}
 	})

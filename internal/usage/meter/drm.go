@@ -4,21 +4,29 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
+	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 )
 
 // DRM reads what processes use of AMD's and Intel's cards.
 type DRM struct {
 	searcher
+	// sysfs is where /sys is mounted.
+	sysfs string
+	// integrated says, by PCI address, whether a card is an APU.
+	integrated map[string]bool
 	// last has the clients as they were at lastAt.
 	last   map[clientID]client
 	lastAt time.Time
 }
 
 // NewDRM returns a reader that has seen no process yet.
-func NewDRM(fs proc.FS) *DRM { return &DRM{searcher: searcher{proc: fs}} }
+func NewDRM(fs proc.FS, sysfs string) *DRM {
+	return &DRM{searcher: searcher{proc: fs}, sysfs: sysfs, integrated: map[string]bool{}}
+}
 
 // Read returns the uses of each card by its PCI address. Held has those addresses by the UIDs of the pods that hold them.
 func (d *DRM) Read(held map[string][]string, now time.Time) (map[string][]Use, error) {
@@ -26,49 +34,111 @@ func (d *DRM) Read(held map[string][]string, now time.Time) (map[string][]Use, e
 	if err != nil {
 		return nil, fmt.Errorf("the node's processes cannot be listed (%w)", err)
 	}
-	uses, clients := map[string][]Use{}, map[clientID]client{}
+	clear(d.integrated)
+	uses := map[string][]Use{}
+	clients := map[clientID]client{}
 	for _, pid := range pids {
 		p := d.processes[pid]
-		for card, use := range d.readProcess(pid, p, held[p.pod], clients, now) {
+		own, unreadable := d.readClients(p, clients)
+		byCard := d.usesOf(pid, p, own, now)
+		if unreadable {
+			markUnreadable(byCard, pid, held[p.pod])
+		}
+		for card, use := range byCard {
 			uses[card] = append(uses[card], use)
 		}
 	}
-	d.last, d.lastAt = clients, now
+	d.last = clients
+	d.lastAt = now
 	return uses, nil
 }
 
-// readProcess adds the process's clients to counted. One that is there already stays with the
-// process that had it first.
-func (d *DRM) readProcess(pid int, p *searched, heldCards []string, counted map[clientID]client, now time.Time) map[string]Use {
-	uses, unreadable := map[string]Use{}, p.denied
+// markUnreadable allows for a descriptor that cannot be read. Nothing says which card it is open on,
+// so its process must not pass for idle on any that its pod holds.
+func markUnreadable(uses map[string]Use, pid int, heldCards []string) {
+	for _, card := range heldCards {
+		u, has := uses[card]
+		if !has {
+			u = Use{PID: pid, NoFigure: true}
+		}
+		u.Uncounted = true
+		uses[card] = u
+	}
+}
+
+// readClients returns a process's clients, and adds them to counted. One that is there already stays
+// with the process that had it first.
+func (d *DRM) readClients(p *searched, counted map[clientID]client) (own []client, unreadable bool) {
+	unreadable = p.denied
 	for _, fd := range p.descriptors {
 		text, err := d.proc.FDInfo(p.task, fd)
-		c, ok := parseFDInfo(text)
+		c, ok := parseFDInfo(text, d.isIntegrated)
 		unreadable = unreadable || !ok && (err == nil || errors.Is(err, os.ErrPermission))
-		if _, seen := counted[c.clientID]; !ok || seen {
-			continue
+		if _, seen := counted[c.clientID]; ok && !seen {
+			counted[c.clientID] = c
+			own = append(own, c)
 		}
-		counted[c.clientID] = c
-		u, has := uses[c.card]
-		if !has {
-			u = Use{PID: pid, Busy: new(0)}
-		}
-		// The clients of one process can share buffers, as processes can.
-		private := u.Bytes - u.SharedBytes + c.bytes - c.sharedBytes
-		u.SharedBytes, u.NoFigure = max(u.SharedBytes, c.sharedBytes), u.NoFigure || !c.hasMemory
-		u.Bytes = private + u.SharedBytes
-		if before, known := d.last[c.clientID]; !known || p.usesKFD {
-			u.Busy = nil
-		} else if u.Busy != nil {
-			*u.Busy = min(100, *u.Busy+c.busySince(before, now.Sub(d.lastAt)))
-		}
-		uses[c.card] = u
 	}
-	// Nothing says which card such a process is on, so it must not pass for idle on any that its pod holds.
-	for _, card := range heldCards {
-		if _, has := uses[card]; unreadable && !has {
-			uses[card] = Use{PID: pid, NoFigure: true}
+	return own, unreadable
+}
+
+func (d *DRM) isIntegrated(card string) bool {
+	integrated, known := d.integrated[card]
+	if !known {
+		integrated = sysfs.CardAt(d.sysfs, card).Memory().Integrated
+		d.integrated[card] = integrated
+	}
+	return integrated
+}
+
+// usesOf adds up a process's clients for each card.
+func (d *DRM) usesOf(pid int, p *searched, clients []client, now time.Time) map[string]Use {
+	byCard := map[string][]client{}
+	var counted int64
+	for _, c := range clients {
+		byCard[c.card] = append(byCard[c.card], c)
+		counted += c.bytes
+	}
+	uses := map[string]Use{}
+	for card, clients := range byCard {
+		u := memoryOf(clients)
+		u.PID = pid
+		busy, allKnown := d.busyOf(clients, now)
+		u.Uncounted = !allKnown
+		// ROCm's work is in none of fdinfo's counters, so they can show such a process busy, but never idle.
+		countsAll := allKnown && !p.usesKFD && !slices.ContainsFunc(clients, func(c client) bool { return len(c.engines) == 0 })
+		if busy > 0 || countsAll {
+			u.Busy = &busy
 		}
+		uses[card] = u
+	}
+	if p.usesKFD && len(clients) > 1 {
+		boundByKFD(uses, counted, readKFD(d.sysfs, pid))
 	}
 	return uses
+}
+
+// memoryOf counts shared buffers once, since the clients of one process can share them as processes can.
+func memoryOf(clients []client) (u Use) {
+	var private int64
+	for _, c := range clients {
+		private += c.bytes - c.sharedBytes
+		u.SharedBytes = max(u.SharedBytes, c.sharedBytes)
+		u.NoFigure = u.NoFigure || !c.hasMemory
+	}
+	u.Bytes = private + u.SharedBytes
+	return u
+}
+
+// busyOf returns the clients' utilisation since the last reading, and whether that had them all.
+func (d *DRM) busyOf(clients []client, now time.Time) (busy int, allKnown bool) {
+	allKnown = true
+	for _, c := range clients {
+		if before, known := d.last[c.clientID]; known {
+			busy += c.busySince(before, now.Sub(d.lastAt))
+		} else {
+			allKnown = false
+		}
+	}
+	return min(busy, 100), allKnown
 }

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
+	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
@@ -29,7 +31,7 @@ type madeUpProc struct {
 
 func newMadeUpProc(t *testing.T) *madeUpProc {
 	dir := t.TempDir()
-	return &madeUpProc{T: t, dir: dir, drm: NewDRM(proc.FS(dir))}
+	return &madeUpProc{T: t, dir: dir, drm: NewDRM(proc.FS(dir), dir)}
 }
 
 func (p *madeUpProc) write(text string, path ...string) {
@@ -51,7 +53,7 @@ func (p *madeUpProc) open(pid, fd int, file, fdinfo string) {
 }
 
 func fdinfoOf(card string, client, mib int, busy time.Duration) string {
-	return fmt.Sprintf("drm-pdev:\t%s\ndrm-client-id:\t%d\ndrm-resident-vram:\t%d MiB\ndrm-engine-gfx:\t%d ns\n", card, client, mib, busy)
+	return fmt.Sprintf("drm-pdev:\t%s\ndrm-client-id:\t%d\ndrm-resident-vram:\t%d MiB\ndrm-shared-vram:\t0\ndrm-engine-gfx:\t%d ns\n", card, client, mib, busy)
 }
 
 func (p *madeUpProc) read() map[string][]Use {
@@ -61,9 +63,11 @@ func (p *madeUpProc) read() map[string][]Use {
 	return uses
 }
 
+var anyCounters = cmpopts.IgnoreFields(Use{}, "Uncounted")
+
 func (p *madeUpProc) expect(when string, want map[string][]Use) {
 	p.Helper()
-	if diff := cmp.Diff(want, p.read()); diff != "" {
+	if diff := cmp.Diff(want, p.read(), anyCounters); diff != "" {
 		p.Fatalf("%s (-want +got)\n%s", when, diff)
 	}
 }
@@ -97,7 +101,9 @@ func TestWhatCannotBeSeenDoesNotPassForIdle(t *testing.T) {
 
 	p.open(10, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
 	p.open(10, 4, "/dev/kfd", "")
-	p.read()
+	if u := p.read()[card0][0]; !u.Uncounted {
+		t.Errorf("at its first reading the process is %+v", u)
+	}
 	p.expect("with ROCm", map[string][]Use{card0: {{PID: 10, Bytes: 100 << 20}}})
 }
 
@@ -132,10 +138,55 @@ func TestSysfsGivesAMDsFiguresAndNoneForIntel(t *testing.T) {
 	for file, text := range map[string]string{"mem_info_vram_total": "17179869184\n", "mem_info_vram_used": "3221225472\n", "gpu_busy_percent": "37\n"} {
 		p.write(text, "bus/pci/devices", card0, file)
 	}
-	if r := ReadSysfs(p.dir, card0); r.TotalMiB != 16384 || *r.UsedMiB != 3072 || *r.Busy != 37 {
+	if r := ReadSysfs(sysfs.CardAt(p.dir, card0)); r.TotalMiB != 16384 || *r.UsedMiB != 3072 || *r.Busy != 37 {
 		t.Errorf("AMD's card reads as %+v", r)
 	}
-	if r := ReadSysfs(p.dir, card1); r.TotalMiB != 0 || r.UsedMiB != nil || r.Busy != nil {
+	if r := ReadSysfs(sysfs.CardAt(p.dir, card1)); r.TotalMiB != 0 || r.UsedMiB != nil || r.Busy != nil {
 		t.Errorf("a card without those files reads as %+v", r)
+	}
+	p.write("suspended\n", "bus/pci/devices", card0, "power/runtime_status")
+	if r := ReadSysfs(sysfs.CardAt(p.dir, card0)); *r.Busy != 0 {
+		t.Errorf("a suspended card was asked, and is %d%% busy", *r.Busy)
+	}
+}
+
+func TestOnAnAPUTheMachinesMemoryCounts(t *testing.T) {
+	p := newMadeUpProc(t)
+	p.start(10, holder)
+	for fd, card := range []string{card0, card1} {
+		p.write(fmt.Sprint(map[string]int64{card0: 512 << 20, card1: 16 << 30}[card]), "bus/pci/devices", card, "mem_info_vram_total")
+		p.write(fmt.Sprint(int64(48<<30)), "bus/pci/devices", card, "mem_info_gtt_total")
+		p.open(10, fd, renderNode, fdinfoOf(card, 1, 5, 0)+"drm-resident-gtt:\t24576 MiB\ndrm-shared-gtt:\t0\n")
+	}
+	p.expect("beside a card", map[string][]Use{card0: {{PID: 10, Bytes: 24581 << 20}}, card1: {{PID: 10, Bytes: 5 << 20}}})
+}
+
+func TestABufferThatPeersCanReachCountsOnce(t *testing.T) {
+	for name, tc := range map[string]struct {
+		cards     [2]string
+		fdinfoMiB int
+		kfdMiB    []int64
+		want      Use
+	}{
+		"on two cards":            {cards: [2]string{card0, card1}, fdinfoMiB: 16384, kfdMiB: []int64{8192, 8192}, want: Use{PID: 10, Bytes: 8192 << 20}},
+		"with unequal parts":      {cards: [2]string{card0, card1}, fdinfoMiB: 10240, kfdMiB: []int64{8192, 2048}, want: Use{PID: 10, Bytes: 2048 << 20}},
+		"on two partitions":       {cards: [2]string{card0, card0}, fdinfoMiB: 10240, kfdMiB: []int64{8192, 2048}, want: Use{PID: 10, Bytes: 10240 << 20}},
+		"without peer access":     {cards: [2]string{card0, card1}, fdinfoMiB: 4096, kfdMiB: []int64{4096, 4096, 0}, want: Use{PID: 10, Bytes: 4096 << 20}},
+		"without the KFD's files": {cards: [2]string{card0, card1}, fdinfoMiB: 16384, want: Use{PID: 10, Bytes: 16384 << 20, NoFigure: true}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newMadeUpProc(t)
+			p.start(10, holder)
+			p.open(10, 9, "/dev/kfd", "")
+			for i, card := range tc.cards {
+				p.open(10, i, renderNode, fdinfoOf(card, i, tc.fdinfoMiB, 0))
+			}
+			for i, mib := range tc.kfdMiB {
+				p.write(fmt.Sprintln(mib<<20), "class/kfd/kfd/proc/10", fmt.Sprint("vram_", 5000+i))
+			}
+			if diff := cmp.Diff([]Use{tc.want}, p.read()[card0], anyCounters); diff != "" {
+				t.Errorf("(-want +got)\n%s", diff)
+			}
+		})
 	}
 }

@@ -30,9 +30,10 @@ type engine struct{ ns, cycles, totalCycles, capacity int64 }
 const maxBytes = 1 << 46
 
 // parseFDInfo reports false if the text names no client, as before Linux 5.19.
-func parseFDInfo(text string) (c client, ok bool) {
+func parseFDInfo(text string, isIntegrated func(card string) bool) (c client, ok bool) {
 	c.engines = map[string]engine{}
-	resident, older, shared := map[string]int64{}, map[string]int64{}, map[string]int64{}
+	// These are by region.
+	resident, older, shared, purgeable := map[string]int64{}, map[string]int64{}, map[string]int64{}, map[string]int64{}
 	for line := range strings.SplitSeq(text, "\n") {
 		key, value, _ := strings.Cut(line, ":")
 		key, isDRM := strings.CutPrefix(key, "drm-")
@@ -52,6 +53,8 @@ func parseFDInfo(text string) (c client, ok bool) {
 			older[name] = n
 		case kind == "shared":
 			shared[name] = n
+		case kind == "purgeable":
+			purgeable[name] = n
 		default:
 			c.setCounter(key, n)
 		}
@@ -59,10 +62,19 @@ func parseFDInfo(text string) (c client, ok bool) {
 	if len(resident) == 0 {
 		resident = older
 	}
-	for _, region := range cardRegions(resident) {
-		if bytes := resident[region]; bytes <= maxBytes-c.bytes {
-			c.bytes, c.sharedBytes, c.hasMemory = c.bytes+bytes, c.sharedBytes+min(bytes, shared[region]), true
+	for _, region := range cardRegions(resident, c.card != "" && isIntegrated(c.card)) {
+		// The driver takes purgeable buffers back as soon as another program needs the room.
+		bytes := max(0, resident[region]-purgeable[region])
+		if bytes > maxBytes-c.bytes {
+			continue
 		}
+		sharedBytes, told := shared[region]
+		if !told { // any of it may be shared
+			sharedBytes = bytes
+		}
+		c.bytes += bytes
+		c.sharedBytes += min(bytes, sharedBytes)
+		c.hasMemory = true
 	}
 	return c, c.card != "" && c.id != ""
 }
@@ -101,11 +113,11 @@ func (c *client) setCounter(key string, n int64) {
 }
 
 // cardRegions returns the regions that are the card's own memory. Intel's integrated GPUs have none, and
-// then all that it uses of the machine's memory counts.
-func cardRegions(all map[string]int64) []string {
+// then all that it uses of the machine's memory counts. On an AMD APU, GTT counts beside its small VRAM.
+func cardRegions(all map[string]int64, isAPU bool) []string {
 	var own, others []string
 	for region := range all {
-		if strings.HasPrefix(region, "vram") || strings.HasPrefix(region, "local") {
+		if strings.HasPrefix(region, "vram") || strings.HasPrefix(region, "local") || isAPU && region == "gtt" {
 			own = append(own, region)
 		} else {
 			others = append(others, region)

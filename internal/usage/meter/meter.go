@@ -7,8 +7,12 @@ import (
 	"time"
 )
 
-// ErrNoList says that a card's driver cannot list its processes at all.
-var ErrNoList = errors.New("its driver keeps no list of processes")
+var (
+	// ErrNoList says that a card's driver cannot list its processes at all.
+	ErrNoList = errors.New("its driver keeps no list of processes")
+	// ErrListFormat follows the version of a driver whose lists cannot be read safely.
+	ErrListFormat = errors.New("lists processes in a format of its own; upgrade it to 535.98 or later")
+)
 
 // Reading is one card at one moment. A nil figure is one that the driver does not give.
 type Reading struct {
@@ -17,8 +21,9 @@ type Reading struct {
 	// TotalMiB leaves out what the driver reserves. It is 0 if unknown.
 	TotalMiB int64
 	UsedMiB  *int64
-	// Busy is the card's utilisation in percent.
+	// Busy is the utilisation of the card's cores in percent. Load is nil unless that of all its engines is known.
 	Busy *int
+	Load *Load
 	// Listed is set if Uses has every process on the card. Otherwise Err may say why not.
 	Listed bool
 	Uses   []Use
@@ -33,10 +38,27 @@ type Use struct {
 	SharedBytes int64
 	// NoFigure is set if the driver does not say how much memory the process has.
 	NoFigure bool
-	// Busy is the process's utilisation of the card in percent, since the reading before.
+	// Busy is the process's utilisation of the card in percent, since the reading before. It is 0 only
+	// if the driver's counters prove that it did nothing.
 	Busy *int
+	// Uncounted is set if a counter of it has not been read twice yet, or cannot be. Even an idle card
+	// then proves nothing, since AMD's figure for a card leaves out its video engines.
+	Uncounted bool
+	// Load is the part of the card's Load that the driver credits to it.
+	Load Load
 	// MayBeStale is set if the PID comes from a list that the driver keeps, which can outlast a process.
 	MayBeStale bool
+}
+
+// Load is the utilisation of each kind of engine, in percent.
+type Load struct{ Cores, Encoder, Decoder int }
+
+// Busiest returns the highest of the figures.
+func (l Load) Busiest() int { return max(l.Cores, l.Encoder, l.Decoder) }
+
+// Minus returns what is left of l without a part of it.
+func (l Load) Minus(part Load) Load {
+	return Load{Cores: max(0, l.Cores-part.Cores), Encoder: max(0, l.Encoder-part.Encoder), Decoder: max(0, l.Decoder-part.Decoder)}
 }
 
 // Query says what to read of NVIDIA's cards.

@@ -3,6 +3,7 @@
 package meter
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,14 +34,20 @@ type nvmlReader struct {
 	lib      nvml.Interface
 	memoryOf func(nvml.Device) *nvmllib.Memory
 	lists    []processList
-	// These are set if it has the calls for the utilisation of cards and of processes.
-	cardBusy, processBusy bool
+	// cannotList says why the lists must not be asked for.
+	cannotList error
+	// These are set if it has the calls for the utilisation of cores, of video engines and of processes.
+	cardBusy, videoBusy, processBusy bool
 }
 
 func newNVMLReader(lib nvml.Interface) nvmlReader {
 	r := nvmlReader{
-		lib: lib, memoryOf: nvmllib.MemoryReader(lib),
-		cardBusy: nvmllib.Has(lib, "nvmlDeviceGetUtilizationRates"), processBusy: nvmllib.Has(lib, "nvmlDeviceGetProcessUtilization"),
+		lib:         lib,
+		memoryOf:    nvmllib.MemoryReader(lib),
+		cannotList:  checkDriver(lib),
+		cardBusy:    nvmllib.Has(lib, "nvmlDeviceGetUtilizationRates"),
+		videoBusy:   nvmllib.Has(lib, "nvmlDeviceGetEncoderUtilization") && nvmllib.Has(lib, "nvmlDeviceGetDecoderUtilization"),
+		processBusy: nvmllib.Has(lib, "nvmlDeviceGetProcessUtilization"),
 	}
 	for function, list := range map[string]processList{
 		"nvmlDeviceGetComputeRunningProcesses":    nvml.Device.GetComputeRunningProcesses,
@@ -54,6 +61,20 @@ func newNVMLReader(lib nvml.Interface) nvmlReader {
 	return r
 }
 
+// checkDriver finds the first drivers of the 535 branch. Their lists have larger entries under the
+// same function names, so they would write past the end of the binding's buffer.
+func checkDriver(lib nvml.Interface) error {
+	version, ret := lib.SystemGetDriverVersion()
+	if ret != nvml.SUCCESS {
+		return fmt.Errorf("NVML does not give the driver's version (%w)", ret)
+	}
+	var branch, release int
+	if _, err := fmt.Sscanf(version, "%d.%d", &branch, &release); err == nil && branch == 535 && release < 98 {
+		return fmt.Errorf("driver %q %w", version, ErrListFormat)
+	}
+	return nil
+}
+
 func (r nvmlReader) read(uuid string, q Query) Reading {
 	reading := Reading{At: time.Now()}
 	device, ret := r.lib.DeviceGetHandleByUUID(uuid)
@@ -64,22 +85,51 @@ func (r nvmlReader) read(uuid string, q Query) Reading {
 	if m := r.memoryOf(device); m != nil {
 		reading.TotalMiB, reading.UsedMiB = m.Usable(), &m.Used
 	}
-	if r.cardBusy {
-		if rates, ret := device.GetUtilizationRates(); ret == nvml.SUCCESS {
-			reading.Busy = new(int(min(rates.Gpu, 100)))
-		}
-	}
+	reading.Busy, reading.Load = r.load(device)
 	if q.Processes {
 		reading.Uses, reading.Err = r.processes(device, reading.TotalMiB)
-		if reading.Listed = reading.Err == nil; len(reading.Uses) > 0 && r.processBusy {
+		reading.Listed = reading.Err == nil
+		if len(reading.Uses) > 0 && r.processBusy {
 			addBusy(reading.Uses, device, q.Since)
 		}
 	}
 	return reading
 }
 
+// load returns the utilisation of the card's cores, and of all its engines. A figure above 100 is garbage.
+func (r nvmlReader) load(device nvml.Device) (cores *int, _ *Load) {
+	if !r.cardBusy {
+		return nil, nil
+	}
+	rates, ret := device.GetUtilizationRates()
+	if ret != nvml.SUCCESS || rates.Gpu > 100 {
+		return nil, nil
+	}
+	cores = new(int(rates.Gpu))
+	if !r.videoBusy {
+		return cores, nil
+	}
+	encoder, encoderKnown := videoLoad(device.GetEncoderUtilization())
+	decoder, decoderKnown := videoLoad(device.GetDecoderUtilization())
+	if !encoderKnown || !decoderKnown {
+		return cores, nil
+	}
+	return cores, &Load{Cores: *cores, Encoder: encoder, Decoder: decoder}
+}
+
+// videoLoad takes NVML's answer about the encoder or the decoder. A card that has none does no such work.
+func videoLoad(percent, _ uint32, ret nvml.Return) (_ int, known bool) {
+	if ret == nvml.ERROR_NOT_SUPPORTED {
+		return 0, true
+	}
+	return int(percent), ret == nvml.SUCCESS && percent <= 100
+}
+
 // processes joins the lists. A process that is in several has all its memory in each.
 func (r nvmlReader) processes(device nvml.Device, totalMiB int64) (uses []Use, _ error) {
+	if r.cannotList != nil {
+		return nil, r.cannotList
+	}
 	bytes, supported := map[uint32]uint64{}, false
 	for _, list := range r.lists {
 		processes, ret := list(device)
@@ -109,20 +159,26 @@ func (r nvmlReader) processes(device nvml.Device, totalMiB int64) (uses []Use, _
 	return uses, nil
 }
 
-// addBusy gives each process the most that it has used of the cores, the encoder or the decoder.
-// NVML has samples only of those that did something, and none on a MIG device.
+// addBusy gives each process the work that NVML credits to it. A process without a sample may have
+// worked all the same: NVML can lose samples, or credit them to another PID.
 func addBusy(uses []Use, device nvml.Device, since time.Time) {
 	// The binding panics if the samples multiply between its two calls. The figures then stay unknown.
 	defer func() { _ = recover() }()
 	samples, ret := device.GetProcessUtilization(uint64(max(0, since.UnixMicro())))
-	if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_FOUND {
+	if ret != nvml.SUCCESS {
 		return
 	}
-	busy := map[int]uint32{}
+	slices.SortStableFunc(samples, func(a, b nvml.ProcessUtilizationSample) int { return cmp.Compare(a.TimeStamp, b.TimeStamp) })
 	for _, s := range samples {
-		busy[int(s.Pid)] = max(busy[int(s.Pid)], s.SmUtil, s.EncUtil, s.DecUtil)
-	}
-	for i := range uses {
-		uses[i].Busy = new(int(min(busy[uses[i].PID], 100)))
+		load := Load{Cores: int(s.SmUtil), Encoder: int(s.EncUtil), Decoder: int(s.DecUtil)}
+		i := slices.IndexFunc(uses, func(u Use) bool { return u.PID == int(s.Pid) })
+		if i < 0 || load.Busiest() > 100 {
+			continue
+		}
+		u := &uses[i]
+		u.Load = load // the newest is the nearest in time to the card's own figure
+		if busy := load.Busiest(); busy > 0 && (u.Busy == nil || busy > *u.Busy) {
+			u.Busy = &busy
+		}
 	}
 }

@@ -24,7 +24,7 @@ func TestNVMLsListsAreJoinedForEachCardAndMIGDevice(t *testing.T) {
 	t4.ReservedMiB, t4.Busy, t4.Processes = 384, 37, []fakenvml.Process{
 		{PID: 1, MiB: 100, Lists: fakenvml.Compute | fakenvml.Graphics, Busy: 30},
 		{PID: 2, MiB: 200, Lists: fakenvml.Graphics, Encoder: 5},
-		{PID: 3, MiB: 300, Lists: fakenvml.MPS},
+		{PID: 3, MiB: 300, Lists: fakenvml.MPS, Busy: 4000},
 		{PID: 4, MiB: fakenvml.NoFigure},
 	}
 	a100.MIGs = []fakenvml.MIG{
@@ -34,17 +34,22 @@ func TestNVMLsListsAreJoinedForEachCardAndMIGDevice(t *testing.T) {
 	failing.ProcessesFail = true
 	testkit.Must(t, fakenvml.Config{Cards: []fakenvml.Card{t4, a100, failing}}.Write(file))
 
-	use := func(pid int, mib int64, busy *int) Use {
-		return Use{PID: pid, Bytes: mib << 20, NoFigure: mib == 0, Busy: busy, MayBeStale: true}
+	use := func(pid int, mib int64, load Load) Use {
+		u := Use{PID: pid, Bytes: mib << 20, NoFigure: mib == 0, Load: load, MayBeStale: true}
+		if load.Busiest() > 0 {
+			u.Busy = new(load.Busiest())
+		}
+		return u
 	}
 	want := map[string]Reading{
-		t4.UUID: {TotalMiB: 16000, UsedMiB: new(int64(600)), Busy: new(37), Listed: true, Uses: []Use{
-			use(1, 100, new(30)), use(2, 200, new(5)), use(3, 300, new(0)), use(4, 0, new(0)),
+		t4.UUID: {TotalMiB: 16000, UsedMiB: new(int64(600)), Busy: new(37), Load: &Load{Cores: 37, Encoder: 5}, Listed: true, Uses: []Use{
+			// Neither garbage nor the lack of a sample says that a process is idle.
+			use(1, 100, Load{Cores: 30}), use(2, 200, Load{Encoder: 5}), use(3, 300, Load{}), use(4, 0, Load{}),
 		}},
-		"MIG-a": {TotalMiB: 4864, UsedMiB: new(int64(500)), Listed: true, Uses: []Use{use(5, 500, nil)}},
+		"MIG-a": {TotalMiB: 4864, UsedMiB: new(int64(500)), Listed: true, Uses: []Use{use(5, 500, Load{})}},
 		// More than the device has is no figure.
-		"MIG-b":      {TotalMiB: 4864, UsedMiB: new(int64(4864)), Listed: true, Uses: []Use{use(6, 0, nil)}},
-		failing.UUID: {TotalMiB: 16384, UsedMiB: new(int64(0)), Busy: new(0)},
+		"MIG-b":      {TotalMiB: 4864, UsedMiB: new(int64(4864)), Listed: true, Uses: []Use{use(6, 0, Load{})}},
+		failing.UUID: {TotalMiB: 16384, UsedMiB: new(int64(0)), Busy: new(0), Load: &Load{}},
 		"GPU-gone":   {},
 	}
 	for _, keepOpen := range []bool{true, true, false} {
@@ -58,5 +63,23 @@ func TestNVMLsListsAreJoinedForEachCardAndMIGDevice(t *testing.T) {
 	}
 	if got, err := ReadNVML(library, Query{UUIDs: []string{t4.UUID}}); err != nil || got[t4.UUID].Listed || got[t4.UUID].Uses != nil {
 		t.Errorf("without processes the reading is %+v (%v)", got, err)
+	}
+}
+
+func TestTheListsOfAnEarly535DriverAreNotRead(t *testing.T) {
+	dir := t.TempDir()
+	library, err := fakenvml.Build(dir)
+	testkit.Must(t, err)
+	file := filepath.Join(dir, "cards")
+	t.Setenv(fakenvml.EnvConfig, file)
+	card := fakenvml.NewCard(0, "Tesla T4", 16384)
+	card.Processes = []fakenvml.Process{{PID: 1, MiB: 100}, {PID: 2, MiB: 200}, {PID: 3, MiB: 300}, {PID: 4, MiB: 400}}
+	testkit.Must(t, fakenvml.Config{Early535: true, Cards: []fakenvml.Card{card}}.Write(file))
+
+	got, err := ReadNVML(library, Query{UUIDs: []string{card.UUID}, Processes: true})
+	testkit.Must(t, err)
+	const want = `driver "535.54.03" lists processes in a format of its own; upgrade it to 535.98 or later`
+	if r := got[card.UUID]; r.Listed || r.Uses != nil || r.Err == nil || r.Err.Error() != want || *r.UsedMiB != 1000 {
+		t.Errorf("the reading is %+v", r)
 	}
 }

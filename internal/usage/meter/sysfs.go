@@ -1,39 +1,33 @@
 package meter
 
 import (
-	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 )
 
-// HasDRM reports whether the device at a PCI address is a GPU or an accelerator, whose driver can report in fdinfo.
-func HasDRM(root, address string) bool {
-	_, noDRM := os.Stat(filepath.Join(root, pciDevices, address, "drm"))
-	_, noAccel := os.Stat(filepath.Join(root, pciDevices, address, "accel"))
-	return noDRM == nil || noAccel == nil
-}
-
-const pciDevices = "bus/pci/devices"
-
-// ReadSysfs reads the card at a PCI address, without its processes. AMD's driver gives these figures,
-// and Intel's do not.
-func ReadSysfs(root, address string) Reading {
-	read := func(file string) (int64, bool) {
-		text, _ := os.ReadFile(filepath.Join(root, pciDevices, address, file))
-		n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
-		return n, err == nil && n >= 0
-	}
+// ReadSysfs reads a card without its processes. AMD's driver gives these figures, and Intel's do not.
+func ReadSysfs(card sysfs.Card) Reading {
 	r := Reading{At: time.Now()}
-	if total, ok := read("mem_info_vram_total"); ok {
-		r.TotalMiB = total >> 20
-	}
-	if used, ok := read("mem_info_vram_used"); ok {
-		r.UsedMiB = new(used >> 20)
-	}
-	if busy, ok := read("gpu_busy_percent"); ok {
-		r.Busy = new(int(min(busy, 100)))
+	memory := card.Memory()
+	r.TotalMiB = memory.TotalMiB
+	r.UsedMiB = memory.UsedMiB
+	if card.Suspended() {
+		r.setLoad(Load{})
+	} else if busy, ok := card.Number("gpu_busy_percent"); ok && busy <= 100 {
+		r.setLoad(Load{Cores: int(busy)})
 	}
 	return r
+}
+
+// Asleep is the reading of a suspended card whose driver is not to be asked.
+func Asleep() Reading {
+	r := Reading{At: time.Now()}
+	r.setLoad(Load{})
+	return r
+}
+
+func (r *Reading) setLoad(l Load) {
+	r.Load = &l
+	r.Busy = new(l.Cores)
 }

@@ -21,7 +21,7 @@ const (
 	EnvMemoryMiB = EnvPrefix + "MEMORY_MIB"
 	// EnvSliceMiB is the offer's replicaMemory.
 	EnvSliceMiB = EnvPrefix + "SLICE_MIB"
-	// EnvShareKiB is what each of the container's replicas had of its card's memory at the grant.
+	// EnvShareKiB is what each of the container's replicas, or slices on several cards, booked at the grant.
 	EnvShareKiB = EnvPrefix + "SHARE_KIB"
 	// EnvWholeCards lists, with commas, the IDs that look like a vendor's share but stand for a whole card.
 	EnvWholeCards = EnvPrefix + "WHOLE_CARDS"

@@ -12,6 +12,10 @@ var (
 	ErrNoLibrary = errors.New(Library + " cannot be loaded")
 	// ErrNoSupport is what a binary without cgo answers in place of NVML.
 	ErrNoSupport = errors.New("this binary was built without cgo")
+	// ErrDenied says that the container's cgroup no longer lets it open NVIDIA's devices.
+	ErrDenied = errors.New("share-proxy's container has lost its access to NVIDIA's devices")
+	// ErrNoAnswer is for a caller that has stopped waiting.
+	ErrNoAnswer = errors.New("no answer")
 )
 
 // Memory is in MiB. Reserved is the driver's own part of Total, and is neither free nor used.

@@ -3,7 +3,7 @@
 package nvmllib
 
 import (
-	"fmt"
+	"os"
 	"sync"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -32,7 +32,7 @@ func Use(library string, keepOpen bool, read func(nvml.Interface) error) error {
 		if ret := lib.Init(); ret == nvml.ERROR_LIBRARY_NOT_FOUND {
 			return ErrNoLibrary
 		} else if ret != nvml.SUCCESS {
-			return fmt.Errorf("start NVML: %w", ret)
+			return whyInitFailed(ret, os.Open)
 		}
 	}
 	err := read(lib)

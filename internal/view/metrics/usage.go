@@ -18,8 +18,9 @@ var (
 	memoryUsed     = describe("device_memory_used_bytes", "Memory that is really in use on a card.", "device")
 	memoryBooked   = describe("device_memory_booked_bytes", "Memory that pods have booked on a card, even shares included.", "device")
 	memoryUnbooked = describe("device_memory_unbooked_bytes", "Memory used by the host, or by pods that hold no slot on the card.", "device")
+	unattributed   = describe("device_memory_unattributed_bytes", "Memory in use on a card that its driver gives for no process.", "device")
 	utilization    = describe("device_utilization_ratio", "How busy a card is, from 0 to 1.", "device")
-	overused       = describe("device_overused", "1 while a card uses well over what is booked on it.", "device")
+	overused       = describe("device_overused", "1 while a card uses well over what is booked on it, or its pods cannot have what they booked.", "device")
 	podsOver       = describe("device_pods_over_booking", "Pods that use more of a card than they have booked.", "device")
 	kills          = describe("overuse_kills_total", "Processes killed because their pod was above its booking.")
 
@@ -42,7 +43,7 @@ type usageGauges struct {
 
 func (usageGauges) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
-		memoryTotal, memoryUsed, memoryBooked, memoryUnbooked, utilization, overused, podsOver, kills,
+		memoryTotal, memoryUsed, memoryBooked, memoryUnbooked, unattributed, utilization, overused, podsOver, kills,
 		podUsed, podBooked, podUtilization, podIdle, podsLeftOut,
 	} {
 		out <- d
@@ -82,6 +83,7 @@ func collectCard(out chan<- prometheus.Metric, c usage.Card) {
 	}
 	gauge(out, memoryUsed, c.UsedMiB, mib, c.ID)
 	gauge(out, memoryBooked, c.BookedMiB, mib, c.ID)
+	gauge(out, unattributed, c.UnattributedMiB, mib, c.ID)
 	gauge(out, utilization, c.Busy, percent, c.ID)
 	gauge(out, overused, new(int(one(c.Overused))), 1, c.ID)
 	if !c.Listed {

@@ -46,8 +46,8 @@ type Agent struct {
 	events chan *corev1.Event
 	// A lost Event is logged, but is no lasting problem.
 	failures, eventFailures kubeapi.Failures
-	// countsDue and tagsDue are rung when something other than the proxy's state has changed.
-	countsDue, tagsDue wait.Bell
+	// These are rung when something other than the proxy's state has changed.
+	countsDue, tagsDue, summaryDue wait.Bell
 
 	mu        sync.Mutex
 	node      *corev1.Node // nil until read
@@ -69,7 +69,7 @@ func New(api *kubeapi.Client, name string, log *slog.Logger) *Agent {
 		api: api, name: name, events: make(chan *corev1.Event, 256), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
 		failures: kubeapi.Failures{Log: log}, eventFailures: kubeapi.Failures{Log: log},
 		inventory: facts.Inventory{Partial: true}, patching: make(chan struct{}, 1), ours: map[string]bool{},
-		summarizing: make(chan struct{}, 1),
+		summarizing: make(chan struct{}, 1), summaryDue: wait.NewBell(),
 	}
 }
 
@@ -184,6 +184,7 @@ func (a *Agent) observe(node *corev1.Node, reset bool) {
 		a.node = node
 		a.countsDue.Ring()
 		a.tagsDue.Ring()
+		a.summaryDue.Ring()
 	}
 }
 

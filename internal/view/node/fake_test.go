@@ -90,7 +90,7 @@ func (w *world) Snapshot() core.Snapshot {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	snap := w.snap
-	snap.Changed, snap.Labels = w.changed, w.labels
+	snap.Changed, snap.Updated, snap.Labels = w.changed, w.changed, w.labels
 	return snap
 }
 

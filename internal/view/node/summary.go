@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// summaryGap is the least time between two writes, and the most between two looks.
+	// summaryGap is the least time between two writes.
 	summaryGap = 5 * time.Second
 	// summarySettle lets the changes of one admission or one reload go into one write.
 	summarySettle = 200 * time.Millisecond
@@ -36,7 +36,7 @@ func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarize
 	var pause kubeapi.Backoff
 	refusedPause := summaryGap
 	for wait.Sleep(ctx, summarySettle) {
-		changed := p.Snapshot().Changed
+		updated := p.Snapshot().Updated
 		switch wrote, err := a.syncSummary(ctx, summarize); {
 		case kubeapi.Denied(err):
 			wait.Sleep(ctx, refusedPause)
@@ -46,11 +46,18 @@ func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarize
 		case wrote:
 			pause, refusedPause = 0, summaryGap
 			wait.Sleep(ctx, summaryGap-summarySettle)
-		default: // not every hold is announced
-			wait.For(ctx, changed, summaryGap-summarySettle)
+		default:
+			select {
+			case <-updated:
+			case <-a.summaryDue:
+			case <-ctx.Done():
+			}
 		}
 	}
 }
+
+// RefreshSummary says that the summary may be out of date for a reason that the proxy's state does not show.
+func (a *Agent) RefreshSummary() { a.summaryDue.Ring() }
 
 func awaitCards(ctx context.Context, summarize Summarizer) {
 	ctx, cancel := context.WithTimeout(ctx, firstCardsWait)

@@ -41,18 +41,41 @@ func TestTheSummaryIsWrittenOnAChangeAndAtMostEveryFiveSeconds(t *testing.T) {
 		w.want("patches in an hour at rest", func() string { return fmt.Sprint(w.patches) }, "0")
 		for range 500 {
 			w.do(func() { problems++ })
+			w.agent.RefreshSummary()
 			time.Sleep(100 * time.Millisecond)
 		}
 		time.Sleep(summaryGap)
 		w.want("after 50 s of changes", func() string { return fmt.Sprint(w.patches <= 11, strings.Contains(w.summary(), ":500,")) }, "true true")
 
 		w.do(func() { problems = -1 })
+		w.agent.RefreshSummary()
 		time.Sleep(2 * summaryGap)
 		w.want("when it is turned off", w.summary, "")
 		w.do(func() { problems = 0 })
 		w.agent.Withdraw(w.Context(), w)
 		w.agent.MarkStopped(w.Context(), summarize)
 		w.want("on leaving", w.summary, `{"version":1,"bootID":"boot","stopped":true,"cards":null}`)
+	})
+}
+
+func TestTheSummaryIsMadeOnlyWhenSomethingHasChanged(t *testing.T) {
+	inWorld(t, func(w *world) {
+		made := 0
+		go w.agent.PublishSummary(w.Context(), w, func() *summary.Node {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			made++
+			return &summary.Node{Version: 1}
+		})
+		time.Sleep(2 * time.Minute)
+		w.mu.Lock()
+		made = 0
+		w.mu.Unlock()
+		time.Sleep(time.Minute)
+		w.want("at rest", func() string { return fmt.Sprint(made) }, "0")
+		w.offer("a.com/s", 4, 4)
+		time.Sleep(time.Second)
+		w.want("after a change", func() string { return fmt.Sprint(made > 0) }, "true")
 	})
 }
 

@@ -67,6 +67,9 @@ func usageRows(c *usage.Card, row func(cells ...string)) {
 		}
 		row("    "+name, mibText(u.UsedMiB), "", "unbooked")
 	}
+	if c.UnattributedMiB != nil && *c.UnattributedMiB > 0 {
+		row("    (no process)", mibText(c.UnattributedMiB), "", "not attributed")
+	}
 }
 
 func mibText(mib *int64) string {

@@ -58,6 +58,9 @@ result read_card(const char *call, handle device, struct card *card);
 // read_processes copies those of a device, as of the last read of the file, and returns their number.
 unsigned read_processes(handle device, struct process out[MAX_PROCESSES]);
 
+// has_early_535 tells whether the driver is 535.54, as of the last read of the file.
+bool has_early_535(void);
+
 // LOAD declares `card`, a private copy of the device's card, or returns why there is none.
 #define LOAD(device)                                               \
 	struct card card;                                          \

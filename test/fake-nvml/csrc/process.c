@@ -4,6 +4,7 @@
 #include "fake.h"
 
 enum { COMPUTE = 1, GRAPHICS = 2, MPS = 4 };
+enum { SAMPLE_MICROSECONDS = 167000 };
 
 struct info {
 	unsigned pid;
@@ -37,9 +38,11 @@ static result list(const char *call, unsigned kind, handle device, unsigned *cou
 	if (card.processes_fail) return UNKNOWN;
 	struct process all[MAX_PROCESSES];
 	unsigned found = 0;
+	size_t entry_size = sizeof(struct info) + (has_early_535() ? sizeof(uint64_t) : 0);
 	for (unsigned i = 0, n = read_processes(device, all); i < n; i++) {
 		if (!(all[i].lists & kind)) continue;
-		if (found < *count) out[found] = (struct info){all[i].pid, all[i].mib < 0 ? UINT64_MAX : (uint64_t)all[i].mib << 20};
+		struct info *entry = (struct info *)((char *)out + found * entry_size);
+		if (found < *count) *entry = (struct info){all[i].pid, all[i].mib < 0 ? UINT64_MAX : (uint64_t)all[i].mib << 20};
 		found++;
 	}
 	return fit(count, found) ? OK : INSUFFICIENT_SIZE;
@@ -63,6 +66,25 @@ API result nvmlDeviceGetUtilizationRates(handle device, struct rates *out) {
 	LOAD(device);
 	if (card.mig_count > 0) return NOT_SUPPORTED;
 	*out = (struct rates){card.busy};
+	return OK;
+}
+
+// The card's encoder does the work of all its processes, and its decoder is never used.
+API result nvmlDeviceGetEncoderUtilization(handle device, unsigned *percent, unsigned *period) {
+	LOAD(device);
+	if (card.mig_count > 0) return NOT_SUPPORTED;
+	struct process all[MAX_PROCESSES];
+	*percent = 0;
+	*period = SAMPLE_MICROSECONDS;
+	for (unsigned i = 0, n = read_processes(device, all); i < n; i++) *percent += all[i].encoder;
+	return OK;
+}
+
+API result nvmlDeviceGetDecoderUtilization(handle device, unsigned *percent, unsigned *period) {
+	LOAD(device);
+	if (card.mig_count > 0) return NOT_SUPPORTED;
+	*percent = 0;
+	*period = SAMPLE_MICROSECONDS;
 	return OK;
 }
 

@@ -12,7 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // guards the next thre
 static int users;
 static char parsed[1 << 16];
 static struct {
-	bool init_fails;
+	bool init_fails, early_535;
 	char hang[96];
 	int count;
 	struct card cards[MAX_CARDS];
@@ -69,6 +69,7 @@ static bool parse_line(const char *line) {
 		parent->migs[parent->mig_count++] = m;
 		return true;
 	}
+	if (strcmp(line, "early-535") == 0) return machine.early_535 = true;
 	if (strcmp(line, "init-fails") == 0) return machine.init_fails = true;
 	return sscanf(line, "hang %95s", machine.hang) == 1;
 }
@@ -164,4 +165,11 @@ API const char *nvmlErrorString(result r) {
 	case GPU_IS_LOST: return "GPU is lost";
 	default: return "Unknown Error";
 	}
+}
+
+bool has_early_535(void) {
+	pthread_mutex_lock(&lock);
+	bool early = machine.early_535;
+	pthread_mutex_unlock(&lock);
+	return early;
 }

@@ -73,7 +73,7 @@ tests:
     exp_alerts:
     - exp_labels: {node: bad, device: GPU-a, severity: warning}
       exp_annotations:
-        summary: Device GPU-a on bad uses far more memory than is booked on it, so pods can run out. Run share-proxy status there.
+        summary: Device GPU-a on bad has pods that use far more memory than they booked, or users with no booking, so others can run out. Run share-proxy status there.
 - interval: 1m
   input_series:
   - {series: 'share_proxy_devices{node="bad", vendor_resource="nvidia.com/gpu", state="withheld"}', values: 0x19 1x40}

@@ -1,0 +1,314 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/util/containerenv"
+	"github.com/share-proxy/share-proxy/internal/util/kind"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
+)
+
+// This file accounts for every slot and claim. Each one ends as a line on its card, as a gap in
+// what is known, or as both. A booking is certain only if no gap can concern it.
+
+// line is a slot on a card: an ID under a name, or one device of a claim.
+type line struct {
+	// pods is empty while they are not known.
+	pods   []PodRef
+	amount Amount
+	// name and kind are its offer's.
+	name        string
+	kind        kind.Kind
+	kill, admin bool
+}
+
+// lineKey has the name and the ID, or the claim's UID and the place of the device in it.
+type lineKey struct {
+	owner, id string
+	use       int
+}
+
+// gap is something that is not accounted for.
+type gap struct {
+	doubt Doubt
+	// pod lacks its UID, or its name too, if that is not known.
+	pod PodRef
+	// mayBeOn says which cards it can concern.
+	mayBeOn func(*Card) bool
+}
+
+func anyCard(*Card) bool { return true }
+
+func only(card *Card) func(*Card) bool { return func(c *Card) bool { return c == card } }
+
+// mayBeOf reports whether the gap can concern a pod.
+func (g gap) mayBeOf(pod PodRef) bool {
+	if g.pod.UID != "" {
+		return g.pod.UID == pod.UID
+	}
+	return g.pod.Name == "" || g.pod.Name == pod.Name || strings.HasPrefix(pod.Name, unnamedPod)
+}
+
+type deviceKey struct{ resource, id string }
+
+// accountant is the work in progress on one set of books.
+type accountant struct {
+	snap  Snapshot
+	pods  Pods
+	books Books
+	// devices and cardOf have the devices whose card is known.
+	devices map[deviceKey]*rename.Assignment
+	cardOf  map[deviceKey]*Card
+	lines   map[*Card]map[lineKey]line
+	gaps    []gap
+}
+
+func accountFor(snap Snapshot, holders []Holder, pods Pods) Books {
+	a := &accountant{
+		snap: snap, pods: pods, books: Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}},
+		devices: map[deviceKey]*rename.Assignment{}, cardOf: map[deviceKey]*Card{}, lines: map[*Card]map[lineKey]line{},
+	}
+	a.addCards()
+	if !snap.HoldsKnown {
+		a.doubt(DoubtHolds, anyCard)
+	}
+	for _, h := range holders {
+		a.addHolder(h)
+	}
+	for uid, claim := range snap.Pool.Claims {
+		a.addClaim(uid, claim)
+	}
+	for uid, pod := range pods {
+		a.books.podNames[uid] = pod.Name
+	}
+	for _, card := range a.books.Cards {
+		card.sumUp(a.lines[card])
+		for _, account := range card.Accounts {
+			account.Doubt = a.doubtOf(account, card)
+		}
+	}
+	return a.books
+}
+
+func (a *accountant) addCards() {
+	byKey := map[string]*Card{}
+	for i, d := range a.snap.Devices {
+		key := CardKey(d.Device)
+		if key == "" || d.Gone {
+			continue
+		}
+		card := byKey[key]
+		if card == nil {
+			card = &Card{Key: key, First: d}
+			byKey[key] = card
+			a.lines[card] = map[lineKey]line{}
+			a.books.Cards = append(a.books.Cards, card)
+		}
+		card.Offered = card.Offered || len(d.Offers) > 0
+		device := deviceKey{resource: d.Resource, id: d.ID}
+		a.devices[device] = &a.snap.Devices[i]
+		a.cardOf[device] = card
+	}
+}
+
+// doubt notes a gap for each of the pods. With none, it can concern any pod.
+func (a *accountant) doubt(why Doubt, mayBeOn func(*Card) bool, pods ...PodRef) {
+	if len(pods) == 0 {
+		pods = []PodRef{{}}
+	}
+	for _, pod := range pods {
+		a.gaps = append(a.gaps, gap{doubt: why, pod: pod, mayBeOn: mayBeOn})
+	}
+}
+
+func (a *accountant) addHolder(h Holder) {
+	pod := PodRef{UID: h.UID, Name: h.Pod}
+	if h.UID != "" {
+		a.books.podNames[h.UID] = h.Pod
+	}
+	if h.Partial && h.UID != "" {
+		a.doubt(DoubtPartial, anyCard, pod)
+	}
+	for _, booking := range h.Bookings {
+		for i := range booking.IDs {
+			a.addSlot(pod, &booking, i)
+		}
+	}
+}
+
+// addSlot accounts for one of a container's IDs.
+func (a *accountant) addSlot(pod PodRef, b *Booking, i int) {
+	id := b.IDs[i]
+	found, listed := a.snap.Plan.Device(replicas.Hold{Name: b.Name, ID: id, Granted: b.Granted})
+	device := deviceKey{resource: found.Resource, id: found.ID}
+	card := a.cardOf[device]
+	if card == nil {
+		a.doubt(DoubtUnplaced, cardsBehind(b.Name, cmp.Or(found.ID, withoutSlot(id)), listed || b.Granted), pod)
+		return
+	}
+	l := line{name: b.Name, amount: Amount{KiB: b.recordedKiB(i), Whole: id == found.ID}}
+	l.kind = kind.Of(!l.amount.Whole, b.UnitMiB, b.SliceMiB)
+	if pod.UID == "" {
+		a.doubt(DoubtOwner, only(card), pod)
+	} else {
+		l.pods = []PodRef{pod}
+	}
+	a.enter(lineKey{owner: b.Name, id: id}, device, l)
+}
+
+// recordedKiB returns what the grant says that one of its IDs books, or 0 if it does not say.
+func (b *Booking) recordedKiB(i int) int64 {
+	switch {
+	case b.ShareKiB != nil:
+		return b.ShareKiB[i]
+	case b.SliceMiB > 0 && withoutSlot(b.IDs[0]) != withoutSlot(b.IDs[len(b.IDs)-1]):
+		return 0 // an earlier release recorded the size of one card's slices, and another's can differ
+	}
+	return cmp.Or(b.UnitMiB, b.SliceMiB) << 10
+}
+
+// withoutSlot returns the vendor's ID in the ID of a slot.
+func withoutSlot(id string) string {
+	if i := strings.LastIndex(id, "::"); i > 0 {
+		return id[:i]
+	}
+	return id
+}
+
+// cardsBehind says which cards a device can be a part of, though it has no place on any. Ours is
+// set if the device came through this proxy, and not from another plugin.
+func cardsBehind(name, id string, ours bool) func(*Card) bool {
+	if hardware := hardwareOf(id); names.IdentifiesCard(hardware) {
+		return func(c *Card) bool { return c.Key == hardware }
+	}
+	domain, _, _ := strings.Cut(name, "/")
+	// NVIDIA's IDs always name their hardware. Those of AMD's partitions and Intel's cards do not.
+	return func(c *Card) bool { return !c.IsNVIDIA() && (ours || strings.HasPrefix(c.First.Resource, domain+"/")) }
+}
+
+func (a *accountant) addClaim(uid string, claim pool.Claim) {
+	pods := podsWith(claim, a.pods)
+	for i, use := range claim.Uses {
+		e := a.snap.Pool.Lookup(use.Device)
+		if e == nil {
+			a.doubt(DoubtUnplaced, anyCard, pods...)
+			continue
+		}
+		device := deviceKey{resource: e.Resource, id: e.ID}
+		card := a.cardOf[device]
+		if card == nil {
+			a.doubt(DoubtUnplaced, cardsBehind(e.Offer.Name, e.ID, true), pods...)
+			continue
+		}
+		if len(pods) == 0 {
+			a.doubt(DoubtOwner, only(card))
+		}
+		a.enter(lineKey{owner: uid, use: i}, device, lineOf(use, &e.Device, pods))
+	}
+}
+
+func lineOf(use pool.Use, d *pool.Device, pods []PodRef) line {
+	o := &d.Offer
+	l := line{pods: pods, name: o.Name, kind: kind.Of(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB), admin: use.Admin}
+	if !use.Admin {
+		slotMiB := cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB)
+		l.amount = Amount{KiB: cmp.Or(int64(use.Slots(d))*slotMiB<<10, use.ShareKiB), Whole: o.Exclusive()}
+	}
+	return l
+}
+
+// podsWith returns the pods that have a claim. The kubelet tells a driver only of the first, so the
+// others are known only if the Pod watch shows them.
+func podsWith(claim pool.Claim, pods Pods) (owners []PodRef) {
+	namespace, name, _ := strings.Cut(claim.Name, "/")
+	for uid, pod := range pods {
+		if slices.Contains(pod.Claims, name) && strings.HasPrefix(pod.Name, namespace+"/") {
+			owners = append(owners, PodRef{UID: uid, Name: pod.Name})
+		}
+	}
+	if owners == nil && claim.PodUID != "" {
+		return []PodRef{{UID: claim.PodUID, Name: claim.Pod}}
+	}
+	return owners
+}
+
+// enter puts a line on its device's card. If its grant recorded no size, today's offer gives one to show.
+func (a *accountant) enter(key lineKey, device deviceKey, l line) {
+	d, card := a.devices[device], a.cardOf[device]
+	offer := slices.IndexFunc(d.Offers, func(o config.Offer) bool { return o.Name == l.name })
+	l.kill = offer >= 0 && d.Offers[offer].KillOveruse
+	if l.amount.KiB == 0 && !l.amount.Whole && !l.admin {
+		if offer >= 0 {
+			l.amount.KiB = slotKiB(&d.Offers[offer], d.SizeMiB)
+		}
+		l.amount.Unsized = l.amount.KiB == 0
+		if len(l.pods) > 0 {
+			a.doubt(DoubtUnrecorded, only(card), l.pods...)
+		}
+	}
+	// A slot is met again when it passes from one container, or one pod, to the next.
+	if before, met := a.lines[card][key]; met {
+		l.amount.KiB = max(l.amount.KiB, before.amount.KiB)
+		for _, pod := range before.pods {
+			if !slices.Contains(l.pods, pod) {
+				l.pods = append(l.pods, pod)
+			}
+		}
+	}
+	a.lines[card][key] = l
+}
+
+func slotKiB(o *config.Offer, sizeMiB int64) int64 {
+	share := containerenv.Part{Offer: o, Total: int64(o.Replicas), SizeMiB: sizeMiB}.ShareKiB()
+	return cmp.Or(o.MemoryUnitMiB<<10, o.ReplicaMemoryMiB<<10, share)
+}
+
+// doubtOf returns "" if all is accounted for. Of several doubts it always gives the same one.
+func (a *accountant) doubtOf(account *Account, card *Card) Doubt {
+	found := map[Doubt]bool{}
+	for _, m := range account.Members {
+		for _, g := range a.gaps {
+			if g.mayBeOf(m.PodRef) && g.mayBeOn(card) {
+				found[g.doubt] = true
+			}
+		}
+		if why := a.doubtOfClaims(m.UID); why != "" {
+			found[why] = true
+		}
+	}
+	if len(found) == 0 {
+		return ""
+	}
+	return slices.Max(slices.Collect(maps.Keys(found)))
+}
+
+// doubtOfClaims returns "" if each of a pod's claims is one of the prepared claims.
+func (a *accountant) doubtOfClaims(uid string) Doubt {
+	pod, watched := a.pods[uid]
+	if !watched && (len(a.snap.Pool.Claims) > 0 || a.snap.ClaimsLost) {
+		return DoubtUnwatched
+	}
+	namespace, _, _ := strings.Cut(pod.Name, "/")
+	for _, name := range pod.Claims {
+		if !a.isPrepared(namespace + "/" + name) {
+			return DoubtClaim
+		}
+	}
+	return ""
+}
+
+func (a *accountant) isPrepared(name string) bool {
+	for _, claim := range a.snap.Pool.Claims {
+		if claim.Name == name {
+			return true
+		}
+	}
+	return false
+}

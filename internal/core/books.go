@@ -1,0 +1,136 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/util/kind"
+	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+)
+
+// Books answer "what has each pod booked on each card?", for both front ends. They are read-only.
+type Books struct {
+	Cards []*Card
+	// HoldsKnown is false until a front end has read every hold.
+	HoldsKnown bool
+	// podNames are by UID.
+	podNames map[string]string
+}
+
+// Books returns the state now, and what pods have booked at that same moment. Pods are those that
+// the Pod watch has shown, if there is one.
+func (c *Core) Books(pods Pods) (Snapshot, Books) {
+	c.mu.Lock()
+	snap := c.snapshot()
+	holders := slices.Collect(maps.Values(c.ledger.holders))
+	c.mu.Unlock()
+	return snap, accountFor(snap, holders, pods)
+}
+
+// PodName returns a pod's namespace/name, or uid:<UID> if that is not known.
+func (b Books) PodName(uid string) string { return cmp.Or(b.podNames[uid], unnamedPod+uid) }
+
+const unnamedPod = "uid:"
+
+// AnyHeld reports whether any slot of any card is held.
+func (b Books) AnyHeld() bool {
+	return slices.ContainsFunc(b.Cards, func(c *Card) bool { return c.Held })
+}
+
+// Card is a piece of hardware that its driver measures as one: an NVIDIA card or MIG device, or
+// another vendor's card with all its shares and partitions.
+type Card struct {
+	// Key is an NVIDIA UUID or a PCI address.
+	Key string
+	// First is the first of the vendors' devices on it.
+	First rename.Assignment
+	// Offered is set if any of it is on offer, and Held if any of it is held.
+	Offered, Held bool
+	// Booked is the sum of all its slots that are held, even those whose pod is not known yet.
+	Booked   Amount
+	Accounts []*Account
+}
+
+// CardKey returns the key of a device's card, or "" if that is not known.
+func CardKey(d rename.Device) string {
+	if uuid, _ := names.Unreplicated(d.ID); names.IsNVIDIA(uuid) {
+		return uuid
+	}
+	return d.Facts.PCIAddress
+}
+
+// IsNVIDIA reports whether NVML measures the card.
+func (c *Card) IsNVIDIA() bool { return names.IsNVIDIA(c.Key) }
+
+// AccountOf returns the account of a pod, or nil if it holds nothing of the card.
+func (c *Card) AccountOf(uid string) *Account {
+	if i := slices.IndexFunc(c.Accounts, func(a *Account) bool { return a.Has(uid) }); i >= 0 {
+		return c.Accounts[i]
+	}
+	return nil
+}
+
+// Amount is the memory of one or more slots of a card.
+type Amount struct {
+	KiB int64
+	// Whole is set if one of them is an exclusive device, and Unsized if the memory of one is unknown.
+	Whole, Unsized bool
+}
+
+// MiB rounds down.
+func (a Amount) MiB() int64 { return a.KiB >> 10 }
+
+func (a Amount) plus(b Amount) Amount {
+	return Amount{KiB: a.KiB + b.KiB, Whole: a.Whole || b.Whole, Unsized: a.Unsized || b.Unsized}
+}
+
+// PodRef is a pod of this node. Its name is namespace/name, or uid:<UID> while that is not known.
+type PodRef struct{ UID, Name string }
+
+// Account is what one pod has booked on a card, or several pods that share claims there.
+type Account struct {
+	// Members are sorted by UID.
+	Members []Member
+	Booked  Amount
+	// Doubt says why Booked may be too little. It is empty only if every slot and claim of every
+	// member is accounted for.
+	Doubt Doubt
+	// Admin is set if a member has admin access to the card, which lets it use any of it.
+	Admin bool
+	// Kill is set if the offers of all its slots say overuse: kill.
+	Kill bool
+	// Name and Kind are those of the offer of its first slot.
+	Name string
+	Kind kind.Kind
+}
+
+// Member is a pod of an account.
+type Member struct {
+	PodRef
+	// KiB is the sum of its slots, and SoleKiB of those that no other pod shares.
+	KiB, SoleKiB int64
+}
+
+// Has reports whether a pod is a member.
+func (a *Account) Has(uid string) bool {
+	return slices.ContainsFunc(a.Members, func(m Member) bool { return m.UID == uid })
+}
+
+// Limited reports whether there is a figure that its pods are to stay within.
+func (a *Account) Limited() bool { return !a.Booked.Whole && !a.Booked.Unsized && !a.Admin }
+
+// Doubt is a reason why a booking is not certain, as status shows it.
+type Doubt string
+
+// The doubts.
+const (
+	DoubtHolds      Doubt = "the proxy has not read from the kubelet which slots pods hold"
+	DoubtPartial    Doubt = "the kubelet's checkpoint does not show all its slots; if that lasts, create the pod again"
+	DoubtUnrecorded Doubt = "its grant has no record of its booking; create the pod again"
+	DoubtUnplaced   Doubt = "it also holds a device that has gone, or whose card is not known, which may be a part of this card"
+	DoubtOwner      Doubt = "a slot is held by a pod that is not identified yet, which may be this one"
+	DoubtUnwatched  Doubt = "its claims are not all known; the Pod watch is needed for that"
+	DoubtClaim      Doubt = "it has a claim of which the proxy has no record; that is another driver's, or its file in --state-dir was lost"
+)

@@ -1,0 +1,128 @@
+package usage
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/usage/meter"
+)
+
+// This file gives the figures of a card as a whole.
+
+// describeCard takes those that its driver lacks from its processes.
+func describeCard(c *core.Card, r meter.Reading, users []user, holdsKnown bool) Card {
+	out := Card{
+		Resource: c.First.Resource, ID: c.First.ID, MeasuredAt: toSecond(r.At),
+		TotalMiB: cmp.Or(r.TotalMiB, c.First.SizeMiB), UsedMiB: r.UsedMiB, Busy: r.Busy, Listed: r.Listed,
+	}
+	attributed, known := attributedMiB(c, users)
+	if r.Listed {
+		out.UsedMiB = cmp.Or(out.UsedMiB, figure(attributed, known))
+		out.Busy = cmp.Or(out.Busy, busyOf(users))
+	}
+	if r.Listed && known {
+		out.UnattributedMiB = new(max(0, *out.UsedMiB-attributed))
+	}
+	if holdsKnown {
+		out.BookedMiB = out.bookedMiB(c.Booked)
+	}
+	out.Overused = out.isOverused(c, users)
+	return out
+}
+
+// isOverused reports whether a card uses well over what is booked on it, or has far less free than
+// its pods have booked and do not use yet. Memory that no process has is left out: the driver gives
+// it back when it is needed, as with managed memory and caches.
+func (c Card) isOverused(booked *core.Card, users []user) bool {
+	// MIG's compute instances, such as 1c.3g.20gb, each report the memory that they share with others.
+	sharesMemory := strings.Contains(booked.First.Facts.MIGProfile, "c.")
+	if c.UsedMiB == nil || c.BookedMiB == nil || sharesMemory || booked.Booked.Whole || !booked.Offered && !booked.Held {
+		return false
+	}
+	margin := c.marginMiB()
+	if c.UnattributedMiB == nil {
+		return *c.UsedMiB-*c.BookedMiB > margin
+	}
+	used := *c.UsedMiB - *c.UnattributedMiB
+	return used-*c.BookedMiB > margin || shortfallMiB(booked, users, c.TotalMiB, used) > margin
+}
+
+// marginMiB leaves room for a display, and for what old drivers reserve and count as used.
+func (c Card) marginMiB() int64 { return max(1024, c.TotalMiB/10) }
+
+// shortfallMiB returns how much of their bookings a card's pods could not have, because others use more than theirs.
+func shortfallMiB(c *core.Card, users []user, totalMiB, usedMiB int64) int64 {
+	if totalMiB == 0 {
+		return 0
+	}
+	var unused int64
+	for _, a := range c.Accounts {
+		unused += max(0, a.Booked.MiB()-sumMiB(ofAccount(users, a)))
+	}
+	// A rule's deviceMemory can book more than the card has, which is no pod's fault.
+	return usedMiB + unused - max(totalMiB, c.Booked.MiB())
+}
+
+// attributedMiB adds up a card's processes as they are charged: to each account, to each other pod,
+// and to the host. It reports false if the driver gives no figure for one of them.
+func attributedMiB(c *core.Card, users []user) (mib int64, known bool) {
+	byPayer := map[string][]user{}
+	for _, u := range users {
+		payer := u.pod
+		if a := c.AccountOf(u.pod); a != nil {
+			payer = a.Members[0].UID
+		}
+		byPayer[payer] = append(byPayer[payer], u)
+	}
+	for _, group := range byPayer {
+		mib += sumMiB(group)
+	}
+	_, known = usedMiB(users)
+	return mib, known
+}
+
+// excessMiB returns by how much a card's processes add up to more than the card itself uses.
+func excessMiB(c *core.Card, r meter.Reading, users []user) int64 {
+	if r.UsedMiB == nil {
+		return 0
+	}
+	attributed, _ := attributedMiB(c, users)
+	return max(0, attributed-*r.UsedMiB)
+}
+
+func (c Card) bookedMiB(a core.Amount) *int64 {
+	if a.Whole {
+		return figure(c.TotalMiB, c.TotalMiB > 0)
+	}
+	return figure(a.MiB(), !a.Unsized)
+}
+
+func figure(n int64, known bool) *int64 {
+	if !known {
+		return nil
+	}
+	return &n
+}
+
+// unbookedOf groups the users that are in none of a card's accounts, largest first.
+func unbookedOf(c *core.Card, users []user, books core.Books) (all []Unbooked) {
+	groups := map[Unbooked][]user{}
+	for _, u := range filter(users, func(u user) bool { return c.AccountOf(u.pod) == nil }) {
+		key := Unbooked{Command: u.process.Command}
+		if u.pod != "" {
+			key = Unbooked{Pod: books.PodName(u.pod)}
+		}
+		groups[key] = append(groups[key], u)
+	}
+	for key, group := range groups {
+		key.UsedMiB = figure(usedMiB(group))
+		all = append(all, key)
+	}
+	size := func(u Unbooked) int64 { return *cmp.Or(u.UsedMiB, new(int64)) }
+	slices.SortFunc(all, func(x, y Unbooked) int {
+		return cmp.Or(cmp.Compare(size(y), size(x)), cmp.Compare(x.Pod, y.Pod), cmp.Compare(x.Command, y.Command))
+	})
+	return all
+}
