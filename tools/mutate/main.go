@@ -1,5 +1,5 @@
-// Command mutate shows that the model test can fail. It breaks one guard of the proxy at a time, in
-// an overlay that leaves the working tree alone, and fails unless the test reports a violation.
+// Command mutate shows that the model tests and the property test of usage can fail. It breaks one guard
+// of the proxy at a time, in an overlay that leaves the working tree alone, and fails unless a test reports a violation.
 //
 // Run it from the repository's root: go run ./tools/mutate [-run regexp]
 package main
@@ -10,7 +10,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -43,16 +42,18 @@ func run(ctx context.Context, only string, histories, jobs int) error {
 		return fmt.Errorf("-run: %w", err)
 	}
 	// A test that fails anyway would catch everything.
-	tests := map[string]bool{}
+	passed := map[string]bool{}
 	for _, m := range mutants {
-		if test, _ := m.test(); chosen.MatchString(m.name) {
-			tests[test] = true
+		s := m.suite()
+		if !chosen.MatchString(m.name) || passed[s.test] {
+			continue
 		}
-	}
-	if violation, err := modelTest(ctx, strings.Join(slices.Sorted(maps.Keys(tests)), "|")); err != nil {
-		return err
-	} else if violation != "" {
-		return fmt.Errorf("the model test fails without any mutant: %s", violation)
+		if violation, err := s.run(ctx); err != nil {
+			return err
+		} else if violation != "" {
+			return fmt.Errorf("%s fails without any mutant: %s", s.test, violation)
+		}
+		passed[s.test] = true
 	}
 	var tried int32
 	var caught atomic.Int32
@@ -110,16 +111,16 @@ func (m mutant) try(ctx context.Context, histories int) (violation string, _ err
 	if err = errors.Join(err, os.WriteFile(copied, []byte(source), 0o600), os.WriteFile(overlay, index, 0o600)); err != nil {
 		return "", err
 	}
-	test, historiesFlag := m.test()
-	return modelTest(ctx, test, "-overlay", overlay, "-vet=off", "-args", fmt.Sprint(historiesFlag, histories), "-model.patience=10s")
+	s := m.suite()
+	return s.run(ctx, slices.Concat([]string{"-overlay", overlay, "-vet=off", "-args", fmt.Sprint(s.historiesFlag, histories)}, s.flags)...)
 }
 
 var violationLine = regexp.MustCompile(`VIOLATION: (.*)`)
 
-// modelTest returns the violation that the test reports. Any other failure, such as a mutant that
+// run returns the violation that the test reports. Any other failure, such as a mutant that
 // does not compile, is an error and no catch.
-func modelTest(ctx context.Context, tests string, flags ...string) (violation string, _ error) {
-	args := append([]string{"test", "./internal/sidecar", "-count=1", "-timeout=30m", "-run=^(" + tests + ")$"}, flags...)
+func (s suite) run(ctx context.Context, flags ...string) (violation string, _ error) {
+	args := append([]string{"test", s.pkg, "-count=1", "-timeout=30m", "-run=^" + s.test + "$"}, flags...)
 	output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput()
 	if found := violationLine.FindSubmatch(output); found != nil {
 		return string(found[1]), nil

@@ -5,30 +5,47 @@ import "strings"
 // mutant replaces the one occurrence of guard in file.
 type mutant struct{ name, file, guard, broken string }
 
-// test returns the model test that must catch the mutant, and that test's flag for the number of histories.
-func (m mutant) test() (name, historiesFlag string) {
-	if strings.HasPrefix(m.name, "dra-") {
-		return "TestModelDRA", "-dra.histories="
+// suite is a test that must catch mutants.
+type suite struct {
+	pkg, test string
+	// historiesFlag takes the number of histories. Flags are added when it runs on a mutant.
+	historiesFlag string
+	flags         []string
+}
+
+func (m mutant) suite() suite {
+	impatient := []string{"-model.patience=10s"}
+	switch {
+	case strings.HasPrefix(m.name, "usage-"):
+		return suite{pkg: "./internal/usage", test: "TestNoWrongKillAndNoFalseIdle", historiesFlag: "-usage.histories="}
+	case strings.HasPrefix(m.name, "dra-"):
+		return suite{pkg: "./internal/sidecar", test: "TestModelDRA", historiesFlag: "-dra.histories=", flags: impatient}
 	}
-	return "TestModel", "-rapid.checks="
+	return suite{pkg: "./internal/sidecar", test: "TestModel", historiesFlag: "-rapid.checks=", flags: impatient}
 }
 
 const (
-	check     = "pkg/replicas/check.go"
-	holds     = "pkg/replicas/holds.go"
-	list      = "pkg/replicas/list.go"
-	shares    = "pkg/replicas/shares.go"
-	coreHolds = "internal/core/holds.go"
-	inventory = "internal/core/inventory.go"
-	allocate  = "internal/deviceplugin/allocate.go"
-	evidence  = "internal/deviceplugin/holds/evidence.go"
-	queries   = "internal/deviceplugin/holds/queries.go"
-	calls     = "internal/upstream/calls.go"
-	events    = "internal/upstream/events.go"
-	catalog   = "internal/core/pool/catalog.go"
-	claims    = "internal/core/pool/claims.go"
-	published = "internal/core/pool/published.go"
-	survey    = "internal/dra/survey.go"
+	check      = "pkg/replicas/check.go"
+	holds      = "pkg/replicas/holds.go"
+	list       = "pkg/replicas/list.go"
+	shares     = "pkg/replicas/shares.go"
+	coreHolds  = "internal/core/holds.go"
+	inventory  = "internal/core/inventory.go"
+	allocate   = "internal/deviceplugin/allocate.go"
+	evidence   = "internal/deviceplugin/holds/evidence.go"
+	queries    = "internal/deviceplugin/holds/queries.go"
+	calls      = "internal/upstream/calls.go"
+	events     = "internal/upstream/events.go"
+	catalog    = "internal/core/pool/catalog.go"
+	claims     = "internal/core/pool/claims.go"
+	published  = "internal/core/pool/published.go"
+	survey     = "internal/dra/survey.go"
+	accounting = "internal/core/accounting.go"
+	overuse    = "internal/usage/overuse.go"
+	idle       = "internal/usage/idle.go"
+	drm        = "internal/usage/meter/drm.go"
+	fdinfo     = "internal/usage/meter/fdinfo.go"
+	nvml       = "internal/usage/meter/nvml.go"
 )
 
 var mutants = []mutant{
@@ -87,4 +104,32 @@ var mutants = []mutant{
 	{"dra-moving-card", catalog, "len(c.pluginHolds[e.Card()]) > 0 || ", ""},
 	{"dra-moving-name", catalog, " || c.plugin.Plan.Lists(name) || c.plugin.Registered[name]:", ` || name == "":`},
 	{"dra-slices-memory", catalog, "case slicedMiB > e.SizeMiB:", "case false:"},
+
+	{"usage-doubt-spares", overuse, `case e.account.Doubt != "":`, "case false:"},
+	{"usage-holds-unknown", accounting, "if !snap.HoldsKnown {", "if false {"},
+	{"usage-partial-holder", accounting, `if h.Partial && h.UID != "" {`, "if false {"},
+	{"usage-slot-without-pod", accounting, "a.doubt(DoubtOwner, only(card), pod)", ""},
+	{"usage-slot-with-only-a-name", accounting, "g.pod.Name == pod.Name || ", ""},
+	{"usage-unplaced-device", accounting, "return !c.IsNVIDIA() && (ours ||", "return false && (ours ||"},
+	{"usage-unrecorded-grant", accounting, "a.doubt(DoubtUnrecorded, only(card), l.pods...)", ""},
+	{"usage-slices-of-old-grant", accounting, "case b.SliceMiB > 0 && withoutSlot", "case false && withoutSlot"},
+	{"usage-slices-recorded", "pkg/replicas/env.go", "kib = part.offer.ReplicaMemoryMiB << 10", "kib = parts[0].offer.ReplicaMemoryMiB << 10"},
+	{"usage-pod-not-watched", accounting, "return DoubtUnwatched", `return ""`},
+	{"usage-claim-without-record", accounting, "return DoubtClaim", `return ""`},
+	{"usage-admin-access", "internal/core/accounts.go", "account.Admin = true", ""},
+	{"usage-victim-at-fault", overuse, "cmp.Compare(faults[a.pod], faults[b.pod]),", ""},
+	{"usage-figures-add-up", "internal/usage/card.go", "return max(0, attributed-*r.UsedMiB)", "return min(0, max(0, attributed))"},
+	{"usage-small-double-count", overuse, "return mib-e.excessMiB >", "return mib >"},
+	{"usage-stale-pid", "internal/usage/users.go", " || use.MayBeStale && listed && !same {", " {"},
+	{"usage-shared-buffers", "internal/usage/users.go", "shared = max(shared, u.SharedBytes)", "shared += u.SharedBytes"},
+	{"usage-shared-not-told", fdinfo, "sharedBytes = bytes", ""},
+	{"usage-purgeable", fdinfo, "resident[region]-purgeable[region]", "resident[region]"},
+	{"usage-peer-access", drm, "if p.usesKFD && len(clients) > 1 {", "if false {"},
+	{"usage-idle-needs-evidence", idle, "uncredited(*load, uid, card, users).Busiest() == 0", "true"},
+	{"usage-idle-beside-mps", idle, " && card.AccountOf(u.pod) != nil", ""},
+	{"usage-idle-encoder", nvml, "&Load{Cores: *cores, Encoder: encoder, Decoder: decoder}", "&Load{Cores: *cores, Decoder: decoder + 0*encoder}"},
+	{"usage-idle-garbage", nvml, " || load.Busiest() > 100", ""},
+	{"usage-idle-first-reading", drm, "u.Uncounted = !allKnown", ""},
+	{"usage-idle-rocm", drm, "allKnown && !p.usesKFD && ", "allKnown && "},
+	{"usage-idle-without-counters", drm, "return len(c.engines) == 0", "return false"},
 }
