@@ -198,17 +198,17 @@ func TestUsageOfPodsThatShareAClaimAndOfMIGDevices(t *testing.T) {
 	n.Install(cluster.Proxy{Components: []string{"dra", "usage", "overuse", "pod-metrics"}, Config: config, MIGStrategy: "mixed"})
 	sharing := cluster.Workload{SharedClaim: n.SharedClaim(cluster.Claim{Name: gpuMemory, Memory: "2Gi"}), User: 1000}
 	first, second := n.Start(sharing), n.Start(sharing)
-	larger, smaller := runOnGPU(n, second, mig, 1500), runOnGPU(n, first, mig, 500)
+	steady, growing := runOnGPU(n, second, mig, 1500), runOnGPU(n, first, mig, 500)
 	awaitRows(n, rowOf(first, "500 MiB of 2048 for 2 pods"), rowOf(second, "1500 MiB of 2048 for 2 pods"))
 	want := fmt.Sprintf(`share_proxy_pod_memory_used_bytes{device=%q,namespace="default",pod=%q} 5.24288e+08`, mig, first.Metadata.Name)
 	if metrics := n.ProxyMetrics(); !strings.Contains(metrics, want) {
 		t.Errorf("want %s in:\n%s", want, metrics)
 	}
 
-	n.UseGPU(mig, fakenvml.Process{PID: smaller.PID, MiB: 1000})
-	inFiveSeconds(t, "the process was killed", func() { n.AwaitEnd(larger) })
-	n.AwaitPodEvent(second, "GPUMemoryKilled", "share its claim", "2500 MiB", "2048 MiB")
-	if err := n.Alive(smaller); err != nil {
+	n.UseGPU(mig, fakenvml.Process{PID: growing.PID, MiB: 1000})
+	inFiveSeconds(t, "the process was killed", func() { n.AwaitEnd(growing) })
+	n.AwaitPodEvent(first, "GPUMemoryKilled", "share its claim", "2500 MiB", "2048 MiB")
+	if err := n.Alive(steady); err != nil {
 		t.Error(err)
 	}
 }
