@@ -12,8 +12,16 @@ func offering(offers ...string) string {
 	return "version: v1\nrules:\n- from: nvidia.com/gpu\n  offer: [" + strings.Join(offers, ", ") + "]\n"
 }
 
-func TestABadEditKeepsTheLastGoodConfigAndRaisesAnEvent(t *testing.T) {
+func TestAMistakeKeepsTheLastGoodOfferAndRaisesAnEvent(t *testing.T) {
 	n := sharingNode(t, cluster.Proxy{})
+	lab.Subtest(t, "in the label", func(t *testing.T) { checkBadLabel(t, n) })
+	n.DeleteWorkloads()
+	n.Label(replicasLabel, "4")
+	n.AwaitAllocatable(cluster.Counts{sharedGPU: 8})
+	lab.Subtest(t, "in the config", func(t *testing.T) { checkBadEdit(t, n) })
+}
+
+func checkBadEdit(t *testing.T, n *cluster.Node) {
 	proxy := n.AwaitProxy()
 	n.Configure(offering("{name: nvidia.com/sharedgpu, replicaz: 2}"))
 	if message := n.AwaitEvent("InvalidConfig"); !strings.Contains(message, "replicaz") {

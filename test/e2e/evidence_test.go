@@ -92,16 +92,22 @@ func TestASlowNeighbourNeverCostsAnInitContainerItsHold(t *testing.T) {
 	}
 }
 
-func TestAFinishedPodThatStillExistsGivesItsCardBack(t *testing.T) {
+func TestHoldsOfPodsWhoseContainersHaveEnded(t *testing.T) {
 	n := oneMixedCard(t, "")
+	lab.Subtest(t, "an init-only pod is named, and costs the kubelet no writes", func(*testing.T) { checkInitOnlyPod(n) })
+	n.DeleteWorkloads()
+	n.AwaitAllocatable(cluster.Counts{gpu: 1, sharedGPU: 4})
+	lab.Subtest(t, "a finished pod that still exists gives its card back", func(t *testing.T) { checkFinishedPod(t, n) })
+}
+
+func checkFinishedPod(t *testing.T, n *cluster.Node) {
 	job := n.Start(cluster.Workload{Limits: shared.Limits, Job: true})
 	waiting := n.AwaitUnschedulable(n.Create(whole))
 	n.AwaitSucceeded(job)
 	expectDevices(t, n, n.AwaitRunning(waiting), card0)
 }
 
-func TestAnInitOnlyPodIsNamedAndCostsTheKubeletNoWrites(t *testing.T) {
-	n := oneMixedCard(t, "")
+func checkInitOnlyPod(n *cluster.Node) {
 	pod := n.Start(cluster.Workload{InitLimits: shared.Limits})
 	n.Await("its name in status", func() error {
 		if status := n.Status(); !strings.Contains(status, "default/"+pod.Metadata.Name) {

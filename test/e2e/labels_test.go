@@ -30,8 +30,7 @@ func TestALabelTurnsSharingOnAndOffWithoutARestart(t *testing.T) {
 	n.ExpectUndisturbed(proxy)
 }
 
-func TestABadLabelKeepsTheLastGoodCountAndRaisesAnEvent(t *testing.T) {
-	n := sharingNode(t, cluster.Proxy{})
+func checkBadLabel(t *testing.T, n *cluster.Node) {
 	n.Label(replicasLabel, "plenty")
 	if message := n.AwaitEvent("InvalidLabel"); !strings.Contains(message, replicasLabel) || !strings.Contains(message, "plenty") {
 		t.Errorf("the Event says %q, want the label and its value", message)

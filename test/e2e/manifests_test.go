@@ -91,7 +91,7 @@ func addPriorities(t *testing.T, n *cluster.Node) {
 
 func TestThePoliciesJudgePodsOfTheDevicePluginAPI(t *testing.T) {
 	const slice, render = "nvidia.com/gpu-4gb", "example.com/render"
-	n := lab.Node(t)
+	n := lab.APIServer(t)
 	addPriorities(t, n)
 	n.ApplyManifestsOf(`
 version: v1
@@ -143,7 +143,7 @@ rules:
 }
 
 func TestPoliciesWithNothingToCheckReplaceThoseOfAnEarlierConfig(t *testing.T) {
-	n, pod := lab.Node(t), podAsking(limit(sharedGPU, 2))
+	n, pod := lab.APIServer(t), podAsking(limit(sharedGPU, 2))
 	n.ApplyManifestsOf(offering("{name: nvidia.com/sharedgpu, replicas: 4, maxPerContainer: 1}"))
 	n.Await("the limit to apply", verdictCase{object: pod, rejected: "at most 1"}.judge)
 	n.ApplyManifestsOf(offering("{name: nvidia.com/sharedgpu, replicas: 4}"))
@@ -179,7 +179,7 @@ func TestThePoliciesJudgePodsAndClaimsOfDRA(t *testing.T) {
 		t.Skip("DRA needs Kubernetes 1.36")
 	}
 	const slice, many, capped, cappedMemory = "nvidia.com/gpu-2gb", "nvidia.com/many", "example.com/capped", "example.com/memory"
-	n := lab.Node(t)
+	n := lab.APIServer(t)
 	addPriorities(t, n)
 	n.ApplyManifestsOf(`
 version: v1

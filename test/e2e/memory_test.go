@@ -16,15 +16,6 @@ const (
 
 func gib(count int) cluster.Workload { return cluster.Asking(count, gpuMemory) }
 
-// memoryNode returns a node that offers two cards of 16 GiB by memory.
-func memoryNode(t *testing.T) *cluster.Node {
-	t.Helper()
-	n := lab.Node(t, twoCards...)
-	n.Install(cluster.Proxy{Config: offering(memoryOffer)})
-	n.AwaitAllocatable(cluster.Counts{gpuMemory: 16})
-	return n
-}
-
 func TestCapacityCountsEachCardsOwnMemory(t *testing.T) {
 	for name, tc := range map[string]struct {
 		sizes []uint64
@@ -70,8 +61,24 @@ func TestOnlyUsableMemoryIsOfferedAndAPodWithTheOldCountRunsOn(t *testing.T) {
 	n.Start(gib(14))
 }
 
-func TestAPodThatFitsNoCardWaitsWithoutFailing(t *testing.T) {
-	n := memoryNode(t)
+func TestPodsAskForMemoryOfTwoCards(t *testing.T) {
+	n := lab.Node(t, twoCards...)
+	n.Install(cluster.Proxy{Config: offering(memoryOffer)})
+	for _, tc := range []struct {
+		name  string
+		check func(*testing.T, *cluster.Node)
+	}{
+		{"an init container and a larger main container share one card", checkInitAndLargerMain},
+		{"a pod that fits no card waits without failing", checkPodThatFitsNoCard},
+		{"memory freed across cards fails few pods of a waiting Deployment", checkMemoryFreedAcrossCards},
+	} {
+		n.DeleteWorkloads()
+		n.AwaitAllocatable(cluster.Counts{gpuMemory: 16})
+		lab.Subtest(t, tc.name, func(t *testing.T) { tc.check(t, n) })
+	}
+}
+
+func checkPodThatFitsNoCard(t *testing.T, n *cluster.Node) {
 	n.Deploy("model", 3, gib(10))
 	if got, want := settle(t, n, 3, 0), (tally{Running: 2, Pending: 1}); got != want {
 		t.Fatalf("pods are %+v, want %+v", got, want)
@@ -90,8 +97,7 @@ func TestAPodThatFitsNoCardWaitsWithoutFailing(t *testing.T) {
 	expectSpread(t, n, cluster.Filter(n.Pods(), cluster.Pod.Running), map[string]int{card0: 1, card1: 1})
 }
 
-func TestAnInitContainerAndALargerMainContainerShareOneCard(t *testing.T) {
-	n := memoryNode(t)
+func checkInitAndLargerMain(t *testing.T, n *cluster.Node) {
 	pod := n.Start(cluster.Workload{InitLimits: gib(2).Limits, Limits: gib(10).Limits})
 	if got, want := n.Devices(pod, cluster.InitContainer), []string{n.Card(pod)}; !slices.Equal(got, want) {
 		t.Errorf("the init container saw %v, and the main one %v", got, want)
@@ -103,8 +109,7 @@ func TestAnInitContainerAndALargerMainContainerShareOneCard(t *testing.T) {
 	}
 }
 
-func TestMemoryFreedAcrossCardsFailsFewPodsOfAWaitingDeployment(t *testing.T) {
-	n := memoryNode(t)
+func checkMemoryFreedAcrossCards(t *testing.T, n *cluster.Node) {
 	expectSpread(t, n, []cluster.Pod{n.Start(gib(10)), n.Start(gib(10))}, map[string]int{card0: 1, card1: 1})
 	small := n.Start(gib(4))
 	n.AwaitAllocatable(cluster.Counts{gpuMemory: 24 + 6})

@@ -60,7 +60,7 @@ func withComponents(t *testing.T, overlay string, components ...string) string {
 // validatingNode has what a dry run of the shipped objects needs: their namespace and kinds.
 func validatingNode(t *testing.T) *cluster.Node {
 	t.Helper()
-	n := lab.Node(t)
+	n := lab.APIServer(t)
 	crds := tempFile(t, "crds.yaml", cluster.MonitoringCRDs)
 	n.Run("kubectl", "apply", "-f", shipped("deploy/kustomize/base/namespace.yaml"), "-f", crds)
 	n.Run("kubectl", "wait", "--for", "condition=Established", "-f", crds)
@@ -189,7 +189,7 @@ func TestTheNodeComponentsKeepTheProxyOffOtherNodes(t *testing.T) {
 }
 
 func TestThePolicyRejectsAPodAboveMaxPerContainer(t *testing.T) {
-	n := lab.Node(t)
+	n := lab.APIServer(t)
 	policy := shipped("deploy/policies/max-per-container.yaml")
 	n.Run("kubectl", "apply", "-f", policy)
 	t.Cleanup(func() { n.Run("kubectl", "delete", "-f", policy) })

@@ -13,6 +13,7 @@ func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 	const own, other = cluster.NodePath, "/api/v1/nodes/other"
 	n := lab.Node(t, twoCards...)
 	n.Install(cluster.Proxy{Components: []string{"usage"}})
+	expectNoTokenForTheVendor(t, n)
 	n.Label("example.com/pool", "a")
 	n.Send(http.MethodPost, "/api/v1/nodes", cluster.Object{"metadata": cluster.Object{"name": "other"}})
 	// Bound to the pod, it carries the same claims as the token that the kubelet mounts.
@@ -85,9 +86,8 @@ func denied(err error) bool {
 	return ok && (status.Code == http.StatusForbidden || strings.Contains(status.Body, "ValidatingAdmissionPolicy"))
 }
 
-func TestTheVendorsContainerHasNoToken(t *testing.T) {
-	n := lab.Node(t, twoCards...)
-	n.Install(cluster.Proxy{})
+func expectNoTokenForTheVendor(t *testing.T, n *cluster.Node) {
+	t.Helper()
 	for _, container := range n.AwaitProxy().Spec.Containers {
 		for _, mount := range container.VolumeMounts {
 			if strings.Contains(mount.MountPath, "/secrets/") {

@@ -8,12 +8,11 @@ import (
 
 var standalone = cluster.Proxy{Standalone: true}
 
-func TestStandalonePodsLandOnTheLeastUsedCard(t *testing.T) {
-	expectLeastUsedPlacement(t, sharingNode(t, standalone))
-}
-
-func TestStandaloneKubeletRestartKeepsPodsAndFaults(t *testing.T) {
-	expectKubeletRestartKeepsPodsAndFaults(t, sharingNode(t, standalone))
+func TestStandalone(t *testing.T) {
+	n := sharingNode(t, standalone)
+	lab.Subtest(t, "pods land on the least-used card", func(t *testing.T) { expectLeastUsedPlacement(t, n) })
+	n.DeleteWorkloads()
+	lab.Subtest(t, "a kubelet restart keeps pods and faults", func(t *testing.T) { expectKubeletRestartKeepsPodsAndFaults(t, n) })
 }
 
 // The kubelet deletes the vendor's socket, so the next proxy has to get the vendor to make another.

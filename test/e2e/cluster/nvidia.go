@@ -75,6 +75,24 @@ func (n *Node) UninstallNVIDIA() {
 	n.Await("NVIDIA's plugin to end", func() error { return noneLeft(n.podsIn(nvidiaNamespace)) })
 }
 
+// InjectNVML does the work of NVIDIA's container runtime for manifests that were applied unchanged:
+// it patches the proxy's DaemonSet, so that its containers load the stand-in.
+func (n *Node) InjectNVML() {
+	n.t.Helper()
+	patch := n.marshal(Object{"spec": Object{"template": Object{"spec": n.nvmlPatch(Proxy{})}}})
+	n.Run("kubectl", "patch", "daemonset", proxyName, "--namespace", ProxyNamespace, "--patch", string(patch))
+}
+
+// nvmlPatch is a patch of the proxy's pod, under which its containers load the stand-in.
+func (n *Node) nvmlPatch(p Proxy) Object {
+	spec := Object{"volumes": []Object{n.nvmlVolume()}}
+	spec[p.containerList()] = []Object{withNVML(ProxyContainer, nil)}
+	if !p.Standalone {
+		spec["containers"] = []Object{withNVML(VendorContainer, map[string]string{"MIG_STRATEGY": p.MIGStrategy})}
+	}
+	return spec
+}
+
 // withNVML describes a container that loads the stand-in. Empty values in extra are left out.
 func withNVML(name string, extra map[string]string, mounts ...Object) Object {
 	env := []Object{

@@ -43,6 +43,14 @@ type Proxy struct {
 	Spec Object
 }
 
+// containerList names the list of the pod's spec that has the proxy's container.
+func (p Proxy) containerList() string {
+	if p.Standalone {
+		return "containers"
+	}
+	return "initContainers"
+}
+
 // Install applies the shipped manifests with local images and the NVML stand-in, and waits until
 // the proxy is ready.
 func (n *Node) Install(p Proxy) {
@@ -192,23 +200,21 @@ func (n *Node) kustomizationDir() string { return filepath.Join(n.cluster.State,
 
 func (n *Node) writeKustomization(p Proxy) {
 	n.t.Helper()
-	layout, proxyIn := "base", "initContainers"
-	nvml := Object{"containers": []Object{withNVML(VendorContainer, map[string]string{"MIG_STRATEGY": p.MIGStrategy})}}
+	layout := "base"
 	if p.Standalone {
-		layout, proxyIn = "standalone", "containers"
-	}
-	nvml[proxyIn] = []Object{withNVML(ProxyContainer, nil)}
-	nvml["volumes"] = []Object{n.nvmlVolume()}
-	if p.WithoutNVIDIA {
-		nvml = nil
+		layout = "standalone"
 	}
 	// With the shipped period, every install would wait 5 s for the probe's second try.
-	quickProbe := Object{proxyIn: []Object{{"name": ProxyContainer, "readinessProbe": Object{"periodSeconds": 1}}}}
+	specs := []Object{{p.containerList(): []Object{{"name": ProxyContainer, "readinessProbe": Object{"periodSeconds": 1}}}}}
+	if !p.WithoutNVIDIA {
+		specs = append(specs, n.nvmlPatch(p))
+	}
+	if p.Spec != nil {
+		specs = append(specs, p.Spec)
+	}
 	var patches []Object
-	for _, spec := range []Object{quickProbe, nvml, p.Spec} {
-		if spec != nil {
-			patches = append(patches, n.patch("apps/v1", "DaemonSet", "spec", Object{"template": Object{"spec": spec}}))
-		}
+	for _, spec := range specs {
+		patches = append(patches, n.patch("apps/v1", "DaemonSet", "spec", Object{"template": Object{"spec": spec}}))
 	}
 	if p.Config != "" {
 		patches = append(patches, n.patch("v1", "ConfigMap", "data", Object{configKey: p.Config}))

@@ -93,6 +93,8 @@ func (n *Node) clearNodeObject() {
 	})
 	n.Send(http.MethodPatch, n.Path()+"/status", Object{"status": Object{
 		"capacity": removal(node.Capacity), "allocatable": removal(node.Allocatable),
+		// A new kubelet often reports NotReady first. If it found the Node Ready, it corrects that only after 10 s.
+		"conditions": nil,
 	}})
 }
 

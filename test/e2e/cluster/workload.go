@@ -224,6 +224,16 @@ func (n *Node) Delete(pods ...Pod) {
 	})
 }
 
+// DeleteWorkloads deletes every Deployment and workload pod, and waits until the pods are gone.
+func (n *Node) DeleteWorkloads() {
+	n.t.Helper()
+	n.deleteAll("/apis/apps/v1", "deployments", "replicasets")
+	n.Await("the workloads to end", func() error {
+		n.Send(http.MethodDelete, workloadPods, nil)
+		return noneLeft(n.Pods())
+	})
+}
+
 func (n *Node) list(path string) []Pod {
 	n.t.Helper()
 	var pods struct{ Items []Pod }
