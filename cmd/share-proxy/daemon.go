@@ -184,10 +184,10 @@ func (d *daemon) summarize() *summary.Node {
 	return &s
 }
 
-func (d *daemon) state() status.State {
+func (d *daemon) state(req status.Request) status.State {
 	measured := d.usage.Fresh()
 	snap := d.proxy.Snapshot()
-	s := status.Capture(snap)
+	s := status.Capture(snap, req)
 	s.Report.AddUsage(measured)
 	s.Report.Notes = append(s.Report.Notes, warningNotes(snap.Config)...)
 	s.Report.Version, s.Report.Node, s.Report.Refusals = buildVersion(), d.nodeName, d.refusals.Latest()

@@ -63,7 +63,7 @@ func (f *planFlags) run(in io.Reader, out io.Writer) error {
 	case f.live && described:
 		return errors.New("--live takes its devices from the running proxy; leave out --device and --node-file")
 	case f.live:
-		running, err := status.Fetch(f.vendorDir)
+		running, err := status.Fetch(f.vendorDir, status.Request{Inputs: true})
 		if err != nil {
 			return err
 		}

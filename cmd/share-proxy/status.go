@@ -20,7 +20,7 @@ Run it in the proxy's container.`,
 	addVendorDirFlag(cmd, &vendorDir, "the running proxy's --vendor-dir")
 	format := addChoiceFlag(cmd, "output", "o", "the format", "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		state, err := status.Fetch(vendorDir)
+		state, err := status.Fetch(vendorDir, status.Request{})
 		if err != nil {
 			return err
 		}

@@ -121,7 +121,7 @@ func TestStatusNamesThePodsThatAMoveWaitsFor(t *testing.T) {
 	claim := r.schedule("job", sharedName, 1)
 	r.prepare(claim)
 
-	back := preview.Compare(r.config(viaPlugin), status.Capture(r.proxy.Snapshot()), nil)
+	back := preview.Compare(r.config(viaPlugin), status.Capture(r.proxy.Snapshot(), status.Request{Inputs: true}), nil)
 	if len(back.Changes) != 2 || len(back.AffectedPods) != 1 || back.AffectedPods[0].Pod != "team/job" {
 		t.Errorf("plan --live shows the changes %q and the pods %v, want both cards and the job", back.Changes, back.AffectedPods)
 	}

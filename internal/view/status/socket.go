@@ -28,10 +28,16 @@ const (
 	keptRefusals = 10
 )
 
+// Request is what a command asks of a running proxy.
+type Request struct {
+	// Inputs asks for more than the report. They name every held slot, so they can be large.
+	Inputs bool
+}
+
 // State is what a running proxy tells the commands in its own container.
 type State struct {
 	Report Report
-	// The inputs of its plan, to try another config on.
+	// The inputs of its plan, to try another config on. They are left out unless they were asked for.
 	Labels      map[string]string
 	Assignments []rename.Assignment
 	Holds       []replicas.Hold
@@ -41,13 +47,22 @@ type State struct {
 }
 
 // Capture describes a running proxy.
-func Capture(snap core.Snapshot) State {
-	s := State{Report: Describe(snap.Plan, snap.Pool), Labels: snap.Labels, Claims: snap.Pool.Claims}
-	claimed := snap.Pool.Claimed()
-	s.Claimed = slices.DeleteFunc(snap.Published.All(), func(d pool.Device) bool { return !claimed[d.Name] })
+func Capture(snap core.Snapshot, req Request) State {
+	s := State{Report: Describe(snap.Plan, snap.Pool)}
 	s.Report.HoldsUnknown = !snap.HoldsKnown
 	s.Report.AddProblems(snap.Problems...)
 	s.Report.Notes = append(append(s.Report.Notes, Unmatched(snap.Config.Rules, snap.Labels, snap.Devices)...), StallNotes(snap.Devices)...)
+	if req.Inputs {
+		s.addInputs(snap)
+	}
+	return s
+}
+
+func (s *State) addInputs(snap core.Snapshot) {
+	s.Labels = snap.Labels
+	s.Claims = snap.Pool.Claims
+	claimed := snap.Pool.Claimed()
+	s.Claimed = slices.DeleteFunc(snap.Published.All(), func(d pool.Device) bool { return !claimed[d.Name] })
 	seen := map[[2]string]bool{}
 	for _, u := range snap.Plan.Usage() {
 		s.Assignments = append(s.Assignments, u.Assignment)
@@ -57,7 +72,6 @@ func Capture(snap core.Snapshot) State {
 			}
 		}
 	}
-	return s
 }
 
 // Listen makes the socket in dir. The listener removes it when closed.
@@ -73,8 +87,8 @@ func Listen(dir string) (net.Listener, error) {
 	return listener, nil
 }
 
-// Serve sends the state to each connection, until ctx ends. A reader that stalls delays no other.
-func Serve(ctx context.Context, listener net.Listener, state func() State) {
+// Serve answers one request on each connection, until ctx ends. A reader that stalls delays no other.
+func Serve(ctx context.Context, listener net.Listener, state func(Request) State) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer func() { _ = listener.Close() }()
@@ -91,13 +105,17 @@ func Serve(ctx context.Context, listener net.Listener, state func() State) {
 			defer func() { _ = conn.Close() }()
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 			_ = conn.SetDeadline(time.Now().Add(timeout))
-			_ = json.NewEncoder(conn).Encode(state()) // the reader reports a failure itself
+			// The reader reports a failure itself.
+			var req Request
+			if err := json.NewDecoder(conn).Decode(&req); err == nil {
+				_ = json.NewEncoder(conn).Encode(state(req))
+			}
 		})
 	}
 }
 
 // Fetch asks the proxy whose vendor directory is dir.
-func Fetch(dir string) (s State, err error) {
+func Fetch(dir string, req Request) (s State, err error) {
 	conn, err := net.Dial("unix", filepath.Join(dir, socketName))
 	if err != nil {
 		return s, fmt.Errorf("no running share-proxy found: %w; run this in its container "+
@@ -105,7 +123,11 @@ func Fetch(dir string) (s State, err error) {
 	}
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(timeout))
-	if err := json.NewDecoder(conn).Decode(&s); err != nil {
+	err = json.NewEncoder(conn).Encode(req)
+	if err == nil {
+		err = json.NewDecoder(conn).Decode(&s)
+	}
+	if err != nil {
 		return s, fmt.Errorf("share-proxy did not answer: %w; see its log", err)
 	}
 	return s, nil

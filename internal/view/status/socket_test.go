@@ -3,6 +3,7 @@ package status
 import (
 	"encoding/json"
 	"io"
+	"net"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,13 +14,18 @@ import (
 func TestStalledReadersDelayNobodyAndAreDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		listener, begun := testkit.NewPipeListener(), time.Now()
-		go Serve(t.Context(), listener, func() State { return State{Report: Report{Node: "n"}} })
-		stalled := listener.Dial()
+		go Serve(t.Context(), listener, func(Request) State { return State{Report: Report{Node: "n"}} })
+		ask := func() net.Conn {
+			conn := listener.Dial()
+			testkit.Must(t, json.NewEncoder(conn).Encode(Request{}))
+			return conn
+		}
+		stalled := ask()
 		for range 20 {
 			listener.Dial()
 		}
 		var got State
-		testkit.Must(t, json.NewDecoder(listener.Dial()).Decode(&got))
+		testkit.Must(t, json.NewDecoder(ask()).Decode(&got))
 		if waited := time.Since(begun); got.Report.Node != "n" || waited > 0 {
 			t.Errorf("got %+v after %v", got, waited)
 		}
