@@ -154,7 +154,9 @@ Latest refusals:
 	var compact strings.Builder
 	testkit.Must(t, json.NewEncoder(&compact).Encode(h.status().Devices[0]))
 	want = `{"resource":"nvidia.com/gpu","id":"a","health":"healthy","rule":0,"withheld":false,"offers":[{"name":"nvidia.com/sharedgpu",` +
-		`"kind":"replicas","slots":4,"used":3,"free":1,"pods":[{"name":"default/notebook","slots":2},{"name":"default/server","slots":1}]}]}` + "\n"
+		`"kind":"replicas","slots":4,"used":3,"free":1,"pods":[` +
+		`{"name":"default/notebook","uid":"00000000-0000-4000-8000-000000000002","slots":2},` +
+		`{"name":"default/server","uid":"00000000-0000-4000-8000-000000000003","slots":1}]}]}` + "\n"
 	if diff := cmp.Diff(want, compact.String()); diff != "" {
 		t.Errorf("(-want +got)\n%s", diff)
 	}
