@@ -20,6 +20,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/view/faults"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
 	"github.com/share-proxy/share-proxy/internal/view/node"
 	"github.com/share-proxy/share-proxy/internal/view/status"
@@ -42,6 +43,7 @@ type daemon struct {
 	ownPod   *summary.Pod      // nil unless the API server's token names one
 	usage    *usage.Monitor
 	metrics  *metrics.Metrics
+	history  *faults.History
 	refusals status.Refusals
 	// rejected says why the config file is not the config in use.
 	rejected atomic.Pointer[string]
@@ -82,6 +84,7 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	defer func() { _ = web.Close() }()
 	log.Info("starting", "version", buildVersion(), "rules", len(start.config.Rules), "http", web.Addr().String())
 	d.reportStart(start)
+	d.openHistory(f.stateDir)
 	kept := cordonCopy{f.stateDir}
 	if d.agent != nil {
 		f.proxy.Cordon = d.firstCordon(ctx, kept)
@@ -190,6 +193,7 @@ func (d *daemon) state(req status.Request) status.State {
 	s := status.Capture(snap, req)
 	s.Report.AddUsage(measured)
 	s.Report.Notes = append(s.Report.Notes, warningNotes(snap.Config)...)
+	s.Report.Notes = append(s.Report.Notes, d.history.Notes()...)
 	s.Report.Version, s.Report.Node, s.Report.Refusals = buildVersion(), d.nodeName, d.refusals.Latest()
 	if text := d.rejected.Load(); text != nil {
 		s.Report.AddProblems(*text)

@@ -7,15 +7,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/view/faults"
 	"github.com/share-proxy/share-proxy/internal/view/node"
 )
 
 // follow passes on the changes of the proxy's state that others must act on.
 func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 	var badLabels string
-	faults, cordons := newFaultLog(), newFaultLog()
+	cards, cordons := newFaultLog(), newFaultLog()
 	for {
 		snap := d.proxy.Snapshot()
 		var ids []string
@@ -32,7 +34,7 @@ func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 			badLabels = text
 			d.warn(node.InvalidLabel, text)
 		}
-		news, again := faults.news(snap.Faults, time.Now())
+		news, again := cards.news(snap.Faults, time.Now())
 		for _, fault := range news {
 			d.warn(node.DeviceFaulty, fault)
 		}
@@ -41,10 +43,41 @@ func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 		for _, problem := range news {
 			d.warn(node.InvalidCordon, problem)
 		}
-		if !wait.For(ctx, snap.Changed, min(again, later)) {
+		historyDue := d.keepHistory(snap)
+		if !wait.For(ctx, snap.Changed, min(again, later, historyDue)) {
 			return
 		}
 	}
+}
+
+func (d *daemon) openHistory(stateDir string) {
+	var err error
+	if d.history, err = faults.Open(stateDir); err != nil {
+		d.log.Warn("needs attention", "problem", err)
+		d.warn(node.DamagedState, err.Error())
+	}
+}
+
+// keepHistory tells pods of their card's fault, and the admin of its end. It returns how soon to call it again.
+func (d *daemon) keepHistory(snap core.Snapshot) time.Duration {
+	var pods core.Pods
+	if d.pods != nil {
+		pods, _, _ = d.pods.Pods()
+	}
+	news := d.history.See(snap, pods, time.Now())
+	for _, pod := range news.Pods {
+		d.warnPod(pod.PodRef, node.DeviceFaulty, pod.Message)
+	}
+	for _, message := range news.Cleared {
+		d.log.Warn("a faulty card is healthy again", "note", message)
+		d.warn(node.DeviceWasFaulty, message)
+	}
+	err := d.history.Save()
+	d.proxy.SetProblem("fault history", err)
+	if err != nil {
+		return min(news.Again, time.Minute)
+	}
+	return news.Again
 }
 
 func (d *daemon) setInventory(inventory facts.Inventory) {
@@ -53,14 +86,6 @@ func (d *daemon) setInventory(inventory facts.Inventory) {
 		d.agent.SetInventory(inventory)
 	}
 }
-
-const (
-	// faultDelay lets the facts catch up with a vendor that has just listed a card again.
-	faultDelay = 10 * time.Second
-	// quietPeriod is how long a fault must be over before it is news again, so that a card whose health
-	// flaps does not flood the Events.
-	quietPeriod = 10 * time.Minute
-)
 
 // faultLog decides which faults deserve an Event.
 type faultLog struct {
@@ -77,14 +102,14 @@ func (l *faultLog) news(current []string, now time.Time) (news []string, again t
 			l.reported[fault] = now
 		}
 	}
-	maps.DeleteFunc(l.reported, func(_ string, seen time.Time) bool { return now.Sub(seen) >= quietPeriod })
+	maps.DeleteFunc(l.reported, func(_ string, seen time.Time) bool { return now.Sub(seen) >= faults.QuietPeriod })
 	begun, again := map[string]time.Time{}, time.Hour
 	for _, fault := range current {
 		begun[fault] = cmp.Or(l.begun[fault], now)
 		if _, ok := l.reported[fault]; ok {
 			continue
 		}
-		if left := faultDelay - now.Sub(begun[fault]); left > 0 {
+		if left := faults.Delay - now.Sub(begun[fault]); left > 0 {
 			again = min(again, left)
 		} else {
 			news, l.reported[fault] = append(news, fault), now

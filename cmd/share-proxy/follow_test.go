@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/share-proxy/share-proxy/internal/view/faults"
 )
 
 func TestAFaultThatLastsIsNewsOnceEvenIfItFlaps(t *testing.T) {
@@ -13,16 +15,16 @@ func TestAFaultThatLastsIsNewsOnceEvenIfItFlaps(t *testing.T) {
 		current, want string
 	}{
 		{0, "a passing", ""},
-		{faultDelay - time.Second, "a", ""},
+		{faults.Delay - time.Second, "a", ""},
 		{time.Second, "a", "a"},
 		{time.Hour, "a b", ""},
-		{faultDelay, "a b", "b"},
+		{faults.Delay, "a b", "b"},
 		{time.Second, "b", ""},
-		{quietPeriod - time.Second, "a b", ""},
-		{faultDelay, "a b", ""},
+		{faults.QuietPeriod - time.Second, "a b", ""},
+		{faults.Delay, "a b", ""},
 		{time.Second, "", ""},
-		{quietPeriod, "a", ""},
-		{faultDelay, "a", "a"},
+		{faults.QuietPeriod, "a", ""},
+		{faults.Delay, "a", "a"},
 	} {
 		now = now.Add(step.after)
 		news, _ := log.news(strings.Fields(step.current), now)

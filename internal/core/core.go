@@ -34,7 +34,7 @@ type Core struct {
 	layout  Layout
 	plan    *replicas.Plan
 	catalog *pool.Catalog
-	faults  []string
+	faults  []Fault
 
 	// What the front ends and the vendors' side report.
 	admittable map[string]int

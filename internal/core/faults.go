@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -13,27 +15,71 @@ import (
 // maxFaults bounds the faults that are spelt out; some plugins list thousands of devices.
 const maxFaults = 16
 
-// faults has a message for each faulty card, sorted, with the cause and the fix.
-func (inv *inventory) faults(devices []rename.Assignment) (faults []string) {
-	seen := map[[2]string]bool{}
+// Fault is a faulty card.
+type Fault struct {
+	// Card is the key of [names.Hardware], and Name tells an admin which card that is.
+	Card, Name string
+	// Cause also has the fix.
+	Cause string
+}
+
+// faults returns each faulty card once.
+func (inv *inventory) faults(devices []rename.Assignment) (faults []Fault) {
+	seen := sets.New[string]()
 	for _, a := range devices {
 		if !a.Faulty {
 			continue
 		}
-		card, _ := names.Card(a.ID)
-		cause, key := inv.causeOfFault(a.Device), [2]string{a.Resource, card}
-		if cause == "" || seen[key] {
+		card, cause := names.Hardware(a.Resource, a.ID), inv.causeOfFault(a.Device)
+		if cause == "" || seen.Has(card) {
 			continue
 		}
-		if seen[key] = true; len(seen) <= maxFaults {
-			faults = append(faults, fmt.Sprintf("%s takes no new pod: %s", nameCard(card, a.Facts), cause))
+		seen.Insert(card)
+		id, _ := names.Card(a.ID)
+		faults = append(faults, Fault{Card: card, Name: nameCard(id, a.Facts), Cause: cause})
+	}
+	return faults
+}
+
+// describeFaults returns the problems that faults are, sorted.
+func describeFaults(faults []Fault) (problems []string) {
+	for _, fault := range faults[:min(len(faults), maxFaults)] {
+		problems = append(problems, fmt.Sprintf("%s takes no new pod: %s", fault.Name, fault.Cause))
+	}
+	if more := len(faults) - maxFaults; more > 0 {
+		problems = append(problems, fmt.Sprintf("%d more devices are faulty; share-proxy status shows them", more))
+	}
+	slices.Sort(problems)
+	return problems
+}
+
+// PodsOnFaultyCards returns, by [Fault.Card], the pods that are known to hold each. A pod may come twice.
+// Watched are those that the Pod watch has shown, if there is one.
+func (s Snapshot) PodsOnFaultyCards(watched Pods) map[string][]PodRef {
+	if len(s.FaultyCards) == 0 {
+		return nil
+	}
+	pods := map[string][]PodRef{}
+	for _, u := range s.Pool.Usage() {
+		card := names.Hardware(u.Resource, u.ID)
+		for _, h := range u.Holds {
+			if !h.DRA && h.UID != "" {
+				pods[card] = append(pods[card], PodRef{UID: h.UID, Name: h.Pod})
+			}
 		}
 	}
-	if more := len(seen) - maxFaults; more > 0 {
-		faults = append(faults, fmt.Sprintf("%d more devices are faulty; share-proxy status shows them", more))
+	for _, claim := range s.Pool.Claims {
+		for _, use := range claim.Uses {
+			if e := s.Pool.Lookup(use.Device); e != nil {
+				pods[e.Card()] = append(pods[e.Card()], podsWith(claim, watched)...)
+			}
+		}
 	}
-	slices.Sort(faults)
-	return faults
+	onFaulty := make(map[string][]PodRef, len(s.FaultyCards))
+	for _, fault := range s.FaultyCards {
+		onFaulty[fault.Card] = pods[fault.Card]
+	}
+	return onFaulty
 }
 
 // causeOfFault returns "" for hardware that has changed while its vendor is away, which is how

@@ -42,6 +42,8 @@ type Snapshot struct {
 	Problems []string
 	// Faults are the problems that each name a faulty card.
 	Faults []string
+	// FaultyCards has every faulty card, also where there are too many for a problem each.
+	FaultyCards []Fault
 	// Changed is closed at the next change, except of holds that leave every list as it is.
 	Changed <-chan struct{}
 	// Updated is closed at the next change of any kind.
@@ -56,11 +58,13 @@ func (c *Core) Snapshot() Snapshot {
 }
 
 func (c *Core) snapshot() Snapshot {
+	faults := describeFaults(c.faults)
 	snap := Snapshot{
 		Config: c.config, Labels: c.layout.Labels, BadLabels: c.layout.BadLabels, Cordon: c.layout.Cordon, Devices: c.layout.Devices,
 		Plan: c.plan, HoldsKnown: c.ledger.complete, Vendors: map[string]bool{}, Admittable: map[string]int{}, Changed: c.changed, Updated: c.updated,
 		Pool: c.pool(), Published: c.layout.Published, WantsDRA: c.layout.WantsDRA, DriverRegistered: c.dra.registered, Mark: c.dra.now,
-		ClaimsLost: len(c.dra.lost) > 0, Faults: c.faults, Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, c.faults), maps.Values(c.problems)),
+		ClaimsLost: len(c.dra.lost) > 0, Faults: faults, FaultyCards: c.faults,
+		Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, faults), maps.Values(c.problems)),
 	}
 	for resource, r := range c.inventory.vendors {
 		snap.Vendors[resource] = r.Answers

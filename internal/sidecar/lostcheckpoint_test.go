@@ -5,13 +5,18 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/pkg/rename"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
+var measurableCards = map[string]rename.Facts{"a": {PCIAddress: "0000:01:00.0", MemoryMiB: 4096}, "b": {PCIAddress: "0000:02:00.0", MemoryMiB: 4096}}
+
 // loseCheckpointUnderTwoContainers runs the pod "pair", and returns the ID of its container "two".
 func (r *rig) loseCheckpointUnderTwoContainers() string {
 	r.sharing(shareFour)
+	r.proxy.SetFacts(measurableCards, "")
 	r.await(sharedName, 8, 0)
 	limits := map[string]int{sharedName: 1}
 	pod, err := r.kubelet.Admit(testkit.Context(r), fakekubelet.Pod{
@@ -54,6 +59,21 @@ func (r *rig) awaitHeldByPair(ids ...string) {
 	}
 }
 
+// wantDoubt checks the doubt about the pod "pair" on each card that it holds.
+func (r *rig) wantDoubt(want core.Doubt) {
+	r.Helper()
+	var doubts []core.Doubt
+	_, books := r.proxy.Books(nil)
+	for _, card := range books.Cards {
+		for _, account := range card.Accounts {
+			doubts = append(doubts, account.Doubt)
+		}
+	}
+	if !slices.Equal(slices.Compact(doubts), []core.Doubt{want}) {
+		r.Errorf("got the doubts %q, want %q", doubts, want)
+	}
+}
+
 func TestBothHoldsStayWhenOneContainerRestartsAfterALostCheckpoint(t *testing.T) {
 	withAndWithoutWatch(t, func(r *rig, _, watched bool) {
 		two := r.loseCheckpointUnderTwoContainers()
@@ -63,6 +83,7 @@ func TestBothHoldsStayWhenOneContainerRestartsAfterALostCheckpoint(t *testing.T)
 			r.await(sharedName, 4, 4)
 		}
 		r.awaitHeldByPair(r.restartOne(), two)
+		r.wantDoubt("")
 	})
 }
 
@@ -78,8 +99,10 @@ func TestANewProxyDoubtsAPodThatOutlivedTheCheckpoint(t *testing.T) {
 			r.proxy.Close()
 			r.await(sharedName, 0, 8)
 			r.startProxy(shareFour)
+			r.proxy.SetFacts(measurableCards, "")
 			r.await(sharedName, 8, 0)
 			r.awaitHeldByPair(r.restartOne())
+			r.wantDoubt(core.DoubtPartial)
 			if watched {
 				r.wantNote("no record of all that default/pair got of " + sharedName)
 			}

@@ -24,6 +24,8 @@ const (
 	InvalidCordon = "InvalidCordon"
 	DamagedState  = "DamagedState"
 	DeviceFaulty  = "DeviceFaulty"
+	// DeviceWasFaulty is for a card that its vendor reports healthy again.
+	DeviceWasFaulty = "DeviceWasFaulty"
 )
 
 // Warn raises an Event on the Node. It never blocks; the log has the same news if the Event is lost.

@@ -25,12 +25,12 @@ spec:
     expression: dyn(object)
   validations:
   # A policy cannot look up a pod's node, so an Event on a pod must at least name its sender.
-  - message: share-proxy may write only about the Node that its pod runs on, and about a pod's use of GPU memory
+  - message: share-proxy may write only about the Node that its pod runs on, and about a pod's use of GPU memory or its faulty device
     expression: >-
       variables.isEvent
       ? variables.after.involvedObject.kind == 'Node' && variables.after.involvedObject.name == variables.ownNode ||
         variables.after.involvedObject.kind == 'Pod' && variables.after.?source.?host.orValue('') == variables.ownNode &&
-        variables.after.?reason.orValue('') in ['GPUMemoryOveruse', 'GPUMemoryKilled']
+        variables.after.?reason.orValue('') in ['GPUMemoryOveruse', 'GPUMemoryKilled', 'DeviceFaulty']
       : variables.after.metadata.name == variables.ownNode
   - message: share-proxy may change only the labels share-proxy.io/sharing and share-proxy.io/product.*
     expression: >-
