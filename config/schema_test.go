@@ -99,7 +99,8 @@ func TestSchemaAndParserAgree(t *testing.T) {
 		"{version: v1, rules: [{%s}]}": {
 			good: []string{"from: a.io/b, offer: []", "from: a.io/b, via: device-plugin, offer: [{replicaMemory: 4Gi, policy: packed}]",
 				"from: a.io/b, via: dra, offer: [{}, {name: a.io/r, replicas: 2}, {name: a.io/s, replicaMemory: 4Gi}, {name: a.io/m, memoryUnit: 1Gi}]",
-				`from: [a.io/b, "*/mig-*"], nodes: pool=ci, deviceMemory: 1.5Gi, offer: []`},
+				`from: [a.io/b, "*/mig-*"], nodes: pool=ci, deviceMemory: 1.5Gi, offer: []`,
+				"from: a.io/b, deviceMemory: 16 GiB, offer: []", "from: a.io/b, deviceMemory: .5Ti, offer: []"},
 			bad: []string{
 				"from: a.io/b, via: DRA, offer: []", "from: a.io/b, offer: [{replicaMemory: 4Gi, replicas: 2}]", "from: a.io/b, offer: [{replicaMemory: 4Gi, memoryUnit: 1Gi}]",
 				"from: a.io/b, offer: [{}, {name: a.io/r, replicas: 2}, {name: a.io/s, replicaMemory: 4Gi}, {name: a.io/m, memoryUnit: 1Gi}]",

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"errors"
-	"strings"
-
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/share-proxy/share-proxy/internal/util/escape"
+	"github.com/share-proxy/share-proxy/internal/util/size"
 	"github.com/share-proxy/share-proxy/internal/view/manifests"
 )
 
@@ -59,14 +57,7 @@ func (s *sizeFlag) String() string {
 func (s *sizeFlag) Type() string { return "size" }
 
 func (s *sizeFlag) Set(text string) error {
-	notASize := errors.New("not a size from 1Mi to 512Ti; write it with a unit, as in 80Gi or 14967Mi")
-	if strings.ContainsAny(text, "eE") { // parsing a large exponent can take minutes
-		return notASize
-	}
-	size, err := resource.ParseQuantity(text)
-	if err != nil || size.CmpInt64(1<<20) < 0 || size.CmpInt64(1<<49) > 0 {
-		return notASize
-	}
-	*s = sizeFlag(size.Value() >> 20)
-	return nil
+	mib, _, err := size.ParseMiB(text)
+	*s = sizeFlag(mib)
+	return err
 }

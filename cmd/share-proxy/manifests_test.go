@@ -33,3 +33,21 @@ func TestManifests(t *testing.T) {
 		}
 	}
 }
+
+func TestASizeMeansTheSameInTheConfigAndInEachFlag(t *testing.T) {
+	h := newHost(t)
+	const byMiB = `offer: [{memoryUnit: 1Mi}]}`
+	for _, tc := range []struct {
+		size, mib string
+	}{{"1.5 GiB", "1536"}, {" 2G ", "1907"}, {"+.5Gi", "512"}, {"16GB", ""}} {
+		code, inPlan, inPolicy := 0, "x.io/gpu  "+tc.mib+" ", `"x.io/gpu": `+tc.mib+"\n"
+		if tc.mib == "" {
+			code, inPlan = 1, `"`+tc.size+`" is not a size from 1Mi to 1024Ti`
+			inPolicy = inPlan
+		}
+		plain, sized := configOf("{from: x.io/gpu, "+byMiB), configOf(`{from: x.io/gpu, deviceMemory: "`+tc.size+`", `+byMiB)
+		h.cli(sized, []string{"plan", "--config=-", "--device=resource=x.io/gpu"}, code, inPlan)
+		h.cli(plain, []string{"plan", "--config=-", "--device=resource=x.io/gpu,memory=" + tc.size}, code, inPlan)
+		h.cli(plain, []string{"manifests", "--config=-", "--largest-card=" + tc.size}, code, inPolicy)
+	}
+}

@@ -2,13 +2,13 @@ package strictyaml
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/share-proxy/share-proxy/internal/util/size"
 )
 
 // Value is a place in a document. A reader that does not fit what stands there records a mistake
@@ -119,21 +119,15 @@ func parseBool(text string) (truth, ok bool) {
 	return false, false
 }
 
-// size leaves out exponents, on which parsing a quantity can spend minutes.
-var size = regexp.MustCompile(`^(\d{1,13}(?:\.\d{1,6})?) ?(?:([KMGT]i)B?|([kMGT]))?$`)
-
-// MiB returns a Kubernetes quantity of memory in MiB, rounded down, and whether it was whole.
+// MiB returns an amount of memory in MiB, rounded down, and whether it was whole.
 func (v Value) MiB() (mib int64, whole bool) {
 	text, ok := v.Text()
 	if !ok {
 		return 0, false
 	}
-	if m := size.FindStringSubmatch(text); m != nil {
-		q, err := resource.ParseQuantity(m[1] + m[2] + m[3])
-		if err == nil && q.CmpInt64(1<<20) >= 0 && q.CmpInt64(1<<50) <= 0 {
-			return q.Value() >> 20, q.Value()%(1<<20) == 0
-		}
+	mib, whole, err := size.ParseMiB(text)
+	if err != nil {
+		v.Failf("%v", err)
 	}
-	v.Failf("%.80q is not a size from 1Mi to 1024Ti; write it with a unit, as in 16Gi or 512Mi", text)
-	return 0, false
+	return mib, whole
 }
