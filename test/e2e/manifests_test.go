@@ -237,7 +237,7 @@ rules:
 
 		"two names of one card": {object: podAsking(cluster.Object{gpu: 1, sharedGPU: 1}), warning: "are offers of the same cards"},
 		"a priority":            {object: withSpec(podAsking(one), "priorityClassName", "urgent"), warning: "evicts no pod"},
-		"nodeName":              {object: withSpec(podAsking(one), "nodeName", cluster.NodeName), warning: "a pod with nodeName skips the scheduler"},
+		"nodeName":              {object: withSpec(podAsking(one), "nodeName", cluster.NodeName), rejected: "a pod with nodeName skips the scheduler"},
 		"one of our variables":  {object: setting("FRACTION"), warning: "container c0 sets FRACTION"},
 		"another variable":      {object: setting("HOME")},
 		"a larger init":         {object: withInits(podAsking(one), containerAsking("i", two)), warning: "init container i asks for more"},
@@ -268,7 +268,7 @@ rules:
 		"cards and another driver":    {object: claimAsking(count(gpu, 8), foreign)},
 		"replicas and another driver": {object: claimAsking(count(many, 4), foreign), rejected: stall},
 		"two classes of one card":     {object: claimAsking(count(gpu, 1), memory(gpuMemory, "4Gi")), warning: "are offers of the same cards"},
-	}, "25 replicas", "nodeName", "a claim for more", "two classes of one card")
+	}, "25 replicas", "nodeName", "a priority", "a claim for more", "two classes of one card")
 }
 
 // The scheduler counts the units of both cards, so without the policy it would evict pods for this one.

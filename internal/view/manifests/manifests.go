@@ -39,11 +39,16 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 		return Output{}, err
 	}
 	search, traps := searchLimitsOf(resources, options.LargestCardMiB), trapsOf(resources)
-	policies := []policy{podPolicy(podLimits(resources, options.LargestCardMiB), search), podWarnings(traps)}
+	policies := []policy{
+		podPolicy(podLimits(resources, options.LargestCardMiB), search.forPods(resources)), nodeNamePolicy(resources), podWarnings(traps),
+	}
 	if len(objects) > 0 {
 		policies = append(policies, claimPolicy(claimLimits(resources, options.LargestCardMiB), search), claimWarnings(traps))
 	}
 	for _, p := range policies {
+		if err := checkExpressions(p.name, p.spec()); err != nil {
+			return Output{}, err
+		}
 		objects = append(objects, p.objects()...)
 	}
 	out := Output{Notes: append(unchecked(resources, options.LargestCardMiB), unresolved(cfg.Rules, options.Names)...)}
@@ -73,11 +78,15 @@ func encode(objects []object) ([]byte, error) {
 	text := bytes.NewBufferString("# Printed by share-proxy manifests. Do not edit: run it again when the config changes.\n")
 	for _, o := range objects {
 		text.WriteString("---\n")
+		start := text.Len()
 		encoder := yaml.NewEncoder(text)
 		encoder.SetIndent(2)
 		encoder.CompactSeqIndent()
 		if err := encoder.Encode(o); err != nil {
 			return nil, fmt.Errorf("write the %s %s: %w", o.Kind, o.Metadata.Name, err)
+		}
+		if err := checkApplicable(o.Metadata.Name, text.Bytes()[start:]); err != nil {
+			return nil, err
 		}
 	}
 	return text.Bytes(), nil

@@ -144,3 +144,56 @@ func TestOutputWithoutDRAMentionsNoDRAType(t *testing.T) {
 func TestTableSortsAndQuotes(t *testing.T) {
 	expectEqual(t, table(map[string][]string{"b": {"\"\\\n"}, "a": {"x"}}), "{\n"+`  "a": ["x"],`+"\n"+`  "b": ["\"\\\n"]`+"\n}")
 }
+
+// policyOf returns the text of one policy in the output for some rules.
+func policyOf(t *testing.T, rules, name string) string {
+	t.Helper()
+	out, err := Generate(configOf(t, rules), Options{})
+	testkit.Must(t, err)
+	for text := range strings.SplitSeq(string(out.YAML), "\n---\n") {
+		if strings.Contains(text, "kind: ValidatingAdmissionPolicy\nmetadata:\n  name: "+name+"\n") {
+			return text
+		}
+	}
+	t.Fatalf("no policy %s in\n%s", name, out.YAML)
+	return ""
+}
+
+func TestWhichNamesEachPolicyJudges(t *testing.T) {
+	const offers = `offer: [{name: a.io/shared, replicas: 4}, {name: a.io/mem, memoryUnit: 1Gi}]}`
+	const rules = `{from: a.io/gpu, nodes: new, via: dra, ` + offers + `, {from: a.io/gpu, ` + offers + `, {from: b.io/gpu, offer: [{}]}`
+	for policy, judges := range map[string]map[string]bool{
+		"share-proxy-pods":   {"a.io/shared": true, "a.io/mem": false},
+		"share-proxy-claims": {"share-proxy.a.io.shared": true, "share-proxy.a.io.mem": true},
+		"share-proxy-node-name": {
+			"a.io/shared": true, "a.io/mem": true, "deviceclass.resource.kubernetes.io/share-proxy.a.io.shared": true, "b.io/gpu": false,
+		},
+	} {
+		text := policyOf(t, rules, policy)
+		for name, want := range judges {
+			if got := strings.Contains(text, literal(name)); got != want {
+				t.Errorf("%s has the name %s: %v, want %v", policy, name, got, want)
+			}
+		}
+	}
+}
+
+func TestGenerateRefusesWhatCouldNotBeApplied(t *testing.T) {
+	numbered := func(count int, format string) string {
+		var all []string
+		for i := range count {
+			all = append(all, fmt.Sprintf(format, i))
+		}
+		return strings.Join(all, ", ")
+	}
+	for want, rules := range map[string]string{
+		"and the API server takes at most 100000; use fewer names": "{from: a.io/gpu, via: dra, offer: [" +
+			numbered(100, "{name: nvidia.com/shared-%d, replicas: 2}") + "]}",
+		"and kubectl apply takes at most 261120; use fewer names": numbered(200,
+			"{from: "+strings.Repeat("long.", 46)+"io/"+strings.Repeat("x", 50)+"%d, offer: [{memoryUnit: 1Gi, maxPerContainer: 1}]}"),
+	} {
+		if _, err := Generate(configOf(t, rules), Options{LargestCardMiB: 1024}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}

@@ -1,6 +1,12 @@
 package manifests
 
-import "fmt"
+import (
+	"fmt"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/share-proxy/share-proxy/internal/core/pool"
+)
 
 // newPodPolicy returns a policy for the pods that ask for one of the names. Its checks can read:
 //
@@ -70,6 +76,29 @@ variables.asks.filter(a, a.name in variables.maxPerContainer).map(a,
 	}
 	if len(search.most) > 0 {
 		checkPodSearch(&p, search)
+	}
+	return p
+}
+
+// nodeNamePolicy rejects the pods that ask for a DRA name and skip the scheduler, which alone makes their
+// claim. Such a pod would start with no device, and with every card if its image sets NVIDIA_VISIBLE_DEVICES=all.
+// A policy cannot look up a node's front end. So this one stands apart, and an admin can unbind it alone.
+func nodeNamePolicy(resources []resource) policy {
+	var draNames []string
+	for _, r := range resources {
+		if r.has(viaDRA) {
+			// Kubernetes gives every class a resource name of this form too.
+			draNames = append(draNames, r.name, resourceapi.ResourceDeviceClassPrefix+pool.ClassName(r.name))
+		}
+	}
+	p := newPodPolicy("share-proxy-node-name", draNames)
+	// A kubelet creates only the mirrors of static pods. Rejecting one would hide the pod, and not stop it.
+	p.concerns = "dyn(object).spec.?nodeName.orValue('') != '' && !('system:nodes' in request.userInfo.?groups.orValue([])) &&" + p.concerns
+	if len(draNames) > 0 {
+		p.check("skipsScheduler", `
+variables.asks.map(a,
+  'a pod with nodeName skips the scheduler, so DRA books it no %s, and a CUDA image would see every card; use a nodeSelector on kubernetes.io/hostname'
+  .format([a.name]))`)
 	}
 	return p
 }

@@ -67,10 +67,10 @@ type bindingSpec struct {
 	ValidationActions []string `yaml:"validationActions,flow"`
 }
 
-func (p *policy) objects() []object {
-	spec, action := policySpec{FailurePolicy: "Fail", Variables: slices.Concat(p.variables, p.checks)}, "Deny"
+func (p *policy) spec() policySpec {
+	spec := policySpec{FailurePolicy: "Fail", Variables: slices.Concat(p.variables, p.checks)}
 	if p.warns {
-		spec.FailurePolicy, action = "Ignore", "Warn"
+		spec.FailurePolicy = "Ignore"
 	}
 	spec.MatchConstraints.ResourceRules = []resourceRule{p.on}
 	spec.MatchConditions = []variable{{"uses-share-proxy", strings.TrimSpace(p.concerns)}}
@@ -83,9 +83,17 @@ func (p *policy) objects() []object {
 	if len(p.checks) == 0 {
 		spec.MatchConditions[0].Expression, spec.Variables, spec.Validations = "false", nil, []validation{{Expression: "true"}}
 	}
+	return spec
+}
+
+func (p *policy) objects() []object {
+	action := "Deny"
+	if p.warns {
+		action = "Warn"
+	}
 	const version = "admissionregistration.k8s.io/v1"
 	return []object{
-		newObject(version, "ValidatingAdmissionPolicy", p.name, spec),
+		newObject(version, "ValidatingAdmissionPolicy", p.name, p.spec()),
 		newObject(version, "ValidatingAdmissionPolicyBinding", p.name, bindingSpec{p.name, []string{action}}),
 	}
 }

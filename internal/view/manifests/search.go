@@ -47,6 +47,20 @@ type searchLimits struct {
 	steps   map[string]int
 }
 
+// forPods leaves out the memory names. No class maps them, so the scheduler never searches for a pod's
+// count of one, which is in units of memory and goes to a node that uses the device plugin API.
+func (s searchLimits) forPods(resources []resource) searchLimits {
+	pods := searchLimits{most: map[string][]int{}, choices: map[string][]int{}, steps: map[string]int{}}
+	for _, r := range resources {
+		if r.has(countedViaDRA) {
+			pods.most[r.name] = s.most[r.name]
+			pods.choices[r.name] = s.choices[r.name]
+			pods.steps[r.name] = s.steps[r.name]
+		}
+	}
+	return pods
+}
+
 // layout is how an offer's devices lie on a card.
 type layout struct {
 	perCard int

@@ -32,9 +32,6 @@ variables.asks.filter(a, a.name in variables.preemption &&
 func warnOfDRA(p *policy, variables map[string][]string) {
 	p.define("setByDRA", table(variables))
 	p.define("throughDRA", "variables.asks.filter(a, a.name in variables.setByDRA)")
-	p.check("skipsScheduler", `
-variables.throughDRA.filter(a, dyn(object).spec.?nodeName.orValue('') != '').map(a,
-  'a pod with nodeName skips the scheduler, so it gets no %s through DRA; use a nodeSelector on kubernetes.io/hostname'.format([a.name]))`)
 	p.check("losesVariable", `
 variables.throughDRA.map(a, a.by.map(c,
   variables.containers[c.at].?env.orValue([]).filter(e, e.name in variables.setByDRA[a.name]).map(e,

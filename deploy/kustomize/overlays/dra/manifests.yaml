@@ -107,25 +107,20 @@ spec:
       {
         "nvidia.com/gpu": [14,10,9,8,8,7,7],
         "nvidia.com/gpu-10gb": [3,2],
-        "nvidia.com/gpu-memory": [13,7,5,5,5],
         "nvidia.com/sharedgpu": [5,4,4,4]
       }
   - name: choices
     expression: |-
       {
-        "": [0],
         "nvidia.com/gpu": [0,32,52,65,73,78,79,80,80,90,100,110,120,130,140,150],
         "nvidia.com/gpu-10gb": [0,73,135,192],
-        "nvidia.com/gpu-memory": [0,32,52,65,73,78,79,80,80,90,100,110,120,130,140,150],
         "nvidia.com/sharedgpu": [0,50,90,124,153,179]
       }
   - name: steps
     expression: |-
       {
-        "": 135,
         "nvidia.com/gpu": 129,
         "nvidia.com/gpu-10gb": 102,
-        "nvidia.com/gpu-memory": 129,
         "nvidia.com/sharedgpu": 120
       }
   - name: searched
@@ -172,6 +167,76 @@ metadata:
     share-proxy.io/generated: "true"
 spec:
   policyName: share-proxy-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: share-proxy-node-name
+  labels:
+    share-proxy.io/generated: "true"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [CREATE]
+      resources: [pods]
+  matchConditions:
+  - name: uses-share-proxy
+    expression: |-
+      dyn(object).spec.?nodeName.orValue('') != '' && !('system:nodes' in request.userInfo.?groups.orValue([])) &&
+      (dyn(object).spec.?initContainers.orValue([]) + dyn(object).spec.?containers.orValue([])).exists(c,
+        c.?resources.?limits.orValue({}).exists(name, name in ["nvidia.com/gpu","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.gpu","nvidia.com/gpu-10gb","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.gpu-10gb","nvidia.com/gpu-memory","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.gpu-memory","nvidia.com/sharedgpu","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.sharedgpu"]))
+  variables:
+  - name: containers
+    expression: dyn(object).spec.?initContainers.orValue([]) + dyn(object).spec.containers
+  - name: order
+    expression: variables.containers.map(c, c.name)
+  - name: inits
+    expression: dyn(object).spec.?initContainers.orValue([]).filter(c, c.?restartPolicy.orValue('') != 'Always').map(c, c.name)
+  - name: uses
+    expression: |-
+      ["nvidia.com/gpu","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.gpu","nvidia.com/gpu-10gb","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.gpu-10gb","nvidia.com/gpu-memory","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.gpu-memory","nvidia.com/sharedgpu","deviceclass.resource.kubernetes.io/share-proxy.nvidia.com.sharedgpu"].map(name, {
+        'name': dyn(name),
+        'by': dyn(variables.containers.filter(c, name in c.?resources.?limits.orValue({})).map(c, {
+          'container': dyn(c.name),
+          'count': dyn(int([quantity(string(c.resources.limits[name])).asApproximateFloat(), 1e15].min())),
+          'at': dyn(variables.order.indexOf(c.name)),
+          'lasts': dyn(!(c.name in variables.inits))
+        }).filter(c, c.count > 0))
+      }).filter(use, size(use.by) > 0)
+  - name: peaks
+    expression: |-
+      variables.uses.map(use, {
+        'name': use.name, 'by': use.by,
+        'lasting': dyn(use.by.filter(c, c.lasts).map(c, int(c.count))),
+        'total': dyn(use.by.map(c, int(c.count) + use.by.filter(s, s.lasts && s.at < c.at).map(s, int(s.count)).sum()).max())
+      })
+  - name: asks
+    expression: |-
+      variables.peaks.map(a, {
+        'name': a.name, 'by': a.by, 'total': a.total,
+        'counts': dyn((a.lasting + [a.total - a.lasting.map(n, int(n)).sum()]).filter(n, n > 0))
+      })
+  - name: skipsScheduler
+    expression: |-
+      variables.asks.map(a,
+        'a pod with nodeName skips the scheduler, so DRA books it no %s, and a CUDA image would see every card; use a nodeSelector on kubernetes.io/hostname'
+        .format([a.name]))
+  validations:
+  - expression: size(variables.skipsScheduler) == 0
+    messageExpression: string(variables.skipsScheduler[0])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: share-proxy-node-name
+  labels:
+    share-proxy.io/generated: "true"
+spec:
+  policyName: share-proxy-node-name
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -260,10 +325,6 @@ spec:
         dyn(object).spec.?priority.orValue(0) > 0 && dyn(object).spec.?preemptionPolicy.orValue('') != 'Never').map(a,
         'preempting for %s %s; use a priority class with preemptionPolicy: Never, or a name that has its cards to itself through the device plugin API'
         .format([a.name, variables.preemption[a.name]]))
-  - name: skipsScheduler
-    expression: |-
-      variables.throughDRA.filter(a, dyn(object).spec.?nodeName.orValue('') != '').map(a,
-        'a pod with nodeName skips the scheduler, so it gets no %s through DRA; use a nodeSelector on kubernetes.io/hostname'.format([a.name]))
   - name: losesVariable
     expression: |-
       variables.throughDRA.map(a, a.by.map(c,
@@ -282,8 +343,6 @@ spec:
     messageExpression: string(variables.twoNames[0])
   - expression: size(variables.preempts) == 0
     messageExpression: string(variables.preempts[0])
-  - expression: size(variables.skipsScheduler) == 0
-    messageExpression: string(variables.skipsScheduler[0])
   - expression: size(variables.losesVariable) == 0
     messageExpression: string(variables.losesVariable[0])
   - expression: size(variables.initSeesFewer) == 0
