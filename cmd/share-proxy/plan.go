@@ -33,7 +33,7 @@ func newPlanCommand() *cobra.Command {
 		Long: `Check a config. Given a node, also show what that node would offer. Nothing is changed.
 
 Exit code 0: fine. 1: the config or a flag is invalid. 2: something would be withheld or
-not applied, or with --strict, the config has a warning or a rule or selector matches nothing.`,
+not applied, or with --strict, the config has a warning or a rule looks like a mistake on that node.`,
 		Example: `  share-proxy plan --config config.yaml
   share-proxy plan --config config.yaml --device 'count=2,product=Tesla T4,memory=14967Mi'
   kubectl exec -i -n share-proxy ds/share-proxy -- share-proxy plan --live --config - <config.yaml`,
@@ -47,7 +47,7 @@ not applied, or with --strict, the config has a warning or a rule or selector ma
 	flags.StringVar(&f.nodeFile, "node-file", "", "a YAML file with labels: and devices:, which has the keys of --device")
 	flags.Var(f.labels, "node-label", "a label of the node; may be repeated")
 	flags.BoolVar(&f.live, "live", false, "take the devices, labels and pods from the proxy in this container, and show what would change")
-	flags.BoolVar(&f.strict, "strict", false, "exit with 2 also if the config has a warning, or a rule or selector matches nothing")
+	flags.BoolVar(&f.strict, "strict", false, "exit with 2 also if the config has a warning, or a rule looks like a mistake on the node")
 	addVendorDirFlag(cmd, &f.vendorDir, "with --live, the running proxy's --vendor-dir")
 	f.format = addChoiceFlag(cmd, "output", "o", "the format", "text", "json")
 	return cmd

@@ -27,7 +27,7 @@ type Result struct {
 	// Changes and AffectedPods are null unless the plan was compared with a running proxy.
 	Changes      []string      `json:"changes"`
 	AffectedPods []AffectedPod `json:"affectedPods"`
-	// Unmatched is set when a rule or selector matches nothing.
+	// Unmatched is set when a rule looks like a mistake on this node.
 	Unmatched bool `json:"-"`
 }
 

@@ -2,60 +2,161 @@ package status
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
-// Unmatched names the rules, and the items of their selectors, that match nothing on a node.
-// In a config for several kinds of node that is normal, so they are no problems.
+// Unmatched names the rules, and the items of their selectors, that look like mistakes on a node. In a
+// config for several kinds of node, it is normal that a rule matches nothing. So that is noted only
+// if a device for which the rule may be meant passes through, or if no node would do better.
 func Unmatched(rules []config.Rule, labels map[string]string, assignments []rename.Assignment) (notes []string) {
-	var devices []rename.Device
-	took, resources, bypassed := map[int]bool{}, map[string]bool{}, false
-	for _, a := range assignments {
-		if !a.Gone {
-			devices, took[a.Rule], resources[a.Resource] = append(devices, a.Device), true, true
-			bypassed = bypassed || a.Rule < 0 && len(a.Problems) > 0
-		}
-	}
-	if len(devices) == 0 {
+	o := newOutcome(rules, labels, assignments)
+	if len(o.devices) == 0 {
 		return nil
 	}
-	listed := slices.Sorted(maps.Keys(resources))
-	var selectors []config.Rule
+	for i := range rules {
+		for _, note := range o.notesOn(i) {
+			notes = append(notes, fmt.Sprintf("rules[%d]%s", i, note))
+		}
+	}
+	return notes
+}
+
+// outcome is what the rules have made of a node's devices.
+type outcome struct {
+	rules   []config.Rule
+	labels  map[string]string
+	devices []rename.Device
+	// listed has the vendors' resources, and passing those of which a device is left to no rule.
+	listed, passing []string
+	// unnamed is set if a vendor lists a resource that no rule has in its from.
+	unnamed bool
+	// took has the rules that took a device. bypassed is set if one was not applied, which is a problem of its own.
+	took     sets.Set[int]
+	bypassed bool
+	// matched has the keys of the selectors that match a device, and matchedPassing of those that match a passing one.
+	matched, matchedPassing map[string]bool
+}
+
+func newOutcome(rules []config.Rule, labels map[string]string, assignments []rename.Assignment) outcome {
+	o := outcome{rules: rules, labels: labels, took: sets.New[int]()}
+	var passing []rename.Device
+	for _, a := range assignments {
+		if a.Gone {
+			continue
+		}
+		o.devices = append(o.devices, a.Device)
+		switch {
+		case a.Rule >= 0:
+			o.took.Insert(a.Rule)
+		case len(a.Problems) > 0:
+			o.bypassed = true
+		default:
+			passing = append(passing, a.Device)
+		}
+	}
+	o.listed = resourcesOf(o.devices)
+	o.passing = resourcesOf(passing)
+	o.unnamed = slices.ContainsFunc(o.listed, func(resource string) bool {
+		return !slices.ContainsFunc(rules, func(r config.Rule) bool { return names.MatchAny(r.From, resource) })
+	})
+	o.matched = matching(selectorsOf(rules), o.devices)
+	o.matchedPassing = matching(selectorsOf(rules), passing)
+	return o
+}
+
+// notesOn returns the notes on a rule, each as the text that follows the rule's path.
+func (o outcome) notesOn(index int) []string {
+	r := o.rules[index]
+	key := selectorKey(r.From, r.Devices)
+	switch {
+	case !takesFromAny(r, o.listed):
+		if o.unnamed {
+			return []string{fmt.Sprintf(".from matches nothing: the vendors here list %s; check the spelling", strings.Join(o.listed, ", "))}
+		}
+	case rename.Assign([]config.Rule{{From: []string{"*"}, Nodes: r.Nodes}}, o.labels, o.devices[:1])[0].Rule < 0:
+		if o.matchedPassing[key] {
+			return []string{fmt.Sprintf(".nodes does not match this node: its labels do not satisfy %q; "+
+				"label the node if the rule should apply", r.Nodes.String())}
+		}
+	case !o.matched[key]:
+		if takesFromAny(r, o.passing) || o.hasPartOfProduct(r) {
+			return []string{".devices matches no device; compare it with the IDs, indexes, products and PCI identities listed here"}
+		}
+	case !o.took.Has(index) && !o.bypassed:
+		// A rule that names a device of this node by its ID is no fallback for other nodes.
+		if r.Devices.IDs != nil || o.isShadowed(index) {
+			return []string{" takes no device, because earlier rules take all that it matches; move it up if it should apply"}
+		}
+	case takesFromAny(r, o.passing):
+		return o.notesOnItems(r)
+	}
+	return nil
+}
+
+func (o outcome) notesOnItems(r config.Rule) (notes []string) {
+	for _, item := range items(r.Devices) {
+		if !o.matched[selectorKey(r.From, item.alone)] {
+			notes = append(notes, fmt.Sprintf(".devices.%s matches no device; check it, or remove it", item.text))
+		}
+	}
+	return notes
+}
+
+// hasPartOfProduct reports whether a rule names a product of this node without its first words, as T4 for Tesla T4.
+func (o outcome) hasPartOfProduct(r config.Rule) bool {
+	return slices.ContainsFunc(partsOfProduct(r), func(d config.Devices) bool { return o.matched[selectorKey(r.From, d)] })
+}
+
+func partsOfProduct(r config.Rule) []config.Devices {
+	if r.Devices.Product == "" {
+		return nil
+	}
+	end, middle := r.Devices, r.Devices
+	end.Product = "* " + r.Devices.Product
+	middle.Product = end.Product + " *"
+	return []config.Devices{end, middle}
+}
+
+// isShadowed reports whether an earlier rule would take a rule's devices on any other node too.
+func (o outcome) isShadowed(index int) bool {
+	for earlier := range o.took {
+		if earlier < index && covers(o.rules[earlier], o.rules[index]) {
+			return true
+		}
+	}
+	return false
+}
+
+func takesFromAny(r config.Rule, resources []string) bool {
+	return slices.ContainsFunc(resources, func(resource string) bool { return names.MatchAny(r.From, resource) })
+}
+
+func resourcesOf(devices []rename.Device) []string {
+	resources := sets.New[string]()
+	for _, d := range devices {
+		resources.Insert(d.Resource)
+	}
+	return sets.List(resources)
+}
+
+// selectorsOf returns, as rules for every node, all the ways to choose devices that the notes ask about.
+func selectorsOf(rules []config.Rule) (selectors []config.Rule) {
 	for _, r := range rules {
-		selectors = append(selectors, config.Rule{From: r.From, Devices: r.Devices})
+		for _, devices := range append(partsOfProduct(r), r.Devices) {
+			selectors = append(selectors, config.Rule{From: r.From, Devices: devices})
+		}
 		for _, item := range items(r.Devices) {
 			selectors = append(selectors, config.Rule{From: r.From, Devices: item.alone})
 		}
 	}
-	matched := matching(selectors, devices)
-	for i, r := range rules {
-		note := func(format string, args ...any) {
-			notes = append(notes, fmt.Sprintf("rules[%d]", i)+fmt.Sprintf(format, args...))
-		}
-		switch {
-		case !slices.ContainsFunc(listed, func(resource string) bool { return names.MatchAny(r.From, resource) }):
-			note(".from matches nothing: the vendors here list %s; check the spelling", strings.Join(listed, ", "))
-		case rename.Assign([]config.Rule{{From: []string{"*"}, Nodes: r.Nodes}}, labels, devices[:1])[0].Rule < 0:
-			note(".nodes does not match this node: its labels do not satisfy %q; label the node if the rule should apply", r.Nodes.String())
-		case !matched[selectorKey(r.From, r.Devices)]:
-			note(".devices matches no device; compare it with the IDs, indexes, products and PCI identities listed here")
-		case !took[i] && !bypassed:
-			note(" takes no device, because earlier rules take all that it matches; move it up if it should apply")
-		default:
-			for _, item := range items(r.Devices) {
-				if !matched[selectorKey(r.From, item.alone)] {
-					note(".devices.%s matches no device; check it, or remove it", item.text)
-				}
-			}
-		}
-	}
-	return notes
+	return selectors
 }
 
 // matching returns the keys of the selectors that match a device. It tries them all at once, as the
