@@ -76,10 +76,18 @@ const (
 	inOffer   = "in an item of a rule's offer"
 )
 
+// nvidiaChartKeys stand in or above the config section of the charts of NVIDIA's plugin and GPU Operator.
+var nvidiaChartKeys = []string{"config", "devicePlugin", "map", "data", "name", "default"}
+
 // readOwn reads share-proxy's own format, in which every mistake is an error.
 func (c *Config) readOwn(root value) {
 	if root.Has("kind") && root.Has("apiVersion") {
 		root.Failf("this is a Kubernetes object; give the config itself, which in a ConfigMap is the text under data")
+		return
+	}
+	if !root.Has("version") && !hasRules(root) && slices.ContainsFunc(nvidiaChartKeys, root.Has) {
+		root.Failf("this is how the values of NVIDIA's Helm charts list or name config files; " +
+			`give the text of one such file, which has "version: v1" and sharing at its top, as the whole config`)
 		return
 	}
 	var rules []placedRule

@@ -143,6 +143,10 @@ func TestEachMistakeIsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		rule("from: 'a.com/*, b', offer: []"):        "cannot match a resource name",
 		offer("") + "\n- {from: a.com/b, offer: []}": "rules[1]: can never match, because rules[0] takes all its devices first",
 
+		"map: {default: 'version: v1'}":                   "the values of NVIDIA's Helm charts",
+		"config: {name: time-slicing}":                    "give the text of one such file",
+		"devicePlugin: {config: {data: {any: 'flags:'}}}": "the values of NVIDIA's Helm charts",
+
 		rule("from: a.com/b, offer: [], replicas: 2"):              "rules[0].replicas: misplaced key; it belongs in an item of a rule's offer",
 		rule("from: a.com/b, offer: [], replica: 2"):               "did you mean replicas, which belongs in an item of a rule's offer?",
 		rule("from: a.com/b, offer: [], nodes: {pool: a}"):         "rules[0].nodes: is a map; write one line as for kubectl -l",

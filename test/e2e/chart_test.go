@@ -238,6 +238,9 @@ func TestTheChartRefusesValuesThatCannotWork(t *testing.T) {
 	for values, want := range map[string]string{
 		"nodeSelecter.pool=a":                          "nodeSelecter",
 		"config=4":                                     "config",
+		"config.map.default=version: v1":               "values of NVIDIA's charts; give one of those config files",
+		"enabled=false":                                "give the dependency in its Chart.yaml a condition",
+		"fullnameOverride=My_GPUs":                     "fullnameOverride",
 		"vendors.nvidia.deviceListStrategy=cdi":        "deviceListStrategy",
 		"vendors.nvidia.driverRoot=/run/nvidia/driver": "no effect without CDI",
 		"gpuOperator.nri=true":                         "set standalone=true",

@@ -5,6 +5,13 @@ image:
   pullPolicy: ""
 imagePullSecrets: []
 
+# These replace share-proxy in the objects' names, or the whole name. Choose them before the first install,
+# since the default stateDir follows the name.
+nameOverride: ""
+fullnameOverride: ""
+# For the condition of a chart that has this one as a dependency.
+enabled: true
+
 # The config, either as values (version, rules and so on) or as text, as from --set-file config=FILE.
 # A change restarts nothing.
 config: |
@@ -23,6 +30,8 @@ configCheck:
   enabled: true
   # Also stop an upgrade for a key that NVIDIA's format would skip.
   strict: true
+  # The same for an install. Set it under Argo CD, which renders every sync as one.
+  strictOnInstall: false
 
 # The permissions and mounts that rules with "via: dra" need.
 dra:

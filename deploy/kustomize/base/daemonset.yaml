@@ -21,6 +21,8 @@ spec:
         app.kubernetes.io/name: share-proxy
       annotations:
         kubectl.kubernetes.io/default-container: share-proxy
+        # The proxy must outlast a node's workloads: under DRA a pod cannot end without it.
+        cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
     spec:
       priorityClassName: system-node-critical
       serviceAccountName: share-proxy

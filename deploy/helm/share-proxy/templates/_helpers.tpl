@@ -1,11 +1,14 @@
 {{/* The name of every object. Some are cluster-wide, so each release needs a name of its own. */}}
 {{- define "share-proxy.name" -}}
-{{- ternary .Release.Name (printf "%s-share-proxy" .Release.Name) (contains "share-proxy" .Release.Name) | trunc 63 | trimSuffix "-" -}}
+{{- $name := .Values.nameOverride | default "share-proxy" -}}
+{{- $name = ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
+{{/* The kubectl plugin finds pods by the name. The instance tells apart the copies of this chart in one release. */}}
 {{- define "share-proxy.labels" -}}
 app.kubernetes.io/name: share-proxy
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/instance: {{ ternary .Release.Name (include "share-proxy.name" .) (not (or .Values.nameOverride .Values.fullnameOverride)) | quote }}
 {{- end -}}
 
 {{- define "share-proxy.image" -}}
@@ -16,7 +19,7 @@ imagePullPolicy: {{ . }}
 {{- end -}}
 
 {{- define "share-proxy.tolerations" -}}
-{{- $tolerations := .Values.tolerations -}}
+{{- $tolerations := .Values.tolerations | default list -}}
 {{- if .Values.vendors.amd.enabled -}}
 {{- $tolerations = append $tolerations (dict "key" "amd.com/gpu" "operator" "Exists" "effect" "NoSchedule") -}}
 {{- end -}}
@@ -31,14 +34,14 @@ capabilities: {drop: [ALL]}
 
 {{/* Adds SYS_ADMIN to the security context that it is given. */}}
 {{- define "share-proxy.addSysAdmin" -}}
-{{- $add := append (dig "capabilities" "add" list .) "SYS_ADMIN" | uniq -}}
+{{- $add := append ((.capabilities).add | default list) "SYS_ADMIN" | uniq -}}
 {{- $_ := mergeOverwrite . (dict "allowPrivilegeEscalation" true "capabilities" (dict "add" $add)) -}}
 {{- end -}}
 
 {{/* Takes a security context and capabilities to add, whose use the runtime's AppArmor profile would forbid. */}}
 {{- define "share-proxy.reachProcesses" -}}
 {{- $security := first . -}}
-{{- $add := concat (dig "capabilities" "add" list $security) (rest .) | uniq -}}
+{{- $add := concat (($security.capabilities).add | default list) (rest .) | uniq -}}
 {{- $_ := mergeOverwrite $security (dict "capabilities" (dict "add" $add)) -}}
 {{- $_ = set $security "appArmorProfile" ($security.appArmorProfile | default (dict "type" "Unconfined")) -}}
 {{- end -}}
@@ -64,6 +67,12 @@ capabilities: {drop: [ALL]}
 
 {{/* Refuses values that would be ignored, or give a pod that can never be ready. */}}
 {{- define "share-proxy.check" -}}
+{{- if eq (toString .Values.enabled) "false" -}}
+{{- fail "enabled=false works only through a parent chart; give the dependency in its Chart.yaml a condition, such as share-proxy.enabled" -}}
+{{- end -}}
+{{- if and (kindIs "map" .Values.config) (pick .Values.config "map" "data" "name" "default") -}}
+{{- fail "config.map, config.data, config.name and config.default are values of NVIDIA's charts; give one of those config files, in NVIDIA's format as it is, as the whole of config, for example with --set-file config=FILE" -}}
+{{- end -}}
 {{- $nvidia := .Values.vendors.nvidia -}}
 {{- $others := or .Values.vendors.amd.enabled .Values.vendors.intel.enabled -}}
 {{- if and .Values.standalone $others -}}

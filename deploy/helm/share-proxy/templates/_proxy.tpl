@@ -1,6 +1,6 @@
 {{- define "share-proxy.container" -}}
 {{- $nvidia := .Values.vendors.nvidia -}}
-{{- $security := deepCopy .Values.securityContext -}}
+{{- $security := .Values.securityContext | default dict | deepCopy -}}
 {{- if and $nvidia.enabled $nvidia.hardenedToolkit }}{{ include "share-proxy.addSysAdmin" $security }}{{ end -}}
 {{- if (.Values.usage).drm }}{{ include "share-proxy.reachProcesses" (list $security "SYS_PTRACE" "DAC_READ_SEARCH") }}{{ end -}}
 {{- if (.Values.overuse).enabled }}{{ include "share-proxy.reachProcesses" (list $security "KILL") }}{{ end -}}
@@ -51,7 +51,7 @@
     httpGet: {path: /readyz, port: http}
     periodSeconds: 5
     timeoutSeconds: 5
-  resources: {{- toYaml .Values.resources | nindent 4 }}
+  resources: {{- .Values.resources | default dict | toYaml | nindent 4 }}
   securityContext: {{- include "share-proxy.securityContext" $security | nindent 4 }}
   terminationMessagePolicy: FallbackToLogsOnError
   volumeMounts:
@@ -81,8 +81,8 @@
 - name: wait-for-toolkit
   {{- include "share-proxy.image" . | nindent 2 }}
   args: [wait-for-toolkit]
-  resources: {{- toYaml .Values.resources | nindent 4 }}
-  securityContext: {{- include "share-proxy.securityContext" .Values.securityContext | nindent 4 }}
+  resources: {{- .Values.resources | default dict | toYaml | nindent 4 }}
+  securityContext: {{- .Values.securityContext | default dict | include "share-proxy.securityContext" | nindent 4 }}
   volumeMounts:
   - {name: validations, mountPath: /run/nvidia/validations, readOnly: true, mountPropagation: HostToContainer}
 {{- end -}}

@@ -1,5 +1,6 @@
 {{- if dig "configCheck" "enabled" true .Values.AsMap -}}
 {{- $name := printf "%s-config-check" (include "share-proxy.name" . | trunc 50 | trimSuffix "-") -}}
+{{- $strict := ternary (dig "configCheck" "strict" true .Values.AsMap) (.Values.configCheck).strictOnInstall .Release.IsUpgrade -}}
 # A template cannot run the proxy's parser, so a Job does, before Helm changes anything. A Job that
 # has failed stays until the next attempt, and its log has the mistakes.
 apiVersion: v1
@@ -27,15 +28,15 @@ spec:
   activeDeadlineSeconds: 240
   template:
     metadata:
-      labels: {{- toYaml .Values.podLabels | nindent 8 }}
-      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+      labels: {{- .Values.podLabels | default dict | toYaml | nindent 8 }}
+      annotations: {{- .Values.podAnnotations | default dict | toYaml | nindent 8 }}
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
-      tolerations: {{- include "share-proxy.tolerations" . | nindent 6 }}
+      tolerations: {{- include "share-proxy.tolerations" . | nindent 8 }}
       # The image may be only on the GPU nodes, but there may also be none of those just now.
       affinity:
         podAffinity:
@@ -65,8 +66,8 @@ spec:
       containers:
       - name: check
         {{- include "share-proxy.image" . | nindent 8 }}
-        args: [plan, --config, /etc/share-proxy/config.yaml{{ if and .Release.IsUpgrade (dig "configCheck" "strict" true .Values.AsMap) }}, --strict{{ end }}]
-        resources: {{- toYaml .Values.resources | nindent 10 }}
+        args: [plan, --config, /etc/share-proxy/config.yaml{{ if $strict }}, --strict{{ end }}]
+        resources: {{- .Values.resources | default dict | toYaml | nindent 10 }}
         securityContext: {{- include "share-proxy.confined" . | nindent 10 }}
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:

@@ -1,6 +1,6 @@
 {{- include "share-proxy.check" . -}}
 {{- $vendors := .Values.vendors -}}
-{{- $nodeSelector := deepCopy .Values.nodeSelector -}}
+{{- $nodeSelector := .Values.nodeSelector | default dict | deepCopy -}}
 {{- if $vendors.intel.enabled -}}
 {{- $_ := set $nodeSelector "kubernetes.io/arch" "amd64" -}}
 {{- end -}}
@@ -10,6 +10,7 @@
 {{- if (.Values.gpuOperator).nri -}}
 {{- $_ := set $annotations "nvidia.cdi.k8s.io/container.share-proxy" "management.nvidia.com/gpu=all" -}}
 {{- end -}}
+{{- $outlastWorkloads := dict "cluster-autoscaler.kubernetes.io/enable-ds-eviction" "false" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -30,10 +31,12 @@ spec:
       maxUnavailable: 1
   template:
     metadata:
-      labels: {{- merge (include "share-proxy.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      annotations: {{- merge $annotations .Values.podAnnotations | toYaml | nindent 8 }}
+      labels: {{- merge (include "share-proxy.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      annotations: {{- merge $annotations (.Values.podAnnotations | default dict) $outlastWorkloads | toYaml | nindent 8 }}
     spec:
-      priorityClassName: {{ .Values.priorityClassName | quote }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
       serviceAccountName: {{ include "share-proxy.name" . }}
       # Only the proxy mounts a token; the vendor's container gets none.
       automountServiceAccountToken: false
@@ -42,7 +45,7 @@ spec:
       hostPID: true
       {{- end }}
       nodeSelector: {{- toYaml $nodeSelector | nindent 8 }}
-      tolerations: {{- include "share-proxy.tolerations" . | nindent 6 }}
+      tolerations: {{- include "share-proxy.tolerations" . | nindent 8 }}
       {{- with .Values.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
       {{- end }}
