@@ -9,9 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/share-proxy/share-proxy/internal/sidecar"
 	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/internal/view/node"
 )
 
@@ -78,9 +81,44 @@ func (d *daemon) firstCordon(ctx context.Context, kept cordonCopy) []string {
 type cordonKeeper struct {
 	*sidecar.Sidecar
 	kept cordonCopy
+	// failed is rung when a cordon could not be saved.
+	failed wait.Bell
+
+	mu      sync.Mutex
+	entries []string
 }
 
-func (k cordonKeeper) SetCordon(entries []string) {
+// cordonRetry is the time between tries to save a cordon.
+const cordonRetry = 2 * time.Second
+
+func (k *cordonKeeper) SetCordon(entries []string) {
 	k.Sidecar.SetCordon(entries)
-	k.SetProblem("cordon", k.kept.save(entries))
+	k.mu.Lock()
+	k.entries = entries
+	k.mu.Unlock()
+	k.save()
+}
+
+func (k *cordonKeeper) save() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	err := k.kept.save(k.entries)
+	k.SetProblem("cordon", err)
+	if err != nil {
+		k.failed.Ring()
+	}
+}
+
+// retry saves the latest cordon again after each failure, until ctx ends.
+func (k *cordonKeeper) retry(ctx context.Context) {
+	for {
+		select {
+		case <-k.failed:
+		case <-ctx.Done():
+			return
+		}
+		if wait.Sleep(ctx, cordonRetry) {
+			k.save()
+		}
+	}
 }

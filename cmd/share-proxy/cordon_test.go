@@ -3,16 +3,19 @@ package main
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
-func TestACordonHoldsFromTheStartAndThroughAnAPIOutage(t *testing.T) {
-	h := newHost(t)
-	var down atomic.Bool
+// serveCordonedNode writes a kubeconfig for an API server whose Node n has a cordon, unless down is set.
+func (h *host) serveCordonedNode(down *atomic.Bool) {
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if down.Load() || r.Method != http.MethodGet || r.URL.Path != "/api/v1/nodes/n" {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -21,9 +24,30 @@ func TestACordonHoldsFromTheStartAndThroughAnAPIOutage(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write([]byte(`{"apiVersion": "v1", "kind": "Node", "metadata": {"annotations": {"share-proxy.io/cordon": "a,typo"}}}`))
 	}))
-	t.Cleanup(api.Close)
+	h.Cleanup(api.Close)
 	h.write("kubeconfig", `{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
 		"clusters": [{"name": "c", "cluster": {"server": "`+api.URL+`"}}]}`)
+}
+
+func TestACordonIsSavedOnceItCanBe(t *testing.T) {
+	h := newHost(t)
+	h.serveCordonedNode(new(atomic.Bool))
+	inTheWay := filepath.Join(h.dir, "cordon.json.new")
+	testkit.Must(t, os.Mkdir(inTheWay, 0o700))
+	h.run(shareFour, "--node-name", "n", "--kubeconfig", "kubeconfig", "--watch-pods=false", "--state-dir", h.dir)
+	h.startVendor(fakevendor.Options{}, "a", "b")
+	h.log.Await(t, `"needs attention" problem="cannot save the cordon`)
+	testkit.Must(t, os.Remove(inTheWay))
+	h.log.Await(t, `resolved problem="cannot save the cordon`)
+	if saved, err := (cordonCopy{stateDir: h.dir}).load(); !slices.Equal(saved, []string{"a", "typo"}) {
+		t.Errorf("the copy has %q, with the error %v", saved, err)
+	}
+}
+
+func TestACordonHoldsFromTheStartAndThroughAnAPIOutage(t *testing.T) {
+	h := newHost(t)
+	var down atomic.Bool
+	h.serveCordonedNode(&down)
 	start := func(healthy int) {
 		h.run(shareFour, "--node-name", "n", "--kubeconfig", "kubeconfig", "--watch-pods=false", "--state-dir", h.dir)
 		vendor := h.startVendor(fakevendor.Options{}, "a", "b")

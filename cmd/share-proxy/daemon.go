@@ -121,7 +121,9 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	tasks.Go(func() { serveHTTP(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
 	tasks.Go(func() { status.Serve(background, socket, d.state) })
 	if d.agent != nil {
-		tasks.Go(func() { d.agent.Run(background, cordonKeeper{d.proxy, kept}) })
+		keeper := &cordonKeeper{Sidecar: d.proxy, kept: kept, failed: wait.NewBell()}
+		tasks.Go(func() { keeper.retry(background) })
+		tasks.Go(func() { d.agent.Run(background, keeper) })
 		tasks.Go(func() { d.agent.PublishSummary(ctx, d.proxy, d.summarize) })
 	}
 	if d.pods != nil {
