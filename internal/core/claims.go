@@ -1,7 +1,6 @@
 package core
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +21,10 @@ type draState struct {
 	// unusable says why the driver cannot run.
 	unusable   error
 	registered bool
+	// faults keep it from preparing claims for now. They are by the part that has them.
+	faults map[string]error
+	// replyFaults keep it from preparing claims for one offer on one of the vendors' devices.
+	replyFaults map[pool.OfferKey]error
 	// claims is replaced at each change, since snapshots share it.
 	claims map[string]pool.Claim
 	// lost has the UIDs of the claims that were prepared, but whose record is damaged.
@@ -33,7 +36,8 @@ type draState struct {
 
 func newDRAState() draState {
 	return draState{
-		claims: map[string]pool.Claim{}, heldAt: map[string]Mark{}}
+		faults: map[string]error{}, replyFaults: map[pool.OfferKey]error{}, claims: map[string]pool.Claim{}, heldAt: map[string]Mark{},
+	}
 }
 
 // noteRetired dates the devices that have just been retired.
@@ -63,7 +67,10 @@ func (c *Core) judgePool() (changed bool) {
 		}
 	}
 	before := c.catalog
-	c.catalog = pool.NewCatalog(c.layout.Published, pool.Plugin{Plan: c.plan, HoldsKnown: c.ledger.complete, Registered: registered, PodUID: c.ledger.byPod().uidOf})
+	c.catalog = pool.NewCatalog(c.layout.Published, pool.Plugin{
+		Plan: c.plan, HoldsKnown: c.ledger.complete, Registered: registered, PodUID: c.ledger.byPod().uidOf,
+	})
+	c.catalog.TaintNotReady(func(d *pool.Device) bool { return len(c.dra.faults) > 0 || c.dra.replyFaults[d.OfferKey()] != nil })
 	return before == nil || !slices.EqualFunc(before.Entries, c.catalog.Entries, func(a, b pool.Entry) bool { return a.Taint == b.Taint })
 }
 
@@ -90,24 +97,6 @@ func (c *Core) RestorePool(devices []pool.Device, claims map[string]pool.Claim, 
 	c.inputsChanged()
 }
 
-// SetDriver says why the DRA driver cannot run. Nil says that it can.
-func (c *Core) SetDriver(unusable error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if fmt.Sprint(unusable) != fmt.Sprint(c.dra.unusable) {
-		c.dra.unusable = unusable
-		c.inputsChanged()
-	}
-}
-
-// SetDriverRegistered says whether the kubelet has accepted the DRA driver.
-func (c *Core) SetDriverRegistered(registered bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.dra.registered = registered
-	c.announce()
-}
-
 // HeldClaim is a claim that may go to the vendors.
 type HeldClaim struct {
 	// Claim has its even shares recorded, and Devices are those that it has.
@@ -126,23 +115,36 @@ func (c *Core) HoldClaim(uid string, claim pool.Claim) (HeldClaim, *replicas.Ref
 		return HeldClaim{}, refusal
 	}
 	held := HeldClaim{Claim: c.pool().WithShares(uid, claim), Grants: grants}
-	delete(c.dra.lost, uid)
-	c.dra.now++
-	c.dra.claims = maps.Clone(c.dra.claims)
-	c.dra.claims[uid], c.dra.heldAt[uid] = held.Claim, c.dra.now
-	c.announce()
+	c.recordClaim(uid, held.Claim)
 	for _, u := range claim.Uses {
 		held.Devices = append(held.Devices, c.catalog.Lookup(u.Device).Device)
 	}
 	return held, nil
 }
 
+// RenewClaim notes that a claim which is held has been prepared again with the same devices, perhaps for another pod.
+func (c *Core) RenewClaim(uid string, claim pool.Claim) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.recordClaim(uid, claim)
+}
+
+func (c *Core) recordClaim(uid string, claim pool.Claim) {
+	delete(c.dra.lost, uid)
+	c.dra.now++
+	c.dra.claims = maps.Clone(c.dra.claims)
+	c.dra.claims[uid] = claim
+	c.dra.heldAt[uid] = c.dra.now
+	c.announce()
+}
+
 // ReleaseClaim ends a claim's holds, if it has any.
 func (c *Core) ReleaseClaim(uid string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.dra.lost, uid)
-	if _, held := c.dra.claims[uid]; held {
+	_, held := c.dra.claims[uid]
+	if held || c.dra.lost[uid] {
+		delete(c.dra.lost, uid)
 		c.dra.claims = maps.Clone(c.dra.claims)
 		delete(c.dra.claims, uid)
 		delete(c.dra.heldAt, uid)
@@ -151,12 +153,11 @@ func (c *Core) ReleaseClaim(uid string) {
 	}
 }
 
-// HeldSince reports whether a claim was held at the mark already, and has not been prepared again.
-func (c *Core) HeldSince(uid string, mark Mark) bool {
+// HeldAfter reports whether a claim has been prepared, or prepared again, after the mark.
+func (c *Core) HeldAfter(uid string, mark Mark) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, held := c.dra.claims[uid]
-	return held && c.dra.heldAt[uid] <= mark
+	return c.dra.heldAt[uid] > mark
 }
 
 // DropRetired stops publishing the devices that were retired at the mark already, except for those

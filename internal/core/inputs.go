@@ -16,6 +16,7 @@ func (c *Core) SetConfig(cfg *config.Config) error {
 		return err
 	}
 	c.config = cfg
+	clear(c.dra.replyFaults)
 	c.inputsChanged()
 	return nil
 }
@@ -44,5 +45,8 @@ func (c *Core) SetVendor(resource string, v Vendor) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inventory.setVendor(resource, v)
+	if !v.Answers {
+		c.dra.forgetReplyFaults(resource)
+	}
 	c.inputsChanged()
 }

@@ -25,8 +25,10 @@ type Snapshot struct {
 	// Published and WantsDRA are those of the [Layout].
 	Published pool.Published
 	WantsDRA  bool
-	// DriverRegistered is set while the kubelet has accepted the DRA driver.
+	// DriverRegistered is set while the kubelet has accepted the DRA driver, and is connected to it.
 	DriverRegistered bool
+	// DriverFaults keep that driver from preparing claims. They are among the problems too.
+	DriverFaults []error
 	// Mark dates the snapshot.
 	Mark Mark
 	// HoldsKnown is false until a front end has read every hold.
@@ -65,6 +67,10 @@ func (c *Core) snapshot() Snapshot {
 		Pool: c.pool(), Published: c.layout.Published, WantsDRA: c.layout.WantsDRA, DriverRegistered: c.dra.registered, Mark: c.dra.now,
 		ClaimsLost: len(c.dra.lost) > 0, Faults: faults, FaultyCards: c.faults,
 		Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, faults), maps.Values(c.problems)),
+	}
+	snap.DriverFaults = c.driverFaults()
+	for _, fault := range slices.AppendSeq(slices.Clip(snap.DriverFaults), maps.Values(c.dra.replyFaults)) {
+		snap.Problems = append(snap.Problems, fault.Error())
 	}
 	for resource, r := range c.inventory.vendors {
 		snap.Vendors[resource] = r.Answers

@@ -18,7 +18,13 @@ import (
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
-const cdiClass = "claim"
+const (
+	cdiClass = "claim"
+	// nvidiaCard starts the CDI name that NVIDIA's plugin gives a card.
+	nvidiaCard = "k8s.device-plugin.nvidia.com/gpu="
+	// maxLinks ends a loop of symbolic links.
+	maxLinks = 40
+)
 
 // toCDI turns the replies for a claim's requests into a spec with one device for each. It returns the
 // CDI devices of each request: that one, and those that the vendor named.
@@ -28,39 +34,52 @@ func toCDI(uid string, replies map[string]*pluginapi.ContainerAllocateResponse) 
 		reply, name := replies[request], fmt.Sprintf("%s-%d", uid, i)
 		vendors, err := vendorCDINames(reply)
 		if err != nil {
-			return nil, nil, refusal.New(replicas.ReplyClash,
-				`cannot hand the vendor's reply over as CDI: %v; offer these devices without "via: dra"`, err)
+			return nil, nil, err
 		}
-		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits(reply)})
-		// Ours comes last, so that the vendor's reply and the offer's variables win over its spec.
-		cdiNames[request] = append(vendors, parser.QualifiedName(names.Driver, cdiClass, name))
+		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits(reply, vendors)})
+		// Ours comes first. Through the device plugin API too, the vendor's spec wins over its reply.
+		cdiNames[request] = append([]string{parser.QualifiedName(names.Driver, cdiClass, name)}, vendors...)
 	}
 	version, err := cdispec.MinimumRequiredVersion(spec)
 	spec.Version = version
 	return spec, cdiNames, err
 }
 
-// vendorCDINames returns the CDI devices that a reply names, or what it has that CDI cannot carry.
-func vendorCDINames(reply *pluginapi.ContainerAllocateResponse) (all []string, _ error) {
+// vendorCDINames returns the CDI devices that a reply names. It refuses one that CDI cannot carry.
+func vendorCDINames(reply *pluginapi.ContainerAllocateResponse) ([]string, error) {
+	refuse := func(why string) ([]string, error) {
+		return nil, refusal.New(replicas.ReplyClash, `cannot hand the vendor's reply over as CDI: %s; offer these devices without "via: dra"`, why)
+	}
 	if len(reply.ProtoReflect().GetUnknown()) > 0 {
-		return nil, fmt.Errorf("it has fields of a newer device plugin API")
+		return refuse("it has fields of a newer device plugin API")
 	}
 	for _, key := range slices.Sorted(maps.Keys(reply.Annotations)) {
 		if !strings.HasPrefix(key, cdi.AnnotationPrefix) {
-			return nil, fmt.Errorf("it has the annotation %q", key)
+			return refuse(fmt.Sprintf("it has the annotation %q", key))
 		}
 	}
 	_, all, err := cdi.ParseAnnotations(reply.Annotations)
+	if err != nil {
+		return refuse(err.Error())
+	}
 	for _, d := range reply.CdiDevices {
 		all = append(all, d.Name)
 	}
 	slices.Sort(all)
-	return slices.Compact(all), err
+	return slices.Compact(all), nil
 }
 
-func edits(reply *pluginapi.ContainerAllocateResponse) (e cdispec.ContainerEdits) {
+// edits translates a reply that names these CDI devices of its vendor.
+func edits(reply *pluginapi.ContainerAllocateResponse, vendors []string) (e cdispec.ContainerEdits) {
+	cardsAsCDI := slices.ContainsFunc(vendors, func(name string) bool { return strings.HasPrefix(name, nvidiaCard) })
 	for _, name := range slices.Sorted(maps.Keys(reply.Envs)) {
-		e.Env = append(e.Env, name+"="+reply.Envs[name])
+		value := reply.Envs[name]
+		// NVIDIA's spec sets this too, so that its runtime does not add the cards twice. But a spec's own edits
+		// are applied only once, and a container's second request would undo them.
+		if cardsAsCDI && name == names.EnvVisibleDevices {
+			value = "void"
+		}
+		e.Env = append(e.Env, name+"="+value)
 	}
 	for _, m := range reply.Mounts {
 		access := "rw"
@@ -70,32 +89,23 @@ func edits(reply *pluginapi.ContainerAllocateResponse) (e cdispec.ContainerEdits
 		e.Mounts = append(e.Mounts, &cdispec.Mount{HostPath: m.HostPath, ContainerPath: m.ContainerPath, Type: "bind", Options: []string{"rbind", "rprivate", access}})
 	}
 	for _, d := range reply.Devices {
-		e.DeviceNodes = append(e.DeviceNodes, &cdispec.DeviceNode{Path: d.ContainerPath, HostPath: d.HostPath, Permissions: d.Permissions})
+		e.DeviceNodes = append(e.DeviceNodes, &cdispec.DeviceNode{Path: d.ContainerPath, HostPath: followLinks(d.HostPath), Permissions: d.Permissions})
 	}
 	return e
 }
 
-func specFile(uid string) string {
-	return cdi.GenerateTransientSpecName(names.Driver, cdiClass, uid) + ".json"
-}
-
-// hasSpec is false after a reboot, which empties the directory.
-func (f *FrontEnd) hasSpec(uid string) bool {
-	_, err := os.Stat(filepath.Join(f.CDIDir, specFile(uid)))
-	return err == nil
-}
-
-func (f *FrontEnd) writeSpec(uid string, spec *cdispec.Spec) error {
-	if err := f.specs.WriteSpec(spec, specFile(uid)); err != nil {
-		return refusal.New(replicas.ReplyClash,
-			"cannot write the claim's CDI spec: %v; check the vendor's reply, and that %s is writable", err, f.CDIDir)
+// followLinks returns the file that a device's path stands for. A runtime follows links for the device
+// plugin API, but not for CDI. Only the link has to be mounted in this container, and not its target.
+func followLinks(path string) string {
+	for range maxLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(path), target)
+		}
+		path = target
 	}
-	return nil
-}
-
-func (f *FrontEnd) removeSpec(uid string) error {
-	if f.specs == nil { // the directory is not mounted
-		return nil
-	}
-	return f.specs.RemoveSpec(specFile(uid))
+	return path
 }

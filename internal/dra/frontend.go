@@ -9,24 +9,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
-	"strings"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
-	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/upstream"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -59,14 +55,15 @@ type FrontEnd struct {
 	store *store
 	// ranBefore is set if an earlier proxy was a DRA driver here. The kubelet may then have claims to unprepare.
 	ranBefore bool
-	// clusterFits is set once the API server has been found to take the driver.
-	clusterFits atomic.Bool
 	// suspect is rung when a claim finds no room, which a claim that was never unprepared can cause.
-	suspect  wait.Bell
-	turns    claimTurns
-	handover handover
+	suspect wait.Bell
+	// checkDue is rung when a claim fails in a way that others may too.
+	checkDue  wait.Bell
+	turns     claimTurns
+	leftovers leftovers
+	handover  handover
 
-	// These are set before the kubelet can call.
+	// These are set before the kubelet can call. Specs stays nil in a pod without the driver's mounts.
 	vendors *upstream.Vendors
 	api     kubernetes.Interface
 	specs   *cdi.Cache
@@ -74,7 +71,7 @@ type FrontEnd struct {
 
 // New gives the core what an earlier proxy had published and prepared.
 func New(c *core.Core, opts Options) *FrontEnd {
-	f := &FrontEnd{Options: opts, core: c, suspect: wait.NewBell(), handover: handover{told: make(chan struct{})}}
+	f := &FrontEnd{Options: opts, core: c, suspect: wait.NewBell(), checkDue: wait.NewBell(), leftovers: newLeftovers()}
 	if opts.StateDir != "" {
 		var found stored
 		f.store, found = openStore(opts.StateDir, func(subject string, err error) {
@@ -82,10 +79,14 @@ func New(c *core.Core, opts Options) *FrontEnd {
 			f.Log.Warn("a file of the DRA driver is damaged", "error", err)
 			c.SetProblem(subject, err)
 		})
+		for uid := range found.lost {
+			f.leftovers.noteTrouble(uid, "")
+		}
 		c.RestorePool(found.devices, found.claims, found.lost)
 		f.ranBefore = found.exists
 	}
-	c.SetDriver(errors.New("the driver is starting"))
+	c.SetDriver(core.ErrDriverStarting)
+	c.SetDriverFault(partServer, core.ErrDriverStarting)
 	return f
 }
 
@@ -98,16 +99,22 @@ func (f *FrontEnd) Run(ctx context.Context, vendors *upstream.Vendors) {
 	ctx = klog.NewContext(ctx, klog.Background())
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	helper, unusable := f.register(ctx)
-	defer helper.Stop()
+	unusable := f.setUp()
+	if unusable == nil {
+		removed := newRemovals(f.Node)
+		tasks.Go(func() { removed.run(ctx) })
+		tasks.Go(func() { f.serve(ctx, removed.sockets) })
+		tasks.Go(func() { f.keepSpecs(ctx, removed.specs) })
+		tasks.Go(func() { f.check(ctx) })
+	}
 	if f.store != nil {
 		tasks.Go(func() { f.survey(ctx) })
 	}
-	if !f.awaitUsable(ctx, unusable) {
-		return
+	startPublishing := sync.OnceFunc(func() { tasks.Go(func() { f.publish(ctx) }) })
+	if f.awaitUsable(ctx, unusable, startPublishing) {
+		startPublishing()
+		f.watchClasses(ctx)
 	}
-	tasks.Go(func() { f.watchClasses(ctx) })
-	f.publish(ctx)
 }
 
 // await reports false if ctx ends before the core's state is as wanted.
@@ -127,58 +134,35 @@ func (f *FrontEnd) await(ctx context.Context, wanted func(core.Snapshot) bool) b
 
 const fixManifests = "add the kustomize component dra, or set the chart's dra.enabled"
 
-// register serves the kubelet. That needs no answer from the API server, so pods can end during an outage.
-func (f *FrontEnd) register(ctx context.Context) (_ *kubeletplugin.Helper, err error) {
+// setUp says what the pod lacks to be a DRA driver. It needs no answer from the API server, so pods can end
+// during an outage.
+func (f *FrontEnd) setUp() (err error) {
 	if f.Connect == nil {
-		return nil, errors.New("DRA needs the API server; run share-proxy with --node-name")
+		return errors.New("DRA needs the API server; run share-proxy with --node-name")
 	}
-	if f.api, err = f.Connect(); err != nil {
-		return nil, err
+	f.api, err = f.Connect()
+	if err != nil {
+		return err
 	}
 	if f.store == nil {
-		return nil, errors.New("DRA needs --state-dir, to remember its claims; apply the manifests of this release")
+		return errors.New("DRA needs --state-dir, to remember its claims; apply the manifests of this release")
 	}
 	for _, dir := range []string{f.RegistryDir, f.PluginDir, f.CDIDir} {
 		if _, err := os.Stat(dir); err != nil {
-			return nil, fmt.Errorf("the node's %s is not mounted; %s", dir, fixManifests)
+			return fmt.Errorf("the node's %s is not mounted; %s", dir, fixManifests)
 		}
 	}
-	if f.specs, err = cdi.NewCache(cdi.WithSpecDirs(f.CDIDir), cdi.WithAutoRefresh(false)); err != nil {
-		return nil, fmt.Errorf("cannot use %s for CDI specs: %w", f.CDIDir, err)
-	}
-	helper, err := kubeletplugin.Start(ctx, plugin{f},
-		kubeletplugin.DriverName(names.Driver), kubeletplugin.NodeName(f.Name), kubeletplugin.KubeClient(f.api),
-		kubeletplugin.RegistrarDirectoryPath(f.RegistryDir), kubeletplugin.PluginDataDirectoryPath(f.PluginDir),
-		// A claim that waits for room must not hold up the unprepare that would make it.
-		kubeletplugin.Serialize(false),
-		kubeletplugin.NodeV1beta1(false), kubeletplugin.GRPCInterceptor(f.noteRegistration))
+	f.specs, err = cdi.NewCache(cdi.WithSpecDirs(f.CDIDir), cdi.WithAutoRefresh(false))
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve the kubelet's DRA API: %w; mount its directories writable, and run as root", err)
+		return fmt.Errorf("cannot use %s for CDI specs: %w", f.CDIDir, err)
 	}
-	return helper, nil
-}
-
-// noteRegistration hears the kubelet's verdict, which the helper does not announce.
-func (f *FrontEnd) noteRegistration(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-	if status, ok := req.(*registerapi.RegistrationStatus); ok {
-		var refusal error
-		switch {
-		case status.PluginRegistered:
-			f.Log.Info("registered with the kubelet", "driver", names.Driver)
-		case !strings.Contains(status.Error, "no handler registered"):
-			refusal = fmt.Errorf("the kubelet did not accept the DRA driver: %s; check that %s has that path on the node too", status.Error, f.PluginDir)
-		case f.clusterFits.Load(): // otherwise the cluster's age is reported already, and the kubelet tries again
-			refusal = errors.New("this node's kubelet has no DRA; " + fixVersion)
-		}
-		f.core.SetProblem("dra registration", refusal)
-		f.core.SetDriverRegistered(status.PluginRegistered)
-	}
-	return next(ctx, req)
+	return nil
 }
 
 // awaitUsable returns once there is something to publish or remove, and the cluster has been found to take it.
-// Local says why the driver could not register, if so.
-func (f *FrontEnd) awaitUsable(ctx context.Context, local error) bool {
+// Local says what the pod lacks, if anything. While the driver cannot run, an earlier proxy's slices would
+// still attract pods, so it calls startPublishing to have them tainted.
+func (f *FrontEnd) awaitUsable(ctx context.Context, local error, startPublishing func()) bool {
 	defer f.core.SetProblem("dra", nil)
 	for pause := kubeapi.Backoff(0); local == nil && f.mayHaveLeftSlices(ctx) || f.await(ctx, isNeeded); {
 		unusable := local
@@ -188,9 +172,12 @@ func (f *FrontEnd) awaitUsable(ctx context.Context, local error) bool {
 		if ctx.Err() != nil {
 			break
 		}
-		if f.core.SetDriver(unusable); unusable == nil {
-			f.clusterFits.Store(true)
+		f.core.SetDriver(unusable)
+		if unusable == nil {
 			return true
+		}
+		if f.hasOpenSlices(ctx) {
+			startPublishing()
 		}
 		// While a rule wants DRA, its devices already carry the message.
 		if snap := f.core.Snapshot(); snap.WantsDRA || len(snap.Pool.Claims) == 0 {
@@ -206,6 +193,15 @@ func (f *FrontEnd) awaitUsable(ctx context.Context, local error) bool {
 		}
 	}
 	return false
+}
+
+// hasOpenSlices reports whether the API server shows a device of an earlier proxy without a taint.
+func (f *FrontEnd) hasOpenSlices(ctx context.Context) bool {
+	if !f.ranBefore || f.api == nil {
+		return false
+	}
+	tainted, err := f.listSlices(ctx)
+	return err == nil && slices.Contains(slices.Collect(maps.Values(tainted)), false)
 }
 
 // mayHaveLeftSlices reports whether an earlier proxy's slices may still be there, though no device is

@@ -11,8 +11,12 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
-// healthLease is how long the kubelet believes a report. It is renewed well before that.
-const healthLease = 5 * time.Minute
+const (
+	// healthLease is how long the kubelet believes a report. It is renewed well before that.
+	healthLease = 5 * time.Minute
+	// emptyLease is that of a report without devices, which has no place to ask for a longer one than the default.
+	emptyLease = 30 * time.Second
+)
 
 // WatchHealthStatus tells the kubelet of each change in a device's health, which it shows in the pods' status.
 func (p plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
@@ -29,7 +33,12 @@ func (p plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplu
 			case <-ctx.Done():
 				return nil
 			}
-			sent, renewAt = now, time.Now().Add(healthLease/3)
+			lease := healthLease
+			if len(now) == 0 {
+				lease = emptyLease
+			}
+			sent = now
+			renewAt = time.Now().Add(lease / 3)
 		}
 		if !wait.For(ctx, snap.Changed, time.Until(renewAt)) {
 			return nil

@@ -11,6 +11,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
@@ -23,7 +24,10 @@ import (
 )
 
 // plugin is the driver as the kubelet calls it.
-type plugin struct{ *FrontEnd }
+type plugin struct {
+	*FrontEnd
+	server *server
+}
 
 // PrepareResourceClaims gives each claim an outcome of its own.
 func (p plugin) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
@@ -47,16 +51,11 @@ func (p plugin) UnprepareResourceClaims(_ context.Context, claims []kubeletplugi
 	results := map[types.UID]error{}
 	for _, claim := range claims {
 		done := p.turns.take(string(claim.UID))
+		p.leftovers.forgetReleased(string(claim.UID))
 		results[claim.UID] = p.release(string(claim.UID))
 		done()
 	}
 	return results, nil
-}
-
-// HandleError hears of the end of a gRPC server.
-func (p plugin) HandleError(_ context.Context, err error, msg string) {
-	p.core.SetProblem("dra server", fmt.Errorf("%s: %w; restart share-proxy's container", msg, err))
-	p.core.SetDriverRegistered(false)
 }
 
 func ourResults(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAllocationResult {
@@ -88,8 +87,17 @@ func (f *FrontEnd) summarize(claim *resourceapi.ResourceClaim) pool.Claim {
 // this pod waits for the call, so it goes on trying while what is in the way may pass.
 func (f *FrontEnd) prepare(ctx context.Context, uid string, claim pool.Claim) (cdiNames map[string][]string, err error) {
 	defer f.turns.take(uid)()
-	if cdiNames := f.store.cdiNames(uid); cdiNames != nil && f.hasSpec(uid) {
-		return cdiNames, nil
+	f.leftovers.forgetReleased(uid)
+	if kept, found := f.store.claim(uid); found {
+		if !kept.Claim.SameDevices(claim) {
+			// The scheduler allocates a claim again only once no pod has it, so the kubelet failed to unprepare it.
+			if err := f.release(uid); err != nil {
+				return nil, err
+			}
+		} else if !kept.SpecRestored && f.hasSpec(uid) {
+			f.renew(uid, kept, claim)
+			return maps.Clone(kept.CDINames), nil
+		}
 	}
 	call, begun := core.Call{Method: "NodePrepareResources", Name: "other"}, time.Now()
 	for suspected := false; ; {
@@ -97,7 +105,7 @@ func (f *FrontEnd) prepare(ctx context.Context, uid string, claim pool.Claim) (c
 		if len(claim.Uses) > 0 && snap.Pool.Lookup(claim.Uses[0].Device) != nil {
 			call.Name = snap.Pool.Lookup(claim.Uses[0].Device).Offer.Name
 		}
-		cdiNames, call.Replayed, err = f.tryPrepare(ctx, uid, claim)
+		cdiNames, call.Replayed, err = f.tryPrepare(ctx, uid, claim, nil)
 		call.Refusal = refusal.Of(err)
 		if err == nil || !mayPass(call.Refusal.Reason) || time.Since(begun) >= f.Timing.PrepareWait {
 			break
@@ -114,12 +122,38 @@ func (f *FrontEnd) prepare(ctx context.Context, uid string, claim pool.Claim) (c
 	if call.Duration = time.Since(begun); f.OnCall != nil {
 		f.OnCall(call)
 	}
+	f.noteOutcome(uid, claim, call.Refusal)
 	if err != nil {
-		f.core.SetProblem(claimSubject(uid), fmt.Errorf("pod %s cannot start: %w", claim.Pod, call.Refusal))
 		return nil, call.Refusal
 	}
-	f.core.SetProblem(claimSubject(uid), nil)
 	return cdiNames, nil
+}
+
+// renew takes up a claim that is prepared already. Its pod may be a new one.
+func (f *FrontEnd) renew(uid string, kept record, claim pool.Claim) {
+	if kept.Claim.Pod != claim.Pod || kept.Claim.PodUID != claim.PodUID {
+		claim.Uses = kept.Claim.Uses
+		kept.Claim = claim
+		if err := f.store.saveClaim(uid, kept); err != nil { // the file has the right devices still
+			f.checkDue.Ring()
+		}
+	}
+	f.core.RenewClaim(uid, kept.Claim)
+}
+
+// noteOutcome reports a claim that could not be prepared, or ends that report.
+func (f *FrontEnd) noteOutcome(uid string, claim pool.Claim, refused *replicas.Refusal) {
+	if refused == nil {
+		f.endTrouble(uid)
+		return
+	}
+	f.leftovers.noteTrouble(uid, claim.Name)
+	f.core.SetProblem(claimSubject(uid), fmt.Errorf("pod %s cannot start: %w", claim.Pod, refused))
+}
+
+func (f *FrontEnd) endTrouble(uid string) {
+	f.leftovers.forgetTrouble(uid)
+	f.core.SetProblem(claimSubject(uid), nil)
 }
 
 func claimSubject(uid string) string { return "dra claim " + uid }
@@ -129,37 +163,74 @@ func mayPass(reason replicas.Reason) bool {
 }
 
 // tryPrepare holds the claim's devices, asks the vendors, and stores the claim before any container can use it.
-func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim) (_ map[string][]string, replayed bool, err error) {
+// If the kubelet will not hear the outcome, known has the CDI devices that it remembers, and no others will do.
+func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim, known map[string][]string) (_ map[string][]string, replayed bool, err error) {
 	held, refused := f.core.HoldClaim(uid, claim)
 	if refused != nil {
 		return nil, false, refused
 	}
 	defer func() {
 		// One that is stored was prepared before a reboot, or may be in use.
-		if err != nil && f.store.cdiNames(uid) == nil {
+		if _, stored := f.store.claim(uid); err != nil && !stored {
 			f.core.ReleaseClaim(uid)
 		}
 	}()
 	replies := map[string]*pluginapi.ContainerAllocateResponse{}
 	for _, request := range slices.Sorted(maps.Keys(held.Grants)) {
-		reply, kept, err := f.vendors.Allocate(ctx, held.Grants[request], nil)
-		if err == nil {
-			_, err = f.vendors.PreStart(ctx, held.Grants[request].Devices)
-		}
+		reply, kept, err := f.askVendors(ctx, held, request)
 		if err != nil {
 			return nil, false, err
 		}
-		replies[request], replayed = reply.ContainerResponses[0], replayed || kept
+		replies[request] = reply
+		replayed = replayed || kept
 	}
 	spec, cdiNames, err := toCDI(uid, replies)
-	if err == nil {
-		err = f.store.saveClaim(uid, record{Claim: held.Claim, Devices: held.Devices, CDINames: cdiNames})
+	if err != nil {
+		return nil, false, err
 	}
+	if known != nil && !maps.EqualFunc(known, cdiNames, sameSet) {
+		return nil, false, refusal.New(replicas.NotListed,
+			"the kubelet still has the claim %s as prepared with its earlier devices; delete the pod and create it again", claim.Name)
+	}
+	err = f.store.saveClaim(uid, record{Claim: held.Claim, Devices: held.Devices, CDINames: cdiNames, Spec: spec})
 	if err == nil {
 		err = f.writeSpec(uid, spec)
 	}
+	if err != nil {
+		f.checkDue.Ring()
+	}
 	return maps.Clone(cdiNames), replayed, err
 }
+
+// askVendors returns the reply for one of a claim's requests, and whether kept replies stood in for it.
+// A reply that no claim for those devices could use taints them.
+func (f *FrontEnd) askVendors(ctx context.Context, held core.HeldClaim, request string) (_ *pluginapi.ContainerAllocateResponse, replayed bool, _ error) {
+	grant := held.Grants[request]
+	var devices []pool.Device
+	for i, use := range held.Claim.Uses {
+		if use.Request == request {
+			devices = append(devices, held.Devices[i])
+		}
+	}
+	replies, replayed, err := f.vendors.Allocate(ctx, grant, nil)
+	if err != nil {
+		// With several devices, a clash may be only between their replies.
+		if refusal.Of(err).Reason == replicas.ReplyClash && len(grant.Devices) == 1 {
+			f.core.SetReplyFault(devices, err)
+		}
+		return nil, false, err
+	}
+	reply := replies.ContainerResponses[0]
+	_, err = vendorCDINames(reply)
+	f.core.SetReplyFault(devices, err)
+	// A vendor may reset a card in PreStartContainer, and admin access is to cards that other pods are using.
+	if err == nil && !held.Claim.IsAdmin(request) {
+		_, err = f.vendors.PreStart(ctx, grant.Devices)
+	}
+	return reply, replayed, err
+}
+
+func sameSet(a, b []string) bool { return sets.New(a...).Equal(sets.New(b...)) }
 
 // release undoes whatever there is of a claim. The caller has the claim's turn.
 func (f *FrontEnd) release(uid string) error {
@@ -167,7 +238,7 @@ func (f *FrontEnd) release(uid string) error {
 		return fmt.Errorf("share-proxy cannot release the claim: %w; mount its directories writable", err)
 	}
 	f.core.ReleaseClaim(uid)
-	f.core.SetProblem(claimSubject(uid), nil)
+	f.endTrouble(uid)
 	return nil
 }
 

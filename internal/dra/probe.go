@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/share-proxy/share-proxy/config"
@@ -17,7 +18,12 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
-const fixVersion = `it needs Kubernetes 1.36 or later with the default feature gates; upgrade, or remove "via: dra"`
+const (
+	// minVersion is the first release whose scheduler counts a card's counter right. Up to 1.36.1 it forgets
+	// what memory claims have taken, and later ones still charge the counter for a tainted device that they pass over.
+	minVersion = "1.36.4"
+	fixVersion = "it needs Kubernetes " + minVersion + ` or later with the default feature gates; upgrade, or remove "via: dra"`
+)
 
 // probe says why the cluster cannot take the driver. It tries each permission, and stores nothing.
 func (f *FrontEnd) probe(ctx context.Context) error {
@@ -44,6 +50,9 @@ func (f *FrontEnd) probe(ctx context.Context) error {
 	if d := stored.Spec.Devices[0]; len(d.Taints) == 0 || len(d.ConsumesCounters) == 0 || d.AllowMultipleAllocations == nil {
 		return errors.New("this cluster drops the taints, counters or consumable capacity of devices; " + fixVersion)
 	}
+	if err := f.probeVersion(ctx); err != nil {
+		return err
+	}
 	if _, err := f.listSlices(ctx); err != nil {
 		return explain("list ResourceSlices", err)
 	}
@@ -53,11 +62,37 @@ func (f *FrontEnd) probe(ctx context.Context) error {
 	if err := f.probeOtherVerbs(ctx, stored); err != nil {
 		return err
 	}
-	if _, err := api.ResourceClaims(metav1.NamespaceDefault).Get(ctx, "share-proxy-probe", metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		return explain("get ResourceClaims", err)
+	if err := f.probeClaims(ctx); err != nil {
+		return err
 	}
 	if _, err := f.listPods(ctx); err != nil {
 		return explain("list this node's pods", err)
+	}
+	return nil
+}
+
+// probeVersion takes the API server's version for the scheduler's, which no API tells.
+func (f *FrontEnd) probeVersion(ctx context.Context) error {
+	info, err := f.api.Discovery().ServerVersionWithContext(ctx)
+	if err != nil {
+		return explain("read the cluster's version", err)
+	}
+	// This ignores what distributions append, such as -gke.100.
+	have, err := version.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return fmt.Errorf("cannot read the cluster's version: %w; %s", err, fixVersion)
+	}
+	if have.LessThan(version.MustParseGeneric(minVersion)) {
+		return fmt.Errorf("the scheduler of Kubernetes %s miscounts what claims have taken of a card; %s", have, fixVersion)
+	}
+	return nil
+}
+
+// probeClaims tries the one request without which no claim can be prepared.
+func (f *FrontEnd) probeClaims(ctx context.Context) error {
+	_, err := f.api.ResourceV1().ResourceClaims(metav1.NamespaceDefault).Get(ctx, "share-proxy-probe", metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return explain("get ResourceClaims", err)
 	}
 	return nil
 }

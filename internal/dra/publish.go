@@ -8,10 +8,15 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -20,12 +25,46 @@ import (
 func (f *FrontEnd) publish(ctx context.Context) {
 	// A proxy that has just started would taint every device of the one before, only to take that back.
 	starting, cancel := context.WithTimeout(ctx, f.Timing.Retire)
-	f.await(starting, func(s core.Snapshot) bool { return s.HoldsKnown && len(s.Published.Offered) > 0 })
+	f.await(starting, func(s core.Snapshot) bool { return s.HoldsKnown && s.DriverRegistered && len(s.Published.Offered) > 0 })
 	cancel()
 
-	failed := wait.NewBell()
+	// Upstream's controller keeps its owner for life, so a Node that is made again needs a new one.
+	for pause := kubeapi.Backoff(0); ctx.Err() == nil; {
+		owner, err := f.nodeUID(ctx)
+		if err == nil {
+			pause = 0
+			f.core.SetProblem("dra owner", nil)
+			f.publishFor(ctx, owner)
+		} else if ctx.Err() == nil {
+			f.core.SetProblem("dra owner", explainPublishing(err))
+			wait.Sleep(ctx, min(pause.Next(), 5*f.Timing.Poll))
+		}
+	}
+}
+
+// errNoNode is the outcome of kubectl delete node, until the kubelet starts again.
+var errNoNode = errors.New("cannot publish ResourceSlices, because this node's Node has been deleted; restart its kubelet to make it again")
+
+func (f *FrontEnd) nodeUID(ctx context.Context) (types.UID, error) {
+	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
+	defer cancel()
+	node, err := f.api.CoreV1().Nodes().Get(ctx, f.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", errNoNode
+	} else if err != nil {
+		return "", err
+	}
+	return node.UID, nil
+}
+
+// publishFor writes slices that the Node with this UID owns, until that Node is gone or ctx ends.
+func (f *FrontEnd) publishFor(ctx context.Context, owner types.UID) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failed, wrote := wait.NewBell(), wait.NewBell()
+	told := make(chan struct{})
 	controller, err := resourceslice.StartController(ctx, resourceslice.Options{
-		DriverName: names.Driver, KubeClient: f.api, Owner: &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: f.Name},
+		DriverName: names.Driver, KubeClient: f.api, Owner: &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: f.Name, UID: owner},
 		// The kubelet deletes the slices when it restarts. By default they would stay away for 30 s.
 		SyncDelay: &f.Timing.Propagation,
 		ErrorHandler: func(ctx context.Context, err error, _ string) {
@@ -34,31 +73,48 @@ func (f *FrontEnd) publish(ctx context.Context) {
 				failed.Ring()
 			}
 		},
-		Queue: f.handover.newQueue(ctx),
+		Queue: controllerQueue{
+			TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
+			handover:                   &f.handover, told: told, stopping: ctx.Done(), wrote: wrote,
+		},
 	})
 	if err != nil { // only ctx ends its wait
 		return
 	}
-	defer controller.Stop()
+	f.handover.setController(controller, told)
+	defer func() {
+		cancel()
+		controller.Stop()
+		f.handover.setController(nil, nil)
+	}()
 
-	f.handover.mu.Lock()
-	f.handover.controller = controller
-	f.handover.mu.Unlock()
-
+	var creates int64 // how many slices had been created when the owner was last read
 	var recheck <-chan time.Time
 	for {
 		snap := f.core.Snapshot()
-		entries, err := f.handOver()
-		if f.core.SetProblem("dra devices", err); err != nil {
-			recheck = time.After(f.Timing.Poll)
+		entries, unsaved := f.handOver()
+		var saveAgain <-chan time.Time
+		if unsaved {
+			saveAgain = time.After(f.Timing.Poll)
 		}
 		select {
 		case <-snap.Changed:
+		case <-saveAgain:
 		case <-failed:
 			recheck = time.After(f.Timing.Poll)
+		case <-wrote:
+			// The garbage collector deletes the slices of a Node that is gone, so the controller creates them again.
+			if count := controller.GetStats().NumCreates; count > creates {
+				uid, err := f.nodeUID(ctx)
+				if errors.Is(err, errNoNode) || err == nil && uid != owner {
+					f.core.SetProblem("dra slices", nil)
+					return
+				}
+				creates = count
+			}
 		case <-recheck:
 			recheck = nil
-			if err == nil && f.arePublished(ctx, entries) {
+			if f.arePublished(ctx, entries) {
 				f.core.SetProblem("dra slices", nil)
 			} else {
 				recheck = time.After(10 * f.Timing.Poll)
@@ -90,6 +146,9 @@ func (f *FrontEnd) resources(entries []pool.Entry) *resourceslice.DriverResource
 }
 
 func explainPublishing(err error) error {
+	if errors.Is(err, errNoNode) {
+		return err
+	}
 	if _, dropped := errors.AsType[*resourceslice.DroppedFieldsError](err); dropped {
 		return fmt.Errorf("%w; %s", err, fixVersion)
 	}

@@ -49,7 +49,7 @@ func (f *FrontEnd) isPodBinding(ctx context.Context) (bool, error) {
 	pods, err := f.api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.Set{"spec.nodeName": "", "status.nominatedNodeName": f.Name}.String(),
 	})
-	if kubeapi.Denied(err) { // the list of bound pods deals with that
+	if f.isRemoved(err) {
 		return false, nil
 	}
 	return err == nil && len(pods.Items) > 0, err
@@ -57,14 +57,27 @@ func (f *FrontEnd) isPodBinding(ctx context.Context) (bool, error) {
 
 // podClaims is what the live pods of this node have.
 type podClaims struct {
-	uids, devices map[string]bool
-	// unread has, as namespace/name, the claims that the proxy may not read.
+	// claims are by UID.
+	claims  map[string]*resourceapi.ResourceClaim
+	devices map[string]bool
+	// unread has, as namespace/name, the claims that a pod names but that are gone, or that the proxy may not read.
 	unread map[string]bool
+	// denied is set if any is of the second kind.
+	denied error
 }
+
+// mayInclude reports whether a pod has a claim, or may have it. The name is empty if it is not known.
+func (p podClaims) mayInclude(uid, name string) bool {
+	return p.claims[uid] != nil || p.unread[name] || name == "" && len(p.unread) > 0
+}
+
+// isRemoved reports whether a request was denied because DRA has been taken off the manifests. The pod then lacks
+// the driver's mounts too, so no claim can be prepared any more. Any other denial proves nothing, and may pass.
+func (f *FrontEnd) isRemoved(err error) bool { return f.specs == nil && kubeapi.Denied(err) }
 
 // claimsOfPods reads the pods afresh, since a watch can lag.
 func (f *FrontEnd) claimsOfPods(ctx context.Context) (podClaims, error) {
-	found := podClaims{map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	found := podClaims{claims: map[string]*resourceapi.ResourceClaim{}, devices: map[string]bool{}, unread: map[string]bool{}}
 	pods, err := f.listPods(ctx)
 	if err != nil {
 		return found, err
@@ -73,14 +86,17 @@ func (f *FrontEnd) claimsOfPods(ctx context.Context) (podClaims, error) {
 		for _, name := range podclaims.Names(&pod) {
 			call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 			claim, err := f.api.ResourceV1().ResourceClaims(pod.Namespace).Get(call, name, metav1.GetOptions{})
-			switch cancel(); {
+			cancel()
+			switch {
 			case apierrors.IsNotFound(err):
+				found.unread[pod.Namespace+"/"+name] = true
 			case kubeapi.Denied(err):
 				found.unread[pod.Namespace+"/"+name] = true
+				found.denied = err
 			case err != nil:
 				return found, err
 			default:
-				found.uids[string(claim.UID)] = true
+				found.claims[string(claim.UID)] = claim
 				for _, result := range ourResults(claim) {
 					found.devices[result.Device] = true
 				}

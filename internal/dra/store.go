@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
+
+	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
@@ -23,6 +24,8 @@ const (
 	storeVersion = 1
 	devicesFile  = "devices.json"
 	claimPrefix  = "claim-"
+	// damagedDevices is the subject of the problem that the file of the devices cannot be read.
+	damagedDevices = "dra devices"
 )
 
 // record is a file of the store. That of the published devices has no claim.
@@ -32,6 +35,11 @@ type record struct {
 	Devices  []pool.Device       `json:"devices"`
 	Claim    pool.Claim          `json:"claim,omitzero"`
 	CDINames map[string][]string `json:"cdiNames,omitempty"`
+	// Spec is a copy of the claim's CDI spec. Earlier releases kept none.
+	Spec *cdispec.Spec `json:"spec,omitempty"`
+	// SpecRestored is set once the spec has been written from that copy. A reboot may have come in between,
+	// so the vendor is asked again when the kubelet next prepares the claim.
+	SpecRestored bool `json:"specRestored,omitempty"`
 }
 
 // store keeps the published devices and the prepared claims in the state directory.
@@ -39,8 +47,8 @@ type store struct {
 	dir string
 
 	mu sync.Mutex
-	// claims has the CDI devices of each stored claim.
-	claims map[string]map[string][]string
+	// claims has the read-only record of each stored claim.
+	claims map[string]record
 	// saved is what the file of the devices has. Only handOver uses it.
 	saved []pool.Device
 }
@@ -56,7 +64,7 @@ type stored struct {
 
 // openStore reads the directory. A file that is damaged is reported as a problem and left out.
 func openStore(stateDir string, report func(subject string, err error)) (*store, stored) {
-	s := &store{dir: filepath.Join(stateDir, "dra"), claims: map[string]map[string][]string{}}
+	s := &store{dir: filepath.Join(stateDir, "dra"), claims: map[string]record{}}
 	files, _ := filepath.Glob(filepath.Join(s.dir, "*.json"))
 	found, seen := stored{exists: len(files) > 0, claims: map[string]pool.Claim{}, lost: map[string]bool{}}, map[string]bool{}
 	for _, path := range files {
@@ -64,7 +72,7 @@ func openStore(stateDir string, report func(subject string, err error)) (*store,
 		uid, _ := url.PathUnescape(escaped)
 		r, err := readRecord(path)
 		if err != nil {
-			subject := "dra devices"
+			subject := damagedDevices
 			if isClaim {
 				subject, found.lost[uid] = claimSubject(uid), true
 			}
@@ -72,7 +80,8 @@ func openStore(stateDir string, report func(subject string, err error)) (*store,
 			continue
 		}
 		if isClaim {
-			found.claims[uid], s.claims[uid] = r.Claim, r.CDINames
+			found.claims[uid] = r.Claim
+			s.claims[uid] = r
 		}
 		for _, d := range r.Devices {
 			if !seen[d.Name] {
@@ -108,7 +117,7 @@ func (s *store) saveDevices(devices []pool.Device) error {
 		err = atomicfile.WriteDurably(filepath.Join(s.dir, devicesFile), data)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot save the published devices, so the ResourceSlices stay as they are: %w; mount a writable directory of the node as --state-dir", err)
+		return unwritable(s.dir, err)
 	}
 	s.saved = devices
 	return nil
@@ -128,11 +137,11 @@ func (s *store) saveClaim(uid string, r record) error {
 	}
 	if err != nil {
 		return refusal.New(replicas.HoldsUnknown,
-			"cannot record the claim: %v; mount a writable directory of the node as --state-dir", err)
+			"cannot record the claim: %v; the kubelet will try again", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.claims[uid] = r.CDINames
+	s.claims[uid] = r
 	return nil
 }
 
@@ -146,9 +155,10 @@ func (s *store) removeClaim(uid string) error {
 	return nil
 }
 
-// cdiNames returns a copy of a stored claim's CDI devices by request, or nil.
-func (s *store) cdiNames(uid string) map[string][]string {
+// claim returns the record of a stored claim.
+func (s *store) claim(uid string) (r record, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.claims[uid])
+	r, found = s.claims[uid]
+	return r, found
 }

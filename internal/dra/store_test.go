@@ -77,7 +77,7 @@ func wantStored(t *testing.T, dir string, devices []pool.Device, claims map[stri
 func TestVersion1OfTheStoreIsRead(t *testing.T) {
 	dir := stateDirWith(t, map[string]string{"devices.json": devicesV1, "claim-uid-1.json": claimV1, "devices.json.new": "half writt"})
 	s, problems := wantStored(t, dir, []pool.Device{memoryDevice, sliceDevice}, map[string]pool.Claim{"uid-1": modelClaim})
-	if diff := cmp.Diff(modelCDINames, s.cdiNames("uid-1")); diff != "" || problems != nil {
+	if diff := cmp.Diff(modelCDINames, s.claims["uid-1"].CDINames); diff != "" || problems != nil {
 		t.Errorf("the claim's CDI devices (-want +got):\n%s\nproblems: %q", diff, problems)
 	}
 }

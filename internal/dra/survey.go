@@ -11,17 +11,16 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // survey asks the API server which claims this node's pods have, until ctx ends. It does so only while
-// a retired device or a prepared claim may have outlived them.
+// there is a retired device or a claim, since either may have outlived those pods.
 func (f *FrontEnd) survey(ctx context.Context) {
 	var last lastSurvey
 	snap := f.core.Snapshot()
 	// The claims of an earlier proxy are checked at once.
-	for due := len(snap.Pool.Claims) > 0; ; due = false {
+	for due := f.hasClaims(snap); ; due = false {
 		if !due {
 			snap = f.awaitSurvey(ctx, last)
 		}
@@ -36,7 +35,7 @@ func (f *FrontEnd) survey(ctx context.Context) {
 		before := unclaimed(snap)
 		left := slices.DeleteFunc(unclaimed(f.core.Snapshot()), func(name string) bool { return !slices.Contains(before, name) })
 		last = lastSurvey{left: left, failed: err != nil, next: time.Now().Add(300 * f.Timing.Poll)}
-		if len(left) > 0 || last.failed {
+		if len(left) > 0 || last.failed || len(f.leftovers.allReleased()) > 0 {
 			last.next = time.Now().Add(5 * f.Timing.Poll)
 		}
 	}
@@ -47,7 +46,7 @@ type lastSurvey struct {
 	// left has the retired devices that it had to keep, though no prepared claim has them.
 	left   []string
 	failed bool
-	// next is when to look again, if it failed or any device is still retired.
+	// next is when to look again, if it failed or there is still a retired device or a claim.
 	next time.Time
 }
 
@@ -55,7 +54,7 @@ type lastSurvey struct {
 func (f *FrontEnd) awaitSurvey(ctx context.Context, last lastSurvey) core.Snapshot {
 	for {
 		snap, pause := f.core.Snapshot(), time.Hour
-		if len(snap.Published.Retired) > 0 || last.failed {
+		if len(snap.Published.Retired) > 0 || last.failed || f.hasClaims(snap) {
 			pause = time.Until(last.next)
 		}
 		if pause <= 0 || slices.ContainsFunc(unclaimed(snap), func(name string) bool { return !slices.Contains(last.left, name) }) {
@@ -96,29 +95,26 @@ func (f *FrontEnd) surveyOnce(ctx context.Context, snap core.Snapshot) error {
 	open, binding := map[string]bool{}, false
 	if len(unclaimed(snap)) > 0 {
 		// A write that is under way may still open a device that the slices now lack, or show as tainted.
-		_, err := f.handOver()
-		if err != nil {
-			return nil // the publisher reports it, and the devices stay
-		}
+		f.handOver()
+		var err error
 		if open, err = f.awaitTaints(ctx, snap.Published.Retired); err != nil {
-			return err
+			return explainSurvey(snap, "list this node's ResourceSlices", err)
 		}
 		wait.Sleep(ctx, f.Timing.Retire)
 		// This comes before the list of bound pods, so that a pod on its way is in one of the two.
 		if binding, err = f.isPodBinding(ctx); err != nil {
-			return fmt.Errorf("cards that were offered through DRA take no new pod: %w", explain("list the pods on their way to this node", err))
+			return explainSurvey(snap, "list the pods on their way to this node", err)
 		}
 	}
+	const readClaims = "read the claims of this node's pods"
+	suspects := f.knownClaims(snap)
 	found, err := f.claimsOfPods(ctx)
-	if kubeapi.Denied(err) && len(snap.Pool.Claims) == 0 { // the driver has been removed, and has left no pod behind
-		found, err = podClaims{devices: map[string]bool{}}, nil
-	} else if err != nil {
-		return fmt.Errorf("cards that were offered through DRA take no new pod: %w", explain("read the claims of this node's pods", err))
+	if err != nil && (!f.isRemoved(err) || len(snap.Pool.Claims) > 0) {
+		return explainSurvey(snap, readClaims, err)
 	}
-	for uid, claim := range snap.Pool.Claims {
-		if !found.uids[uid] && !found.unread[claim.Name] {
-			err = errors.Join(err, f.releaseStale(uid, snap.Mark))
-		}
+	err = f.settleClaims(ctx, suspects, snap.Mark, found)
+	if found.denied != nil && !f.isRemoved(found.denied) { // that claim may have any of the devices
+		return errors.Join(err, explainSurvey(snap, readClaims, found.denied))
 	}
 	claimed := snap.Pool.Claimed()
 	for _, d := range snap.Published.Retired {
@@ -129,15 +125,23 @@ func (f *FrontEnd) surveyOnce(ctx context.Context, snap core.Snapshot) error {
 	return err
 }
 
+// explainSurvey words a failed request, and what follows from it.
+func explainSurvey(snap core.Snapshot, task string, err error) error {
+	if len(snap.Published.Retired) > 0 {
+		return fmt.Errorf("cards that were offered through DRA take no new pod: %w", explain(task, err))
+	}
+	return fmt.Errorf("a claim whose pod is gone would keep its devices: %w", explain(task, err))
+}
+
 // awaitTaints waits a while for the slices to show the devices as tainted, or not at all. It returns
 // those that are still open then.
 func (f *FrontEnd) awaitTaints(ctx context.Context, devices []pool.Device) (open map[string]bool, _ error) {
 	for range 10 {
 		tainted, err := f.listSlices(ctx)
-		if kubeapi.Denied(err) || apierrors.IsNotFound(err) { // then the driver publishes none either
+		if f.isRemoved(err) || apierrors.IsNotFound(err) { // then the driver publishes none either
 			return nil, nil
 		} else if err != nil {
-			return nil, explain("list this node's ResourceSlices", err)
+			return nil, err
 		}
 		open = map[string]bool{}
 		for _, d := range devices {
@@ -150,14 +154,4 @@ func (f *FrontEnd) awaitTaints(ctx context.Context, devices []pool.Device) (open
 		}
 	}
 	return open, nil
-}
-
-// releaseStale ends a claim that no pod has, unless it was prepared again after the mark.
-func (f *FrontEnd) releaseStale(uid string, mark core.Mark) error {
-	defer f.turns.take(uid)()
-	if !f.core.HeldSince(uid, mark) {
-		return nil
-	}
-	f.Log.Info("released a claim that no pod has", "uid", uid)
-	return f.release(uid)
 }

@@ -2,6 +2,8 @@ package sidecar
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -33,7 +35,7 @@ func TestTheWholeReplyArrivesAsCDI(t *testing.T) {
 		reply.CdiDevices = []*pluginapi.CDIDevice{{Name: "example.com/link=0"}}
 	})
 	want := fakedra.Container{
-		Env: map[string]string{fakevendor.VisibleDevices: "a,b", "FLAGS": "x=1", "SHARE_PROXY_RESOURCE": sharedName},
+		Env: map[string]string{fakevendor.VisibleDevices: "void", "FLAGS": "x=1", "SHARE_PROXY_RESOURCE": sharedName},
 		Mounts: []*cdispec.Mount{
 			{HostPath: "/opt/lib", ContainerPath: "/lib/gpu", Type: "bind", Options: []string{"rbind", "rprivate", "ro"}},
 			{HostPath: "/run/mps", ContainerPath: "/mps", Type: "bind", Options: []string{"rbind", "rprivate", "rw"}},
@@ -52,9 +54,10 @@ func TestTheWholeReplyArrivesAsCDI(t *testing.T) {
 	}
 }
 
-func TestAForeignAnnotationIsRefusedByName(t *testing.T) {
+func TestAForeignAnnotationIsRefusedByNameAndClosesItsCard(t *testing.T) {
 	r := newDRARig(t)
-	editReplies(r.sharingViaDRA(fakevendor.Options{}), func(reply *pluginapi.ContainerAllocateResponse) {
+	vendor := r.sharingViaDRA(fakevendor.Options{})
+	editReplies(vendor, func(reply *pluginapi.ContainerAllocateResponse) {
 		reply.Annotations = map[string]string{"example.com/hook": "on"}
 	})
 	claim := r.schedule("pod", sharedName, 1)
@@ -62,9 +65,28 @@ func TestAForeignAnnotationIsRefusedByName(t *testing.T) {
 	if claims, specs := r.proxy.Snapshot().Pool.Claims, r.draKubelet.Specs(); len(claims)+len(specs) > 0 {
 		t.Errorf("the refused claim left the holds %v and the specs %q", claims, specs)
 	}
-	r.awaitProblems("pod team/pod cannot start", "example.com/hook")
+	r.awaitAProblem("pod team/pod cannot start")
 	r.finish(claim)
-	r.awaitProblems()
+	r.awaitDevices("a not-ready", "b", "a not-ready", "b")
+	r.awaitProblems("nvidia.com/sharedgpu takes no new pod on a", "example.com/hook")
+
+	vendor.Kill()
+	r.awaitSnapshot("the vendor's end", func(s core.Snapshot) bool { return !s.Vendors[gpuName] })
+	r.startVendor(fakevendor.Options{})
+	r.wantMended()
+}
+
+func TestAVariableThatTheVendorSetsTooClosesItsOfferUntilTheConfigChanges(t *testing.T) {
+	r := newDRARig(t)
+	r.startProxy(`{from: nvidia.com/gpu, via: dra, offer: [{name: nvidia.com/sharedgpu, replicas: 2, env: {MODE: ours}}]}`)
+	editReplies(r.startVendor(fakevendor.Options{}), func(reply *pluginapi.ContainerAllocateResponse) { reply.Envs["MODE"] = "theirs" })
+	r.awaitDevices("a", "b", "a", "b")
+	claim := r.schedule("pod", sharedName, 1)
+	r.wantError(r.tryPrepare(claim).Err, "also sets the variable MODE")
+	r.awaitDevices("a not-ready", "b", "a not-ready", "b")
+	r.must(r.proxy.SetConfig(r.config(shareTwoViaDRA)))
+	r.awaitDevices("a", "b", "a", "b")
+	r.prepare(claim)
 }
 
 func TestPrepareIsRepeatable(t *testing.T) {
@@ -157,4 +179,47 @@ func TestALostClaimIsReleasedOnceTheAPIServerIsBack(t *testing.T) {
 	r.cluster.SetDefects(fakedra.Defects{})
 	r.must(<-prepared)
 	r.awaitProblems()
+}
+
+func TestTheVendorsSpecWinsOverItsReply(t *testing.T) {
+	r := newDRARig(t)
+	editReplies(r.sharingViaDRA(fakevendor.Options{}), func(reply *pluginapi.ContainerAllocateResponse) {
+		reply.Envs["MODE"] = "from the reply"
+		reply.CdiDevices = []*pluginapi.CDIDevice{{Name: "example.com/card=0"}}
+	})
+	r.must(os.WriteFile(filepath.Join(r.draKubelet.CDIDir, "vendor.json"),
+		[]byte(`{"kind": "example.com/card", "devices": [{"name": "0", "containerEdits": {"env": ["MODE=from the spec"]}}]}`), 0o600))
+	if got := r.prepare(r.schedule("pod", sharedName, 1)).Env["MODE"]; got != "from the spec" {
+		t.Errorf("the container has its variable %s", got)
+	}
+}
+
+func TestADevicePathThatIsALinkArrivesAsItsTarget(t *testing.T) {
+	r, dev := newDRARig(t), t.TempDir()
+	r.must(os.Mkdir(filepath.Join(dev, "by-id"), 0o750))
+	r.must(os.Symlink("../card", filepath.Join(dev, "by-id", "serial-1")))
+	r.must(os.Symlink("/dev/gpu7", filepath.Join(dev, "card")))
+	editReplies(r.sharingViaDRA(fakevendor.Options{}), func(reply *pluginapi.ContainerAllocateResponse) {
+		reply.Devices = []*pluginapi.DeviceSpec{{HostPath: filepath.Join(dev, "by-id", "serial-1"), ContainerPath: "/dev/gpu0", Permissions: "rw"}}
+	})
+	want := []*cdispec.DeviceNode{{HostPath: "/dev/gpu7", Path: "/dev/gpu0", Permissions: "rw"}}
+	if diff := cmp.Diff(want, r.prepare(r.schedule("pod", sharedName, 1)).DeviceNodes); diff != "" {
+		t.Errorf("the device nodes (-want +got):\n%s", diff)
+	}
+}
+
+func TestAdminAccessDoesNotHaveACardInUseSetUpAgain(t *testing.T) {
+	r := newDRARig(t)
+	r.startProxy(`{from: nvidia.com/gpu, via: dra, offer: [{name: nvidia.com/sharedgpu}]}`)
+	vendor := r.startVendor(fakevendor.Options{PreStartRequired: true})
+	r.awaitDevices("a", "b")
+	job := r.schedule("job", sharedName, 1)
+	r.prepare(job)
+	monitor := r.cluster.Force("monitor", fakedra.Result{Device: job.Results[0].Device, Admin: true})
+	if got := r.prepare(monitor).Env[fakevendor.VisibleDevices]; got != "a" {
+		t.Errorf("the monitor sees %q, want a", got)
+	}
+	if calls := vendor.Calls(fakevendor.PreStart); len(calls) != 1 {
+		t.Errorf("the calls of PreStartContainer are %v, want only the job's", calls)
+	}
 }

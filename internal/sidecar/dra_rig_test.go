@@ -35,6 +35,8 @@ type draRig struct {
 	*rig
 	cluster    *fakedra.Cluster
 	draKubelet *fakedra.Kubelet
+	// stopDRAKubelet ends its connection to the driver, and its watch for new ones.
+	stopDRAKubelet func()
 }
 
 func newDRARig(t *testing.T) *draRig {
@@ -42,6 +44,7 @@ func newDRARig(t *testing.T) *draRig {
 	var err error
 	r.draKubelet, err = fakedra.NewKubelet(root)
 	r.must(err)
+	r.startDRAKubelet()
 	r.cluster.SetClass("share-proxy.nvidia.com.sharedgpu", sharedName)
 	r.opts.DRA = draOptions(r.cluster, r.draKubelet, filepath.Join(root, "state"))
 	r.opts.Timing.Poll, r.opts.Timing.Retire, r.opts.Timing.PrepareWait = 20*time.Millisecond, 50*time.Millisecond, 100*time.Millisecond
@@ -51,6 +54,11 @@ func newDRARig(t *testing.T) *draRig {
 		}
 	})
 	return r
+}
+
+func (r *draRig) startDRAKubelet() {
+	r.stopDRAKubelet = r.draKubelet.Start()
+	r.Cleanup(r.stopDRAKubelet)
 }
 
 // sharingViaDRA starts a proxy and a vendor, and waits until the cards a and b have two replicas each.
@@ -89,6 +97,12 @@ func (r *draRig) awaitProblems(texts ...string) {
 		return len(s.Problems) == min(1, len(texts)) &&
 			!slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(s.Problems[0], text) })
 	})
+}
+
+// awaitAProblem waits until any of the proxy's problems has the text.
+func (r *draRig) awaitAProblem(text string) {
+	r.Helper()
+	r.awaitSnapshot("the problem "+text, func(s core.Snapshot) bool { return strings.Contains(strings.Join(s.Problems, "\n"), text) })
 }
 
 // schedule binds a pod with one container.

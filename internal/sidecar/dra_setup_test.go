@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/share-proxy/share-proxy/internal/core"
 	fakedra "github.com/share-proxy/share-proxy/test/fake-dra"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 )
@@ -18,7 +17,7 @@ const oneCardEach = `{from: nvidia.com/gpu, devices: {ids: [a]}, via: dra, offer
 func TestABadSetUpGivesOneMessageAndSparesTheOtherRules(t *testing.T) {
 	const (
 		fixManifests = "add the kustomize component dra, or set the chart's dra.enabled"
-		fixVersion   = `it needs Kubernetes 1.36 or later with the default feature gates; upgrade, or remove "via: dra"`
+		fixVersion   = `it needs Kubernetes 1.36.4 or later with the default feature gates; upgrade, or remove "via: dra"`
 	)
 	with := func(d fakedra.Defects) func(*draRig) { return func(r *draRig) { r.cluster.SetDefects(d) } }
 	forbid := func(verb, resource string) func(*draRig) {
@@ -28,26 +27,28 @@ func TestABadSetUpGivesOneMessageAndSparesTheOtherRules(t *testing.T) {
 		spoil      func(*draRig)
 		cause, fix string
 	}{
-		"no API server":               {func(r *draRig) { r.opts.DRA.Connect = nil }, "DRA needs the API server", "run share-proxy with --node-name"},
-		"an API server that is down":  {with(fakedra.Defects{Down: true}), "connection refused", "check that the API server can be reached"},
-		"an old cluster":              {with(fakedra.Defects{Old: true}), "this cluster has no API resource.k8s.io/v1", fixVersion},
-		"a cluster that drops fields": {with(fakedra.Defects{DropsFields: true}), "this cluster drops the taints", fixVersion},
-		"no right to create slices":   {forbid("create", "resourceslices"), "cannot create ResourceSlices", fixManifests},
-		"no right to list slices":     {forbid("list", "resourceslices"), "cannot list ResourceSlices", fixManifests},
-		"no right to watch slices":    {forbid("watch", "resourceslices"), "cannot watch ResourceSlices", fixManifests},
-		"no right to update slices":   {forbid("update", "resourceslices"), "cannot update ResourceSlices", fixManifests},
-		"no right to delete slices":   {forbid("delete", "resourceslices"), "cannot delete ResourceSlices", fixManifests},
-		"no right to list classes":    {forbid("list", "deviceclasses"), "cannot list DeviceClasses", fixManifests},
-		"no right to watch classes":   {forbid("watch", "deviceclasses"), "cannot watch DeviceClasses", fixManifests},
-		"no right to get claims":      {forbid("get", "resourceclaims"), "cannot get ResourceClaims", fixManifests},
-		"no right to list pods":       {forbid("list", "pods"), "cannot list this node's pods", fixManifests},
-		"no right to get the node":    {forbid("get", "nodes"), "cannot publish this node's ResourceSlices", fixManifests},
-		"no mount of the registry":    {func(r *draRig) { r.must(os.Remove(r.draKubelet.RegistryDir)) }, "/registry is not mounted", fixManifests},
-		"no mount for the socket":     {func(r *draRig) { r.must(os.Remove(r.draKubelet.PluginDir)) }, "/plugin is not mounted", fixManifests},
-		"no mount for CDI specs":      {func(r *draRig) { r.must(os.Remove(r.draKubelet.CDIDir)) }, "/cdi is not mounted", fixManifests},
-		"no state directory":          {func(r *draRig) { r.opts.DRA.StateDir = "" }, "DRA needs --state-dir", "apply the manifests of this release"},
+		"no API server":                 {func(r *draRig) { r.opts.DRA.Connect = nil }, "DRA needs the API server", "run share-proxy with --node-name"},
+		"an API server that is down":    {with(fakedra.Defects{Down: true}), "connection refused", "check that the API server can be reached"},
+		"an old cluster":                {with(fakedra.Defects{Old: true}), "this cluster has no API resource.k8s.io/v1", fixVersion},
+		"a cluster that drops fields":   {with(fakedra.Defects{DropsFields: true}), "this cluster drops the taints", fixVersion},
+		"a scheduler that double-books": {with(fakedra.Defects{Version: "v1.36.1"}), "the scheduler of Kubernetes 1.36.1 miscounts", fixVersion},
+		"a distribution's old version":  {with(fakedra.Defects{Version: "v1.36.3-gke.1200"}), "the scheduler of Kubernetes 1.36.3 miscounts", fixVersion},
+		"no right to create slices":     {forbid("create", "resourceslices"), "cannot create ResourceSlices", fixManifests},
+		"no right to list slices":       {forbid("list", "resourceslices"), "cannot list ResourceSlices", fixManifests},
+		"no right to watch slices":      {forbid("watch", "resourceslices"), "cannot watch ResourceSlices", fixManifests},
+		"no right to update slices":     {forbid("update", "resourceslices"), "cannot update ResourceSlices", fixManifests},
+		"no right to delete slices":     {forbid("delete", "resourceslices"), "cannot delete ResourceSlices", fixManifests},
+		"no right to list classes":      {forbid("list", "deviceclasses"), "cannot list DeviceClasses", fixManifests},
+		"no right to watch classes":     {forbid("watch", "deviceclasses"), "cannot watch DeviceClasses", fixManifests},
+		"no right to get claims":        {forbid("get", "resourceclaims"), "cannot get ResourceClaims", fixManifests},
+		"no right to list pods":         {forbid("list", "pods"), "cannot list this node's pods", fixManifests},
+		"no right to get the node":      {forbid("get", "nodes"), "cannot publish this node's ResourceSlices", fixManifests},
+		"no mount of the registry":      {func(r *draRig) { r.must(os.Remove(r.draKubelet.RegistryDir)) }, "/registry is not mounted", fixManifests},
+		"no mount for the socket":       {func(r *draRig) { r.must(os.Remove(r.draKubelet.PluginDir)) }, "/plugin is not mounted", fixManifests},
+		"no mount for CDI specs":        {func(r *draRig) { r.must(os.Remove(r.draKubelet.CDIDir)) }, "/cdi is not mounted", fixManifests},
+		"no state directory":            {func(r *draRig) { r.opts.DRA.StateDir = "" }, "DRA needs --state-dir", "apply the manifests of this release"},
 		"a file as the state directory": {func(r *draRig) { r.must(os.WriteFile(r.opts.DRA.StateDir, nil, 0o600)) },
-			"cannot save the published devices", "mount a writable directory of the node as --state-dir"},
+			"/state/dra: not a directory", "mount a writable directory of the node there"},
 		"no class": {func(r *draRig) { r.cluster = fakedra.NewCluster(); r.opts.DRA.Connect = r.cluster.Connect },
 			"the DeviceClass share-proxy.nvidia.com.sharedgpu is missing", "share-proxy manifests --config FILE"},
 		"a class that maps no name": {func(r *draRig) { r.cluster.SetClass("share-proxy.nvidia.com.sharedgpu", "") },
@@ -72,7 +73,7 @@ func TestDRAStartsOnceItsSetUpIsMended(t *testing.T) {
 	r.cluster.SetClass("share-proxy.nvidia.com.sharedgpu", "")
 	r.sharing(oneCardEach)
 	r.awaitProblems("cannot list this node's pods")
-	r.cluster.SetDefects(fakedra.Defects{})
+	r.cluster.SetDefects(fakedra.Defects{Version: "v1.36.4-eks-1a2b3c"})
 	r.awaitProblems("does not map")
 	r.cluster.SetClass("share-proxy.nvidia.com.sharedgpu", sharedName)
 	r.awaitProblems()
@@ -126,8 +127,11 @@ func TestANameOrCardOnBothFrontEndsIsWithheldFromDRA(t *testing.T) {
 
 func TestTheProxyIsReadyOnceTheKubeletHasAcceptedTheDriver(t *testing.T) {
 	r := newDRARig(t)
-	r.sharingViaDRA(fakevendor.Options{})
+	r.stopDRAKubelet()
+	r.sharing(shareTwoViaDRA)
+	r.awaitDevices("a not-ready", "b not-ready", "a not-ready", "b not-ready")
 	r.wantError(r.proxy.Ready(), "the DRA driver is not registered with the kubelet")
-	r.must(r.draKubelet.Register(t.Context()))
-	r.awaitSnapshot("readiness", func(core.Snapshot) bool { return r.proxy.Ready() == nil })
+	r.startDRAKubelet()
+	r.awaitReady()
+	r.awaitDevices("a", "b", "a", "b")
 }

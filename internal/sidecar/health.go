@@ -27,7 +27,7 @@ func (s *Sidecar) Snapshot() core.Snapshot {
 // and does not return while the proxy is stuck.
 func (s *Sidecar) Alive() error {
 	s.core.Plan()
-	return s.vendors.Alive()
+	return errors.Join(s.vendors.Alive(), s.driver.Alive())
 }
 
 // VendorAlive says why the plugin whose sockets have this prefix should be restarted.
@@ -68,6 +68,9 @@ func (s *Sidecar) Ready() error {
 	}
 	if len(snap.Published.Offered) > 0 && !snap.DriverRegistered {
 		errs = append(errs, errors.New("the DRA driver is not registered with the kubelet"))
+	}
+	if len(snap.Published.Offered) > 0 {
+		errs = append(errs, snap.DriverFaults...)
 	}
 	return errors.Join(errs...)
 }

@@ -55,6 +55,7 @@ func newDRANode(m *modelNode) *draNode {
 
 func (n *draNode) close() {
 	n.drain()
+	n.stopDRAKubelet()
 	n.modelNode.close()
 }
 

@@ -54,12 +54,14 @@ type modelNode struct {
 	root       string
 	kubelet    *fakekubelet.Kubelet
 	draKubelet *fakedra.Kubelet
-	vendors    [2]*fakevendor.Plugin
-	neighbour  *fakevendor.Plugin
-	platform   modelPlatform
-	watch      *fakeWatch              // nil without the Pod watch
-	proxy      atomic.Pointer[Sidecar] // nil while stopped
-	polling    sync.Mutex              // keeps the proxy from being closed under pollNow
+	// stopDRAKubelet is nil in the histories without DRA.
+	stopDRAKubelet func()
+	vendors        [2]*fakevendor.Plugin
+	neighbour      *fakevendor.Plugin
+	platform       modelPlatform
+	watch          *fakeWatch              // nil without the Pod watch
+	proxy          atomic.Pointer[Sidecar] // nil while stopped
+	polling        sync.Mutex              // keeps the proxy from being closed under pollNow
 
 	// These belong to the steps.
 	setting, previous modelSetting
@@ -105,6 +107,9 @@ func newModelNode(setting modelSetting, platform modelPlatform, seed uint64, tal
 	}
 	if m.draKubelet, err = fakedra.NewKubelet(m.root); err != nil {
 		return nil, err
+	}
+	if platform.cluster != nil {
+		m.stopDRAKubelet = m.draKubelet.Start()
 	}
 	go func() {
 		for work := range m.queue {

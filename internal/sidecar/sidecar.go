@@ -40,6 +40,7 @@ type Sidecar struct {
 	core     *core.Core
 	vendors  *upstream.Vendors
 	frontEnd *deviceplugin.FrontEnd
+	driver   *dra.FrontEnd
 	close    func()
 }
 
@@ -55,7 +56,7 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 		KubeletDir: opts.KubeletDir, PodResourcesSocket: opts.PodResourcesSocket, Pods: opts.Pods,
 		OnCall: opts.OnCall, Timing: waits, Log: log,
 	})
-	driver := dra.New(s.core, dra.Options{Node: opts.DRA, OnCall: opts.OnCall, Timing: waits, Log: log})
+	s.driver = dra.New(s.core, dra.Options{Node: opts.DRA, OnCall: opts.OnCall, Timing: waits, Log: log})
 	var err error
 	if s.vendors, err = upstream.Start(s.core, upstream.Options{
 		Dir: opts.VendorDir, EndpointDir: cmp.Or(opts.VendorEndpointDir, opts.VendorDir), KubeletDir: opts.KubeletDir,
@@ -68,7 +69,7 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
 	tasks.Go(func() { s.frontEnd.Run(ctx, s.vendors) })
-	tasks.Go(func() { driver.Run(ctx, s.vendors) })
+	tasks.Go(func() { s.driver.Run(ctx, s.vendors) })
 	tasks.Go(func() { logProblems(ctx, s.Snapshot, log, waits.Report) })
 	s.close = sync.OnceFunc(func() {
 		// The kubelet's calls in flight still need the vendors.

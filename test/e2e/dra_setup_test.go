@@ -34,7 +34,7 @@ func TestDRAOnAnOldClusterSaysSo(t *testing.T) {
 	}
 	n := lab.Node(t, twoCards...)
 	n.Install(cluster.Proxy{Components: []string{"dra"}, Config: oneCardEach})
-	expectOneProblem(t, n, "Kubernetes 1.36 or later", `remove "via: dra"`)
+	expectOneProblem(t, n, "Kubernetes 1.36.4 or later", `remove "via: dra"`)
 }
 
 func TestDRANamesEachMissingPartUntilItWorks(t *testing.T) {

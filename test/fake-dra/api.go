@@ -12,7 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery"
+	fakediscovery "k8s.io/client-go/discovery/fake"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttest "k8s.io/client-go/testing"
@@ -52,7 +55,20 @@ func (c *Cluster) Connect() (kubernetes.Interface, error) {
 		go c.stream(a.GetResource().Resource, since, events, w.StopChan())
 		return true, w, nil
 	})
-	return client, nil
+	return clientset{Clientset: client, cluster: c}, nil
+}
+
+// clientset adds the API server's version to the fake one.
+type clientset struct {
+	*fake.Clientset
+	cluster *Cluster
+}
+
+func (c clientset) Discovery() discovery.DiscoveryInterfaces {
+	c.cluster.mu.Lock()
+	defer c.cluster.mu.Unlock()
+	info := &version.Info{GitVersion: cmp.Or(c.cluster.defects.Version, "v1.37.1")}
+	return &fakediscovery.FakeDiscovery{Fake: &clienttest.Fake{}, FakedServerVersion: info}
 }
 
 // admit logs a request, and fails it if a defect applies.
@@ -90,7 +106,10 @@ func (c *Cluster) serve(a clienttest.Action) (runtime.Object, error) {
 	now, resource := metav1.ListMeta{ResourceVersion: strconv.Itoa(len(c.events))}, a.GetResource().GroupResource()
 	switch a.GetVerb() + " " + resource.Resource {
 	case "get nodes":
-		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Node, UID: "uid-of-" + Node}}, nil
+		if c.nodeUID == "" {
+			return nil, apierrors.NewNotFound(resource, Node)
+		}
+		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: Node, UID: c.nodeUID}}, nil
 	case "list pods":
 		list := &corev1.PodList{ListMeta: now}
 		if node, _ := a.(clienttest.ListAction).GetListRestrictions().Fields.RequiresExactMatch("status.nominatedNodeName"); node == Node {
@@ -127,6 +146,7 @@ func (c *Cluster) serve(a clienttest.Action) (runtime.Object, error) {
 		slice.Name, slice.UID = fmt.Sprint(slice.GenerateName, c.created), types.UID(fmt.Sprint("slice-", c.created))
 		if !isDryRun(a) {
 			c.storeSlice(watch.Added, slice)
+			c.collectGarbage()
 		}
 		return slice, nil
 	case "update resourceslices":
@@ -160,10 +180,10 @@ func (c *Cluster) accept(o runtime.Object) *resourceapi.ResourceSlice {
 }
 
 // checkVersion fails a write to a slice that has gone or changed since the writer read it.
-func (c *Cluster) checkVersion(a clienttest.Action, name string, version *string) error {
+func (c *Cluster) checkVersion(a clienttest.Action, name string, read *string) error {
 	if stored := c.slices[name]; stored == nil {
 		return apierrors.NewNotFound(a.GetResource().GroupResource(), name)
-	} else if version != nil && stored.ResourceVersion != *version {
+	} else if read != nil && stored.ResourceVersion != *read {
 		return apierrors.NewConflict(a.GetResource().GroupResource(), name, errors.New("it has changed"))
 	}
 	return nil

@@ -30,6 +30,8 @@ type Result struct {
 	MemoryMiB int64
 	// Pool is set only to name another node's.
 	Pool string
+	// Admin is set for admin access.
+	Admin bool
 }
 
 // reference is where a pod names its claim. Pods take the three ways in turn.
@@ -48,7 +50,7 @@ func (c Claim) object() *resourceapi.ResourceClaim {
 	allocation := &resourceapi.AllocationResult{}
 	for _, r := range c.Results {
 		result := resourceapi.DeviceRequestAllocationResult{
-			Request: requestName(r.Container), Driver: Driver, Pool: cmp.Or(r.Pool, Node), Device: r.Device.Name,
+			Request: requestName(r.Container), Driver: Driver, Pool: cmp.Or(r.Pool, Node), Device: r.Device.Name, AdminAccess: &r.Admin,
 		}
 		if r.MemoryMiB > 0 {
 			result.ConsumedCapacity = map[resourceapi.QualifiedName]resource.Quantity{"memory": *resource.NewQuantity(r.MemoryMiB<<20, resource.BinarySI)}

@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -28,6 +29,8 @@ type Cluster struct {
 	// created counts slices and claims, for their names and UIDs.
 	created int
 	binding bool
+	// nodeUID is empty while there is no Node.
+	nodeUID types.UID
 
 	defects    Defects
 	calls      []Call
@@ -51,6 +54,8 @@ type Defects struct {
 	Down bool
 	// Old has no API group for DRA.
 	Old bool
+	// Version is the one that it reports, if not the newest.
+	Version string
 	// DropsFields stores devices without their taints, as a cluster with that feature gate off does.
 	DropsFields bool
 	// Forbidden is a verb and a resource for which the caller has no permission.
@@ -63,7 +68,7 @@ type Defects struct {
 func NewCluster() *Cluster {
 	return &Cluster{
 		changed: make(chan struct{}), slices: map[string]*resourceapi.ResourceSlice{},
-		classes: map[string]*resourceapi.DeviceClass{}, claims: map[string]Claim{}, views: []view{{}},
+		classes: map[string]*resourceapi.DeviceClass{}, claims: map[string]Claim{}, views: []view{{}}, nodeUID: "uid-of-" + Node,
 	}
 }
 
@@ -102,6 +107,23 @@ func (c *Cluster) WipeSlices() {
 	defer c.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(c.slices)) {
 		c.deleteSlice(name)
+	}
+}
+
+// SetNode replaces the Node with one that has this UID, or deletes it if that is empty. As under the garbage
+// collector, slices with another owner go, now and whenever one is created.
+func (c *Cluster) SetNode(uid types.UID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.nodeUID = uid
+	c.collectGarbage()
+}
+
+func (c *Cluster) collectGarbage() {
+	for _, name := range slices.Sorted(maps.Keys(c.slices)) {
+		if owner := metav1.GetControllerOf(c.slices[name]); owner != nil && owner.UID != c.nodeUID {
+			c.deleteSlice(name)
+		}
 	}
 }
 

@@ -8,22 +8,25 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1"
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 )
 
-// Kubelet is the kubelet's side of the DRA API, over real sockets. It remembers no claim and acts only when
-// called: each call registers the driver that is there now, and fails at once if there is none.
+// Kubelet is the kubelet's side of the DRA API, over real sockets. It remembers no claim, and makes a call
+// about one only when asked: that goes to the driver that is there now, and fails at once if there is none.
 type Kubelet struct {
 	// The driver registers in RegistryDir, serves in PluginDir, and writes its specs to CDIDir.
 	RegistryDir, PluginDir, CDIDir string
 
-	// registering lets one registration run at a time, as upstream's helper expects.
-	registering sync.Mutex
+	// mu lets one verdict be sent at a time, as upstream's helper expects.
+	mu      sync.Mutex
+	refusal string
 }
 
 // NewKubelet makes its directories under root, whose path must be short enough for Unix sockets.
@@ -32,9 +35,57 @@ func NewKubelet(root string) (*Kubelet, error) {
 	return k, errors.Join(os.Mkdir(k.RegistryDir, 0o750), os.Mkdir(k.PluginDir, 0o750), os.Mkdir(k.CDIDir, 0o750))
 }
 
-// Register accepts the driver.
-func (k *Kubelet) Register(ctx context.Context) error {
-	return k.withDriver(ctx, func(*grpc.ClientConn) error { return nil })
+// Start registers each driver that appears, and stays connected to it, until stop is called.
+func (k *Kubelet) Start() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ctx.Err() == nil {
+			_ = k.withDriver(ctx, func(conn *grpc.ClientConn) error { return k.register(ctx, conn) })
+			time.Sleep(5 * time.Millisecond) // the real one looks once a second
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// register sends the verdict on a driver. If it is accepted, that returns when its connection has ended.
+func (k *Kubelet) register(ctx context.Context, conn *grpc.ClientConn) error {
+	// An empty call makes the connection.
+	if _, err := drapb.NewDRAPluginClient(conn).NodeUnprepareResources(ctx, &drapb.NodeUnprepareResourcesRequest{}); err != nil {
+		return err
+	}
+	if err := k.sendVerdict(ctx); err != nil {
+		return err
+	}
+	conn.WaitForStateChange(ctx, connectivity.Ready)
+	return nil
+}
+
+// Refuse tells the driver that it is not accepted, and each later one too until [Kubelet.StopRefusing].
+func (k *Kubelet) Refuse(ctx context.Context, why string) {
+	k.mu.Lock()
+	k.refusal = why
+	k.mu.Unlock()
+	_ = k.sendVerdict(ctx) // a driver answers a refusal with an error
+}
+
+// StopRefusing accepts the next driver. One that was refused while it was connected hears nothing.
+func (k *Kubelet) StopRefusing() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.refusal = ""
+}
+
+func (k *Kubelet) sendVerdict(ctx context.Context) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.withRegistrar(ctx, func(registrar registerapi.RegistrationClient, _ string) error {
+		_, err := registrar.NotifyRegistrationStatus(ctx, &registerapi.RegistrationStatus{PluginRegistered: k.refusal == "", Error: k.refusal})
+		return err
+	})
 }
 
 // Outcome is what became of one claim.
@@ -42,6 +93,8 @@ type Outcome struct {
 	// Containers has what the runtime would give each of the claim's containers.
 	Containers []Container
 	Err        error
+
+	devices []*drapb.Device
 }
 
 // Prepare makes one call for all the claims, and returns their outcomes in the same order.
@@ -61,6 +114,7 @@ func (k *Kubelet) Prepare(ctx context.Context, claims ...Claim) []Outcome {
 		case result.Error != "":
 			outcomes[i].Err = errors.New(result.Error)
 		default:
+			outcomes[i].devices = result.Devices
 			outcomes[i].Containers, outcomes[i].Err = k.startContainers(claim, result.Devices)
 		}
 	}
@@ -99,8 +153,12 @@ func onWire(claims ...Claim) (all []*drapb.Claim) {
 	return all
 }
 
-// withDriver registers the driver, and calls use with a connection to the endpoint that it named.
+// withDriver calls use with a connection to the endpoint that the driver names.
 func (k *Kubelet) withDriver(ctx context.Context, use func(*grpc.ClientConn) error) error {
+	return k.withRegistrar(ctx, func(_ registerapi.RegistrationClient, endpoint string) error { return withConn(endpoint, use) })
+}
+
+func (k *Kubelet) withRegistrar(ctx context.Context, use func(registrar registerapi.RegistrationClient, endpoint string) error) error {
 	sockets, _ := filepath.Glob(filepath.Join(k.RegistryDir, "*.sock"))
 	if len(sockets) != 1 {
 		return fmt.Errorf("%s has %d sockets, not 1", k.RegistryDir, len(sockets))
@@ -114,13 +172,7 @@ func (k *Kubelet) withDriver(ctx context.Context, use func(*grpc.ClientConn) err
 		if info.Type != registerapi.DRAPlugin || info.Name != Driver || !slices.Contains(info.SupportedVersions, drapb.DRAPluginService) {
 			return fmt.Errorf("%v is not the DRA driver %s", info, Driver)
 		}
-		k.registering.Lock()
-		_, err = registrar.NotifyRegistrationStatus(ctx, &registerapi.RegistrationStatus{PluginRegistered: true})
-		k.registering.Unlock()
-		if err != nil {
-			return err
-		}
-		return withConn(info.Endpoint, use)
+		return use(registrar, info.Endpoint)
 	})
 }
 

@@ -32,8 +32,16 @@ func (k *Kubelet) Specs() []string {
 }
 
 // EmptyCDIDir does what a reboot does to a directory in memory.
-func (k *Kubelet) EmptyCDIDir() error {
-	return errors.Join(os.RemoveAll(k.CDIDir), os.Mkdir(k.CDIDir, 0o750))
+func (k *Kubelet) EmptyCDIDir() (err error) {
+	for _, path := range k.Specs() {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	return err
+}
+
+// StartAgain makes the containers of a claim that the kubelet has as prepared, without a call to the driver.
+func (k *Kubelet) StartAgain(claim Claim, prepared Outcome) ([]Container, error) {
+	return k.startContainers(claim, prepared.devices)
 }
 
 // startContainers gives each container the CDI devices of its own request.

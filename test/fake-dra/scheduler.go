@@ -58,6 +58,15 @@ func (c *Cluster) Force(name string, results ...Result) Claim {
 	return c.bind(Claim{Name: name, Results: slices.Clone(results), forced: true})
 }
 
+// Reuse binds a new pod with the claim of one that was deleted. The claim keeps its UID, and gets these devices.
+func (c *Cluster) Reuse(claim Claim, results ...Result) Claim {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	claim.Results = slices.Clone(results)
+	c.claims[claim.Name] = claim
+	return claim
+}
+
 // Delete removes a pod and its claim.
 func (c *Cluster) Delete(name string) {
 	c.mu.Lock()

@@ -39,7 +39,7 @@ const (
 	catalog    = "internal/core/pool/catalog.go"
 	claims     = "internal/core/pool/claims.go"
 	published  = "internal/core/pool/published.go"
-	survey     = "internal/dra/survey.go"
+	leftovers  = "internal/dra/leftovers.go"
 	accounting = "internal/core/accounting.go"
 	overuse    = "internal/usage/overuse.go"
 	idle       = "internal/usage/idle.go"
@@ -97,7 +97,7 @@ var mutants = []mutant{
 	{"dra-room-check", claims, "case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:", "case false:"},
 	{"dra-retiring", published, "slices.Concat(p.Retired, p.Offered), func", "slices.Clone(p.Retired), func"},
 	{"dra-drop-after-survey", "internal/dra/reads.go", "found.devices[result.Device] = true", "_ = result"},
-	{"dra-lost-claim-released", survey, "if !found.uids[uid] && !found.unread[claim.Name] {", "if false && found.unread[claim.Name] {"},
+	{"dra-lost-claim-released", leftovers, "if !found.mayInclude(uid, name) {", "if false && found.mayInclude(uid, name) {"},
 	{"dra-restore-at-start", "internal/dra/frontend.go", "c.RestorePool(found.devices, found.claims, found.lost)", ""},
 	{"dra-name-kept-from-plugin", published, " || busyNames[o.Name]", ""},
 	{"dra-card-kept-from-plugin", published, "busyCards[names.Hardware(a.Resource, a.ID)]", `busyCards[names.Hardware("", "")]`},

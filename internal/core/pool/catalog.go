@@ -19,6 +19,7 @@ const (
 	HoldsUnknown Taint = "holds-unknown" // what pods hold through the device plugin API has not been read
 	Moving       Taint = "moving"        // its name or its card is still in use through the device plugin API
 	Shrunk       Taint = "shrunk"        // retired slices of its card take too small a share of what is left
+	NotReady     Taint = "not-ready"     // the driver cannot prepare a claim for it
 )
 
 // Entry is a published device as it stands now.
@@ -80,6 +81,15 @@ func NewCatalog(published Published, plugin Plugin) *Catalog {
 		c.byName[e.Name] = &c.Entries[i]
 	}
 	return c
+}
+
+// TaintNotReady taints the chosen devices that have no taint yet. It is only for a catalog that has not been shared.
+func (c *Catalog) TaintNotReady(chosen func(*Device) bool) {
+	for i := range c.Entries {
+		if e := &c.Entries[i]; e.Taint == "" && chosen(&e.Device) {
+			e.Taint = NotReady
+		}
+	}
 }
 
 // taintOf judges an offered device. SlicedMiB is the size that retired slices took its card to have.

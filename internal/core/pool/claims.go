@@ -39,6 +39,19 @@ func (u Use) Slots(d *Device) int {
 	return 1
 }
 
+// SameDevices reports whether the scheduler gave two records of a claim the same devices, in the same amounts.
+func (c Claim) SameDevices(other Claim) bool {
+	return slices.EqualFunc(c.Uses, other.Uses, func(a, b Use) bool {
+		a.ShareKiB = b.ShareKiB // which is the proxy's own addition
+		return a == b
+	})
+}
+
+// IsAdmin reports whether one of the claim's requests has admin access.
+func (c Claim) IsAdmin(request string) bool {
+	return slices.ContainsFunc(c.Uses, func(u Use) bool { return u.Request == request && u.Admin })
+}
+
 // Pool is a node's published devices and prepared claims. It is read-only.
 type Pool struct {
 	*Catalog

@@ -40,6 +40,11 @@ type Device struct {
 // Card returns the key of the device's card.
 func (d *Device) Card() string { return names.Hardware(d.Resource, d.ID) }
 
+// OfferKey returns the offer and the vendor's device that it stands for.
+func (d *Device) OfferKey() OfferKey {
+	return OfferKey{Resource: d.Resource, ID: d.ID, Name: d.Offer.Name}
+}
+
 // Counter returns the name of its card's counter set.
 func (d *Device) Counter() string { return "card-" + digest(d.Card()) }
 

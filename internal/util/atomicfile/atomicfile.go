@@ -26,6 +26,7 @@ func write(path string, data []byte, sync func(*os.File) error) error {
 	}
 	_, err = file.Write(data)
 	if err := errors.Join(err, sync(file), file.Close()); err != nil {
+		_ = os.Remove(next) // on a full disk it would keep what little space it got
 		return err
 	}
 	if err := os.Rename(next, path); err != nil {

@@ -33,6 +33,8 @@ type Timing struct {
 	PrepareWait time.Duration
 	// Retire is how long the scheduler may take to see a device's taint, and to bind the pods that came before it.
 	Retire time.Duration
+	// Register is how long the kubelet may stay away from the DRA driver before that counts as a fault.
+	Register time.Duration
 	// Report is how long a problem lasts before it is logged.
 	Report time.Duration
 }
@@ -53,6 +55,7 @@ func Default() Timing {
 		Drain:       time.Second,
 		PrepareWait: 30 * time.Second,
 		Retire:      3 * time.Second,
+		Register:    10 * time.Second,
 		Report:      time.Second,
 	}
 }

@@ -1,0 +1,143 @@
+package dra
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/util/refusal"
+)
+
+// This file deals with the claims that the kubelet does not unprepare.
+
+// leftovers has the claims that the core does not hold, but that the survey must still look after. All are by UID.
+type leftovers struct {
+	mu sync.Mutex
+	// troubled has those with a problem: they were refused, or their file is damaged. The value is the name, if known.
+	troubled map[string]string
+	// released has those that the survey has just released.
+	released map[string]releasedClaim
+}
+
+// releasedClaim is one that the kubelet may still have as prepared, until its next try to unprepare it, which
+// comes within a minute. If another pod takes the claim before that, the kubelet does not call the driver.
+type releasedClaim struct {
+	// cdiNames are what the kubelet was told.
+	cdiNames map[string][]string
+	until    time.Time
+}
+
+func newLeftovers() leftovers {
+	return leftovers{troubled: map[string]string{}, released: map[string]releasedClaim{}}
+}
+
+func (l *leftovers) noteTrouble(uid, name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.troubled[uid] = name
+}
+
+func (l *leftovers) forgetTrouble(uid string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.troubled, uid)
+}
+
+func (l *leftovers) allTroubled() map[string]string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.troubled)
+}
+
+func (l *leftovers) noteReleased(uid string, claim releasedClaim) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.released[uid] = claim
+}
+
+func (l *leftovers) forgetReleased(uid string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.released, uid)
+}
+
+func (l *leftovers) allReleased() map[string]releasedClaim {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.released)
+}
+
+// hasClaims reports whether the survey has any claim to look after.
+func (f *FrontEnd) hasClaims(snap core.Snapshot) bool {
+	return len(snap.Pool.Claims) > 0 || len(f.leftovers.allTroubled()) > 0 || len(f.leftovers.allReleased()) > 0
+}
+
+// knownClaims returns the names of the claims that have a hold, a file or a problem, by UID.
+func (f *FrontEnd) knownClaims(snap core.Snapshot) map[string]string {
+	known := f.leftovers.allTroubled()
+	for uid, claim := range snap.Pool.Claims {
+		known[uid] = claim.Name
+	}
+	return known
+}
+
+// settleClaims compares the claims that were known at the mark with what the pods were found to have after it.
+func (f *FrontEnd) settleClaims(ctx context.Context, known map[string]string, mark core.Mark, found podClaims) (err error) {
+	for uid, released := range f.leftovers.allReleased() {
+		if claim := found.claims[uid]; claim != nil && len(ourResults(claim)) > 0 {
+			f.prepareUnasked(ctx, claim)
+		} else if time.Now().After(released.until) {
+			f.leftovers.forgetReleased(uid)
+		}
+	}
+	for uid, name := range known {
+		if !found.mayInclude(uid, name) {
+			err = errors.Join(err, f.releaseStale(uid, mark))
+		}
+	}
+	return err
+}
+
+// releaseStale ends a claim that no pod has, unless it was prepared again after the mark.
+func (f *FrontEnd) releaseStale(uid string, mark core.Mark) error {
+	defer f.turns.take(uid)()
+	if f.core.HeldAfter(uid, mark) {
+		return nil
+	}
+	kept, wasPrepared := f.store.claim(uid)
+	if err := f.release(uid); err != nil {
+		return err
+	}
+	if wasPrepared && f.specs != nil {
+		f.leftovers.noteReleased(uid, releasedClaim{cdiNames: kept.CDINames, until: time.Now().Add(180 * f.Timing.Poll)})
+	}
+	if wasPrepared {
+		f.Log.Info("released a claim that no pod has", "claim", kept.Claim.Name, "uid", uid)
+	}
+	return nil
+}
+
+// prepareUnasked prepares a released claim that a pod has again, unless the kubelet has called about it since.
+func (f *FrontEnd) prepareUnasked(ctx context.Context, object *resourceapi.ResourceClaim) {
+	uid := string(object.UID)
+	defer f.turns.take(uid)()
+	released, found := f.leftovers.allReleased()[uid]
+	if !found {
+		return
+	}
+	claim := f.summarize(object)
+	_, _, err := f.tryPrepare(ctx, uid, claim, released.cdiNames)
+	refused := refusal.Of(err)
+	f.noteOutcome(uid, claim, refused)
+	if refused == nil {
+		f.Log.Info("prepared a claim that the kubelet still had as prepared", "claim", claim.Name, "pod", claim.Pod)
+	}
+	if refused == nil || !mayPass(refused.Reason) {
+		f.leftovers.forgetReleased(uid)
+	}
+}

@@ -1,0 +1,67 @@
+package dra
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/util/timing"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/test/testkit"
+)
+
+func newPlugin(node Node) plugin {
+	f := New(core.New(&config.Config{}, nil, 0), Options{Node: node, Timing: timing.Default(), Log: slog.New(slog.DiscardHandler)})
+	return plugin{FrontEnd: f, server: &server{changed: wait.NewBell()}}
+}
+
+func TestAReportWithoutDevicesIsRenewedWithinTheDefaultLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reports := make(chan kubeletplugin.DeviceHealthReport)
+		go func() { _ = newPlugin(Node{}).WatchHealthStatus(t.Context(), reports) }()
+		for range 3 {
+			select {
+			case <-reports:
+			case <-time.After(29 * time.Second):
+				t.Fatal("the report went stale")
+			}
+		}
+	})
+}
+
+func TestOnlyTheEndOfAServerIsAFault(t *testing.T) {
+	dir := stateDirWith(t, map[string]string{registrySocket: "", pluginSocket: ""}) + "/dra"
+	synctest.Test(t, func(t *testing.T) {
+		p := newPlugin(Node{RegistryDir: dir, PluginDir: dir})
+		p.core.RestorePool([]pool.Device{sliceDevice}, nil, nil)
+		p.server.state = serverState{accepted: true, connections: 1}
+		ctx, replaced := context.WithCancel(t.Context())
+		go func() {
+			p.superviseServer(t.Context(), p.server, nil, func() time.Duration { return time.Second })
+			replaced()
+		}()
+
+		p.HandleError(ctx, fmt.Errorf("no report was sent: %w", kubeletplugin.ErrRecoverable), "reports are stale")
+		time.Sleep(time.Hour)
+		testkit.Must(t, ctx.Err())
+		if snap := p.core.Snapshot(); !snap.DriverRegistered || len(snap.Problems) > 0 {
+			t.Errorf("after a recoverable error, registered is %t and the problems are %q", snap.DriverRegistered, snap.Problems)
+		}
+
+		p.HandleError(ctx, errors.New("accept: bad file descriptor"), "DRA gRPC server failed")
+		<-ctx.Done()
+		if snap := p.core.Snapshot(); snap.DriverRegistered || !strings.Contains(fmt.Sprint(snap.DriverFaults), "bad file descriptor") {
+			t.Errorf("after the server's end, registered is %t and the faults are %q", snap.DriverRegistered, snap.DriverFaults)
+		}
+	})
+}
