@@ -25,3 +25,19 @@ func (n *Node) RunSample(path string, want ...string) Pod {
 	}
 	return pod
 }
+
+// StandInFor gives a local image, on every node, the name of the image that a shipped manifest takes
+// from a registry. The manifest then runs unchanged. Its path is relative to the checkout.
+func (nodes Nodes) StandInFor(path, registry, local string) {
+	first := nodes[0]
+	first.t.Helper()
+	text, err := os.ReadFile(filepath.Join(first.cluster.Root, path))
+	first.must(err)
+	match := regexp.MustCompile(`image: (` + regexp.QuoteMeta(registry) + `\S+)`).FindSubmatch(text)
+	if match == nil {
+		first.t.Fatalf("%s names no image of %s", path, registry)
+	}
+	for _, n := range nodes {
+		n.Run("ctr", "images", "tag", "--force", local, string(match[1]))
+	}
+}
