@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -18,27 +19,40 @@ func underQEMU(binary string) []string {
 }
 
 // unpack returns the top directory of an archive.
-func unpack(t *testing.T, checkout, arch string) string {
+func unpack(t *testing.T, dist, arch string) string {
 	t.Helper()
 	dir, name := t.TempDir(), "share-proxy-"+version+"-linux-"+arch
-	run(t, dir, "tar", "-xzf", filepath.Join(checkout, "dist", name+".tar.gz"))
+	run(t, dir, "tar", "-xzf", filepath.Join(dist, name+".tar.gz"))
 	return filepath.Join(dir, name)
 }
 
-func TestEachArchiveRunsWithoutTheCheckout(t *testing.T) {
+func TestMakeDist(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Fatal("this check runs one archive natively and emulates the other; run it on amd64")
 	}
 	need(t, crossCompiler, "qemu-aarch64-static")
-	checkout := clone(t)
-	run(t, checkout, "make", "dist", "VERSION="+version, "REQUIRE_NVML=1", "PLUGIN_PLATFORMS=")
-	expectText(t, run(t, filepath.Join(checkout, "dist"), "sha256sum", "--check", "share-proxy-"+version+"-checksums.txt"),
-		"amd64.tar.gz: OK", "arm64.tar.gz: OK")
-	dirs := map[string]string{"amd64": unpack(t, checkout, "amd64"), "arm64": unpack(t, checkout, "arm64")}
+	checkout, dist := clone(t), filepath.Join(t.TempDir(), "dist")
+	expectText(t, runFailing(t, checkout, "make", "dist", "DOWNLOAD_URL=downloads.example"), "DOWNLOAD_URL is not")
+	run(t, checkout, "make", "dist", "VERSION="+version, "REQUIRE_NVML=1",
+		"DOWNLOAD_URL="+downloadURL+"/", "PLUGIN_PLATFORMS="+strings.Join(pluginPlatforms, " "))
+	must(t, os.Rename(filepath.Join(checkout, "dist"), dist))
 	must(t, os.RemoveAll(checkout))
 
-	for arch, dir := range dirs {
+	t.Run("each archive runs without the checkout", func(t *testing.T) { checkArchives(t, dist) })
+	t.Run("the krew manifest describes the plugin's archives", func(t *testing.T) { checkKrewManifest(t, dist) })
+}
+
+// checksums returns what sha256sum says of the archives.
+func checksums(t *testing.T, dist string) string {
+	t.Helper()
+	return run(t, dist, "sha256sum", "--check", "share-proxy-"+version+"-checksums.txt")
+}
+
+func checkArchives(t *testing.T, dist string) {
+	for _, arch := range []string{"amd64", "arm64"} {
 		t.Run(arch, func(t *testing.T) {
+			expectText(t, "\n"+checksums(t, dist), "\nshare-proxy-"+version+"-linux-"+arch+".tar.gz: OK")
+			dir := unpack(t, dist, arch)
 			for _, file := range []string{"LICENSE", "README.md", "docs/install.md", "deploy/kustomize/base/daemonset.yaml", "deploy/helm/share-proxy/Chart.yaml"} {
 				_, err := os.Stat(filepath.Join(dir, file))
 				must(t, err)
@@ -64,7 +78,7 @@ func TestAnArchiveBuiltWithoutACompilerSaysWhatItLacks(t *testing.T) {
 	t.Setenv("PLUGIN_PLATFORMS", "")
 	expectText(t, runFailing(t, checkout, "make", "dist", "VERSION="+version, "REQUIRE_NVML=1"), "linux-arm64.tar.gz would lack NVML support")
 	expectText(t, run(t, checkout, "make", "dist", "VERSION="+version), "linux-arm64.tar.gz has NO NVML SUPPORT")
-	expectText(t, run(t, unpack(t, checkout, "arm64"), append(underQEMU("./share-proxy"), "version")...), "without NVML support")
+	expectText(t, run(t, unpack(t, filepath.Join(checkout, "dist"), "arm64"), append(underQEMU("./share-proxy"), "version")...), "without NVML support")
 }
 
 func TestMakeInstallGivesABinaryThatRunsWithoutTheCheckout(t *testing.T) {

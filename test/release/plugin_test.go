@@ -23,16 +23,13 @@ func expectPlugin(t *testing.T, dir, version string) {
 	expectText(t, run(t, dir, "kubectl_complete-share_proxy", "unc"), "uncordon")
 }
 
-// Each platform takes minutes to compile, so this builds one for each operating system.
-func TestTheKrewManifestDescribesThePluginsArchives(t *testing.T) {
-	const url = "https://downloads.example/" + version
-	platforms := []string{"linux/amd64", "darwin/arm64", "windows/amd64"}
-	checkout := clone(t)
-	expectText(t, runFailing(t, checkout, "make", "dist", "DOWNLOAD_URL=downloads.example"), "DOWNLOAD_URL is not")
-	run(t, checkout, "make", "dist", "VERSION="+version, "DOWNLOAD_URL="+url+"/", "PLUGIN_PLATFORMS="+strings.Join(platforms, " "))
-	dist := filepath.Join(checkout, "dist")
-	checked := run(t, dist, "sha256sum", "--check", "share-proxy-"+version+"-checksums.txt")
+const downloadURL = "https://downloads.example/" + version
 
+// pluginPlatforms has one for each operating system, because each takes minutes to compile.
+var pluginPlatforms = []string{"linux/amd64", "darwin/arm64", "windows/amd64"}
+
+func checkKrewManifest(t *testing.T, dist string) {
+	checked := checksums(t, dist)
 	text, err := os.ReadFile(filepath.Join(dist, "kubectl-share-proxy-"+version+"-krew.yaml"))
 	must(t, err)
 	var manifest struct {
@@ -52,11 +49,11 @@ func TestTheKrewManifestDescribesThePluginsArchives(t *testing.T) {
 	for _, p := range manifest.Spec.Platforms {
 		goos, arch := p.Selector.Labels.OS, p.Selector.Labels.Arch
 		listed = append(listed, goos+"/"+arch)
-		name, dir := strings.TrimPrefix(p.URI, url+"/"), t.TempDir()
+		name, dir := strings.TrimPrefix(p.URI, downloadURL+"/"), t.TempDir()
 		archive, err := os.ReadFile(filepath.Join(dist, name))
 		must(t, err)
 		if sum := fmt.Sprintf("%x", sha256.Sum256(archive)); sum != p.SHA256 || name == p.URI {
-			t.Errorf("the manifest has %s with the sum %s; want it under %s, with %s", p.URI, p.SHA256, url, sum)
+			t.Errorf("the manifest has %s with the sum %s; want it under %s, with %s", p.URI, p.SHA256, downloadURL, sum)
 		}
 		expectText(t, checked, name+": OK")
 		expectText(t, run(t, dir, "tar", "-xvzf", filepath.Join(dist, name)), "LICENSE")
@@ -70,7 +67,7 @@ func TestTheKrewManifestDescribesThePluginsArchives(t *testing.T) {
 			expectPlugin(t, dir, version)
 		}
 	}
-	if manifest.Metadata.Name != "share-proxy" || manifest.Spec.Version != version || !slices.Equal(listed, platforms) {
-		t.Errorf("want share-proxy %s for %v, got:\n%s", version, platforms, text)
+	if manifest.Metadata.Name != "share-proxy" || manifest.Spec.Version != version || !slices.Equal(listed, pluginPlatforms) {
+		t.Errorf("want share-proxy %s for %v, got:\n%s", version, pluginPlatforms, text)
 	}
 }
