@@ -9,7 +9,7 @@ export CGO_CFLAGS ?= -O2 -g -w
 # The race detector needs cgo, which Go turns off on a machine without a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build proxy plugin install demo test lint fuzz soak e2e chaos bench gpu-check image dist clean
+.PHONY: build proxy plugin install demo test lint fuzz soak e2e e2e-unit chaos bench gpu-check image dist clean
 
 build: proxy plugin
 
@@ -29,7 +29,7 @@ demo: proxy
 	@go run ./test/demo bin/share-proxy
 
 test:
-	go test $(RACE) ./...
+	go test $(RACE) $(TESTFLAGS) ./...
 
 lint:
 	go vet ./...
@@ -50,7 +50,11 @@ soak:
 	go test ./internal/sidecar -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000
 
 e2e:
-	cd test/e2e && go test -count=1 -timeout 60m -v -skip '$(E2E_SKIP)' .
+	test/e2e/run.sh $(E2E_LIST)
+
+# The tests of that module which need no cluster: all but those of its top directory.
+e2e-unit:
+	cd test/e2e && go test $(TESTFLAGS) $$(go list ./... | grep -v '/e2e$$')
 
 chaos:
 	cd test/e2e && go test -count=1 -timeout 90m -v ./chaos -lifetimes 500

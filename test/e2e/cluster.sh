@@ -5,7 +5,9 @@
 # killing its PID 1 ends everything. Known to work as root on Debian 12 with cgroup v1.
 set -euo pipefail
 
+CLUSTER=${E2E_CLUSTER:-1}
 STATE=${TMPDIR:-/tmp}/share-proxy-e2e # state and logs; wiped by `up`
+[[ $CLUSTER == 1 ]] || STATE+=-$CLUSTER
 self=$(readlink -f "$0")
 MODULES=${self%/*}/tools # Go modules that pin the programs which are built here
 BUILT=$(awk '$1 == "k8s.io/kubernetes" {print substr($2, 2)}' "$MODULES/kubernetes/go.mod")
@@ -30,6 +32,7 @@ usage() {
 		       cluster.sh halt           kill the kubelet and every container
 		       cluster.sh reboot         kill the kubelet, the runtime and every container, and start again
 		E2E_K8S picks the version of Kubernetes, now $K8S. E2E_NODE picks the node: lab, or node-2 to node-9.
+		E2E_CLUSTER picks one of several clusters that run at once: 1 to 9.
 	USAGE
 	exit 2
 }
@@ -38,6 +41,8 @@ fail() {
 	echo "cluster.sh: $*" >&2
 	exit 1
 }
+
+[[ $CLUSTER == [1-9] ]] || fail "E2E_CLUSTER is $CLUSTER; it must be a number from 1 to 9"
 
 # A node's number gives its address and its pods' subnet. DIR holds its files and logs.
 case $NODE in

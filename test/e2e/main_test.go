@@ -1,13 +1,17 @@
 // Package e2e tests the shipped manifests from outside, on a real cluster with NVIDIA's real plugin.
 //
 //	./cluster.sh install
-//	go test -count=1 -timeout 60m ./...
+//	./run.sh
 package e2e
 
 import (
+	"errors"
+	"flag"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -37,18 +41,59 @@ var (
 	card0, card1 = twoCards[0].UUID, twoCards[1].UUID
 )
 
+var (
+	buildOnly = flag.Bool("build", false, "build the programs that the tests run, and start no cluster")
+	queue     = flag.String("queue", "", "a directory with a file named after each test to run, which several clusters can share")
+)
+
 func TestMain(m *testing.M) {
-	var err error
-	if lab, err = cluster.Start(); err != nil {
-		fmt.Fprintln(os.Stderr, "NO END-TO-END TEST RAN:", err)
-		os.Exit(1)
-	}
-	code := m.Run()
-	if err := lab.Stop(); err != nil {
+	flag.Parse()
+	code, err := run(m)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
 	os.Exit(code)
+}
+
+func run(m *testing.M) (code int, err error) {
+	if *buildOnly {
+		return 0, cluster.Build()
+	}
+	if flag.Lookup("test.list").Value.String() != "" {
+		return m.Run(), nil
+	}
+	lab, err = cluster.Start()
+	if err != nil {
+		return 0, fmt.Errorf("NO END-TO-END TEST RAN: %w", err)
+	}
+	defer func() { err = errors.Join(err, lab.Stop()) }()
+	if *queue != "" {
+		return runQueue(m, *queue)
+	}
+	return m.Run(), nil
+}
+
+// runQueue runs each test whose file it is the first to remove.
+func runQueue(m *testing.M, dir string) (code int, err error) {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return 0, err
+	}
+	for _, file := range files {
+		err := os.Remove(filepath.Join(dir, file.Name()))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return 0, err
+		}
+		if err := flag.Set("test.run", "^"+file.Name()+"$"); err != nil {
+			return 0, err
+		}
+		code = max(code, m.Run())
+	}
+	return code, nil
 }
 
 // cardsOf returns one card of each size, in GiB.
