@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
-	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
@@ -21,8 +20,11 @@ const (
 	partDevices = "devices" // the published devices are saved
 	partState   = "state"   // a claim can be saved
 	partSpecs   = "specs"   // a CDI spec can be written
-	partClaims  = "claims"  // a claim may be read
+	partClaims  = "claims"  // a claim can be read
 )
+
+// noNewPods starts the text of each fault.
+const noNewPods = "DRA takes no new pod"
 
 // errRemount marks the one fault that this process cannot mend. Its mount keeps showing the directory that was deleted.
 var errRemount = errors.New("the directory has been deleted on the node; the liveness probe restarts share-proxy's container to mount it again")
@@ -40,39 +42,23 @@ func (f *FrontEnd) Alive() error {
 // checkInterval is the time between the checks that no event has asked for.
 func (f *FrontEnd) checkInterval() time.Duration { return 60 * f.Timing.Poll }
 
-// check tries what every claim needs, until ctx ends. One claim's failure only asks for a check, since it
-// may be that claim's own.
-func (f *FrontEnd) check(ctx context.Context) {
+// checkDirs tries the directories that every claim is written to, until ctx ends. One claim's failure only
+// asks for a check, since it may be that claim's own.
+func (f *FrontEnd) checkDirs(ctx context.Context) {
 	for {
 		pause := f.checkInterval()
-		for part, fault := range map[string]error{
-			partState: tryWriting(f.store.dir), partSpecs: tryWriting(f.CDIDir), partClaims: f.tryReadingClaims(ctx),
-		} {
+		for part, dir := range map[string]string{partState: f.store.dir, partSpecs: f.CDIDir} {
+			fault := tryWriting(dir)
 			f.core.SetDriverFault(part, fault)
 			if fault != nil {
 				pause = 2 * f.Timing.Poll
 			}
 		}
-		if !wait.For(ctx, f.checkDue, pause) {
+		if !wait.For(ctx, f.writeFailed, pause) {
 			return
 		}
 	}
 }
-
-// tryReadingClaims takes only a denial for a fault. While the API server is away, no taint could be written either.
-func (f *FrontEnd) tryReadingClaims(ctx context.Context) error {
-	if len(f.core.Snapshot().Published.Offered) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
-	defer cancel()
-	if err := f.probeClaims(ctx); kubeapi.Denied(err) {
-		return fmt.Errorf("%s: %w", noNewPods, err)
-	}
-	return nil
-}
-
-const noNewPods = "DRA takes no new pod"
 
 // tryWriting says why a directory takes no file of a claim's size.
 func tryWriting(dir string) error {

@@ -9,9 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -57,8 +55,10 @@ type FrontEnd struct {
 	ranBefore bool
 	// suspect is rung when a claim finds no room, which a claim that was never unprepared can cause.
 	suspect wait.Bell
-	// checkDue is rung when a claim fails in a way that others may too.
-	checkDue  wait.Bell
+	// writeFailed and readFailed are rung when a claim fails in a way that others may too.
+	writeFailed, readFailed wait.Bell
+	// absences asks the driver to leave the kubelet until the channel that is sent is closed.
+	absences  chan (<-chan struct{})
 	turns     claimTurns
 	leftovers leftovers
 	handover  handover
@@ -71,7 +71,10 @@ type FrontEnd struct {
 
 // New gives the core what an earlier proxy had published and prepared.
 func New(c *core.Core, opts Options) *FrontEnd {
-	f := &FrontEnd{Options: opts, core: c, suspect: wait.NewBell(), checkDue: wait.NewBell(), leftovers: newLeftovers()}
+	f := &FrontEnd{
+		Options: opts, core: c, leftovers: newLeftovers(),
+		suspect: wait.NewBell(), writeFailed: wait.NewBell(), readFailed: wait.NewBell(), absences: make(chan (<-chan struct{})),
+	}
 	if opts.StateDir != "" {
 		var found stored
 		f.store, found = openStore(opts.StateDir, func(subject string, err error) {
@@ -105,7 +108,8 @@ func (f *FrontEnd) Run(ctx context.Context, vendors *upstream.Vendors) {
 		tasks.Go(func() { removed.run(ctx) })
 		tasks.Go(func() { f.serve(ctx, removed.sockets) })
 		tasks.Go(func() { f.keepSpecs(ctx, removed.specs) })
-		tasks.Go(func() { f.check(ctx) })
+		tasks.Go(func() { f.checkDirs(ctx) })
+		tasks.Go(func() { f.checkAccess(ctx) })
 	}
 	if f.store != nil {
 		tasks.Go(func() { f.survey(ctx) })
@@ -176,8 +180,10 @@ func (f *FrontEnd) awaitUsable(ctx context.Context, local error, startPublishing
 		if unusable == nil {
 			return true
 		}
-		if f.hasOpenSlices(ctx) {
-			startPublishing()
+		if f.ranBefore && f.api != nil {
+			if open, _ := f.hasOpenSlices(ctx); open {
+				startPublishing()
+			}
 		}
 		// While a rule wants DRA, its devices already carry the message.
 		if snap := f.core.Snapshot(); snap.WantsDRA || len(snap.Pool.Claims) == 0 {
@@ -193,15 +199,6 @@ func (f *FrontEnd) awaitUsable(ctx context.Context, local error, startPublishing
 		}
 	}
 	return false
-}
-
-// hasOpenSlices reports whether the API server shows a device of an earlier proxy without a taint.
-func (f *FrontEnd) hasOpenSlices(ctx context.Context) bool {
-	if !f.ranBefore || f.api == nil {
-		return false
-	}
-	tainted, err := f.listSlices(ctx)
-	return err == nil && slices.Contains(slices.Collect(maps.Values(tainted)), false)
 }
 
 // mayHaveLeftSlices reports whether an earlier proxy's slices may still be there, though no device is

@@ -135,7 +135,7 @@ func (f *FrontEnd) renew(uid string, kept record, claim pool.Claim) {
 		claim.Uses = kept.Claim.Uses
 		kept.Claim = claim
 		if err := f.store.saveClaim(uid, kept); err != nil { // the file has the right devices still
-			f.checkDue.Ring()
+			f.writeFailed.Ring()
 		}
 	}
 	f.core.RenewClaim(uid, kept.Claim)
@@ -197,7 +197,7 @@ func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim,
 		err = f.writeSpec(uid, spec)
 	}
 	if err != nil {
-		f.checkDue.Ring()
+		f.writeFailed.Ring()
 	}
 	return maps.Clone(cdiNames), replayed, err
 }

@@ -2,6 +2,8 @@ package dra
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -14,7 +16,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 )
 
-// This file has the survey's reads of the API server.
+// This file has the driver's reads of the API server.
 
 // listSlices returns, for each device that the API server has of this node, whether it is tainted.
 func (f *FrontEnd) listSlices(ctx context.Context) (tainted map[string]bool, _ error) {
@@ -33,6 +35,12 @@ func (f *FrontEnd) listSlices(ctx context.Context) (tainted map[string]bool, _ e
 		}
 	}
 	return tainted, nil
+}
+
+// hasOpenSlices reports whether the API server has a device of this node without a taint.
+func (f *FrontEnd) hasOpenSlices(ctx context.Context) (bool, error) {
+	tainted, err := f.listSlices(ctx)
+	return slices.Contains(slices.Collect(maps.Values(tainted)), false), err
 }
 
 func (f *FrontEnd) listPods(ctx context.Context) (*corev1.PodList, error) {

@@ -18,6 +18,7 @@ import (
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
+	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -72,13 +73,18 @@ func (f *FrontEnd) serve(ctx context.Context, removed wait.Bell) {
 			wait.Sleep(ctx, min(pause.Next(), f.Timing.Register))
 			continue
 		}
-		f.superviseServer(ctx, s, removed, func() time.Duration {
+		absence := f.superviseServer(ctx, s, removed, func() time.Duration {
 			if time.Since(begun) > time.Minute {
 				pause = 0
 			}
 			return pause.Next()
 		})
 		helper.Stop()
+		if absence != nil {
+			f.core.SetDriverRegistered(false)
+			f.core.SetDriverFault(partServer, core.ErrDriverStarting)
+			<-absence
+		}
 	}
 }
 
@@ -100,8 +106,9 @@ func (f *FrontEnd) startServer(ctx context.Context, s *server) (*kubeletplugin.H
 }
 
 // superviseServer tells the core whether the kubelet can call, and returns when the server should be replaced.
-// After a fault it serves on for one pause, in which the kubelet may mend that by itself.
-func (f *FrontEnd) superviseServer(ctx context.Context, s *server, removed wait.Bell, pause func() time.Duration) {
+// After a fault it serves on for one pause, in which the kubelet may mend that by itself. If the driver
+// is to stay away for a while, it returns a channel that is closed at the end of that.
+func (f *FrontEnd) superviseServer(ctx context.Context, s *server, removed wait.Bell, pause func() time.Duration) <-chan struct{} {
 	var patience, replace <-chan time.Time
 	var overdue bool
 	for {
@@ -132,10 +139,12 @@ func (f *FrontEnd) superviseServer(ctx context.Context, s *server, removed wait.
 		case <-time.After(f.checkInterval()):
 		case <-patience:
 			overdue = true
+		case absence := <-f.absences:
+			return absence
 		case <-replace:
-			return
+			return nil
 		case <-ctx.Done():
-			return
+			return nil
 		}
 	}
 }
@@ -172,7 +181,7 @@ func (p plugin) observe(ctx context.Context, req any, _ *grpc.UnaryServerInfo, n
 		})
 	case *drapb.NodePrepareResourcesRequest:
 		if err != nil {
-			p.checkDue.Ring()
+			p.readFailed.Ring()
 		}
 	}
 	return reply, err

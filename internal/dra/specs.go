@@ -69,7 +69,7 @@ func (f *FrontEnd) restoreSpec(uid string) {
 	}
 	if err != nil {
 		f.Log.Warn("cannot restore the CDI spec of a prepared claim", "claim", kept.Claim.Name, "error", err)
-		f.checkDue.Ring()
+		f.writeFailed.Ring()
 		return
 	}
 	f.Log.Info("restored the CDI spec of a prepared claim", "claim", kept.Claim.Name)

@@ -142,6 +142,32 @@ func TestADriverThatMayNotReadClaimsTakesNoPod(t *testing.T) {
 	r.wantMended()
 }
 
+// A kubelet deletes the slices of a driver that has left it, which is the only way when no taint can be written.
+func TestADriverThatIsCutOffFromTheAPIServerLeavesTheKubeletForAWhile(t *testing.T) {
+	r := newDRARig(t)
+	r.opts.Timing.Register = time.Second
+	r.sharingViaDRA(fakevendor.Options{})
+	claim := r.schedule("pod", sharedName, 1)
+	r.cluster.SetDefects(fakedra.Defects{Down: true})
+	r.wantError(r.tryPrepare(claim).Err, "connection refused")
+	r.awaitAProblem("DRA takes no new pod: cannot get ResourceClaims")
+	r.awaitSnapshot("the driver to leave", func(s core.Snapshot) bool { return !s.DriverRegistered })
+	r.awaitSnapshot("the driver to be back", func(s core.Snapshot) bool { return s.DriverRegistered })
+	r.finish(claim)
+	r.cluster.SetDefects(fakedra.Defects{})
+	r.wantMended()
+}
+
+func TestAnOutageOfTheAPIServerIsNoFaultOfTheDriver(t *testing.T) {
+	r := newSurveyedRig(t)
+	r.sharingViaDRA(fakevendor.Options{})
+	r.cluster.SetDefects(fakedra.Defects{Down: true})
+	get := fakedra.Call{Verb: "get", Resource: "resourceclaims"}
+	before := r.count(get)
+	r.must(r.cluster.Wait(testkit.Context(t), func() bool { return r.count(get) >= before+2 }))
+	r.must(r.proxy.Ready())
+}
+
 func TestAProxyThatRefusesTheClusterTaintsTheSlicesOfTheOneBefore(t *testing.T) {
 	r := newDRARig(t)
 	r.sharingViaDRA(fakevendor.Options{})
