@@ -90,6 +90,12 @@ func TestWhatTheSecondReleaseStoredGivesTheNodeThatItDescribed(t *testing.T) {
 		t.Errorf("its DRA devices should go on as they are, but %+v are retired and %+v offered", retired, snap.Published.Offered)
 	}
 	want, got := nodes.Read(storedNode(t)).Summary, status.Summarize(snap, usage.Report{})
+	// The DRA driver does not run here, so its devices take no new claim.
+	for _, card := range want.Cards {
+		if offer := &card.Offers[0]; offer.Via == "dra" {
+			offer.Free = 0
+		}
+	}
 	if diff := cmp.Diff(want.Cards, got.Cards) + cmp.Diff(want.Cordon, got.Cordon); diff != "" {
 		t.Errorf("(-then +now)\n%s", diff)
 	}
