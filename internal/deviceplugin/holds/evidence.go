@@ -216,6 +216,7 @@ func (r *records) seeWatch(pods core.Pods, working bool) (news bool) {
 	for uid, before := range r.pods {
 		if _, ok := pods[uid]; !ok {
 			r.deleted[uid] = r.tick()
+			delete(r.forgotten, uid)
 			news = news || len(before.Requests) > 0
 		}
 	}

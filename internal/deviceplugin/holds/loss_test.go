@@ -51,6 +51,11 @@ func TestOnlyPodsFromBeforeAKubeletsRestartAreRemembered(t *testing.T) {
 	if len(r.forgotten) != 1 || r.forgotten[uidOf("p")] == nil {
 		t.Errorf("got %v, want only p", r.forgotten)
 	}
+	watched("p=running")(r)
+	watched("")(r)
+	if len(r.forgotten) > 0 {
+		t.Error("p is remembered after its deletion")
+	}
 }
 
 func TestAHolderIsPartialIfItsPodMayHaveMore(t *testing.T) {
