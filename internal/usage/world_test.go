@@ -169,7 +169,7 @@ func (w *world) newPod() *worldPod {
 // takeSlots returns the devices of one container's or claim's slots, and notes them in granted.
 func (w *world) takeSlots(granted *[2]int64) (slots []worldDevice) {
 	d := pick(w, w.devices...)
-	for range 1 + w.random.IntN(2) {
+	for range pick(w, 1, 2, 2) {
 		if !strings.HasPrefix(d.offer, "memoryUnit") {
 			d = pick(w, w.devices...)
 		}
@@ -222,7 +222,7 @@ func (w *world) grant(c *core.Core, slots []worldDevice) core.Booking {
 	}
 	c.Release(req.Owner)
 	env := maps.Clone(grant.Env)
-	if w.chance(0.2) { // as the first release made it
+	if w.chance(0.4) { // as an earlier release made it
 		delete(env, names.EnvShareKiB)
 	}
 	return core.NewBooking(req.Name, slices.Sorted(slices.Values(req.IDs)), env)
