@@ -2,18 +2,14 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/sidecar"
-	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
+	"github.com/share-proxy/share-proxy/internal/util/statefile"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/internal/view/node"
 )
@@ -33,17 +29,10 @@ const cordonVersion = 1
 func (c cordonCopy) path() string { return filepath.Join(c.stateDir, "cordon.json") }
 
 func (c cordonCopy) load() ([]string, error) {
-	data, err := os.ReadFile(c.path())
-	if c.stateDir == "" || errors.Is(err, fs.ErrNotExist) {
+	if c.stateDir == "" {
 		return nil, nil
 	}
-	var stored storedCordon
-	if err == nil {
-		err = json.Unmarshal(data, &stored)
-	}
-	if err == nil && stored.Version != cordonVersion {
-		err = fmt.Errorf("it has version %d of the format, and this release reads %d", stored.Version, cordonVersion)
-	}
+	stored, err := statefile.Read[storedCordon](c.path(), cordonVersion)
 	if err != nil {
 		return nil, fmt.Errorf("%s is ignored, so no card is cordoned until the Node has been read: %w", c.path(), err)
 	}
@@ -54,11 +43,7 @@ func (c cordonCopy) save(entries []string) error {
 	if have, err := c.load(); c.stateDir == "" || err == nil && slices.Equal(have, entries) {
 		return nil
 	}
-	data, err := json.Marshal(storedCordon{cordonVersion, entries})
-	if err == nil {
-		err = atomicfile.WriteDurably(c.path(), data)
-	}
-	if err != nil {
+	if err := statefile.Write(c.path(), storedCordon{Version: cordonVersion, Entries: entries}); err != nil {
 		return fmt.Errorf("cannot save the cordon, so a restart during an API outage would lose it: %w; mount a writable directory of the node as --state-dir", err)
 	}
 	return nil

@@ -1,14 +1,10 @@
 package faults
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
-	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
+	"github.com/share-proxy/share-proxy/internal/util/statefile"
 )
 
 const fileVersion = 1
@@ -28,17 +24,7 @@ func (f file) load() ([]record, error) {
 	if f.stateDir == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(f.path())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var content stored
-	if err == nil {
-		err = json.Unmarshal(data, &content)
-	}
-	if err == nil && content.Version != fileVersion {
-		err = fmt.Errorf("it has version %d of the format, and this release reads %d", content.Version, fileVersion)
-	}
+	content, err := statefile.Read[stored](f.path(), fileVersion)
 	if err != nil {
 		return nil, fmt.Errorf("%s is ignored, so the cards' earlier faults are forgotten: %w; the next fault replaces it", f.path(), err)
 	}
@@ -50,11 +36,7 @@ func (f file) save(records []record) error {
 	if f.stateDir == "" {
 		return nil
 	}
-	data, err := json.Marshal(stored{Version: fileVersion, Faults: records})
-	if err == nil {
-		err = atomicfile.WriteDurably(f.path(), data)
-	}
-	if err != nil {
+	if err := statefile.Write(f.path(), stored{Version: fileVersion, Faults: records}); err != nil {
 		return fmt.Errorf("cannot save which cards were faulty, so a restart would forget that: %w; mount a writable directory of the node as --state-dir", err)
 	}
 	return nil

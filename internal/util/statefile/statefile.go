@@ -1,0 +1,41 @@
+// Package statefile reads and writes the small JSON files of the state directory, each of which has a "version".
+package statefile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
+)
+
+// Read returns the content of a file of that version, or the zero value if there is no file.
+func Read[T any](path string, version int) (content T, _ error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return content, nil
+	}
+	if err != nil {
+		return content, err
+	}
+	var header struct{ Version int }
+	if err := json.Unmarshal(data, &header); err != nil {
+		return content, err
+	}
+	if header.Version != version {
+		return content, fmt.Errorf("it has version %d of the format, and this release reads %d", header.Version, version)
+	}
+	err = json.Unmarshal(data, &content)
+	return content, err
+}
+
+// Write returns only when the content is on disk.
+func Write[T any](path string, content T) error {
+	data, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	return atomicfile.WriteDurably(path, data)
+}
