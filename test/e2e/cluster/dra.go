@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 )
 
@@ -96,6 +97,21 @@ func (n *Node) Published() (open, all Counts) {
 		}
 	}
 	return open, all
+}
+
+// RecordSlices returns a function that gives each write of the node's slices since this call, as a watch event in JSON.
+// That function takes a second.
+func (n *Node) RecordSlices() (writes func() []string) {
+	n.t.Helper()
+	path := ResourceAPI + "/resourceslices?fieldSelector=spec.nodeName=" + n.Name
+	var now struct {
+		Metadata struct{ ResourceVersion string }
+	}
+	n.must(n.API.Get(path, &now))
+	return func() []string {
+		events := n.Send(http.MethodGet, path+"&watch=true&timeoutSeconds=1&resourceVersion="+now.Metadata.ResourceVersion, nil)
+		return slices.Collect(strings.Lines(string(events)))
+	}
 }
 
 // AwaitOpen waits until the slices have so many devices that are open to new claims.
