@@ -18,14 +18,17 @@ const (
 
 // The names of a [Workload]'s containers.
 const (
-	MainContainer = "main"
-	InitContainer = "init"
+	MainContainer   = "main"
+	InitContainer   = "init"
+	SecondContainer = "second"
 )
 
 // Workload describes a pod whose containers print their environment. The main one then idles.
 type Workload struct {
 	// Limits are the main container's.
 	Limits Counts
+	// SecondLimits, if set, adds another container that idles.
+	SecondLimits Counts
 	// InitLimits, if set, adds a plain init container that ends at once.
 	InitLimits Counts
 	// FirstInitLimits, if set, adds another before that one.
@@ -70,6 +73,9 @@ func (n *Node) spec(w Workload) Object {
 		// A restarted kubelet can report NotReady for a moment, and the taint comes seconds later.
 		// A pod that met it would show that as its reason for waiting, for good.
 		"tolerations": []Object{{"key": "node.kubernetes.io/not-ready", "operator": "Exists"}},
+	}
+	if w.SecondLimits != nil {
+		spec["containers"] = append(container(MainContainer, w.Limits, idle), container(SecondContainer, w.SecondLimits, idle)...)
 	}
 	if w.InitLimits != nil {
 		spec["initContainers"] = container(InitContainer, w.InitLimits, "true")
