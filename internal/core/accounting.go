@@ -24,9 +24,10 @@ type line struct {
 	pods   []PodRef
 	amount Amount
 	// name and kind are its offer's.
-	name        string
-	kind        kind.Kind
-	kill, admin bool
+	name string
+	kind kind.Kind
+	// These are as in [Account].
+	kill, admin, belowToday bool
 }
 
 // lineKey has the name and the ID, or the claim's UID and the place of the device in it.
@@ -244,22 +245,28 @@ func (a *accountant) enter(key lineKey, device deviceKey, l line) {
 	d, card := a.devices[device], a.cardOf[device]
 	offer := slices.IndexFunc(d.Offers, func(o config.Offer) bool { return o.Name == l.name })
 	l.kill = offer >= 0 && d.Offers[offer].KillOveruse
+	var todayKiB int64
+	if offer >= 0 {
+		todayKiB = slotKiB(&d.Offers[offer], d.SizeMiB)
+	}
+	l.belowToday = l.kind == kind.Replicas && l.amount.KiB < todayKiB
 	if l.amount.KiB == 0 && !l.amount.Whole && !l.admin {
-		if offer >= 0 {
-			l.amount.KiB = slotKiB(&d.Offers[offer], d.SizeMiB)
-		}
+		l.amount.KiB = todayKiB
 		l.amount.Unsized = l.amount.KiB == 0
 		if len(l.pods) > 0 {
 			a.doubt(DoubtUnrecorded, only(card), l.pods...)
 		}
 	}
-	// A slot is met again when it passes from one container, or one pod, to the next.
+	// A slot is met again when it passes from one container to the next.
 	if before, met := a.lines[card][key]; met {
 		l.amount.KiB = max(l.amount.KiB, before.amount.KiB)
 		for _, pod := range before.pods {
 			if !slices.Contains(l.pods, pod) {
 				l.pods = append(l.pods, pod)
 			}
+		}
+		if len(l.pods) > 1 {
+			a.doubt(DoubtContested, only(card), l.pods...)
 		}
 	}
 	a.lines[card][key] = l

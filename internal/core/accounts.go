@@ -58,11 +58,13 @@ func (a *Account) takeIn(other *Account) {
 	a.Members = append(a.Members, other.Members...)
 	a.Booked = a.Booked.plus(other.Booked)
 	a.Kill = a.Kill && other.Kill
+	a.BelowToday = a.BelowToday || other.BelowToday
 }
 
 func (a *Account) add(l line) {
 	a.Booked = a.Booked.plus(l.amount)
 	a.Kill = a.Kill && l.kill
+	a.BelowToday = a.BelowToday || l.belowToday
 	for i := range a.Members {
 		m := &a.Members[i]
 		if !slices.ContainsFunc(l.pods, func(p PodRef) bool { return p.UID == m.UID }) {

@@ -101,6 +101,8 @@ type Account struct {
 	Admin bool
 	// Kill is set if the offers of all its slots say overuse: kill.
 	Kill bool
+	// BelowToday is set if one of its replicas was granted as less than a replica is today.
+	BelowToday bool
 	// Name and Kind are those of the offer of its first slot.
 	Name string
 	Kind kind.Kind
@@ -131,6 +133,7 @@ const (
 	DoubtUnrecorded Doubt = "its grant has no record of its booking; create the pod again"
 	DoubtUnplaced   Doubt = "it also holds a device that has gone, or whose card is not known, which may be a part of this card"
 	DoubtOwner      Doubt = "a slot is held by a pod that is not identified yet, which may be this one"
+	DoubtContested  Doubt = "the kubelet has given one of its slots to another pod too, as after losing its checkpoint; create either pod again"
 	DoubtUnwatched  Doubt = "its claims are not all known; the Pod watch is needed for that"
 	DoubtClaim      Doubt = "it has a claim of which the proxy has no record; that is another driver's, or its file in --state-dir was lost"
 )

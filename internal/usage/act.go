@@ -57,7 +57,7 @@ func (e *enforcer) act(all []overuse) (killed []proc.ID) {
 		// A replica's share is only nominal, so its pod is told only once the card is overused.
 		case o.again && o.suspects == nil && (o.account.Kind != kind.Replicas || o.cardOverused):
 			for _, pod := range o.account.Members {
-				e.event(pod.PodRef, o, ReasonOveruse, o.figures("uses")+", so other pods can run out of memory there")
+				e.event(pod.PodRef, o, ReasonOveruse, o.warning())
 			}
 		}
 	}
@@ -92,6 +92,14 @@ func (o overuse) figures(verb string) string {
 		who = "Together with the pods that share its claim, this pod"
 	}
 	return fmt.Sprintf("%s %s %d MiB of %s and has booked %d MiB", who, verb, o.usedMiB, o.card.First.ID, o.account.Booked.MiB())
+}
+
+func (o overuse) warning() string {
+	text := o.figures("uses") + ", so other pods can run out of memory there"
+	if o.doubt != "" {
+		text += ". Those figures are not certain: " + o.doubt
+	}
+	return text
 }
 
 // advice says what would help. Only a memory offer puts all that a container asks for on one card.

@@ -33,7 +33,7 @@ func describeCard(c *core.Card, r meter.Reading, users []user, holdsKnown bool) 
 }
 
 // isOverused reports whether a card uses well over what is booked on it, or has far less free than
-// its pods have booked and do not use yet. Memory that no process has is left out: the driver gives
+// its pods have booked and do not use yet. Memory that no process can have is left out: the driver gives
 // it back when it is needed, as with managed memory and caches.
 func (c Card) isOverused(booked *core.Card, users []user) bool {
 	// MIG's compute instances, such as 1c.3g.20gb, each report the memory that they share with others.
@@ -45,7 +45,7 @@ func (c Card) isOverused(booked *core.Card, users []user) bool {
 	if c.UnattributedMiB == nil {
 		return *c.UsedMiB-*c.BookedMiB > margin
 	}
-	used := *c.UsedMiB - *c.UnattributedMiB
+	used := min(*c.UsedMiB, mostMiB(users))
 	return used-*c.BookedMiB > margin || shortfallMiB(booked, users, c.TotalMiB, used) > margin
 }
 
@@ -59,7 +59,7 @@ func shortfallMiB(c *core.Card, users []user, totalMiB, usedMiB int64) int64 {
 	}
 	var unused int64
 	for _, a := range c.Accounts {
-		unused += max(0, a.Booked.MiB()-sumMiB(ofAccount(users, a)))
+		unused += max(0, a.Booked.MiB()-mostMiB(ofAccount(users, a)))
 	}
 	// A rule's deviceMemory can book more than the card has, which is no pod's fault.
 	return usedMiB + unused - max(totalMiB, c.Booked.MiB())

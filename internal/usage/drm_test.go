@@ -75,6 +75,42 @@ func TestOnAMDThePartitionsOfACardCountTogether(t *testing.T) {
 	})
 }
 
+func TestOnAnAPUAShareOfOnlyItsVRAMIsInDoubt(t *testing.T) {
+	onAMDNode(t, func(n *node) {
+		n.write("bus/pci/devices/"+address+"/mem_info_vram_total", fmt.Sprint(512<<20))
+		n.write("bus/pci/devices/"+address+"/mem_info_gtt_total", fmt.Sprint(7680<<20))
+		n.Record(core.Update{Ended: []core.Owner{"a"}})
+		n.reconfigure("replicas: 4, overuse: kill")
+		grant := func(shareMiB int64) {
+			booking := core.Booking{Name: offered, IDs: []string{address + "::0"}, Granted: true, ShareKiB: []int64{shareMiB << 10}}
+			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: podUID, Bookings: []core.Booking{booking}}}})
+		}
+		grant(128)
+		n.useAMD(3000, 3000)
+		n.expectSpared("its share of this APU is less than a replica gets today")
+		grant(2048)
+		n.expectKilled(soon, 7)
+	})
+}
+
+func TestMemoryThatMayBeSharedKillsNobodyButStillRaisesTheAlert(t *testing.T) {
+	onAMDNode(t, func(n *node) {
+		for pid := 8; pid <= 10; pid++ {
+			n.write(fmt.Sprint(pid, "/cgroup"), "0::/kubepods/pod"+podUID+"/c")
+			n.write(fmt.Sprint(pid, "/fd/README"), "")
+			testkit.Must(t, os.Symlink("/dev/dri/renderD128", filepath.Join(n.sysfs, fmt.Sprint(pid, "/fd/3"))))
+			n.write(fmt.Sprint(pid, "/fdinfo/3"), fmt.Sprintf("drm-pdev: %s\ndrm-client-id: %d\ndrm-memory-vram: 2000 MiB\n", address, pid))
+			n.spawn(pid, podUID)
+		}
+		for cardMiB, overused := range map[int64]bool{2000: false, 8000: true} {
+			n.useAMD(2000, cardMiB)
+			if n.expectSpared("ns/a 2000/2048"); n.monitor.Latest().Cards[0].Overused != overused {
+				t.Errorf("with %d MiB in use the card is %+v", cardMiB, n.monitor.Latest().Cards[0])
+			}
+		}
+	})
+}
+
 func TestKillIsReportedAsOffForADeviceThatIsNoGPU(t *testing.T) {
 	onAMDNode(t, func(n *node) {
 		testkit.Must(t, os.RemoveAll(filepath.Join(n.sysfs, "bus")))

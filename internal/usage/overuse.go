@@ -18,6 +18,10 @@ type evidence struct {
 	users []user
 	// excessMiB is by how much all the card's processes add up to more than the card itself uses.
 	excessMiB int64
+	// baseline has, by UID, what each of its pods used when it was last within its booking, or else when it was first seen.
+	baseline map[string]int64
+	// integrated is set on an AMD APU.
+	integrated bool
 	// mayKill is set if the proxy has what it takes.
 	mayKill bool
 	// at is when the reading began.
@@ -33,11 +37,11 @@ type verdict struct {
 	// at is when the reading began, or that which found the suspects.
 	at      time.Time
 	usedMiB int64
-	// over is set if it uses more than it has booked. Again is set if that is beyond doubt, was so at
-	// the reading before too, and will not stop by itself.
+	// over is set if it uses more than it has booked, and again if it did so at the reading before
+	// too, and will not stop by itself.
 	over, again bool
-	// lastWithin has, by UID, what each of its pods used when it was last within its booking.
-	lastWithin map[string]int64
+	// doubt says why that may not be so.
+	doubt string
 	// spared says why an offer's overuse: kill does not apply.
 	spared string
 	// suspects are the processes that are above the booking beyond doubt. The next reading may confirm that.
@@ -50,16 +54,13 @@ type verdict struct {
 const clearExcessMiB = 256
 
 func judge(e evidence) verdict {
-	used, known := usedMiB(e.users)
-	v := verdict{at: e.at, usedMiB: used, lastWithin: e.before.lastWithin}
-	v.over = known && e.account.Limited() && used > e.account.Booked.MiB()
+	v := verdict{at: e.at, usedMiB: sumMiB(e.users), over: isOver(e.account, e.users)}
 	if !v.over {
-		v.lastWithin = usedByPod(e.users)
 		return v
 	}
 	running := filter(e.users, func(u user) bool { return !u.process.Ending && !e.killed[u.process.ID] })
-	doubt := e.doubtOfFigures()
-	v.again = e.before.over && doubt == "" && e.exceeds(running)
+	v.doubt = e.doubtOfFigures()
+	v.again = e.before.over && e.exceeds(running)
 	if !e.account.Kill {
 		return v
 	}
@@ -67,14 +68,16 @@ func judge(e evidence) verdict {
 	switch {
 	case !e.mayKill:
 		v.spared = "the proxy cannot kill; see Problems"
-	case doubt != "":
-		v.spared = doubt
+	case v.doubt != "":
+		v.spared = v.doubt
 	case e.now.Sub(e.at) >= maxAge:
 		v.spared = "the driver answers too slowly"
 	case !e.exceeds(running):
 		v.spared = "a process of it is ending"
 	case !e.exceeds(certain):
 		v.spared = "its process came to the card while the proxy was not measuring, so its PID is trusted only once its figure changes"
+	case e.chooseVictim(certain) == nil:
+		v.spared = "the pods that share its claim were over already when the proxy first saw them, and none has grown since"
 	}
 	if v.spared != "" {
 		return v
@@ -89,9 +92,14 @@ func judge(e evidence) verdict {
 		v.at = e.before.at
 		v.suspects = confirmed
 	default:
-		v.victim = new(chooseVictim(confirmed, e.account.Members, v.lastWithin))
+		v.victim = e.chooseVictim(confirmed)
 	}
 	return v
+}
+
+func isOver(a *core.Account, users []user) bool {
+	used, known := usedMiB(users)
+	return known && a.Limited() && used > a.Booked.MiB()
 }
 
 // doubtOfFigures says why the booking may be higher than it seems, or the use lower.
@@ -99,6 +107,8 @@ func (e evidence) doubtOfFigures() string {
 	switch {
 	case e.account.Doubt != "":
 		return string(e.account.Doubt)
+	case e.integrated && e.account.BelowToday: // earlier releases divided only an APU's VRAM
+		return "its share of this APU is less than a replica gets today; create the pod again"
 	case e.excessMiB > clearExcessMiB || !e.exceeds(e.users):
 		return "the card's processes add up to more than the card uses, so some memory is counted twice"
 	}
@@ -111,16 +121,16 @@ func (e evidence) exceeds(users []user) bool {
 	return mib-e.excessMiB > e.account.Booked.MiB()
 }
 
-// chooseVictim returns the largest process of the pod that is most at fault. Of equals the youngest
-// goes, which has the least work to lose.
-func chooseVictim(users []user, members []core.Member, lastWithin map[string]int64) user {
+// chooseVictim returns the largest process of the pod that is most at fault, or nil if nothing says which
+// pod that is. Of equals the youngest goes, which has the least work to lose.
+func (e evidence) chooseVictim(users []user) *user {
 	used := usedByPod(users)
 	faults := map[string]fault{}
-	for _, m := range members {
+	for _, m := range e.account.Members {
 		faults[m.UID] = faultOf(m, used[m.UID])
 	}
-	growth := func(u user) int64 { return used[u.pod] - lastWithin[u.pod] }
-	return slices.MaxFunc(users, func(a, b user) int {
+	growth := func(u user) int64 { return used[u.pod] - e.baseline[u.pod] }
+	victim := slices.MaxFunc(users, func(a, b user) int {
 		return cmp.Or(
 			cmp.Compare(faults[a.pod], faults[b.pod]),
 			cmp.Compare(growth(a), growth(b)),
@@ -129,6 +139,11 @@ func chooseVictim(users []user, members []core.Member, lastWithin map[string]int
 			cmp.Compare(a.PID, b.PID),
 		)
 	})
+	// Growth within a pod's unshared claims can push the others over, so any growth will do.
+	if faults[victim.pod] != aboveAllClaims && !slices.ContainsFunc(users, func(u user) bool { return growth(u) > 0 }) {
+		return nil
+	}
+	return &victim
 }
 
 // fault ranks the pods that share a claim. Among equals, the one that has grown most is at fault.

@@ -208,7 +208,7 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 			partial.Partial = true
 			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": partial}})
 			n.use(1, 3000)
-			if n.expectSpared("does not show all its slots"); n.events != nil {
+			if n.expectSpared("does not show all its slots"); len(n.events) != 1 || !strings.Contains(n.events[0], "not certain") {
 				n.Errorf("a booking in doubt raises %q", n.events)
 			}
 			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": holder}})
@@ -331,14 +331,29 @@ func TestOfPodsThatShareAClaimTheOneThatHasGrownIsKilled(t *testing.T) {
 	for _, steadyMiB := range []int64{3000, 7000} {
 		onNode(t, "dra, "+killing, func(n *node) {
 			n.prepare("common", 8192, "a", "b")
+			n.after(everyHeld)
 			n.run(1, "a", steadyMiB)
 			n.after(time.Hour)
+			n.change(func() { n.driver = func() error { return errors.New("unknown error") } })
+			n.after(everyHeld)
+			n.change(func() { n.driver = func() error { return nil } })
 			for pid := 10; pid < 13; pid++ {
 				n.run(pid, "b", 2000)
 			}
 			n.expectKilled(soon, 12)
 		})
 	}
+}
+
+func TestPodsThatShareAClaimAndAreFoundOverAreSparedUntilOneGrows(t *testing.T) {
+	onNode(t, "dra, "+killing, func(n *node) {
+		n.run(1, "a", 3000)
+		n.run(2, "b", 2000)
+		n.prepare("common", 4096, "a", "b")
+		n.expectSpared("none has grown since")
+		n.use(2, 2100)
+		n.expectKilled(soon, 2)
+	})
 }
 
 func TestAPodWithinItsUnsharedClaimsIsNotKilledForGrowing(t *testing.T) {

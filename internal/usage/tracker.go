@@ -35,6 +35,8 @@ type tracker struct {
 	// verdicts are those of the last reading, for each pod of an account.
 	verdicts  map[podOnCard]verdict
 	idleSince map[podOnCard]time.Time
+	// baselines are as in [evidence]. They outlast readings that fail.
+	baselines map[podOnCard]int64
 	killed    map[proc.ID]bool
 }
 
@@ -60,6 +62,7 @@ type round struct {
 func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
 	after = tracker{
 		lists: map[string]list{}, verdicts: map[podOnCard]verdict{}, idleSince: map[podOnCard]time.Time{}, killed: map[proc.ID]bool{},
+		baselines: map[podOnCard]int64{},
 	}
 	for _, c := range r.books.Cards {
 		reading, latest := r.readings[c.Key], t.lists[c.Key]
@@ -74,6 +77,11 @@ func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
 				after.killed[u.process.ID] = true
 			}
 		}
+		for _, a := range c.Accounts {
+			for uid, mib := range t.nextBaseline(c, a, ofAccount(users, a), reading.Listed) {
+				after.baselines[podOnCard{pod: uid, card: c.Key}] = mib
+			}
+		}
 		out := describeCard(c, reading, users, r.books.HoldsKnown)
 		if reading.Listed {
 			over = append(over, t.judgeAccounts(r, c, users, &out, after)...)
@@ -86,6 +94,30 @@ func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
 	return after, cards, over
 }
 
+// baseline returns that of each of an account's pods that has one, by UID.
+func (t tracker) baseline(c *core.Card, a *core.Account) map[string]int64 {
+	baseline := map[string]int64{}
+	for _, pod := range a.Members {
+		if mib, has := t.baselines[podOnCard{pod: pod.UID, card: c.Key}]; has {
+			baseline[pod.UID] = mib
+		}
+	}
+	return baseline
+}
+
+// nextBaseline takes in a reading, if that has listed the account's processes.
+func (t tracker) nextBaseline(c *core.Card, a *core.Account, users []user, listed bool) map[string]int64 {
+	baseline := t.baseline(c, a)
+	_, known := usedMiB(users)
+	if !listed || !known || len(baseline) > 0 && isOver(a, users) {
+		return baseline
+	}
+	for _, pod := range a.Members {
+		baseline[pod.UID] = sumMiB(ofPod(users, pod.UID))
+	}
+	return baseline
+}
+
 // judgeAccounts adds the pods of a card to out, and their verdicts and idle times to after.
 func (t tracker) judgeAccounts(r round, c *core.Card, users []user, out *Card, after tracker) (over []overuse) {
 	reading := r.readings[c.Key]
@@ -94,6 +126,7 @@ func (t tracker) judgeAccounts(r round, c *core.Card, users []user, out *Card, a
 		v := judge(evidence{
 			account: a, users: ofAccount(users, a), excessMiB: excess, mayKill: r.mayKill, at: reading.At, now: r.now,
 			before: t.verdicts[podOnCard{pod: a.Members[0].UID, card: c.Key}], killed: t.killed,
+			baseline: after.baseline(c, a), integrated: reading.Integrated,
 		})
 		if v.over {
 			over = append(over, overuse{card: c, account: a, cardOverused: out.Overused, verdict: v})

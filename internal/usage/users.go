@@ -81,6 +81,15 @@ func sumMiB(users []user) int64 {
 	return mib
 }
 
+// mostMiB is the most that processes can be using: all that the driver counts for them, as if nothing were shared.
+func mostMiB(users []user) int64 {
+	var bytes int64
+	for _, u := range users {
+		bytes += u.Bytes + u.DoubtfulBytes
+	}
+	return bytes >> 20
+}
+
 // usedByPod is [sumMiB] for each pod, by its UID.
 func usedByPod(users []user) map[string]int64 {
 	used := map[string]int64{}

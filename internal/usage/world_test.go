@@ -205,7 +205,21 @@ func (w *world) admitPods() {
 		w.tell("%s gets %+v", p.uid, h.Bookings)
 		w.report(h, &update)
 	}
+	if first := update.Holders[core.Owner(w.all[0].uid)]; len(first.Bookings) > 0 && w.chance(0.15) {
+		w.grantAgain(first.Bookings[0], &update)
+	}
 	w.Record(update)
+}
+
+// grantAgain gives a new pod the slots of another, as a kubelet does that has lost its checkpoint.
+func (w *world) grantAgain(b core.Booking, update *core.Update) {
+	p := w.newPod()
+	for _, id := range b.IDs {
+		d := w.devices[slices.IndexFunc(w.devices, func(d *worldDevice) bool { return strings.HasPrefix(id, d.id+"::") })]
+		p.grantedMiB[d.card] += d.slotMiB
+	}
+	w.tell("%s gets %+v too", p.uid, b)
+	update.Holders[core.Owner(p.uid)] = core.Holder{Pod: "ns/" + p.uid, UID: p.uid, Bookings: []core.Booking{b}}
 }
 
 func (w *world) grant(c *core.Core, slots []worldDevice) core.Booking {

@@ -110,6 +110,7 @@ var mutants = []mutant{
 	{"usage-partial-holder", accounting, `if h.Partial && h.UID != "" {`, "if false {"},
 	{"usage-slot-without-pod", accounting, "a.doubt(DoubtOwner, only(card), pod)", ""},
 	{"usage-slot-with-only-a-name", accounting, "g.pod.Name == pod.Name || ", ""},
+	{"usage-slot-of-two-pods", accounting, "a.doubt(DoubtContested, only(card), l.pods...)", ""},
 	{"usage-unplaced-device", accounting, "return !c.IsNVIDIA() && (ours ||", "return false && (ours ||"},
 	{"usage-unrecorded-grant", accounting, "a.doubt(DoubtUnrecorded, only(card), l.pods...)", ""},
 	{"usage-slices-of-old-grant", accounting, "case b.SliceMiB > 0 && withoutSlot", "case false && withoutSlot"},

@@ -120,13 +120,15 @@ func (d *DRM) usesOf(pid int, p *searched, clients []client, now time.Time) map[
 
 // memoryOf counts shared buffers once, since the clients of one process can share them as processes can.
 func memoryOf(clients []client) (u Use) {
-	var private int64
+	var private, counted int64
 	for _, c := range clients {
+		counted += c.bytes
 		private += c.bytes - c.sharedBytes
 		u.SharedBytes = max(u.SharedBytes, c.sharedBytes)
 		u.NoFigure = u.NoFigure || !c.hasMemory
 	}
 	u.Bytes = private + u.SharedBytes
+	u.DoubtfulBytes = counted - u.Bytes
 	return u
 }
 

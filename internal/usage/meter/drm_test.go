@@ -63,11 +63,11 @@ func (p *madeUpProc) read() map[string][]Use {
 	return uses
 }
 
-var anyCounters = cmpopts.IgnoreFields(Use{}, "Uncounted")
+var mainFigures = cmpopts.IgnoreFields(Use{}, "Uncounted", "DoubtfulBytes")
 
 func (p *madeUpProc) expect(when string, want map[string][]Use) {
 	p.Helper()
-	if diff := cmp.Diff(want, p.read(), anyCounters); diff != "" {
+	if diff := cmp.Diff(want, p.read(), mainFigures); diff != "" {
 		p.Fatalf("%s (-want +got)\n%s", when, diff)
 	}
 }
@@ -168,11 +168,12 @@ func TestABufferThatPeersCanReachCountsOnce(t *testing.T) {
 		kfdMiB    []int64
 		want      Use
 	}{
-		"on two cards":            {cards: [2]string{card0, card1}, fdinfoMiB: 16384, kfdMiB: []int64{8192, 8192}, want: Use{PID: 10, Bytes: 8192 << 20}},
-		"with unequal parts":      {cards: [2]string{card0, card1}, fdinfoMiB: 10240, kfdMiB: []int64{8192, 2048}, want: Use{PID: 10, Bytes: 2048 << 20}},
-		"on two partitions":       {cards: [2]string{card0, card0}, fdinfoMiB: 10240, kfdMiB: []int64{8192, 2048}, want: Use{PID: 10, Bytes: 10240 << 20}},
-		"without peer access":     {cards: [2]string{card0, card1}, fdinfoMiB: 4096, kfdMiB: []int64{4096, 4096, 0}, want: Use{PID: 10, Bytes: 4096 << 20}},
-		"without the KFD's files": {cards: [2]string{card0, card1}, fdinfoMiB: 16384, want: Use{PID: 10, Bytes: 16384 << 20, NoFigure: true}},
+		"on two cards":                       {cards: [2]string{card0, card1}, fdinfoMiB: 16384, kfdMiB: []int64{8192, 8192}, want: Use{PID: 10, Bytes: 8192 << 20}},
+		"with unequal parts":                 {cards: [2]string{card0, card1}, fdinfoMiB: 10240, kfdMiB: []int64{8192, 2048}, want: Use{PID: 10, Bytes: 2048 << 20}},
+		"on two partitions":                  {cards: [2]string{card0, card0}, fdinfoMiB: 10240, kfdMiB: []int64{8192, 2048}, want: Use{PID: 10, Bytes: 10240 << 20}},
+		"without peer access":                {cards: [2]string{card0, card1}, fdinfoMiB: 4096, kfdMiB: []int64{4096, 4096, 0}, want: Use{PID: 10, Bytes: 4096 << 20}},
+		"with a little of its own in fdinfo": {cards: [2]string{card0, card1}, fdinfoMiB: 4098, kfdMiB: []int64{4096, 4096, 0}, want: Use{PID: 10, Bytes: 4094 << 20}},
+		"without the KFD's files":            {cards: [2]string{card0, card1}, fdinfoMiB: 16384, want: Use{PID: 10, Bytes: 16384 << 20, NoFigure: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newMadeUpProc(t)
@@ -184,7 +185,7 @@ func TestABufferThatPeersCanReachCountsOnce(t *testing.T) {
 			for i, mib := range tc.kfdMiB {
 				p.write(fmt.Sprintln(mib<<20), "class/kfd/kfd/proc/10", fmt.Sprint("vram_", 5000+i))
 			}
-			if diff := cmp.Diff([]Use{tc.want}, p.read()[card0], anyCounters); diff != "" {
+			if diff := cmp.Diff([]Use{tc.want}, p.read()[card0], mainFigures); diff != "" {
 				t.Errorf("(-want +got)\n%s", diff)
 			}
 		})

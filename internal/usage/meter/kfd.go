@@ -26,24 +26,22 @@ func readKFD(sysfs string, pid int) (figures []int64) {
 	return figures
 }
 
-// boundByKFD lowers a process's uses, by card, to what it surely has on each, if fdinfo has counted
-// more than it has in all. Counted is the sum of fdinfo's figures.
+// boundByKFD lowers a process's uses, by card, to what it surely has on each. Counted is the sum of fdinfo's figures.
 func boundByKFD(uses map[string]Use, counted int64, figures []int64) {
-	var total int64
+	excess := counted
 	for _, bytes := range figures {
-		total += bytes
+		excess -= bytes
 	}
 	for card, u := range uses {
-		switch {
-		case figures == nil:
+		if figures == nil {
 			u.NoFigure = true
-		case counted <= total:
-		case len(uses) == 1: // the GPUs are partitions of this card
-			u.Bytes = min(u.Bytes, total)
-		default:
-			u.Bytes = min(u.Bytes, slices.Min(figures))
+		} else if excess > 0 {
+			// All the excess may be on this card, but it has no less there than on its emptiest GPU.
+			sure := min(u.Bytes, max(u.Bytes-excess, slices.Min(figures)))
+			u.DoubtfulBytes += u.Bytes - sure
+			u.Bytes = sure
+			u.SharedBytes = min(u.SharedBytes, sure)
 		}
-		u.SharedBytes = min(u.SharedBytes, u.Bytes)
 		uses[card] = u
 	}
 }

@@ -21,6 +21,8 @@ type Reading struct {
 	// TotalMiB leaves out what the driver reserves. It is 0 if unknown.
 	TotalMiB int64
 	UsedMiB  *int64
+	// Integrated is set for an AMD APU.
+	Integrated bool
 	// Busy is the utilisation of the card's cores in percent. Load is nil unless that of all its engines is known.
 	Busy *int
 	Load *Load
@@ -36,6 +38,8 @@ type Use struct {
 	Bytes int64
 	// SharedBytes is the part of Bytes that other processes may count as theirs too.
 	SharedBytes int64
+	// DoubtfulBytes is what the driver counts for it beyond Bytes, which may be counted twice.
+	DoubtfulBytes int64
 	// NoFigure is set if the driver does not say how much memory the process has.
 	NoFigure bool
 	// Busy is the process's utilisation of the card in percent, since the reading before. It is 0 only

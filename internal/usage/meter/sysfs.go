@@ -12,6 +12,7 @@ func ReadSysfs(card sysfs.Card) Reading {
 	memory := card.Memory()
 	r.TotalMiB = memory.TotalMiB
 	r.UsedMiB = memory.UsedMiB
+	r.Integrated = memory.Integrated
 	if card.Suspended() {
 		r.setLoad(Load{})
 	} else if busy, ok := card.Number("gpu_busy_percent"); ok && busy <= 100 {
