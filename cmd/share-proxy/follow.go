@@ -44,7 +44,11 @@ func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 			d.warn(node.InvalidCordon, problem)
 		}
 		historyDue := d.keepHistory(snap)
-		if !wait.For(ctx, snap.Changed, min(again, later, historyDue)) {
+		changed := snap.Changed
+		if len(snap.FaultyCards) > 0 { // a pod on one may be identified only later
+			changed = snap.Updated
+		}
+		if !wait.For(ctx, changed, min(again, later, historyDue)) {
 			return
 		}
 	}
