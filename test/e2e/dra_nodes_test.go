@@ -92,6 +92,14 @@ func TestADRANodeAttractsOnlyThePodsThatItCanStart(t *testing.T) {
 		expectDevices(t, a, steady, card0)
 	})
 
+	lab.Subtest(t, "a container restarts after its CDI spec was removed", func(t *testing.T) {
+		pod := a.Start(shared)
+		a.Run("sh", "-c", "rm /run/cdi/share-proxy.io*")
+		pod = a.Crash(pod, cluster.MainContainer)
+		expectDevices(t, a, pod, card1)
+		a.Delete(pod)
+	})
+
 	lab.Subtest(t, "a removed socket is made again", func(t *testing.T) {
 		writes := a.RecordSlices()
 		a.Run("rm", registrySocket)
