@@ -52,27 +52,30 @@ func (c growingConfig) applyLargest(t *testing.T, n *cluster.Node) {
 }
 
 func TestTheLargestPoliciesThatManifestsPrintsWork(t *testing.T) {
+	needDRA(t)
 	n := lab.APIServer(t)
-	const byExpression = "the API server takes at most 100000"
-	longName := strings.Repeat("long.", 46) + "io/" + strings.Repeat("x", 50)
+	longName := "example.com/" + strings.Repeat("x", 48)
 	for _, tc := range []struct {
 		growingConfig
 		name string
 	}{
 		{name: "nvidia.com/shared-0", growingConfig: growingConfig{
 			rules: "{from: nvidia.com/gpu, via: dra, offer: [%s]}", item: "{name: nvidia.com/shared-%d, replicas: 2, maxPerContainer: 1}",
-			tooMany: 100, refusal: byExpression,
+			tooMany: 100, refusal: "the API server takes at most 100000",
 		}},
 		{name: longName + "0", growingConfig: growingConfig{
-			rules: "%s", item: "{from: " + longName + "%d, offer: [{memoryUnit: 1Gi, maxPerContainer: 1}]}",
-			tooMany: 200, refusal: "kubectl apply takes at most",
+			rules: "%s", item: "{from: a.io/gpu%[1]d, via: dra, offer: [{name: " + longName + "%[1]d, replicas: 2, maxPerContainer: 1}]}",
+			tooMany: 600, refusal: "kubectl apply takes at most",
 		}},
 	} {
 		tc.applyLargest(t, n)
-		expectVerdicts(t, n, map[string]verdictCase{
+		cases := map[string]verdictCase{
 			"too many": {object: podAsking(limit(tc.name, 2)), rejected: "may have at most 1"},
+			"nodeName": {object: withSpec(podAsking(limit(tc.name, 1)), "nodeName", n.Name), rejected: "skips the scheduler"},
 			"one":      {object: podAsking(limit(tc.name, 1))},
-		}, "too many")
+			"a claim":  {object: claimAsking([]cluster.Object{{"deviceClassName": cluster.ClassName(tc.name), "count": 2}}), rejected: "at most 1 device"},
+		}
+		expectVerdicts(t, n, cases, "too many", "nodeName", "a claim")
 	}
 
 	// The limit that the refusal names is the API server's own.
