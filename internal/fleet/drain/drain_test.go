@@ -150,6 +150,10 @@ func TestDrain(t *testing.T) {
 		"or it asks for another name": {
 			given:   func(n *node, _ *Options) { n.pods[0].Spec = fake.Pod("a", "example.com/fpga", "1").Spec },
 			evicted: "B", shows: "still holds the card for default/a"},
+		"a pod that has the card only in an init container goes": {
+			given: func(n *node, _ *Options) {
+				n.pods[0].Spec = corev1.PodSpec{InitContainers: n.pods[0].Spec.Containers}
+			}, evicted: "A B"},
 		"a pod on two cards goes, with no UID either": {
 			given: func(n *node, _ *Options) {
 				n.holders, n.pods[2].Spec = []string{"default/c"}, fake.Pod("c", fake.SharedGPU, "2").Spec

@@ -31,14 +31,10 @@ func (h hold) mayBeOf(pod *corev1.Pod) bool {
 	return h.Name == nameOf(pod)
 }
 
-// slotsAskedFor leaves out the init containers that end, whose slots the proxy shows under the pod's UID.
-func slotsAskedFor(pod *corev1.Pod, resource string) (slots int64) {
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
-	for _, c := range slices.Concat(sidecars, pod.Spec.Containers) {
-		request := c.Resources.Requests[corev1.ResourceName(resource)]
-		slots += request.Value()
-	}
-	return slots
+// slotsAskedFor includes those of init containers, which the pod holds until it ends.
+func slotsAskedFor(pod *corev1.Pod, resource string) int64 {
+	request := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[corev1.ResourceName(resource)]
+	return request.Value()
 }
 
 func asksForDevices(pod *corev1.Pod) bool {

@@ -81,8 +81,8 @@ type Offer struct {
 	Pods    []Pod  `json:"pods"`
 }
 
-// Pod is a holder. Its name is namespace/name; uid:<UID> if it has the device only in an init
-// container; or empty if it is only now being admitted.
+// Pod is a holder. Its name is namespace/name; uid:<UID> if that is not known, as when
+// the Pod watch is off and only an init container has the device; or empty if it is only now being admitted.
 type Pod struct {
 	Name string `json:"name"`
 	// UID is the one that the kubelet uses, which for a static pod is not its mirror pod's.
