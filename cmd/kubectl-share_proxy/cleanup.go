@@ -18,9 +18,9 @@ func newCleanupCommand(c cluster) *cobra.Command {
 		Short: "Remove what an uninstalled proxy has left on Nodes",
 		Long: `Remove what an uninstalled proxy has left on one Node, or on all: every label and
 annotation under share-proxy.io/, also those that you set, its resource names, and
-its ResourceSlices. A node that still has a proxy's pod or a current summary is
-refused, and then no other is changed unless it is chosen. A name that another
-plugin serves now is left alone. At a terminal it asks before it takes all nodes.
+its ResourceSlices. A node on which a proxy may still run is refused, and then no
+other is changed unless it is chosen. A name that another plugin serves now is
+left alone. At a terminal it asks before it takes all nodes.
 
 The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup waits.`,
 		Example:           "  kubectl share-proxy cleanup --dry-run\n  kubectl share-proxy cleanup gpu-1 --keep share-proxy.io/cordon",

@@ -118,5 +118,9 @@ func TestASummaryWhoseProxyHasLeftIsStale(t *testing.T) {
 		if err := client.Verify(t.Context(), &n); err != nil || n.Reason != tc.reason || (n.State == nodes.Stale) != (tc.reason != "") {
 			t.Errorf("%s: it is %s (%s), with %v; want the reason %q", name, n.State, n.Reason, err, tc.reason)
 		}
+		// A crashed proxy's counts are still its own, and not those of a plugin that came after it.
+		if name == "its container has crashed" && n.Summary.Stopped {
+			t.Errorf("%s: it counts as having left", name)
+		}
 	}
 }

@@ -62,7 +62,7 @@ func (c *Client) verifyByPods(ctx context.Context, namespace string, group []*no
 		case !exists:
 			n.MarkStopped("the proxy's pod is gone")
 		case down:
-			n.MarkStopped("the proxy's container is not running")
+			n.MarkStale("the proxy's container is not running")
 		}
 	}
 	return nil

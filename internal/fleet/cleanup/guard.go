@@ -33,7 +33,7 @@ func (c *cleaner) checkLeft(ctx context.Context, t target) error {
 	return c.signOfLife(t, pods)
 }
 
-// signOfLife finds a proxy without its label. A stale summary is no proof that it has left, since it may be restarting.
+// signOfLife finds a proxy without its label: by its pod, whatever the summary's state, or else by a current summary.
 func (o Options) signOfLife(t target, pods []corev1.Pod) error {
 	writer := t.Summary.Pod
 	for i := range pods {

@@ -75,10 +75,15 @@ func Read(node *corev1.Node) Node {
 	return n
 }
 
-// MarkStopped notes that the proxy has left. The vendor's container stops first, which says nothing about the cards.
-func (n *Node) MarkStopped(reason string) {
+// MarkStale notes that the proxy does not run just now.
+func (n *Node) MarkStale(reason string) {
 	n.State = Stale
 	n.Reason = reason
+}
+
+// MarkStopped notes that the proxy has left. The vendor's container stops first, which says nothing about the cards.
+func (n *Node) MarkStopped(reason string) {
+	n.MarkStale(reason)
 	n.Summary.Stopped = true
 	for i, card := range n.Summary.Cards {
 		if card.Fault == summary.VendorAway {

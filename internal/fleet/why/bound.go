@@ -36,8 +36,8 @@ var refusals = map[replicas.Reason]struct{ message, fix string }{
 }
 
 // explainBound is for a pod that has a node. It reports whether the pod was refused.
-func (r *Report) explainBound(in Input, ours []ask) (wasRefused bool) {
-	p := place(in, ours)
+func (r *Report) explainBound(in Input, asks, ours []ask) (wasRefused bool) {
+	p := place(in, asks)
 	switch {
 	case in.Pod.DeletionTimestamp != nil:
 		r.explainTerminating(p)

@@ -25,14 +25,19 @@ type placed struct {
 	Input
 	// node is the zero value if the Node is gone.
 	node nodes.Node
-	// asks are those for share-proxy's names.
+	// asks are those for the names in the node's summary, retired ones included.
 	asks []ask
 }
 
-func place(in Input, ours []ask) placed {
-	p := placed{Input: in, asks: ours}
+func place(in Input, asks []ask) placed {
+	p := placed{Input: in}
 	if i := slices.IndexFunc(in.Nodes, func(c Candidate) bool { return c.Name == in.Pod.Spec.NodeName }); i >= 0 {
 		p.node = in.Nodes[i].Node
+	}
+	for _, a := range asks {
+		if slices.Contains(p.node.Summary.Names(), a.name) {
+			p.asks = append(p.asks, a)
+		}
 	}
 	return p
 }
@@ -61,7 +66,10 @@ func (r *Report) explainTerminating(p placed) {
 	release := p.finding(terminating, "The kubelet ends a pod only once the proxy has released its claims", p.node.Reason,
 		"Check the proxy's pod on NODE. If you have uninstalled it, install it again until this pod has gone.")
 	graceLeft := p.Pod.DeletionTimestamp.Sub(p.Now)
+	ended := p.Pod.Status.Phase == corev1.PodSucceeded || p.Pod.Status.Phase == corev1.PodFailed
 	switch {
+	case ended && len(p.Pod.Finalizers) > 0:
+		r.conclude(Other, "It has ended, and is being deleted. "+notOurs)
 	case p.node.Name != "" && !p.node.Ready:
 		r.conclude(Other, "It is being deleted, and its node is not Ready. "+notOurs)
 	case p.usesDRA() && p.node.State == nodes.Stale:

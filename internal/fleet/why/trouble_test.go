@@ -52,6 +52,11 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 	kill := func(in *Input, _ *summary.Node) {
 		in.Events = []corev1.Event{{Reason: usage.ReasonKilled, Message: "This pod used 9 MiB", LastTimestamp: metav1.NewTime(now.Add(-5 * time.Second))}}
 	}
+	retired := func(_ *Input, s *summary.Node) {
+		for i := range s.Cards {
+			s.Cards[i].Offers[0].Kind = summary.Retired
+		}
+	}
 	stopped := func(_ *Input, s *summary.Node) { s.Stopped = true }
 	failed := func(in *Input, _ *summary.Node) { in.Pod.Status.Phase = corev1.PodFailed }
 	claimed := func(in *Input, _ *summary.Node) { in.ClaimedIDs = []string{"GPU-1"} }
@@ -68,8 +73,10 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 		"overdue under a current summary": {[]step{deleted(-time.Minute), claimOf(names.Driver)}, "unknown: terminating", "is overdue"},
 		"within its grace period":         {[]step{deleted(20 * time.Second), claimOf(names.Driver)}, "other:", "20s left"},
 		"held by a finalizer":             {[]step{deleted(-time.Minute), finalizer}, "other:", "example.com/keep"},
+		"ended, and held by a finalizer":  {[]step{deleted(-time.Minute), finalizer, failed, unreadClaim, stopped}, "other:", "example.com/keep"},
 
 		"on a faulty card":                  {[]step{fault(1, "unhealthy"), slot("GPU-1::2")}, "share-proxy: faulty", "card 1 is faulty (unhealthy)"},
+		"under a retired name":              {[]step{retired, fault(1, "unhealthy"), slot("GPU-1::2")}, "share-proxy: faulty", "Its card is faulty"},
 		"through a claim":                   {[]step{fault(1, "gone"), claimed}, "share-proxy: faulty", "Its card is faulty"},
 		"beside a faulty card":              {[]step{fault(1, "unhealthy"), slot("GPU-0::2")}, "none:", ""},
 		"on one of two, of which one is":    {[]step{fault(1, "unhealthy")}, "unknown: faulty", "It may be on a faulty card"},

@@ -89,7 +89,7 @@ func Explain(in Input) Report {
 		}
 	}
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
-		if r.explainBound(in, ours) {
+		if r.explainBound(in, asks, ours) {
 			r.findMistakes(asks, known)
 		}
 		r.nameOnlyNode()
