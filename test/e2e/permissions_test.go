@@ -12,7 +12,7 @@ import (
 func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 	const own, other = cluster.NodePath, "/api/v1/nodes/other"
 	n := lab.Node(t, twoCards...)
-	n.Install(cluster.Proxy{Components: []string{"usage"}})
+	n.Install(cluster.Proxy{})
 	expectNoTokenForTheVendor(t, n)
 	n.Label("example.com/pool", "a")
 	n.Send(http.MethodPost, "/api/v1/nodes", cluster.Object{"metadata": cluster.Object{"name": "other"}})
@@ -70,8 +70,10 @@ func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 		})
 		return err
 	}
-	if err := event("Pod", "GPUMemoryKilled", cluster.NodeName); err != nil {
-		t.Errorf("tell a pod of a kill: %v", err)
+	for _, reason := range []string{"GPUMemoryKilled", "DeviceFaulty"} {
+		if err := event("Pod", reason, cluster.NodeName); err != nil {
+			t.Errorf("the Event %s on a pod of any namespace: %v", reason, err)
+		}
 	}
 	for _, e := range [][3]string{{"Pod", "Evicted", cluster.NodeName}, {"Pod", "GPUMemoryKilled", "other"}, {"Secret", "GPUMemoryKilled", cluster.NodeName}} {
 		if err := event(e[0], e[1], e[2]); !denied(err) {

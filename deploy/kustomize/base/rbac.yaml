@@ -22,31 +22,15 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+# For Events about its Node, and about a pod's use or faulty device. The admission policy allows no others.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: share-proxy
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: share-proxy}
-subjects:
-- {kind: ServiceAccount, name: share-proxy, namespace: share-proxy}
----
-# Events about Nodes live in the default namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: share-proxy-events
-  namespace: default
-rules:
-- apiGroups: [""]
-  resources: [events]
-  verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: share-proxy-events
-  namespace: default
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: share-proxy-events}
 subjects:
 - {kind: ServiceAccount, name: share-proxy, namespace: share-proxy}

@@ -2,8 +2,6 @@
 # AMD's and Intel's cards also need the component usage-drm.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources:
-- rbac.yaml
 patches:
 - target: {kind: DaemonSet, name: share-proxy}
   patch: |-
