@@ -166,6 +166,9 @@ func (h *History) remember(fault core.Fault, begun time.Time, faulty sets.Set[st
 	if i >= 0 && h.records[i].Cleared.IsZero() {
 		return
 	}
+	if i >= 0 && begun.Sub(h.records[i].Cleared) >= QuietPeriod {
+		delete(h.told, fault.Card)
+	}
 	if i < 0 && len(h.records) >= maxRecords {
 		i = slices.IndexFunc(h.records, func(r record) bool { return !faulty.Has(r.Card) })
 		if i < 0 {

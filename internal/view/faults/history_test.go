@@ -198,6 +198,18 @@ func TestACardThatFlapsDoesNotFloodTheEvents(t *testing.T) {
 	n.after(Delay, "GPU-a")
 }
 
+func TestAPodIsToldOfItsCardsNextFaultToo(t *testing.T) {
+	n := newNode(t, "device-plugin")
+	n.list("GPU-a")
+	n.hold("p", "GPU-a::0")
+	for range 2 {
+		n.list("GPU-a!")
+		n.after(Delay, "ns/p")
+		n.list("GPU-a")
+		n.after(24*time.Hour, "GPU-a")
+	}
+}
+
 func TestAFullHistoryMakesRoomForANewFault(t *testing.T) {
 	n := newNode(t, "device-plugin")
 	var many []string
