@@ -58,6 +58,10 @@ func vendorCDINames(reply *pluginapi.ContainerAllocateResponse) ([]string, error
 			return refuse(fmt.Sprintf("it has the annotation %q", key))
 		}
 	}
+	asEdits := cdi.ContainerEdits{ContainerEdits: new(edits(reply, nil))}
+	if err := asEdits.Validate(); err != nil {
+		return refuse(err.Error())
+	}
 	_, all, err := cdi.ParseAnnotations(reply.Annotations)
 	if err != nil {
 		return refuse(err.Error())

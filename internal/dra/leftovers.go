@@ -3,6 +3,7 @@ package dra
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -98,9 +99,24 @@ func (f *FrontEnd) settleClaims(ctx context.Context, known map[string]string, ma
 	for uid, name := range known {
 		if !found.mayInclude(uid, name) {
 			err = errors.Join(err, f.releaseStale(uid, mark))
+		} else if claim := found.claims[uid]; claim != nil && len(ourResults(claim)) > 0 {
+			f.reportIfReallocated(claim, mark)
 		}
 	}
 	return err
+}
+
+// reportIfReallocated finds a claim that got other devices and a new pod while the proxy was down. The kubelet
+// has given that pod the earlier devices, and it may run on them already, so they stay held.
+func (f *FrontEnd) reportIfReallocated(object *resourceapi.ResourceClaim, mark core.Mark) {
+	uid := string(object.UID)
+	defer f.turns.take(uid)()
+	claim := f.summarize(object)
+	kept, wasPrepared := f.store.claim(uid)
+	if wasPrepared && !f.core.HeldAfter(uid, mark) && !kept.Claim.SameDevices(claim) {
+		f.core.SetProblem(claimSubject(uid), fmt.Errorf(
+			"pod %s has the earlier devices of the claim %s, which the scheduler takes for free; delete the pod and create it again", claim.Pod, claim.Name))
+	}
 }
 
 // releaseStale ends a claim that no pod has, unless it was prepared again after the mark.

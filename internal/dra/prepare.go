@@ -206,12 +206,7 @@ func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim,
 // A reply that no claim for those devices could use taints them.
 func (f *FrontEnd) askVendors(ctx context.Context, held core.HeldClaim, request string) (_ *pluginapi.ContainerAllocateResponse, replayed bool, _ error) {
 	grant := held.Grants[request]
-	var devices []pool.Device
-	for i, use := range held.Claim.Uses {
-		if use.Request == request {
-			devices = append(devices, held.Devices[i])
-		}
-	}
+	devices := answerable(held, request)
 	replies, replayed, err := f.vendors.Allocate(ctx, grant, nil)
 	if err != nil {
 		// With several devices, a clash may be only between their replies.
@@ -228,6 +223,22 @@ func (f *FrontEnd) askVendors(ctx context.Context, held core.HeldClaim, request 
 		_, err = f.vendors.PreStart(ctx, grant.Devices)
 	}
 	return reply, replayed, err
+}
+
+// answerable returns the devices that a bad reply to a request speaks against. If they are of several
+// vendors or offers, it may be due to only one of those, so there are none.
+func answerable(held core.HeldClaim, request string) (devices []pool.Device) {
+	for i, use := range held.Claim.Uses {
+		if use.Request == request {
+			devices = append(devices, held.Devices[i])
+		}
+	}
+	for _, d := range devices {
+		if d.Resource != devices[0].Resource || d.Offer.Name != devices[0].Offer.Name {
+			return nil
+		}
+	}
+	return devices
 }
 
 func sameSet(a, b []string) bool { return sets.New(a...).Equal(sets.New(b...)) }

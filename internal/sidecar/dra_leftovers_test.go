@@ -136,6 +136,24 @@ func TestAReleasedClaimIsPreparedForAPodThatTheKubeletDoesNotAskAbout(t *testing
 	})
 }
 
+func TestAClaimThatGotAnotherCardWhileTheProxyWasDownKeepsItsOldOneAndIsReported(t *testing.T) {
+	r := newSurveyedRig(t)
+	r.sharingViaDRA(fakevendor.Options{})
+	claim := r.schedule("pod", sharedName, 1)
+	r.prepare(claim)
+	onA, onB := r.cluster.Pool().Devices[0], r.cluster.Pool().Devices[1]
+	r.proxy.Close()
+	r.cluster.Delete("pod")
+	claim = r.cluster.Reuse(claim, fakedra.Result{Device: onB})
+	r.startProxy(shareTwoViaDRA)
+	r.awaitAProblem("has the earlier devices of the claim")
+	if diff := cmp.Diff(map[string]bool{onA.Name: true}, r.proxy.Snapshot().Pool.Claimed()); diff != "" {
+		t.Errorf("the devices that are held (-want +got):\n%s", diff)
+	}
+	r.finish(claim)
+	r.awaitNoClaim()
+}
+
 func TestARemovedSpecIsRestoredForTheNextStartOfAContainer(t *testing.T) {
 	r := newDRARig(t)
 	vendor := r.sharingViaDRA(fakevendor.Options{PreStartRequired: true})

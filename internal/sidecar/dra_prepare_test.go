@@ -76,6 +76,28 @@ func TestAForeignAnnotationIsRefusedByNameAndClosesItsCard(t *testing.T) {
 	r.wantMended()
 }
 
+func TestAReplyThatIsNoValidCDIClosesItsCard(t *testing.T) {
+	r := newDRARig(t)
+	editReplies(r.sharingViaDRA(fakevendor.Options{}), func(reply *pluginapi.ContainerAllocateResponse) {
+		reply.Devices = []*pluginapi.DeviceSpec{{HostPath: "/dev/gpu7", ContainerPath: "/dev/gpu0", Permissions: "rwx"}}
+	})
+	r.wantError(r.tryPrepare(r.schedule("pod", sharedName, 1)).Err, "cannot hand the vendor's reply over as CDI")
+	r.awaitDevices("a not-ready", "b", "a not-ready", "b")
+}
+
+func TestABadReplyForTwoOffersClosesNeither(t *testing.T) {
+	r := newDRARig(t)
+	r.startProxy(`{from: nvidia.com/gpu, via: dra, offer: [{name: x.io/plain, replicas: 2}, {name: x.io/clash, replicas: 2, env: {MODE: ours}}]}`)
+	vendor := r.startVendor(fakevendor.Options{Resources: map[string][]fakevendor.Device{gpuName: fakevendor.Devices("a")}})
+	editReplies(vendor, func(reply *pluginapi.ContainerAllocateResponse) { reply.Envs["MODE"] = "theirs" })
+	r.awaitDevices("a", "a", "a", "a")
+	devices := r.cluster.Pool().Devices
+	claim := r.cluster.Force("pod", fakedra.Result{Device: devices[0]}, fakedra.Result{Device: devices[3]})
+	r.wantError(r.tryPrepare(claim).Err, "also sets the variable MODE")
+	r.finish(claim)
+	r.awaitProblems()
+}
+
 func TestAVariableThatTheVendorSetsTooClosesItsOfferUntilTheConfigChanges(t *testing.T) {
 	r := newDRARig(t)
 	r.startProxy(`{from: nvidia.com/gpu, via: dra, offer: [{name: nvidia.com/sharedgpu, replicas: 2, env: {MODE: ours}}]}`)
