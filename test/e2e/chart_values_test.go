@@ -124,7 +124,9 @@ func withoutRefused(t *testing.T, paths [][]string, value string) [][]string {
 		_, err := renderChart(t, shipped(cluster.Chart), values)
 		complaints += fmt.Sprint(err)
 	}
-	return slices.DeleteFunc(paths, func(path []string) bool { return strings.Contains(complaints, "at '/"+strings.Join(path, "/")+"': got ") })
+	return slices.DeleteFunc(paths, func(path []string) bool {
+		return strings.Contains(complaints, "at '/"+strings.Join(path, "/")+"': got ")
+	})
 }
 
 // namesValue reports whether Helm's error is the schema's or the chart's own, and is about this value.
