@@ -87,7 +87,8 @@ func TestAReplyThatIsNoValidCDIClosesItsCard(t *testing.T) {
 
 func TestABadReplyForTwoOffersClosesNeither(t *testing.T) {
 	r := newDRARig(t)
-	r.startProxy(`{from: nvidia.com/gpu, via: dra, offer: [{name: x.io/plain, replicas: 2}, {name: x.io/clash, replicas: 2, env: {MODE: ours}}]}`)
+	r.cluster.SetClass("share-proxy.x.io.clash", "x.io/clash")
+	r.startProxy(`{from: nvidia.com/gpu, via: dra, offer: [{name: nvidia.com/sharedgpu, replicas: 2}, {name: x.io/clash, replicas: 2, env: {MODE: ours}}]}`)
 	vendor := r.startVendor(fakevendor.Options{Resources: map[string][]fakevendor.Device{gpuName: fakevendor.Devices("a")}})
 	editReplies(vendor, func(reply *pluginapi.ContainerAllocateResponse) { reply.Envs["MODE"] = "theirs" })
 	r.awaitDevices("a", "a", "a", "a")
