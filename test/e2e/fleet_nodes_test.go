@@ -12,6 +12,9 @@ import (
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 )
 
+// fleetRelease keeps the chart's names apart from those that an earlier test's manifests leave behind.
+const fleetRelease = "fleet"
+
 // fleetRig has lab with two cards, node-2 with one, and node-3 with none.
 type fleetRig struct {
 	a, b, withoutGPU *cluster.Node
@@ -33,7 +36,7 @@ func TestKubectlIsRightAboutEachOfSeveralNodes(t *testing.T) {
 	f.a.Label("pool", "gpu")
 	f.b.Label("pool", "gpu")
 	f.a.ApplyManifestsOf(config)
-	f.a.InstallChart("share-proxy", cluster.ProxyNamespace, "--set-json", "config="+string(values),
+	f.a.InstallChart(fleetRelease, cluster.ProxyNamespace, "--set-json", "config="+string(values),
 		"--set", "dra.enabled=true,usage.enabled=true,overuse.enabled=true,nodeSelector.pool=gpu,configCheck.enabled=false")
 	f.a.AwaitAllocatable(cluster.Counts{sharedGPU: 4})
 	f.b.AwaitAllocatable(cluster.Counts{sharedGPU: 2})
@@ -196,7 +199,7 @@ func (f *fleetRig) checkRemoval(t *testing.T) {
 	inProxyNamespace := func(args ...string) { f.a.Run(append(args, "--namespace", cluster.ProxyNamespace)...) }
 	f.admin.Expect("cordon node-2 0")
 	// A DaemonSet would start a second proxy beside a pod that has lost its label.
-	inProxyNamespace("kubectl", "delete", "daemonset", "share-proxy", "--cascade=orphan")
+	inProxyNamespace("kubectl", "delete", "daemonset", "--all", "--cascade=orphan")
 	inProxyNamespace("kubectl", "label", "pods", "--all", "app.kubernetes.io/name-")
 	inProxyNamespace("kubectl", "delete", "pod", proxyA.Metadata.Name)
 	f.admin.ExpectFailure("cleanup", "node/node-2 still has the proxy's pod")
@@ -210,7 +213,7 @@ func (f *fleetRig) checkRemoval(t *testing.T) {
 	}
 
 	// In an uninstall the permissions go before the pod, which then cannot mark its summary.
-	inProxyNamespace("helm", "uninstall", "share-proxy")
+	inProxyNamespace("helm", "uninstall", fleetRelease)
 	inProxyNamespace("kubectl", "delete", "pod", proxyB.Metadata.Name)
 	if out := f.awaitStatus(t, "status", "node-2: the summary is stale: the proxy's pod is gone"); strings.Contains(out, "TOTAL") {
 		t.Error("status has totals, and no proxy runs")
