@@ -170,7 +170,7 @@ func (f *fleetRig) checkSuccessor(t *testing.T) {
 
 func (f *fleetRig) checkBudget(t *testing.T) {
 	f.a.Deploy("web", 1, shared.On(f.b))
-	protected := awaitRunningOf(f.a, "web", 1)[0]
+	protected := awaitRunningWeb(f.a, 1)[0]
 	f.a.Run("kubectl", "create", "poddisruptionbudget", "web", "--selector", "app=web", "--min-available", "1")
 	t.Cleanup(func() { f.a.Run("kubectl", "delete", "poddisruptionbudget", "web") })
 	f.admin.ExpectFailure("drain node-2 0 --dry-run=server", "pod default/"+protected.Metadata.Name+" would be blocked", "disruption budget")
@@ -187,14 +187,14 @@ func (f *fleetRig) checkFault(t *testing.T) {
 	f.a.ChangeGPUs(func(gpus *fakenvml.Config) { gpus.Cards[0].Xid = fatalXid })
 	f.admin.Await("why "+byCard[card0][0].Metadata.Name, "Its card is faulty", "lab: card 0 is faulty (unhealthy)")
 	f.admin.Await("why "+byCard[card1][0].Metadata.Name, "It is not waiting for anything")
-	f.admin.Expect("why "+awaitRunningOf(f.a, "web", 1)[0].Metadata.Name, "on node-2", "It is not waiting for anything")
+	f.admin.Expect("why "+awaitRunningWeb(f.a, 1)[0].Metadata.Name, "on node-2", "It is not waiting for anything")
 	if out := f.awaitStatus(t, "status", "lab: card 0 is faulty"); strings.Contains(out, "node-2: card 0 is faulty") {
 		t.Error("status blames the other node too")
 	}
 }
 
 func (f *fleetRig) checkRemoval(t *testing.T) {
-	claimant := awaitRunningOf(f.a, "web", 1)[0]
+	claimant := awaitRunningWeb(f.a, 1)[0]
 	proxyA, proxyB := f.a.AwaitProxy(), f.b.AwaitProxy()
 	inProxyNamespace := func(args ...string) { f.a.Run(append(args, "--namespace", cluster.ProxyNamespace)...) }
 	f.admin.Expect("cordon node-2 0")

@@ -123,10 +123,11 @@ func expectUntrustedSummariesAreMarked(t *testing.T, n *cluster.Node, user clust
 	}
 }
 
-func awaitRunningOf(n *cluster.Node, deployment string, count int) (pods []cluster.Pod) {
+// awaitRunningWeb waits until the Deployment web has that many running pods.
+func awaitRunningWeb(n *cluster.Node, count int) (pods []cluster.Pod) {
 	n.Await("the Deployment's pods", func() error {
-		if pods = cluster.Filter(n.PodsOf(deployment), cluster.Pod.Running); len(pods) != count {
-			return fmt.Errorf("they are %v", n.PodsOf(deployment))
+		if pods = cluster.Filter(n.PodsOf("web"), cluster.Pod.Running); len(pods) != count {
+			return fmt.Errorf("they are %v", n.PodsOf("web"))
 		}
 		return nil
 	})
@@ -137,7 +138,7 @@ func TestKubectlCordonsAndDrainsOneCard(t *testing.T) {
 	n := sharingNode(t, cluster.Proxy{})
 	admin := n.Plugin()
 	n.Deploy("web", 2, shared)
-	byCard := n.ByCard(append(awaitRunningOf(n, "web", 2), n.StartMany(2, shared)...))
+	byCard := n.ByCard(append(awaitRunningWeb(n, 2), n.StartMany(2, shared)...))
 	if len(byCard[card0]) != 2 || len(byCard[card1]) != 2 {
 		t.Fatalf("the pods are %v, want two on each card", byCard)
 	}
@@ -173,7 +174,7 @@ func TestKubectlCordonsAndDrainsOneCard(t *testing.T) {
 	n.ExpectUndisturbed(byCard[card0][0])
 	n.Run("kubectl", "delete", "poddisruptionbudget", "web")
 	admin.Expect("drain lab 0 --force", "pod default/"+byCard[card0][0].Metadata.Name+" evicted", "drained")
-	awaitRunningOf(n, "web", 2)
+	awaitRunningWeb(n, 2)
 	expectSpread(t, n, cluster.Filter(n.Pods(), cluster.Pod.Running), map[string]int{card1: 4})
 	n.ExpectUndisturbed(others...)
 
