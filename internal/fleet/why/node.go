@@ -91,7 +91,7 @@ func (c Candidate) lacks(asks []ask) string {
 func (c Candidate) answer(a ask) (Cause, string) {
 	r := roomFor(a, c.Summary)
 	counts := fmt.Sprintf("%d of %d are allocatable, used ones included", c.Allocatable[a.name], c.Capacity[a.name])
-	switch listed := c.Capacity[a.name] > 0 && !a.claim; {
+	switch lacksName := c.Capacity[a.name] == 0 || a.claim || c.retires(a.name); {
 	case len(r.supplies) > 0 && c.State == nodes.Stale && (c.Allocatable[a.name] == 0 || !c.Summary.Stopped):
 		return stale, c.Reason
 	case len(r.supplies) > 0 && c.State == nodes.Current:
@@ -99,9 +99,9 @@ func (c Candidate) answer(a ask) (Cause, string) {
 			return cause, detail
 		}
 		return noSummary, fmt.Sprintf("the summary leaves out %d devices", c.Summary.Omitted)
-	case !listed && c.withholds() != "":
+	case lacksName && c.withholds() != "":
 		return withheld, c.withholds()
-	case !listed || c.retires(a.name):
+	case lacksName:
 		return notOffered, ""
 	case c.Incomplete():
 		return noSummary, counts

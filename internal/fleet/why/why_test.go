@@ -11,6 +11,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/view/summary"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -184,6 +185,11 @@ func TestAPendingPod(t *testing.T) {
 			scheduler: "2 cannot allocate all claims.", want: "unknown: has_room not_offered"},
 		"the only node withholds the name":  {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding}, want: "unknown: unknown_name withheld", shows: "status a has the cause"},
 		"one is full, and one withholds it": {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding, nodeWith(card(memory(16, 0)))}, want: "share-proxy: full withheld"},
+		"it withholds a name that an old pod still has": {pod: asks(fake.SharedGPU, "1"), want: "share-proxy: full withheld",
+			nodes: nodes{nodeWith(card(shared(4, 0))), changed(summarized(func(s *summary.Node) {
+				s.Problems, s.Cards[0].Withheld = 1, true
+				s.Cards[0].Offers[0] = with(shared(1, 0), func(o *summary.Offer) { o.Kind = summary.Retired })
+			}), func(n *corev1.Node) { fake.SetCounts(n, fake.SharedGPU, 1, 0) })}},
 		"a problem closes unused slots": {pod: asks(fake.SharedGPU, "1"), want: "share-proxy: withheld", shows: "enough slots are unused",
 			nodes: nodes{summarized(func(s *summary.Node) { s.Problems, s.Cards[0].Offers[0] = 1, throughDRA(shared(1, 0)) })}},
 		"more distinct cards than there are": {pod: asks(fake.SharedGPU, "2"), nodes: nodes{nodeWith(card(distinct(shared(0, 4))))},
@@ -244,10 +250,13 @@ func TestAPodThatHasANode(t *testing.T) {
 		}
 	}
 	const admission, claimRefused = "UnexpectedAdmissionError", "share-proxy refused the claim default/c [unhealthy]: a fault on GPU-0"
+	const noDriverNamed = "NodePrepareResources: rpc error: get resource claims: forbidden"
 	for name, tc := range map[string]struct {
 		status             corev1.PodStatus
 		event, want, shows string
 		eventsUnread       bool
+		claimsUnread       bool
+		drivers            []string
 	}{
 		"running":           {status: corev1.PodStatus{Phase: corev1.PodRunning}, want: "none:"},
 		"refused":           {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu [no_room]: x"), want: "share-proxy: no_room", shows: "Fix: Create the pod again"},
@@ -263,11 +272,21 @@ func TestAPodThatHasANode(t *testing.T) {
 		"an outdated Event":   {status: waiting("ErrImagePull"), event: claimRefused, want: "other:", shows: "ErrImagePull"},
 		"no driver":           {status: waiting("ContainerCreating"), event: "DRA driver share-proxy.io is not registered", want: "share-proxy: refused", shows: "could not reach"},
 		"Events are not read": {status: waiting("ContainerCreating"), eventsUnread: true, want: "unknown:"},
+
+		"a call to our driver fails":        {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver}, want: "share-proxy: refused", shows: "status a."},
+		"to another driver":                 {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{"example.com"}, want: "other:"},
+		"to one of the two":                 {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver, "example.com"}, want: "unknown:"},
+		"to that of a claim that is hidden": {status: waiting("ContainerCreating"), event: noDriverNamed, claimsUnread: true, want: "unknown:"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pod := fake.Pod("p", fake.SharedGPU, "1")
 			pod.Spec.NodeName, pod.Status = "a", tc.status
+			var allocation resourcev1.AllocationResult
+			for _, driver := range tc.drivers {
+				allocation.Devices.Results = append(allocation.Devices.Results, resourcev1.DeviceRequestAllocationResult{Driver: driver})
+			}
 			expect(t, Explain(Input{
+				Claims: []resourcev1.ResourceClaim{{Status: resourcev1.ResourceClaimStatus{Allocation: &allocation}}}, ClaimsUnread: tc.claimsUnread,
 				Pod: pod, Nodes: []Candidate{Consider(pod, nodeWith(fake.Card(fake.Shared(0, 4))))}, EventsUnread: tc.eventsUnread,
 				Events: []corev1.Event{{Reason: "FailedPrepareDynamicResources", Message: tc.event}},
 			}), tc.want, tc.shows)
