@@ -42,7 +42,7 @@ func TestASizeMeansTheSameInTheConfigAndInEachFlag(t *testing.T) {
 	}{{"1.5 GiB", "1536"}, {" 2G ", "1907"}, {"+.5Gi", "512"}, {"16GB", ""}} {
 		code, inPlan, inPolicy := 0, "x.io/gpu  "+tc.mib+" ", `"x.io/gpu": `+tc.mib+"\n"
 		if tc.mib == "" {
-			code, inPlan = 1, `"`+tc.size+`" is not a size from 1Mi to 1024Ti`
+			code, inPlan = 1, `"`+tc.size+`" is not a size from 1Mi to 1024Ti; write it with a unit, as in 16Gi or 512Mi; GB and MB are refused`
 			inPolicy = inPlan
 		}
 		plain, sized := configOf("{from: x.io/gpu, "+byMiB), configOf(`{from: x.io/gpu, deviceMemory: "`+tc.size+`", `+byMiB)

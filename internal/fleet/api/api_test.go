@@ -91,6 +91,24 @@ func TestOnlyOneRealLookingPodIsTakenForTheProxy(t *testing.T) {
 	}
 }
 
+func TestStatusSaysWhyTheProxyIsNotRunning(t *testing.T) {
+	const list = `{"items": [{
+		"metadata": {"namespace": "gpu", "name": "p", "ownerReferences": [{"kind": "DaemonSet", "controller": true}]},
+		"spec": {"initContainers": [{"name": "share-proxy"}], "volumes": [{"hostPath": {"path": "/"}}]},
+		"status": {"initContainerStatuses": [{"name": "share-proxy", "state": {"waiting": {"reason": "ErrImagePull"}}}]}}]}`
+	client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/exec") {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		_, _ = io.WriteString(w, list)
+	})
+	const want = "the proxy in gpu/p is not running (ErrImagePull); see kubectl describe pod --namespace gpu p"
+	if _, err := client.Status(t.Context(), "a", "", "text"); fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %q", err, want)
+	}
+}
+
 func TestASummaryWhoseProxyHasLeftIsStale(t *testing.T) {
 	const running = `{"items": [{"metadata": {"uid": "1"}, "status": {"initContainerStatuses": [{"name": "share-proxy", "state": {"running": {}}}]}}]}`
 	writer := &summary.Pod{Namespace: "gpu", UID: "1"}

@@ -196,7 +196,11 @@ func (c *cleaner) clean(ctx context.Context, t target) error {
 		}
 	}
 	say("removed the ResourceSlices %s", t.slices, c.DryRun.Suffix())
-	say("left %s: a plugin has healthy devices under that name", p.served, "")
+	var doubt string
+	if c.DryRun != api.DryRunNone {
+		doubt = ", unless the proxy left only seconds ago and these are its last counts"
+	}
+	say("left %s: a plugin has healthy devices under that name", p.served, doubt)
 	say("left %s: nothing shows that share-proxy offered it; if it did, name it with --resource", p.unclaimed, "")
 	say("waiting for the kubelet to forget %s, which it does 5 minutes after the proxy has left", p.remembered, "")
 	switch {

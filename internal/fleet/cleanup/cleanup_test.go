@@ -148,6 +148,18 @@ func TestCleanup(t *testing.T) {
 	}
 }
 
+func TestADryRunDoesNotTakeLastCountsForProof(t *testing.T) {
+	s := fake.Summary(fake.Card(fake.Shared(0, 4)))
+	s.Pod = &summary.Pod{Namespace: "gpu", UID: "gone"}
+	later := time.Now().Add(time.Hour)
+	c := &oneNode{node: fake.Node("a", s), count: 4, noticesAt: later, forgetsAt: later}
+	var out strings.Builder
+	err := Run(t.Context(), c, Options{DryRun: api.DryRunClient}, &out)
+	if err != nil || !strings.Contains(out.String(), "unless the proxy left only seconds ago") {
+		t.Errorf("got %v and:\n%s", err, &out)
+	}
+}
+
 func TestNothingIsRemovedWhileAProxyMayRun(t *testing.T) {
 	const current, hasPod = "has a current summary", "still has the proxy's pod default/p"
 	pod := func(container corev1.Container, mountsHost bool) []corev1.Pod {
