@@ -96,6 +96,19 @@ func TestASlotWithTwoHoldersIsFreeOnlyAfterBoth(t *testing.T) {
 	}
 }
 
+func TestASliceThatIsPassedOnCountsAtItsLargestSize(t *testing.T) {
+	slice := func(mib int64) Booking {
+		return Booking{Name: shared, IDs: []string{"a::0"}, Granted: true, SliceMiB: mib}
+	}
+	for _, containers := range [][]Booking{{slice(3072), slice(1024)}, {slice(1024), slice(3072)}} {
+		c := newCore(t, "{from: "+whole+", deviceMemory: 4Gi, offer: [{name: "+shared+", replicaMemory: 1Gi}]}", "a")
+		c.Record(Update{Holders: map[Owner]Holder{"pod": {Bookings: containers}}})
+		if got, want := list(c, shared), "a::0 a::1"; got != want {
+			t.Errorf("after %d and %d MiB the list is %q, want %q", containers[0].SliceMiB, containers[1].SliceMiB, got, want)
+		}
+	}
+}
+
 func TestNoTimeEndsAHoldButItEndsTheAdvertisingOfItsCard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCore(t, everyKind, "a", "b")

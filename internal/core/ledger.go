@@ -68,6 +68,11 @@ func (b *Booking) sliceMiBOf(id string) int64 {
 	return cmp.Or(b.ShareKiB[slices.Index(b.IDs, id)]>>10, b.SliceMiB)
 }
 
+// hasSmallerSlice reports whether the ID stands for a slice, and for a larger one in the other booking.
+func (b *Booking) hasSmallerSlice(id string, other *Booking) bool {
+	return b.SliceMiB > 0 && b.sliceMiBOf(id) < other.sliceMiBOf(id)
+}
+
 type slot struct{ name, id string }
 
 // entry is one owner's hold on a slot.
@@ -156,13 +161,14 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 		holds = append(holds, h)
 	}
 	for key, entries := range l.slots {
-		// The newest entry that knows what the slot stands for, and the newest name, are the best.
+		// The newest entry that knows what the slot stands for, and the newest name, are the best. But a slice
+		// counts at its largest, since an init container may use the size that it got before a change of config.
 		pod, booking := "", entries[0].booking
 		for _, e := range entries {
 			if e.pod != "" {
 				pod = e.pod
 			}
-			if e.booking.Granted {
+			if e.booking.Granted && !e.booking.hasSmallerSlice(key.id, booking) {
 				booking = e.booking
 			}
 		}

@@ -25,6 +25,25 @@ type modelHold struct {
 
 func (h modelHold) String() string { return h.name + "=" + h.id }
 
+// sameSlot reports whether two holds differ at most in the size of their slice.
+func (h modelHold) sameSlot(other modelHold) bool {
+	if h.kind == modelSlice {
+		other.unitGiB = h.unitGiB
+	}
+	return h == other
+}
+
+// modelAtLargest returns the grant, with each slice at the largest size that a container of the pod has got for it.
+func modelAtLargest(grant, earlier []modelHold) []modelHold {
+	merged := slices.Clone(grant)
+	for i, h := range grant {
+		if j := slices.IndexFunc(earlier, h.sameSlot); j >= 0 {
+			merged[i].unitGiB = max(h.unitGiB, earlier[j].unitGiB)
+		}
+	}
+	return merged
+}
+
 func modelHoldsOf(pods map[string]modelPod) (holds []modelHold) {
 	for _, pod := range pods {
 		holds = append(holds, pod.holds...)
@@ -70,9 +89,10 @@ func (m *modelNode) judge(spec fakekubelet.Pod, pod fakekubelet.Admitted, others
 			}
 			grant, cards, err := m.readGrant(name, ids, c.Replies[name])
 			// An init container's IDs pass on to later containers, and count once.
-			holds = slices.DeleteFunc(holds, func(h modelHold) bool { return slices.Contains(grant, h) })
+			merged := modelAtLargest(grant, holds)
+			holds = slices.DeleteFunc(holds, func(h modelHold) bool { return slices.ContainsFunc(grant, h.sameSlot) })
 			beside := slices.Concat(others, holds)
-			holds = append(holds, grant...)
+			holds = append(holds, merged...)
 			if err == nil && slices.ContainsFunc(cards, func(c modelCard) bool { return c.id == window.removed }) {
 				err = errors.New("the proxy had been told that this device no longer exists")
 			}
