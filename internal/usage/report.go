@@ -85,7 +85,7 @@ func (c Card) describeOveruse() string {
 	if !c.Listed {
 		return what + "; find the process with the vendor's tools, or run share-proxy with --usage"
 	}
-	return what + "; share-proxy status on the node shows who is over a booking or has none; have them use less; overuse: kill stops only a pod that is over its booking"
+	return what + "; share-proxy status on the node shows who is over a booking or has none; have them use less; the setting overuse: kill stops only a pod that is over its booking"
 }
 
 // overusedCards returns their IDs.

@@ -73,7 +73,7 @@ func (r *Report) findRefusal(in Input, ours []ask) (wasRefused bool) {
 	}
 	f := Finding{Cause: refused, Nodes: []Node{{Name: in.Pod.Spec.NodeName}}}
 	named := slices.ContainsFunc(ours, func(a ask) bool { return strings.Contains(r.Kubelet, a.name) })
-	onlyOurs, mayBeOurs := claimedOfUs(in)
+	surelyOurs, mayBeOurs := claimedOfUs(in, r.Kubelet)
 	switch code := reasonCode.FindStringSubmatch(r.Kubelet); {
 	case code != nil:
 		known := refusals[replicas.Reason(code[1])]
@@ -85,10 +85,10 @@ func (r *Report) findRefusal(in Input, ours []ask) (wasRefused bool) {
 		f.Message, f.Fix = "share-proxy refused it", "Follow the kubelet's message."
 	case !admission && strings.Contains(r.Kubelet, "share-proxy.io"):
 		f.Message, f.Fix = "The kubelet could not reach share-proxy", "Check the proxy's pod on that node. The kubelet tries again within 90 s."
-	case !admission && onlyOurs:
+	case !admission && surelyOurs:
 		f.Message, f.Fix = "Its claim on share-proxy's devices could not be prepared", "Follow the kubelet's message, and see kubectl share-proxy status NODE."
 	case !admission && mayBeOurs:
-		r.conclude(Unknown, "One of its claims could not be prepared, and the kubelet's message neither names share-proxy nor rules it out.")
+		r.conclude(Unknown, "One of its claims could not be prepared, and it may be share-proxy's; see the kubelet's message.")
 		return false
 	case admission && named:
 		f.Message, f.Fix = "The kubelet found too few healthy devices, as after a race for a card, a restart of the proxy or a reboot", createAgain
@@ -104,19 +104,26 @@ func (r *Report) findRefusal(in Input, ours []ask) (wasRefused bool) {
 	return true
 }
 
-// claimedOfUs reports whether all the pod's claimed devices are share-proxy's, and whether any may be.
-// The kubelet names no driver if a whole call to one fails.
-func claimedOfUs(in Input) (all, maybe bool) {
-	drivers := map[string]bool{}
+// claimedOfUs reports whether a failure to prepare the pod's claims is surely about share-proxy's devices,
+// and whether it may be. The kubelet's message names no driver if a whole call to one fails.
+func claimedOfUs(in Input, message string) (surely, maybe bool) {
+	var ours, others bool
 	for _, claim := range in.Claims {
 		if claim.Status.Allocation == nil {
 			continue
 		}
 		for _, result := range claim.Status.Allocation.Devices.Results {
-			drivers[result.Driver] = true
+			switch {
+			case result.Driver == names.Driver:
+				ours = true
+			case strings.Contains(message, result.Driver):
+				return false, false
+			default:
+				others = true
+			}
 		}
 	}
-	return drivers[names.Driver] && len(drivers) == 1 && !in.ClaimsUnread, drivers[names.Driver] || in.ClaimsUnread
+	return ours && !others && !in.ClaimsUnread, ours || in.ClaimsUnread
 }
 
 func (r *Report) concludeBound(in Input) {

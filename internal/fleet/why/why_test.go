@@ -273,10 +273,12 @@ func TestAPodThatHasANode(t *testing.T) {
 		"no driver":           {status: waiting("ContainerCreating"), event: "DRA driver share-proxy.io is not registered", want: "share-proxy: refused", shows: "could not reach"},
 		"Events are not read": {status: waiting("ContainerCreating"), eventsUnread: true, want: "unknown:"},
 
-		"a call to our driver fails":        {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver}, want: "share-proxy: refused", shows: "status a."},
-		"to another driver":                 {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{"example.com"}, want: "other:"},
-		"to one of the two":                 {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver, "example.com"}, want: "unknown:"},
-		"to that of a claim that is hidden": {status: waiting("ContainerCreating"), event: noDriverNamed, claimsUnread: true, want: "unknown:"},
+		"a call to our driver fails":             {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver}, want: "share-proxy: refused", shows: "status a."},
+		"a call to another driver fails":         {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{"example.com"}, want: "other:"},
+		"a call to one of two drivers fails":     {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver, "example.com"}, want: "unknown:"},
+		"the kubelet names the other driver":     {status: waiting("ContainerCreating"), event: "DRA driver example.com is not registered", drivers: []string{names.Driver, "example.com"}, want: "other:"},
+		"one claim is ours, and one is not read": {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver}, claimsUnread: true, want: "unknown:"},
+		"the only claim is not read":             {status: waiting("ContainerCreating"), event: noDriverNamed, claimsUnread: true, want: "unknown:"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pod := fake.Pod("p", fake.SharedGPU, "1")
