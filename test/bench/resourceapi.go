@@ -30,11 +30,17 @@ type resourceAPI struct {
 
 func newResourceAPI(routes *http.ServeMux) *resourceAPI {
 	a := &resourceAPI{created: make(chan struct{}), claims: map[string]*resourceapi.ResourceClaim{}}
+	routes.HandleFunc("GET /version", serveVersion)
 	routes.HandleFunc("POST "+resourceGroup+"v1/resourceslices", a.createSlice)
 	routes.HandleFunc("GET "+resourceGroup+"v1/resourceslices", a.listSlices)
 	routes.HandleFunc("GET "+resourceGroup+"v1/deviceclasses", listClasses)
 	routes.HandleFunc("GET "+resourceGroup+"v1/namespaces/default/resourceclaims/{name}", a.getClaim)
 	return a
+}
+
+// serveVersion names a release on which the proxy runs DRA.
+func serveVersion(w http.ResponseWriter, _ *http.Request) {
+	_, _ = w.Write(encode(object{"gitVersion": "v1.37.1"}))
 }
 
 func typeMeta(kind string) metav1.TypeMeta {
