@@ -58,10 +58,13 @@ func (r *rig) connect(socket string) (*grpc.ClientConn, error) {
 		return nil, err
 	}
 	conn, err := dial(socket)
-	if err == nil {
-		r.cleanups = append(r.cleanups, func() { _ = conn.Close() })
+	if err != nil {
+		return nil, err
 	}
-	return conn, err
+	r.cleanups = append(r.cleanups, func() { _ = conn.Close() })
+	// The kubelet connects before it has anything to ask, and the driver offers nothing until then.
+	conn.Connect()
+	return conn, nil
 }
 
 // registerDriver does what the kubelet does on finding a socket in its registry directory.

@@ -15,7 +15,8 @@ import (
 func (a *apiServer) pods(w http.ResponseWriter, r *http.Request) {
 	version := object{"resourceVersion": "1"}
 	if !r.URL.Query().Has("watch") {
-		items := slices.Collect(maps.Values(a.podsOf(a.kubelet.State())))
+		state := a.kubelet.State()
+		items := slices.AppendSeq(a.podsAwaitingKubelet(state), maps.Values(a.podsOf(state)))
 		_, _ = w.Write(encode(object{"apiVersion": "v1", "kind": "PodList", "metadata": version, "items": items}))
 		return
 	}
@@ -56,14 +57,31 @@ func (a *apiServer) podsOf(s fakekubelet.State) map[string]object {
 		if !p.Admitting {
 			status := object{"phase": "Running", "startTime": time.Now().UTC().Format(time.RFC3339)}
 			if a.resources.claim(name) != nil {
-				status["extendedResourceClaimStatus"] = object{
-					"resourceClaimName": name,
-					"requestMappings":   []object{{"containerName": "main", "resourceName": resource, "requestName": claimRequest}},
-				}
+				status["extendedResourceClaimStatus"] = claimStatus(name)
 			}
 			pod["status"] = status
 		}
 		pods[p.UID] = pod
 	}
 	return pods
+}
+
+// podsAwaitingKubelet has a pod for each claim whose pod the kubelet does not run. The proxy releases a claim that no pod has.
+func (a *apiServer) podsAwaitingKubelet(s fakekubelet.State) (pods []object) {
+	for _, name := range a.resources.claimNames() {
+		if p, found := s.Pods[name]; !found || p.Admitting {
+			pods = append(pods, object{
+				"apiVersion": "v1", "kind": "Pod", "metadata": object{"namespace": "default", "name": name},
+				"status": object{"phase": "Pending", "extendedResourceClaimStatus": claimStatus(name)},
+			})
+		}
+	}
+	return pods
+}
+
+func claimStatus(claim string) object {
+	return object{
+		"resourceClaimName": claim,
+		"requestMappings":   []object{{"containerName": "main", "resourceName": resource, "requestName": claimRequest}},
+	}
 }

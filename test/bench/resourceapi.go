@@ -4,7 +4,9 @@ package main
 
 import (
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -136,6 +138,12 @@ func (a *resourceAPI) claim(name string) *resourceapi.ResourceClaim {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.claims[name]
+}
+
+func (a *resourceAPI) claimNames() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Collect(maps.Keys(a.claims))
 }
 
 func (a *resourceAPI) addClaim(claim *resourceapi.ResourceClaim) {
