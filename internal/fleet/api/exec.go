@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -31,8 +30,8 @@ func (c *Client) Status(ctx context.Context, node, namespace, format string) ([]
 		return nil, err
 	}
 	text, err := c.exec(ctx, pod, "share-proxy", "status", "-o", format)
-	if reason := waitingReason(pod); err != nil && reason != "" {
-		return nil, fmt.Errorf("the proxy in %s/%s is not running (%s); see kubectl describe pod --namespace %[1]s %[2]s", pod.Namespace, pod.Name, reason)
+	if state := proxyState(pod); err != nil && state != nil && state.Waiting != nil && state.Waiting.Reason != "" {
+		return nil, fmt.Errorf("the proxy in %s/%s is not running (%s); see kubectl describe pod --namespace %[1]s %[2]s", pod.Namespace, pod.Name, state.Waiting.Reason)
 	}
 	if err == nil && format == "json" && !json.Valid(text) {
 		err = fmt.Errorf("its output is not JSON: %.80q", text)
@@ -41,16 +40,6 @@ func (c *Client) Status(ctx context.Context, node, namespace, format string) ([]
 		return nil, fmt.Errorf("run share-proxy status in %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return text, nil
-}
-
-// waitingReason says why the proxy's container has not started, or is empty.
-func waitingReason(pod *corev1.Pod) string {
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if c.Name == proxyContainer && c.State.Waiting != nil {
-			return c.State.Waiting.Reason
-		}
-	}
-	return ""
 }
 
 // Report is [Client.Status] as a value.

@@ -89,6 +89,16 @@ func runsProxy(pod *corev1.Pod) bool {
 	return !finished(pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), named)
 }
 
+// proxyState returns the state of the proxy's container, or nil if the kubelet has reported none.
+func proxyState(pod *corev1.Pod) *corev1.ContainerState {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if c.Name == proxyContainer {
+			return &c.State
+		}
+	}
+	return nil
+}
+
 // meantFor returns the node of a DaemonSet's pod that is not yet bound.
 func meantFor(pod *corev1.Pod) string {
 	a := pod.Spec.Affinity

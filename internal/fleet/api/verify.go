@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -86,8 +85,6 @@ func (c *Client) verifyBySlices(ctx context.Context, group []*nodes.Node) error 
 }
 
 func proxyIsDown(pod *corev1.Pod) bool {
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	return finished(pod) || slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == proxyContainer && c.State.Running == nil
-	})
+	state := proxyState(pod)
+	return finished(pod) || state != nil && state.Running == nil
 }
