@@ -4,6 +4,7 @@ package docs
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,11 +26,18 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
+// pages returns the README, and the pages of this folder and its subfolders.
 func pages(t *testing.T) []string {
 	t.Helper()
-	found, err := filepath.Glob("*.md")
+	found := []string{"../README.md"}
+	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() && filepath.Ext(path) == ".md" {
+			found = append(found, path)
+		}
+		return err
+	})
 	testkit.Must(t, err)
-	return append(found, "../README.md")
+	return found
 }
 
 func blocks(text, language string) (found []string) {
@@ -121,7 +129,7 @@ func TestTheBinaryDoesWhatTheDocsSay(t *testing.T) {
 	}
 
 	for _, m := range regexp.MustCompile(`(?m)^ +(--[\w-]+)`).FindAllStringSubmatch(run(exec.Command(binary, "run", "--help")), -1) {
-		if !strings.Contains(read(t, "configuration.md"), "| `"+m[1]+"` |") {
+		if !strings.Contains(read(t, "reference/configuration.md"), "| `"+m[1]+"` |") {
 			t.Errorf("%s is not documented", m[1])
 		}
 	}
