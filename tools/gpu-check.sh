@@ -22,7 +22,7 @@ chmod 644 "$folder"/*.gz
 nvidia=$(go list -C test/e2e/nvidia -m -f '{{.Dir}}' github.com/NVIDIA/k8s-device-plugin)
 install -m 644 "$nvidia/LICENSE" "$folder/LICENSE.nvidia-device-plugin"
 install -m 644 LICENSE "$folder/LICENSE"
-install -m 644 docs/gpu-check.md "$folder/README.md"
+install -m 644 docs/tasks/gpu-check.md "$folder/README.md"
 
 mib=$(($(du --summarize --bytes "$folder" | cut -f1) >> 20))
 if ((mib >= limit_mib)); then

@@ -75,7 +75,7 @@ func TestKustomizeAndTheChartWorkFromAGitURL(t *testing.T) {
 		n.Run(append([]string{"git", "-C", repository}, strings.Fields(command)...)...)
 	}
 
-	guide, err := os.ReadFile(shipped("docs/install.md"))
+	guide, err := os.ReadFile(shipped("docs/tasks/install.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

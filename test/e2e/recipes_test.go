@@ -28,10 +28,10 @@ var t4AndA100 = []fakenvml.Card{twoCards[0], fakenvml.NewCard(1, "NVIDIA A100-SX
 
 var yamlBlock = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
 
-// recipe returns the YAML blocks under a heading of docs/recipes.md. It checks their count, so that none goes untested.
+// recipe returns the YAML blocks under a heading of docs/tasks/recipes.md. It checks their count, so that none goes untested.
 func recipe(t *testing.T, heading string, count int) (blocks []string) {
 	t.Helper()
-	page, err := os.ReadFile(shipped("docs/recipes.md"))
+	page, err := os.ReadFile(shipped("docs/tasks/recipes.md"))
 	testkit.Must(t, err)
 	_, section, _ := strings.Cut(string(page), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n##")

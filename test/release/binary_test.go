@@ -53,7 +53,7 @@ func checkArchives(t *testing.T, dist string) {
 		t.Run(arch, func(t *testing.T) {
 			expectText(t, "\n"+checksums(t, dist), "\nshare-proxy-"+version+"-linux-"+arch+".tar.gz: OK")
 			dir := unpack(t, dist, arch)
-			for _, file := range []string{"LICENSE", "README.md", "docs/install.md", "deploy/kustomize/base/daemonset.yaml", "deploy/helm/share-proxy/Chart.yaml"} {
+			for _, file := range []string{"LICENSE", "README.md", "docs/tasks/install.md", "deploy/kustomize/base/daemonset.yaml", "deploy/helm/share-proxy/Chart.yaml"} {
 				_, err := os.Stat(filepath.Join(dir, file))
 				must(t, err)
 			}
