@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/kind"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/util/wildcard"
 )
 
 // checkRules finds the mistakes that show only when rules and offers are compared.
@@ -48,7 +48,7 @@ const maxCompared = 64
 
 func (r placedRule) isShadowedBy(earlier placedRule) bool {
 	patterns := earlier.From[:min(len(earlier.From), maxCompared)]
-	return !slices.ContainsFunc(r.From, func(from string) bool { return !names.MatchAny(patterns, from) })
+	return !slices.ContainsFunc(r.From, func(from string) bool { return !wildcard.MatchAny(patterns, from) })
 }
 
 // namesOf returns the names that o feeds, as far as they are known without a node.
@@ -60,10 +60,10 @@ func (r Rule) namesOf(o Offer) []string {
 }
 
 func checkKinds(r placedRule) {
-	kinds, taken := map[kind.Kind]value{}, map[string]value{}
+	kinds, taken := map[device.Kind]value{}, map[string]value{}
 	for i, o := range r.Offers {
 		at := r.offersAt[i]
-		if other, ok := kinds[o.kind()]; ok && o.kind() != kind.Replicas {
+		if other, ok := kinds[o.kind()]; ok && o.kind() != device.Replicas {
 			at.Failf("is a second %s offer after %s, and a device has at most one of each kind; remove one", o.kind(), other.Path())
 		} else if ok && !o.DRA {
 			at.Failf("is a second replicas offer after %s, and a device can have several only under \"via: dra\"; remove one", other.Path())
@@ -81,8 +81,8 @@ func checkKinds(r placedRule) {
 
 // kind is that of an offer as written. One with a replicasLabel may be shared on some node, and
 // slices count as replicas.
-func (o Offer) kind() kind.Kind {
-	return kind.Of(o.Replicas != 1 || o.ReplicasLabel != "", o.MemoryUnitMiB, 0)
+func (o Offer) kind() device.Kind {
+	return device.KindOf(o.Replicas != 1 || o.ReplicasLabel != "", o.MemoryUnitMiB, 0)
 }
 
 // difference names a key in which two offers of one name disagree.

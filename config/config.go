@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/share-proxy/share-proxy/internal/util/kind"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // Config says how a node offers its devices.
@@ -67,7 +67,7 @@ type Offer struct {
 
 // Exclusive reports whether the offer, with Replicas as its count, gives whole devices.
 func (o *Offer) Exclusive() bool {
-	return kind.Of(o.Replicas != 1, o.MemoryUnitMiB, o.ReplicaMemoryMiB) == kind.Exclusive
+	return device.KindOf(o.Replicas != 1, o.MemoryUnitMiB, o.ReplicaMemoryMiB) == device.Exclusive
 }
 
 //go:embed default.yaml

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/util/strictyaml"
 )
 
@@ -59,7 +60,7 @@ func (s *sharing) parseResource(at value) slicedResource {
 	}
 	if r.offer.Name == "" && s.renameByDefault && r.from != "" {
 		r.offer.Name = r.from + ".shared"
-		if err := names.CheckResource(r.offer.Name); err != nil {
+		if err := api.CheckResource(r.offer.Name); err != nil {
 			at.Failf("%v", err)
 		}
 	}
@@ -98,7 +99,7 @@ func parseNVIDIAName(v value) string {
 	if !strings.Contains(name, "/") {
 		name = "nvidia.com/" + name
 	}
-	if err := names.CheckResource(name); err != nil {
+	if err := api.CheckResource(name); err != nil {
 		v.Failf("%v", err)
 		return ""
 	}
@@ -145,7 +146,7 @@ func parseNVIDIADeviceList(list value) (choices []Devices) {
 		switch text, ok := item.Text(); {
 		case migIndex.MatchString(text):
 			d.MIGIndexes = append(d.MIGIndexes, migIndex.ReplaceAllString(text, "$1:$2"))
-		case names.IsNVIDIA(text):
+		case device.IsNVIDIA(text):
 			d.IDs = append(d.IDs, text)
 		case ok:
 			item.Failf(`%q is not a device; write an index (0), a MIG index ("0:1") or a UUID`, text)

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 func parseOffer(at value) (o Offer) {
@@ -13,7 +13,7 @@ func parseOffer(at value) (o Offer) {
 		"replicas": func(v value) { o.Replicas = v.Int(1) },
 		"replicasLabel": func(v value) {
 			key, ok := v.Text()
-			if err := names.CheckLabel(key); ok && err != nil {
+			if err := api.CheckLabel(key); ok && err != nil {
 				v.Failf("%q is %v", key, err)
 			}
 			o.ReplicasLabel = key
@@ -74,12 +74,12 @@ func parseName(v value) string {
 		return ""
 	}
 	// Any product's slug is as valid as this one, except for its length, which only a node can check.
-	sample := strings.ReplaceAll(name, names.Product, "model")
+	sample := strings.ReplaceAll(name, api.PlaceholderProduct, "model")
 	if strings.ContainsAny(sample, "{}") {
-		v.Failf("%q has an unknown placeholder; a name may use only %s", name, names.Product)
-	} else if err := names.CheckResource(sample); err != nil {
+		v.Failf("%q has an unknown placeholder; a name may use only %s", name, api.PlaceholderProduct)
+	} else if err := api.CheckResource(sample); err != nil {
 		v.Failf("%v", err)
-	} else if strings.HasPrefix(name, names.VRAMCounter) {
+	} else if strings.HasPrefix(name, api.VRAMCounter) {
 		v.Failf("%q is kept for node.vramCounters; choose another name", name)
 	}
 	return name
@@ -96,11 +96,11 @@ func parseEnv(at value) map[string]string {
 		switch {
 		case !envName.MatchString(name):
 			v.Failf("is not a variable name; use letters, digits and _")
-		case strings.HasPrefix(name, names.EnvPrefix) || name == names.EnvVisibleDevices:
+		case strings.HasPrefix(name, api.EnvPrefix) || name == api.EnvVisibleDevices:
 			v.Failf("is set by share-proxy or the vendor's plugin; choose another name")
 		}
 		if v.IsMap() {
-			v.Failf(`is a map; put a value that starts with { in quotes, as in "%s"`, names.MemoryFraction)
+			v.Failf(`is a map; put a value that starts with { in quotes, as in "%s"`, api.PlaceholderMemoryFraction)
 			return
 		}
 		env[name] = v.Raw()
@@ -108,8 +108,8 @@ func parseEnv(at value) map[string]string {
 			v.Failf("has a NUL character, which no variable can hold; remove it")
 		}
 		for _, p := range placeholder.FindAllString(env[name], -1) {
-			if p[0] != '$' && p != names.MemoryMiB && p != names.MemoryFraction {
-				v.Failf("%s is not a placeholder; use %s or %s", p, names.MemoryMiB, names.MemoryFraction)
+			if p[0] != '$' && p != api.PlaceholderMemoryMiB && p != api.PlaceholderMemoryFraction {
+				v.Failf("%s is not a placeholder; use %s or %s", p, api.PlaceholderMemoryMiB, api.PlaceholderMemoryFraction)
 			}
 		}
 	})

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // placedRule remembers where a rule and its offers stand, for the checks that compare them.
@@ -70,7 +70,7 @@ func parseFrom(v value) string {
 		return ""
 	}
 	if !strings.Contains(pattern, "*") {
-		if err := names.CheckResource(pattern); err != nil {
+		if err := api.CheckResource(pattern); err != nil {
 			v.Failf("%v", err)
 		}
 	} else if !fromPattern.MatchString(pattern) {
@@ -119,10 +119,10 @@ func parseID(v value) string {
 
 func parsePCI(v value) string {
 	text, ok := v.Text()
-	if address, valid := pci.Address(text); valid {
+	if address, valid := device.PCIAddress(text); valid {
 		return address
 	}
-	model, valid := pci.Model(text)
+	model, valid := device.PCIModel(text)
 	if ok && !valid {
 		v.Failf(`%q is neither a PCI model nor an address; write "8086:56a0" or "0000:03:00.0", as lspci -Dnn shows`, text)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/usage"
@@ -27,8 +28,8 @@ func scrape(t *testing.T) map[string][]string {
 	m.ObserveCall(core.Call{Method: "Allocate", Name: "nvidia.com/sharedgpu"})
 	m.ShowUsage(func() usage.Report {
 		mib := new(int64(1))
-		pod := usage.PodUsage{Name: "default/a", UsedMiB: mib, BookedMiB: mib, IdleSeconds: mib}
-		return usage.Report{Cards: []usage.Card{{ID: "a", UsedMiB: mib, BookedMiB: mib, Busy: new(1), Listed: true, Pods: []usage.PodUsage{pod}}}}
+		pod := status.PodUsage{Name: "default/a", UsedMiB: mib, BookedMiB: mib, IdleSeconds: mib}
+		return usage.Report{Cards: []status.CardUsage{{ID: "a", UsedMiB: mib, BookedMiB: mib, Busy: new(1), Listed: true, Pods: []status.PodUsage{pod}}}}
 	}, true)
 	node := exampleNode(t)
 	node.Devices[0].Faulty = true

@@ -15,7 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
@@ -88,7 +88,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 
 func hasHeading(text, anchor string) bool {
 	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, "#") && names.Slug(strings.NewReplacer("'", "", ".", "").Replace(line)) == anchor {
+		if strings.HasPrefix(line, "#") && api.Slug(strings.NewReplacer("'", "", ".", "").Replace(line)) == anchor {
 			return true
 		}
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/fleet/cleanup"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 )
 
 func newCleanupCommand(c cluster) *cobra.Command {
@@ -42,7 +42,7 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 			return err
 		}
 		for _, name := range o.Resources {
-			if err := names.CheckResource(name); err != nil {
+			if err := api.CheckResource(name); err != nil {
 				return fmt.Errorf("--resource: %w", err)
 			}
 		}
@@ -54,7 +54,7 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 		case o.Timeout == 0:
 			o.Timeout = math.MaxInt64
 		}
-		if o.Node+o.Selector == "" && o.DryRun == api.DryRunNone && !*yes && isTerminal(cmd.InOrStdin()) {
+		if o.Node+o.Selector == "" && o.DryRun == kube.DryRunNone && !*yes && isTerminal(cmd.InOrStdin()) {
 			o.Confirm = func(nodes []string) error { return confirmCleanup(cmd.InOrStdin(), cmd.ErrOrStderr(), nodes) }
 		}
 		client, err := c.connect()

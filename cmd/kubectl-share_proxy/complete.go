@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 )
 
@@ -18,7 +18,7 @@ import (
 var shellWord = regexp.MustCompile(`^\w[\w.:/-]*$`)
 
 // lister gives the words for one argument, after those before it. On an error it gives none.
-type lister func(ctx context.Context, client *api.Client, before []string) []string
+type lister func(ctx context.Context, client *kube.Client, before []string) []string
 
 // complete takes a lister for each argument.
 func (c cluster) complete(listers ...lister) cobra.CompletionFunc {
@@ -36,7 +36,7 @@ func (c cluster) complete(listers ...lister) cobra.CompletionFunc {
 	}
 }
 
-func nodeNames(ctx context.Context, client *api.Client, _ []string) (words []string) {
+func nodeNames(ctx context.Context, client *kube.Client, _ []string) (words []string) {
 	_ = client.EachNode(ctx, "", func(node *corev1.Node) {
 		if len(nodes.Keys(node.Labels))+len(nodes.Keys(node.Annotations)) > 0 {
 			words = append(words, node.Name)
@@ -45,7 +45,7 @@ func nodeNames(ctx context.Context, client *api.Client, _ []string) (words []str
 	return words
 }
 
-func cardNames(ctx context.Context, client *api.Client, before []string) []string {
+func cardNames(ctx context.Context, client *kube.Client, before []string) []string {
 	node, err := client.Node(ctx, nodeName(before[0]))
 	if err != nil {
 		return nil
@@ -58,7 +58,7 @@ func cardNames(ctx context.Context, client *api.Client, before []string) []strin
 	return words
 }
 
-func (c cluster) podNames(ctx context.Context, client *api.Client, _ []string) (words []string) {
+func (c cluster) podNames(ctx context.Context, client *kube.Client, _ []string) (words []string) {
 	namespace, err := c.namespace()
 	if err != nil {
 		return nil

@@ -11,18 +11,18 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/fleet/cards"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
 )
 
 // target is the card that a command is about.
 type target struct {
-	client                     *api.Client
+	client                     *kube.Client
 	node, card, proxyNamespace string
-	dryRun                     api.DryRun
+	dryRun                     kube.DryRun
 	out, errOut                io.Writer
 }
 
@@ -126,18 +126,18 @@ func explain(err, doubt error, devices []cordon.Device) error {
 
 func (t target) edit(ctx context.Context, shown, done string, change func(entries []string) ([]string, error)) error {
 	var already string
-	err := t.client.EditNode(ctx, t.node, t.dryRun, func(node *corev1.Node) (api.NodeEdit, error) {
+	err := t.client.EditNode(ctx, t.node, t.dryRun, func(node *corev1.Node) (kube.NodeEdit, error) {
 		before := cordon.Split(node.Annotations[cordon.Annotation])
 		after, err := change(before)
 		if already = ""; err != nil || slices.Equal(before, after) {
 			already = "already "
-			return api.NodeEdit{}, err
+			return kube.NodeEdit{}, err
 		}
 		var value *string
 		if len(after) > 0 {
 			value = new(strings.Join(after, ","))
 		}
-		return api.NodeEdit{Annotations: api.Changes{cordon.Annotation: value}}, nil
+		return kube.NodeEdit{Annotations: kube.Changes{cordon.Annotation: value}}, nil
 	})
 	if err == nil {
 		term.Line(t.out, "card %s of node/%s %s%s%s", shown, t.node, already, done, t.dryRun.Suffix())

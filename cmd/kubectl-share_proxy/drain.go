@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
 	"github.com/share-proxy/share-proxy/internal/fleet/drain"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 )
 
 func newDrainCommand(c cluster) *cobra.Command {
@@ -40,7 +40,7 @@ The card stays cordoned until uncordon, even if the drain fails.`,
 			return err
 		}
 		o.Node, o.ProxyNamespace, o.DryRun = t.node, t.proxyNamespace, t.dryRun
-		if err = drain.Run(ctx, t.client, o, t.out, cmd.ErrOrStderr()); err != nil && t.dryRun == api.DryRunNone {
+		if err = drain.Run(ctx, t.client, o, t.out, cmd.ErrOrStderr()); err != nil && t.dryRun == kube.DryRunNone {
 			return fmt.Errorf("%w\nthe card is not drained; if it was cordoned, it stays so", err)
 		}
 		return err

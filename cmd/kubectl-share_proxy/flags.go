@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 )
 
 // takes checks the count of arguments, and that none is empty, as an unset shell variable would be.
@@ -66,10 +66,10 @@ func addChoiceFlag[T ~string](cmd *cobra.Command, value *T, name, short, usage s
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag is new, and exists
 }
 
-func addDryRunFlag(cmd *cobra.Command, dryRun *api.DryRun) {
+func addDryRunFlag(cmd *cobra.Command, dryRun *kube.DryRun) {
 	addChoiceFlag(cmd, dryRun, "dry-run", "", "client only prints what would change; server also has the API server check it",
-		string(api.DryRunNone), string(api.DryRunClient), string(api.DryRunServer))
-	cmd.Flags().Lookup("dry-run").NoOptDefVal = string(api.DryRunClient)
+		string(kube.DryRunNone), string(kube.DryRunClient), string(kube.DryRunServer))
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = string(kube.DryRunClient)
 }
 
 func addSelectorFlag(cmd *cobra.Command, selector *string) {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as kubectl has it
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 )
 
@@ -40,13 +40,13 @@ func execute(ctx context.Context, root *cobra.Command) (exitCode int) {
 // cluster is kubectl's flags for choosing a cluster, a user and a namespace.
 type cluster struct{ *genericclioptions.ConfigFlags }
 
-func (c cluster) connect() (*api.Client, error) {
+func (c cluster) connect() (*kube.Client, error) {
 	config, err := c.ToRESTConfig()
 	if err != nil {
 		return nil, err
 	}
 	config.UserAgent = "kubectl-share_proxy/" + buildVersion()
-	return api.New(config)
+	return kube.New(config)
 }
 
 func (c cluster) namespace() (string, error) {

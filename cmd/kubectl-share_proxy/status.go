@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/overview"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
@@ -50,7 +50,7 @@ into the proxy's pod; without it, the Node's summary is shown.`,
 	return cmd
 }
 
-func (o statusOptions) showFleet(ctx context.Context, client *api.Client, out, errOut io.Writer) error {
+func (o statusOptions) showFleet(ctx context.Context, client *kube.Client, out, errOut io.Writer) error {
 	var ours []*nodes.Node
 	var seen int
 	err := client.EachNode(ctx, o.selector, func(node *corev1.Node) {
@@ -81,7 +81,7 @@ func (o statusOptions) showFleet(ctx context.Context, client *api.Client, out, e
 	return write(out, report.Text())
 }
 
-func (o statusOptions) showNode(ctx context.Context, client *api.Client, name string, out, errOut io.Writer) error {
+func (o statusOptions) showNode(ctx context.Context, client *kube.Client, name string, out, errOut io.Writer) error {
 	n, err := client.VerifiedNode(ctx, name)
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/fleet/why"
@@ -52,7 +52,7 @@ It also reads the pod's claims and Events, if it may.`,
 	return cmd
 }
 
-func gather(ctx context.Context, client *api.Client, namespace, name string) (in why.Input, err error) {
+func gather(ctx context.Context, client *kube.Client, namespace, name string) (in why.Input, err error) {
 	if in.Pod, err = client.Pod(ctx, namespace, name); err != nil {
 		return in, err
 	}
@@ -74,7 +74,7 @@ func gather(ctx context.Context, client *api.Client, namespace, name string) (in
 	return in, err
 }
 
-func gatherClaims(ctx context.Context, client *api.Client, in *why.Input) {
+func gatherClaims(ctx context.Context, client *kube.Client, in *why.Input) {
 	pod := in.Pod
 	for _, name := range podclaims.Names(pod) {
 		if made := pod.Status.ExtendedResourceClaimStatus; made != nil && made.ResourceClaimName == name && pod.Spec.NodeName == "" {

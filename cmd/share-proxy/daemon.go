@@ -12,19 +12,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
 	"github.com/share-proxy/share-proxy/internal/input/podwatch"
 	"github.com/share-proxy/share-proxy/internal/sidecar"
 	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/internal/view/faults"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
 	"github.com/share-proxy/share-proxy/internal/view/node"
-	"github.com/share-proxy/share-proxy/internal/view/status"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 const (
@@ -44,7 +44,7 @@ type daemon struct {
 	usage    *usage.Monitor
 	metrics  *metrics.Metrics
 	history  *faults.History
-	refusals status.Refusals
+	refusals describe.Refusals
 	// rejected says why the config file is not the config in use.
 	rejected atomic.Pointer[string]
 }
@@ -64,16 +64,16 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	if f.nodeName == "" {
 		f.proxy.Labels = f.labels
 	} else {
-		api, err := kubeapi.Connect(f.kubeconfig, "share-proxy/"+buildVersion())
+		client, err := kubeapi.Connect(f.kubeconfig, "share-proxy/"+buildVersion())
 		if err != nil {
 			return err
 		}
-		f.proxy.DRA.Name, f.proxy.DRA.Connect = f.nodeName, api.Clientset
-		if namespace, uid := api.OwnPod(); uid != "" {
+		f.proxy.DRA.Name, f.proxy.DRA.Connect = f.nodeName, client.Clientset
+		if namespace, uid := client.OwnPod(); uid != "" {
 			d.ownPod = &summary.Pod{Namespace: namespace, UID: uid}
 		}
-		if d.agent = node.New(api, f.nodeName, log); f.watchPods {
-			d.pods = podwatch.New(api.Pods, f.nodeName, log)
+		if d.agent = node.New(client, f.nodeName, log); f.watchPods {
+			d.pods = podwatch.New(client.Pods, f.nodeName, log)
 			f.proxy.Pods = d.pods
 		}
 	}
@@ -94,11 +94,11 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	}
 	defer d.proxy.Close()
 	d.usage = usage.New(d.proxy, usage.Options{
-		Processes: f.usage, KubeletSocket: filepath.Join(f.proxy.KubeletDir, names.KubeletSocket), Pods: f.proxy.Pods,
+		Processes: f.usage, KubeletSocket: filepath.Join(f.proxy.KubeletDir, api.KubeletSocket), Pods: f.proxy.Pods,
 		Warn: d.warnPod, OnOveruse: d.refreshSummary, Log: log,
 	})
 	d.metrics.ShowUsage(d.usage.Latest, f.podMetrics)
-	socket, err := status.Listen(f.proxy.VendorDir)
+	socket, err := describe.Listen(f.proxy.VendorDir)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func serve(ctx context.Context, f runFlags, log *slog.Logger, hangups <-chan os.
 	tasks.Go(func() { d.follow(background, hardware) })
 	tasks.Go(func() { d.usage.Run(ctx) })
 	tasks.Go(func() { serveHTTP(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
-	tasks.Go(func() { status.Serve(background, socket, d.state) })
+	tasks.Go(func() { describe.Serve(background, socket, d.state) })
 	if d.agent != nil {
 		keeper := &cordonKeeper{Sidecar: d.proxy, kept: kept, failed: wait.NewBell()}
 		tasks.Go(func() { keeper.retry(background) })
@@ -183,17 +183,17 @@ func (d *daemon) summarize() *summary.Node {
 	if !snap.Config.Node.Facts {
 		return nil
 	}
-	s := status.Summarize(snap, d.usage.Latest())
+	s := describe.Summarize(snap, d.usage.Latest())
 	s.Proxy = buildVersion()
 	s.Pod = d.ownPod
 	return &s
 }
 
-func (d *daemon) state(req status.Request) status.State {
+func (d *daemon) state(req describe.Request) describe.State {
 	measured := d.usage.Fresh()
 	snap := d.proxy.Snapshot()
-	s := status.Capture(snap, req)
-	s.Report.AddUsage(measured)
+	s := describe.Capture(snap, req)
+	describe.AddUsage(&s.Report, measured)
 	s.Report.Notes = append(s.Report.Notes, warningNotes(snap.Config)...)
 	s.Report.Notes = append(s.Report.Notes, d.history.Notes()...)
 	s.Report.Version, s.Report.Node, s.Report.Refusals = buildVersion(), d.nodeName, d.refusals.Latest()

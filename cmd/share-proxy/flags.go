@@ -14,13 +14,13 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // flagsFromEnv gives each flag that the command line left out the value of its variable.
 func flagsFromEnv(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		variable := names.EnvPrefix + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		variable := api.EnvPrefix + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		if value := os.Getenv(variable); value != "" && !f.Changed && f.Name != "help" {
 			if bad := flags.Set(f.Name, value); bad != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", variable, bad))

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 	"github.com/share-proxy/share-proxy/test/testkit"

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
@@ -32,7 +33,7 @@ func scrapeWith(t *testing.T, report usage.Report, podMetrics bool) string {
 	}
 	c.SetVendor(gpu, core.Vendor{Devices: devices, Registered: true, Answers: true})
 	c.SetCordon([]string{"b"})
-	c.Record(core.Update{Complete: true, Holders: map[core.Owner]core.Holder{"pod": {Bookings: []core.Booking{
+	c.Record(core.Update{Complete: true, Holders: map[core.Owner]core.Holder{"pod": {Allocations: []core.Allocation{
 		{Name: "x.io/gpu", IDs: []string{"a"}, Granted: true},
 		{Name: "x.io/memory", IDs: strings.Fields("c::0 c::1 c::2 c::3 c::4"), Granted: true, UnitMiB: 1024},
 	}}}})
@@ -47,10 +48,10 @@ func scrapeWith(t *testing.T, report usage.Report, podMetrics bool) string {
 
 func mibs(n int64) *int64 { return &n }
 
-var measuredCard = usage.Report{KillCount: 2, Cards: []usage.Card{{
+var measuredCard = usage.Report{KillCount: 2, Cards: []status.CardUsage{{
 	ID: "c", TotalMiB: 16, UsedMiB: mibs(9), BookedMiB: mibs(4), UnattributedMiB: mibs(1), Busy: new(50), Overused: true, Listed: true,
-	Pods:     []usage.PodUsage{{Name: "ns/notebook", UsedMiB: mibs(6), BookedMiB: mibs(4), SharedBy: 2, Busy: new(0), IdleSeconds: mibs(60), Over: true}},
-	Unbooked: []usage.Unbooked{{Pod: "uid:7", UsedMiB: mibs(2)}, {Command: "Xorg", UsedMiB: mibs(1)}},
+	Pods:     []status.PodUsage{{Name: "ns/notebook", UsedMiB: mibs(6), BookedMiB: mibs(4), SharedBy: 2, Busy: new(0), IdleSeconds: mibs(60), Over: true}},
+	Unbooked: []status.Unbooked{{Pod: "uid:7", UsedMiB: mibs(2)}, {Command: "Xorg", UsedMiB: mibs(1)}},
 }}}
 
 func expectSeries(t *testing.T, page string, series ...string) {
@@ -83,11 +84,11 @@ func TestPodsAreNamedOnlyOnRequestAndInBoundedNumbers(t *testing.T) {
 		"pod_memory_used_bytes"+notebook+"6.291456e+06", "pod_memory_booked_bytes"+notebook+"2.097152e+06", "pod_idle_seconds"+notebook+"60",
 		`pod_memory_booked_bytes{device="c",namespace="",pod="uid:7"} 0`)
 
-	crowd := usage.Card{ID: "c", Listed: true}
+	crowd := status.CardUsage{ID: "c", Listed: true}
 	for i := range int64(1000) { // each name twice
-		crowd.Pods = append(crowd.Pods, usage.PodUsage{Name: fmt.Sprint("ns/", i/2), UsedMiB: mibs(i)})
+		crowd.Pods = append(crowd.Pods, status.PodUsage{Name: fmt.Sprint("ns/", i/2), UsedMiB: mibs(i)})
 	}
-	page = scrapeWith(t, usage.Report{Cards: []usage.Card{crowd, crowd}}, true)
+	page = scrapeWith(t, usage.Report{Cards: []status.CardUsage{crowd, crowd}}, true)
 	if n := strings.Count(page, "\nshare_proxy_pod_memory_used_bytes{"); n != 256 || !strings.Contains(page, `pod="499"`) {
 		t.Errorf("%d pods are served, want the largest 256", n)
 	}

@@ -12,9 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/input/reload"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/internal/view/preview"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 )
 
 type planFlags struct {
@@ -63,7 +64,7 @@ func (f *planFlags) run(in io.Reader, out io.Writer) error {
 	case f.live && described:
 		return errors.New("--live takes its devices from the running proxy; leave out --device and --node-file")
 	case f.live:
-		running, err := status.Fetch(f.vendorDir, status.Request{Inputs: true})
+		running, err := describe.Fetch(f.vendorDir, describe.Request{Inputs: true})
 		if err != nil {
 			return err
 		}

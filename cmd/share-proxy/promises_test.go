@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/view/preview"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 	"github.com/share-proxy/share-proxy/test/promises"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )

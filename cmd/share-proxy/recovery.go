@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // NVIDIA's runtime adds NVML to a container only as it creates it, and only once the driver and the
@@ -81,7 +81,7 @@ func (r recovery) consider(inventory facts.Inventory, snap core.Snapshot) {
 		_ = os.Remove(r.marker)
 	}
 	// Only a pod is sure to be started again, and only one that asks for the library can get it.
-	asks := os.Getenv("KUBERNETES_SERVICE_HOST") != "" && os.Getenv(names.EnvVisibleDevices) != ""
+	asks := os.Getenv("KUBERNETES_SERVICE_HOST") != "" && os.Getenv(api.EnvVisibleDevices) != ""
 	if !asks || !errors.Is(inventory.Err, facts.ErrNoLibrary) {
 		return
 	}

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -20,7 +20,7 @@ Run it in the proxy's container.`,
 	addVendorDirFlag(cmd, &vendorDir, "the running proxy's --vendor-dir")
 	format := addChoiceFlag(cmd, "output", "o", "the format", "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		state, err := status.Fetch(vendorDir, status.Request{})
+		state, err := describe.Fetch(vendorDir, describe.Request{})
 		if err != nil {
 			return err
 		}

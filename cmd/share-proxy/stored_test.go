@@ -13,14 +13,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/deviceplugin/holds"
 	"github.com/share-proxy/share-proxy/internal/dra"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
-	"github.com/share-proxy/share-proxy/internal/view/status"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -89,7 +89,7 @@ func TestWhatTheSecondReleaseStoredGivesTheNodeThatItDescribed(t *testing.T) {
 	if retired := snap.Published.Retired; len(retired) > 0 || len(snap.Published.Offered) != 6 {
 		t.Errorf("its DRA devices should go on as they are, but %+v are retired and %+v offered", retired, snap.Published.Offered)
 	}
-	want, got := nodes.Read(storedNode(t)).Summary, status.Summarize(snap, usage.Report{})
+	want, got := nodes.Read(storedNode(t)).Summary, describe.Summarize(snap, usage.Report{})
 	// The DRA driver does not run here, so its devices take no new claim.
 	for _, card := range want.Cards {
 		if offer := &card.Offers[0]; offer.Via == "dra" {
@@ -135,7 +135,7 @@ func TestWhatPodsBookedUnderTheSecondReleaseStaysCertainUnderAnyConfig(t *testin
 				if a.Booked.Whole {
 					amount = "all"
 				}
-				got[card.Key] += fmt.Sprintf("%s has %s of %s%s", a.Members[0].UID, amount, a.Name, a.Doubt)
+				got[string(card.DriverID)] += fmt.Sprintf("%s has %s of %s%s", a.Members[0].UID, amount, a.Name, a.Doubt)
 			}
 		}
 		if diff := cmp.Diff(want, got); diff != "" {

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/containerenv"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/containerenv"
-	"github.com/share-proxy/share-proxy/internal/util/kind"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -25,7 +25,7 @@ type line struct {
 	amount Amount
 	// name and kind are its offer's.
 	name string
-	kind kind.Kind
+	kind device.Kind
 	// These are as in [Account].
 	kill, admin, belowToday bool
 }
@@ -54,10 +54,8 @@ func (g gap) mayBeOf(pod PodRef) bool {
 	if g.pod.UID != "" {
 		return g.pod.UID == pod.UID
 	}
-	return g.pod.Name == "" || g.pod.Name == pod.Name || strings.HasPrefix(pod.Name, unnamedPod)
+	return g.pod.Name == "" || g.pod.Name == pod.Name || strings.HasPrefix(pod.Name, api.UnnamedPodPrefix)
 }
-
-type deviceKey struct{ resource, id string }
 
 // accountant is the work in progress on one set of books.
 type accountant struct {
@@ -65,8 +63,8 @@ type accountant struct {
 	pods  Pods
 	books Books
 	// devices and cardOf have the devices whose card is known.
-	devices map[deviceKey]*rename.Assignment
-	cardOf  map[deviceKey]*Card
+	devices map[device.Ref]*rename.Assignment
+	cardOf  map[device.Ref]*Card
 	lines   map[*Card]map[lineKey]line
 	gaps    []gap
 }
@@ -74,7 +72,7 @@ type accountant struct {
 func accountFor(snap Snapshot, holders []Holder, pods Pods) Books {
 	a := &accountant{
 		snap: snap, pods: pods, books: Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}},
-		devices: map[deviceKey]*rename.Assignment{}, cardOf: map[deviceKey]*Card{}, lines: map[*Card]map[lineKey]line{},
+		devices: map[device.Ref]*rename.Assignment{}, cardOf: map[device.Ref]*Card{}, lines: map[*Card]map[lineKey]line{},
 	}
 	a.addCards()
 	if !snap.HoldsKnown {
@@ -99,23 +97,23 @@ func accountFor(snap Snapshot, holders []Holder, pods Pods) Books {
 }
 
 func (a *accountant) addCards() {
-	byKey := map[string]*Card{}
+	byID := map[device.DriverID]*Card{}
 	for i, d := range a.snap.Devices {
-		key := CardKey(d.Device)
-		if key == "" || d.Gone {
+		id := DriverIDOf(d.Device)
+		if id == "" || d.Gone {
 			continue
 		}
-		card := byKey[key]
+		card := byID[id]
 		if card == nil {
-			card = &Card{Key: key, First: d}
-			byKey[key] = card
+			card = &Card{DriverID: id, First: d}
+			byID[id] = card
 			a.lines[card] = map[lineKey]line{}
 			a.books.Cards = append(a.books.Cards, card)
 		}
 		card.Offered = card.Offered || len(d.Offers) > 0
-		device := deviceKey{resource: d.Resource, id: d.ID}
-		a.devices[device] = &a.snap.Devices[i]
-		a.cardOf[device] = card
+		ref := device.Ref{Resource: d.Resource, ID: d.ID}
+		a.devices[ref] = &a.snap.Devices[i]
+		a.cardOf[ref] = card
 	}
 }
 
@@ -137,57 +135,49 @@ func (a *accountant) addHolder(h Holder) {
 	if h.Partial && h.UID != "" {
 		a.doubt(DoubtPartial, anyCard, pod)
 	}
-	for _, booking := range h.Bookings {
-		for i := range booking.IDs {
-			a.addSlot(pod, &booking, i)
+	for _, allocation := range h.Allocations {
+		for i := range allocation.IDs {
+			a.addSlot(pod, &allocation, i)
 		}
 	}
 }
 
 // addSlot accounts for one of a container's IDs.
-func (a *accountant) addSlot(pod PodRef, b *Booking, i int) {
+func (a *accountant) addSlot(pod PodRef, b *Allocation, i int) {
 	id := b.IDs[i]
 	found, listed := a.snap.Plan.Device(replicas.Hold{Name: b.Name, ID: id, Granted: b.Granted})
-	device := deviceKey{resource: found.Resource, id: found.ID}
-	card := a.cardOf[device]
+	ref := device.Ref{Resource: found.Resource, ID: found.ID}
+	card := a.cardOf[ref]
 	if card == nil {
-		a.doubt(DoubtUnplaced, cardsBehind(b.Name, cmp.Or(found.ID, withoutSlot(id)), listed || b.Granted), pod)
+		a.doubt(DoubtUnplaced, cardsBehind(b.Name, cmp.Or(found.ID, device.WithoutSlot(id)), listed || b.Granted), pod)
 		return
 	}
 	l := line{name: b.Name, amount: Amount{KiB: b.recordedKiB(i), Whole: id == found.ID}}
-	l.kind = kind.Of(!l.amount.Whole, b.UnitMiB, b.SliceMiB)
+	l.kind = device.KindOf(!l.amount.Whole, b.UnitMiB, b.SliceMiB)
 	if pod.UID == "" {
 		a.doubt(DoubtOwner, only(card), pod)
 	} else {
 		l.pods = []PodRef{pod}
 	}
-	a.enter(lineKey{owner: b.Name, id: id}, device, l)
+	a.enter(lineKey{owner: b.Name, id: id}, ref, l)
 }
 
 // recordedKiB returns what the grant says that one of its IDs books, or 0 if it does not say.
-func (b *Booking) recordedKiB(i int) int64 {
+func (b *Allocation) recordedKiB(i int) int64 {
 	switch {
 	case b.ShareKiB != nil:
 		return b.ShareKiB[i]
-	case b.SliceMiB > 0 && withoutSlot(b.IDs[0]) != withoutSlot(b.IDs[len(b.IDs)-1]):
+	case b.SliceMiB > 0 && device.WithoutSlot(b.IDs[0]) != device.WithoutSlot(b.IDs[len(b.IDs)-1]):
 		return 0 // an earlier release recorded the size of one card's slices, and another's can differ
 	}
 	return cmp.Or(b.UnitMiB, b.SliceMiB) << 10
 }
 
-// withoutSlot returns the vendor's ID in the ID of a slot.
-func withoutSlot(id string) string {
-	if i := strings.LastIndex(id, "::"); i > 0 {
-		return id[:i]
-	}
-	return id
-}
-
 // cardsBehind says which cards a device can be a part of, though it has no place on any. Ours is
 // set if the device came through this proxy, and not from another plugin.
 func cardsBehind(name, id string, ours bool) func(*Card) bool {
-	if hardware := hardwareOf(id); names.IdentifiesCard(hardware) {
-		return func(c *Card) bool { return c.Key == hardware }
+	if hardware := device.HardwareID(id); device.IsGlobalID(hardware) {
+		return func(c *Card) bool { return c.DriverID == device.DriverID(hardware) }
 	}
 	domain, _, _ := strings.Cut(name, "/")
 	// NVIDIA's IDs always name their hardware. Those of AMD's partitions and Intel's cards do not.
@@ -202,8 +192,8 @@ func (a *accountant) addClaim(uid string, claim pool.Claim) {
 			a.doubt(DoubtUnplaced, anyCard, pods...)
 			continue
 		}
-		device := deviceKey{resource: e.Resource, id: e.ID}
-		card := a.cardOf[device]
+		ref := device.Ref{Resource: e.Resource, ID: e.ID}
+		card := a.cardOf[ref]
 		if card == nil {
 			a.doubt(DoubtUnplaced, cardsBehind(e.Offer.Name, e.ID, true), pods...)
 			continue
@@ -211,13 +201,13 @@ func (a *accountant) addClaim(uid string, claim pool.Claim) {
 		if len(pods) == 0 {
 			a.doubt(DoubtOwner, only(card))
 		}
-		a.enter(lineKey{owner: uid, use: i}, device, lineOf(use, &e.Device, pods))
+		a.enter(lineKey{owner: uid, use: i}, ref, lineOf(use, &e.Device, pods))
 	}
 }
 
 func lineOf(use pool.Use, d *pool.Device, pods []PodRef) line {
 	o := &d.Offer
-	l := line{pods: pods, name: o.Name, kind: kind.Of(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB), admin: use.Admin}
+	l := line{pods: pods, name: o.Name, kind: device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB), admin: use.Admin}
 	if !use.Admin {
 		slotMiB := cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB)
 		l.amount = Amount{KiB: cmp.Or(int64(use.Slots(d))*slotMiB<<10, use.ShareKiB), Whole: o.Exclusive()}
@@ -241,15 +231,15 @@ func podsWith(claim pool.Claim, pods Pods) (owners []PodRef) {
 }
 
 // enter puts a line on its device's card. If its grant recorded no size, today's offer gives one to show.
-func (a *accountant) enter(key lineKey, device deviceKey, l line) {
-	d, card := a.devices[device], a.cardOf[device]
+func (a *accountant) enter(key lineKey, ref device.Ref, l line) {
+	d, card := a.devices[ref], a.cardOf[ref]
 	offer := slices.IndexFunc(d.Offers, func(o config.Offer) bool { return o.Name == l.name })
 	l.kill = offer >= 0 && d.Offers[offer].KillOveruse
 	var todayKiB int64
 	if offer >= 0 {
 		todayKiB = slotKiB(&d.Offers[offer], d.SizeMiB)
 	}
-	l.belowToday = l.kind == kind.Replicas && l.amount.KiB < todayKiB
+	l.belowToday = l.kind == device.Replicas && l.amount.KiB < todayKiB
 	if l.amount.KiB == 0 && !l.amount.Whole && !l.admin {
 		l.amount.KiB = todayKiB
 		l.amount.Unsized = l.amount.KiB == 0

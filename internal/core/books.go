@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/share-proxy/share-proxy/internal/util/kind"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -30,9 +30,7 @@ func (c *Core) Books(pods Pods) (Snapshot, Books) {
 }
 
 // PodName returns a pod's namespace/name, or uid:<UID> if that is not known.
-func (b Books) PodName(uid string) string { return cmp.Or(b.podNames[uid], unnamedPod+uid) }
-
-const unnamedPod = "uid:"
+func (b Books) PodName(uid string) string { return cmp.Or(b.podNames[uid], api.UnnamedPodPrefix+uid) }
 
 // AnyHeld reports whether any slot of any card is held.
 func (b Books) AnyHeld() bool {
@@ -42,8 +40,7 @@ func (b Books) AnyHeld() bool {
 // Card is a piece of hardware that its driver measures as one: an NVIDIA card or MIG device, or
 // another vendor's card with all its shares and partitions.
 type Card struct {
-	// Key is an NVIDIA UUID or a PCI address.
-	Key string
+	DriverID device.DriverID
 	// First is the first of the vendors' devices on it.
 	First rename.Assignment
 	// Offered is set if any of it is on offer, and Held if any of it is held.
@@ -53,16 +50,11 @@ type Card struct {
 	Accounts []*Account
 }
 
-// CardKey returns the key of a device's card, or "" if that is not known.
-func CardKey(d rename.Device) string {
-	if uuid, _ := names.Unreplicated(d.ID); names.IsNVIDIA(uuid) {
-		return uuid
-	}
-	return d.Facts.PCIAddress
-}
+// DriverIDOf returns the ID under which its driver measures a device's card, or "" if that is not known.
+func DriverIDOf(d rename.Device) device.DriverID { return device.DriverIDOf(d.ID, d.Facts.PCIAddress) }
 
 // IsNVIDIA reports whether NVML measures the card.
-func (c *Card) IsNVIDIA() bool { return names.IsNVIDIA(c.Key) }
+func (c *Card) IsNVIDIA() bool { return c.DriverID.IsNVIDIA() }
 
 // AccountOf returns the account of a pod, or nil if it holds nothing of the card.
 func (c *Card) AccountOf(uid string) *Account {
@@ -105,7 +97,7 @@ type Account struct {
 	BelowToday bool
 	// Name and Kind are those of the offer of its first slot.
 	Name string
-	Kind kind.Kind
+	Kind device.Kind
 }
 
 // Member is a pod of an account.

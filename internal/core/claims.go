@@ -5,8 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -63,7 +64,7 @@ func (c *Core) judgePool() (changed bool) {
 	if len(c.layout.Published.Offered) > 0 {
 		// A name that is held only on cards that no vendor lists is registered again when they return.
 		for key, entries := range c.ledger.slots {
-			registered[key.name] = registered[key.name] || c.mayBeListedAgain(key.id, entries)
+			registered[key.Name] = registered[key.Name] || c.mayBeListedAgain(key.ID, entries)
 		}
 	}
 	before := c.catalog
@@ -81,11 +82,11 @@ func (c *Core) mayBeListedAgain(id string, entries []entry) bool {
 	if i := strings.LastIndex(id, "::"); i > 0 && !exists {
 		_, exists = c.inventory.facts[id[:i]]
 	}
-	if exists || names.IsNVIDIA(id) {
+	if exists || device.IsNVIDIA(id) {
 		return exists
 	}
 	// The facts lack most other vendors' devices. A pod that is known by more than its UID has been seen alive.
-	return slices.ContainsFunc(entries, func(e entry) bool { return !strings.HasPrefix(e.pod, "uid:") })
+	return slices.ContainsFunc(entries, func(e entry) bool { return !strings.HasPrefix(e.pod, api.UnnamedPodPrefix) })
 }
 
 // RestorePool gives what an earlier proxy had published and prepared. It must come before any vendor,

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -70,14 +69,14 @@ func applyCordon(entries []string, devices []rename.Device) ([]rename.Device, Co
 
 // mayBePartition is for AMD's plugin, which names only a card's first partition by the card's address.
 func mayBePartition(entry string, d rename.Device) bool {
-	_, isAddress := pci.Address(entry)
-	return isAddress && strings.HasPrefix(d.ID, names.AMDPartitionPrefix) && d.Facts.PCIAddress == ""
+	_, isAddress := device.PCIAddress(entry)
+	return isAddress && strings.HasPrefix(d.ID, device.AMDPartitionPrefix) && d.Facts.PCIAddress == ""
 }
 
 func mayMean(entry string, d rename.Device) bool {
-	_, isAddress := pci.Address(entry)
-	_, isShare := names.Card(d.ID)
-	if names.IsNVIDIA(d.ID) {
+	_, isAddress := device.PCIAddress(entry)
+	_, isShare := device.CardID(d.ID)
+	if device.IsNVIDIA(d.ID) {
 		isIndex := strings.Trim(entry, "0123456789") == ""
 		return d.Facts.Index == nil && (isIndex || isAddress || strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(d.ID, "MIG-"))
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 

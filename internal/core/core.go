@@ -13,6 +13,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -38,12 +39,12 @@ type Core struct {
 
 	// What the front ends and the vendors' side report.
 	admittable map[string]int
-	problems   map[string]string // by subject
+	problems   map[string]problem // by subject
 
-	// changed is closed and replaced at every change, except of holds that leave the lists alone.
-	changed chan struct{}
-	// updated is closed and replaced at those too.
-	updated chan struct{}
+	// changed is notified of every change, except of holds that leave the lists alone.
+	changed wait.Broadcast
+	// updated is notified of those too.
+	updated wait.Broadcast
 }
 
 // New returns a core without devices, which grants nothing until [Core.Record] has told it of every
@@ -51,8 +52,14 @@ type Core struct {
 // one after a memory grant.
 func New(cfg *config.Config, labels map[string]string, sticky time.Duration) *Core {
 	c := &Core{
-		sticky: sticky, config: cfg, nodeLabels: maps.Clone(labels), inventory: newInventory(), ledger: newLedger(), dra: newDRAState(),
-		admittable: map[string]int{}, problems: map[string]string{}, changed: make(chan struct{}), updated: make(chan struct{}),
+		sticky:     sticky,
+		config:     cfg,
+		nodeLabels: maps.Clone(labels),
+		inventory:  newInventory(),
+		ledger:     newLedger(),
+		dra:        newDRAState(),
+		admittable: map[string]int{},
+		problems:   map[string]problem{},
 	}
 	c.inputsChanged()
 	return c
@@ -62,12 +69,12 @@ func New(cfg *config.Config, labels map[string]string, sticky time.Duration) *Co
 func (c *Core) Plan() (plan *replicas.Plan, changed <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.plan, c.changed
+	return c.plan, c.changed.Next()
 }
 
 // inputsChanged plans from the start.
 func (c *Core) inputsChanged() {
-	for again := true; again; again = c.inventory.forgetUnheld(c.pool().Usage) {
+	for again := true; again; again = c.inventory.forgetUnheld(c.pool().Occupancy) {
 		c.layout = c.layOut(c.config)
 		c.plan = c.ledger.applyTo(c.layout.Idle)
 		c.judgePool()
@@ -89,25 +96,18 @@ func (c *Core) layOut(cfg *config.Config) Layout {
 func (c *Core) holdsChanged() {
 	before := c.plan
 	c.plan = c.ledger.applyTo(c.layout.Idle)
-	if tainted := c.judgePool(); c.inventory.forgetUnheld(c.pool().Usage) {
+	if tainted := c.judgePool(); c.inventory.forgetUnheld(c.pool().Occupancy) {
 		c.inputsChanged()
 	} else if tainted || !sameLists(before, c.plan) {
 		c.announce()
 	} else {
-		c.announceUpdate()
+		c.updated.Notify() // the views care, but the front ends' lists are as they were
 	}
 }
 
 func (c *Core) announce() {
-	close(c.changed)
-	c.changed = make(chan struct{})
-	c.announceUpdate()
-}
-
-// announceUpdate wakes the views, but not the front ends, whose lists are as they were.
-func (c *Core) announceUpdate() {
-	close(c.updated)
-	c.updated = make(chan struct{})
+	c.changed.Notify()
+	c.updated.Notify()
 }
 
 func sameLists(a, b *replicas.Plan) bool {

@@ -87,7 +87,7 @@ func TestReserve(t *testing.T) {
 
 func TestASlotWithTwoHoldersIsFreeOnlyAfterBoth(t *testing.T) {
 	c := newCore(t, everyKind, "a")
-	h := Holder{Bookings: []Booking{{Name: shared, IDs: []string{"a::0"}}}}
+	h := Holder{Allocations: []Allocation{{Name: shared, IDs: []string{"a::0"}}}}
 	c.Record(Update{Holders: map[Owner]Holder{"x": h, "y": h}})
 	for _, step := range [][2]string{{"x", "a!"}, {"y", "a"}} {
 		if c.Record(Update{Ended: []Owner{Owner(step[0])}}); list(c, whole) != step[1] {
@@ -97,12 +97,12 @@ func TestASlotWithTwoHoldersIsFreeOnlyAfterBoth(t *testing.T) {
 }
 
 func TestASliceThatIsPassedOnCountsAtItsLargestSize(t *testing.T) {
-	slice := func(mib int64) Booking {
-		return Booking{Name: shared, IDs: []string{"a::0"}, Granted: true, SliceMiB: mib}
+	slice := func(mib int64) Allocation {
+		return Allocation{Name: shared, IDs: []string{"a::0"}, Granted: true, SliceMiB: mib}
 	}
-	for _, containers := range [][]Booking{{slice(3072), slice(1024)}, {slice(1024), slice(3072)}} {
+	for _, containers := range [][]Allocation{{slice(3072), slice(1024)}, {slice(1024), slice(3072)}} {
 		c := newCore(t, "{from: "+whole+", deviceMemory: 4Gi, offer: [{name: "+shared+", replicaMemory: 1Gi}]}", "a")
-		c.Record(Update{Holders: map[Owner]Holder{"pod": {Bookings: containers}}})
+		c.Record(Update{Holders: map[Owner]Holder{"pod": {Allocations: containers}}})
 		if got, want := list(c, shared), "a::0 a::1"; got != want {
 			t.Errorf("after %d and %d MiB the list is %q, want %q", containers[0].SliceMiB, containers[1].SliceMiB, got, want)
 		}
@@ -128,7 +128,7 @@ func TestNoTimeEndsAHoldButItEndsTheAdvertisingOfItsCard(t *testing.T) {
 
 func TestADeviceThatItsVendorDropsStaysOnlyForItsPod(t *testing.T) {
 	c := newCore(t, everyKind, "a", "b", "c")
-	c.Record(Update{Holders: map[Owner]Holder{"x": {Bookings: []Booking{{Name: whole, IDs: []string{"a"}}}}}})
+	c.Record(Update{Holders: map[Owner]Holder{"x": {Allocations: []Allocation{{Name: whole, IDs: []string{"a"}}}}}})
 	c.SetVendor(whole, listing("c"))
 	before := list(c, whole)
 	c.Record(Update{Ended: []Owner{"x"}})

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -17,25 +17,26 @@ const maxFaults = 16
 
 // Fault is a faulty card.
 type Fault struct {
-	// Card is the key of [names.Hardware], and Name tells an admin which card that is.
-	Card, Name string
+	Card device.Key
+	// Name tells an admin which card that is.
+	Name string
 	// Cause also has the fix.
 	Cause string
 }
 
 // faults returns each faulty card once.
 func (inv *inventory) faults(devices []rename.Assignment) (faults []Fault) {
-	seen := sets.New[string]()
+	seen := sets.New[device.Key]()
 	for _, a := range devices {
 		if !a.Faulty {
 			continue
 		}
-		card, cause := names.Hardware(a.Resource, a.ID), inv.causeOfFault(a.Device)
+		card, cause := device.KeyOf(a.Resource, a.ID), inv.causeOfFault(a.Device)
 		if cause == "" || seen.Has(card) {
 			continue
 		}
 		seen.Insert(card)
-		id, _ := names.Card(a.ID)
+		id, _ := device.CardID(a.ID)
 		faults = append(faults, Fault{Card: card, Name: nameCard(id, a.Facts), Cause: cause})
 	}
 	return faults
@@ -55,13 +56,13 @@ func describeFaults(faults []Fault) (problems []string) {
 
 // PodsOnFaultyCards returns, by [Fault.Card], the pods that are known to hold each. A pod may come twice.
 // Watched are those that the Pod watch has shown, if there is one.
-func (s Snapshot) PodsOnFaultyCards(watched Pods) map[string][]PodRef {
+func (s Snapshot) PodsOnFaultyCards(watched Pods) map[device.Key][]PodRef {
 	if len(s.FaultyCards) == 0 {
 		return nil
 	}
-	pods := map[string][]PodRef{}
-	for _, u := range s.Pool.Usage() {
-		card := names.Hardware(u.Resource, u.ID)
+	pods := map[device.Key][]PodRef{}
+	for _, u := range s.Pool.Occupancy() {
+		card := device.KeyOf(u.Resource, u.ID)
 		for _, h := range u.Holds {
 			if !h.DRA && h.UID != "" {
 				pods[card] = append(pods[card], PodRef{UID: h.UID, Name: h.Pod})
@@ -75,7 +76,7 @@ func (s Snapshot) PodsOnFaultyCards(watched Pods) map[string][]PodRef {
 			}
 		}
 	}
-	onFaulty := make(map[string][]PodRef, len(s.FaultyCards))
+	onFaulty := make(map[device.Key][]PodRef, len(s.FaultyCards))
 	for _, fault := range s.FaultyCards {
 		onFaulty[fault.Card] = pods[fault.Card]
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -39,11 +40,11 @@ func (c *Core) Reserve(req Request) (replicas.Grant, *replicas.Refusal) {
 		return refuse(replicas.InUse, fmt.Sprintf("the kubelet chose %s, but nothing shows that the pod that holds it has ended; "+
 			"create the pod again", held[0]))
 	}
-	h := Holder{Bookings: []Booking{NewBooking(req.Name, slices.Compact(slices.Sorted(slices.Values(req.IDs))), grant.Env)}}
+	h := Holder{Allocations: []Allocation{NewAllocation(req.Name, slices.Compact(slices.Sorted(slices.Values(req.IDs))), grant.Env)}}
 	c.ledger.set(req.Owner, h)
 	c.ledger.noteUse(req.Name, grant)
 	if grant.UnitMiB > 0 {
-		c.ledger.recent[req.Name] = entry{owner: req.Owner, booking: &h.Bookings[0]}
+		c.ledger.recent[req.Name] = entry{owner: req.Owner, allocation: &h.Allocations[0]}
 	}
 	c.holdsChanged()
 	return grant, nil
@@ -51,14 +52,14 @@ func (c *Core) Reserve(req Request) (replicas.Grant, *replicas.Refusal) {
 
 // Confirm notes that a reservation has been handed out, and returns it. It is a hold from now on,
 // until the front end has evidence that it has ended.
-func (c *Core) Confirm(owner Owner) Booking {
+func (c *Core) Confirm(owner Owner) Allocation {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	booking := c.ledger.holders[owner].Bookings[0]
-	if booking.UnitMiB > 0 {
-		time.AfterFunc(c.sticky, func() { c.endRecent(booking.Name, owner) })
+	allocation := c.ledger.holders[owner].Allocations[0]
+	if allocation.UnitMiB > 0 {
+		time.AfterFunc(c.sticky, func() { c.endRecent(allocation.Name, owner) })
 	}
-	return booking
+	return allocation
 }
 
 func (c *Core) endRecent(name string, owner Owner) {
@@ -74,7 +75,7 @@ func (c *Core) endRecent(name string, owner Owner) {
 func (c *Core) Release(owner Owner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, b := range c.ledger.holders[owner].Bookings {
+	for _, b := range c.ledger.holders[owner].Allocations {
 		if c.ledger.recent[b.Name].owner == owner {
 			delete(c.ledger.recent, b.Name)
 		}
@@ -127,10 +128,10 @@ func (c *Core) Held(name string, ids []string) []string {
 func (c *Core) KeepListed(name string, ids []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before, kept := c.ledger.kept[name], map[string]*Booking{}
+	before, kept := c.ledger.kept[name], map[string]*Allocation{}
 	for _, id := range ids {
-		if entries := c.ledger.slots[slot{name, id}]; len(entries) > 0 {
-			kept[id] = entries[0].booking
+		if entries := c.ledger.slots[device.Slot{Name: name, ID: id}]; len(entries) > 0 {
+			kept[id] = entries[0].allocation
 		} else if before[id] != nil {
 			kept[id] = before[id]
 		}

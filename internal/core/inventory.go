@@ -4,7 +4,7 @@ import (
 	"maps"
 
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -72,12 +72,6 @@ func (inv *inventory) setFacts(facts map[string]rename.Facts, whyNot string) {
 	inv.facts, inv.whyNoFacts = facts, whyNot
 }
 
-// hardwareOf returns the ID under which the facts have a device.
-func hardwareOf(id string) string {
-	hardware, _ := names.Unreplicated(id)
-	return hardware
-}
-
 func (inv *inventory) devices() (all []rename.Device) {
 	partitioned := map[string]bool{}
 	for _, f := range inv.facts {
@@ -86,9 +80,9 @@ func (inv *inventory) devices() (all []rename.Device) {
 	for _, r := range inv.vendors {
 		for _, known := range []map[string]rename.Device{r.Devices, r.gone} {
 			for id, d := range known {
-				hardware := hardwareOf(id)
+				hardware := device.HardwareID(id)
 				facts, described := inv.facts[hardware]
-				if d.Away, d.Facts = !r.Answers, facts; !described && names.IsNVIDIA(id) {
+				if d.Away, d.Facts = !r.Answers, facts; !described && device.IsNVIDIA(id) {
 					d.WhyNoFacts = inv.whyNoFacts
 				}
 				if inv.vanished[hardware] {
@@ -105,7 +99,7 @@ func (inv *inventory) devices() (all []rename.Device) {
 
 // forgetUnheld drops the gone devices that nobody holds, and the vendors with nothing left.
 // It reports whether it dropped a device of the plan.
-func (inv *inventory) forgetUnheld(usage func() []pool.Usage) (dropped bool) {
+func (inv *inventory) forgetUnheld(usage func() []pool.Occupancy) (dropped bool) {
 	anyGone := false
 	for _, r := range inv.vendors {
 		anyGone = anyGone || len(r.gone) > 0
@@ -132,7 +126,7 @@ func (inv *inventory) needsPreStart(plan *replicas.Plan, name string) bool {
 	if !anyAsks {
 		return false
 	}
-	for _, u := range plan.Usage() {
+	for _, u := range plan.Occupancy() {
 		_, behind := u.Free[name]
 		for _, h := range u.Holds {
 			behind = behind || h.Name == name

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api/counts"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/counts"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -60,7 +60,7 @@ func LayOut(in Inputs) (l Layout) {
 	l.Idle = replicas.New(assignments)
 	l.Devices = make([]rename.Assignment, len(in.Devices))
 	problems := map[string]bool{}
-	for i, u := range l.Idle.Usage() {
+	for i, u := range l.Idle.Occupancy() {
 		l.Devices[i] = u.Assignment
 		for _, problem := range u.Problems {
 			problems[problem] = true

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -42,6 +41,8 @@ type Snapshot struct {
 	Admittable map[string]int
 	// Problems are sorted, each with its cause and fix.
 	Problems []string
+	// ProblemsByID has the same texts.
+	ProblemsByID map[ProblemID]string
 	// Faults are the problems that each name a faulty card.
 	Faults []string
 	// FaultyCards has every faulty card, also where there are too many for a problem each.
@@ -60,18 +61,29 @@ func (c *Core) Snapshot() Snapshot {
 }
 
 func (c *Core) snapshot() Snapshot {
-	faults := describeFaults(c.faults)
 	snap := Snapshot{
-		Config: c.config, Labels: c.layout.Labels, BadLabels: c.layout.BadLabels, Cordon: c.layout.Cordon, Devices: c.layout.Devices,
-		Plan: c.plan, HoldsKnown: c.ledger.complete, Vendors: map[string]bool{}, Admittable: map[string]int{}, Changed: c.changed, Updated: c.updated,
-		Pool: c.pool(), Published: c.layout.Published, WantsDRA: c.layout.WantsDRA, DriverRegistered: c.dra.registered, Mark: c.dra.now,
-		ClaimsLost: len(c.dra.lost) > 0, Faults: faults, FaultyCards: c.faults,
-		Problems: slices.AppendSeq(slices.Concat(c.layout.Problems, faults), maps.Values(c.problems)),
+		Config:           c.config,
+		Labels:           c.layout.Labels,
+		BadLabels:        c.layout.BadLabels,
+		Cordon:           c.layout.Cordon,
+		Devices:          c.layout.Devices,
+		Plan:             c.plan,
+		Pool:             c.pool(),
+		Published:        c.layout.Published,
+		WantsDRA:         c.layout.WantsDRA,
+		DriverRegistered: c.dra.registered,
+		DriverFaults:     c.driverFaults(),
+		Mark:             c.dra.now,
+		HoldsKnown:       c.ledger.complete,
+		ClaimsLost:       len(c.dra.lost) > 0,
+		Vendors:          map[string]bool{},
+		Admittable:       map[string]int{},
+		Faults:           describeFaults(c.faults),
+		FaultyCards:      c.faults,
+		Changed:          c.changed.Next(),
+		Updated:          c.updated.Next(),
 	}
-	snap.DriverFaults = c.driverFaults()
-	for _, fault := range slices.AppendSeq(slices.Clip(snap.DriverFaults), maps.Values(c.dra.replyFaults)) {
-		snap.Problems = append(snap.Problems, fault.Error())
-	}
+	c.addProblems(&snap)
 	for resource, r := range c.inventory.vendors {
 		snap.Vendors[resource] = r.Answers
 	}
@@ -79,8 +91,6 @@ func (c *Core) snapshot() Snapshot {
 		_, healthy := c.plan.Count(name)
 		snap.Admittable[name] = min(admittable, healthy)
 	}
-	slices.Sort(snap.Problems)
-	snap.Problems = slices.Compact(snap.Problems)
 	return snap
 }
 
@@ -111,10 +121,10 @@ type Listing struct {
 func (c *Core) Listing(name string) Listing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := Listing{Plan: c.plan, PreStart: c.inventory.needsPreStart(c.plan, name), Changed: c.changed}
+	l := Listing{Plan: c.plan, PreStart: c.inventory.needsPreStart(c.plan, name), Changed: c.changed.Next()}
 	if !c.plan.Lists(name) {
 		for key := range c.ledger.slots {
-			l.Orphaned = l.Orphaned || key.name == name
+			l.Orphaned = l.Orphaned || key.Name == name
 		}
 	}
 	return l
@@ -147,21 +157,6 @@ func (c *Core) SetUnwatched(name string) {
 	defer c.mu.Unlock()
 	delete(c.admittable, name)
 	c.judgePool()
-	c.announce()
-}
-
-// SetProblem records what is wrong with a subject. Nil clears it.
-func (c *Core) SetProblem(subject string, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch text, had := c.problems[subject]; {
-	case err == nil && had:
-		delete(c.problems, subject)
-	case err != nil && text != err.Error():
-		c.problems[subject] = err.Error()
-	default:
-		return
-	}
 	c.announce()
 }
 

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -29,7 +29,7 @@ const (
 func (f *FrontEnd) registerAll(ctx context.Context) {
 	// A killed proxy leaves its sockets behind. Those that answer are those of another proxy on this node.
 	_ = unixrpc.RemoveSockets(f.KubeletDir, func(path string) bool {
-		return strings.HasPrefix(filepath.Base(path), names.SocketPrefix) && !unixrpc.Answers(path)
+		return strings.HasPrefix(filepath.Base(path), api.SocketPrefix) && !unixrpc.Answers(path)
 	})
 	var registrations sync.WaitGroup
 	defer registrations.Wait()
@@ -101,13 +101,13 @@ var errStreamEnded = errors.New("the kubelet ended its stream")
 func (f *FrontEnd) serveOnce(ctx context.Context, name, subject string) error {
 	// A kubelet that answers has finished wiping its directory, so a socket made now stays.
 	dir := f.KubeletDir
-	kubelet, err := unixrpc.Dial(ctx, filepath.Join(dir, names.KubeletSocket))
+	kubelet, err := unixrpc.Dial(ctx, filepath.Join(dir, api.KubeletSocket))
 	if err != nil {
 		return fmt.Errorf("cannot reach the kubelet: %w; if it is running, point --kubelet-dir and its volume "+
 			"at its device-plugins directory", err)
 	}
 	defer func() { _ = kubelet.Close() }()
-	endpoint := names.SocketPrefix + strings.ToLower(rand.Text()[:8]) + ".sock"
+	endpoint := api.SocketPrefix + strings.ToLower(rand.Text()[:8]) + ".sock"
 	listener, err := listenForKubelet(filepath.Join(dir, endpoint))
 	if err != nil {
 		return fmt.Errorf("cannot make a socket in %s: %w; mount it writable, and run as root", dir, errors.Unwrap(err))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // restartWatch tells when a kubelet makes its socket. It only shortens waits: without inotify,
@@ -43,7 +43,7 @@ func (w *restartWatch) run(ctx context.Context) {
 	for {
 		select {
 		case e := <-w.watcher.Events:
-			if !e.Has(fsnotify.Create) || filepath.Base(e.Name) != names.KubeletSocket {
+			if !e.Has(fsnotify.Create) || filepath.Base(e.Name) != api.KubeletSocket {
 				continue
 			}
 		case <-w.watcher.Errors: //nolint:errcheck // events were lost, perhaps that one

@@ -13,7 +13,7 @@ import (
 	"tags.cncf.io/container-device-interface/pkg/parser"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -29,7 +29,7 @@ const (
 // toCDI turns the replies for a claim's requests into a spec with one device for each. It returns the
 // CDI devices of each request: that one, and those that the vendor named.
 func toCDI(uid string, replies map[string]*pluginapi.ContainerAllocateResponse) (*cdispec.Spec, map[string][]string, error) {
-	spec, cdiNames := &cdispec.Spec{Kind: names.Driver + "/" + cdiClass}, map[string][]string{}
+	spec, cdiNames := &cdispec.Spec{Kind: api.Driver + "/" + cdiClass}, map[string][]string{}
 	for i, request := range slices.Sorted(maps.Keys(replies)) {
 		reply, name := replies[request], fmt.Sprintf("%s-%d", uid, i)
 		vendors, err := vendorCDINames(reply)
@@ -38,7 +38,7 @@ func toCDI(uid string, replies map[string]*pluginapi.ContainerAllocateResponse) 
 		}
 		spec.Devices = append(spec.Devices, cdispec.Device{Name: name, ContainerEdits: edits(reply, vendors)})
 		// Ours comes first. Through the device plugin API too, the vendor's spec wins over its reply.
-		cdiNames[request] = append([]string{parser.QualifiedName(names.Driver, cdiClass, name)}, vendors...)
+		cdiNames[request] = append([]string{parser.QualifiedName(api.Driver, cdiClass, name)}, vendors...)
 	}
 	version, err := cdispec.MinimumRequiredVersion(spec)
 	spec.Version = version
@@ -80,7 +80,7 @@ func edits(reply *pluginapi.ContainerAllocateResponse, vendors []string) (e cdis
 		value := reply.Envs[name]
 		// NVIDIA's spec sets this too, so that its runtime does not add the cards twice. But a spec's own edits
 		// are applied only once, and a container's second request would undo them.
-		if cardsAsCDI && name == names.EnvVisibleDevices {
+		if cardsAsCDI && name == api.EnvVisibleDevices {
 			value = "void"
 		}
 		e.Env = append(e.Env, name+"="+value)

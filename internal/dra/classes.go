@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -21,12 +22,12 @@ import (
 // watchClasses reports the offered names that pods cannot reach, until ctx ends. The proxy writes no
 // class itself, since the newest class takes a name for the whole cluster.
 func (f *FrontEnd) watchClasses(ctx context.Context) {
-	api, changed := f.api.ResourceV1().DeviceClasses(), wait.NewBell()
+	client, changed := f.api.ResourceV1().DeviceClasses(), wait.NewBell()
 	classes, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &resourceapi.DeviceClass{},
 		ListerWatcher: cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
-			ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return api.List(ctx, o) },
-			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) { return api.Watch(ctx, o) },
+			ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
+			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) { return client.Watch(ctx, o) },
 		}, f.api),
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: func(any) { changed.Ring() }, UpdateFunc: func(_, _ any) { changed.Ring() }, DeleteFunc: func(any) { changed.Ring() },
@@ -64,7 +65,7 @@ func checkClasses(offered []pool.Device, mapped map[string]string) error {
 	}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(byMemory)) {
-		own, apply := pool.ClassName(name), "apply the output of share-proxy manifests --config FILE --name "+name
+		own, apply := api.ClassName(name), "apply the output of share-proxy manifests --config FILE --name "+name
 		if got, exists := mapped[own]; !exists {
 			errs = append(errs, fmt.Errorf("no pod can get %s through DRA, because the DeviceClass %s is missing; %s", name, own, apply))
 		} else if got != name && !byMemory[name] {

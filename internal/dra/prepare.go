@@ -15,9 +15,9 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -63,7 +63,7 @@ func ourResults(claim *resourceapi.ResourceClaim) []resourceapi.DeviceRequestAll
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(claim.Status.Allocation.Devices.Results), func(r resourceapi.DeviceRequestAllocationResult) bool {
-		return r.Driver != names.Driver
+		return r.Driver != api.Driver
 	})
 }
 
@@ -73,7 +73,7 @@ func (f *FrontEnd) summarize(claim *resourceapi.ResourceClaim) pool.Claim {
 		c.Pod, c.PodUID = claim.Namespace+"/"+claim.Status.ReservedFor[i].Name, string(claim.Status.ReservedFor[i].UID)
 	}
 	for _, r := range ourResults(claim) {
-		memory := r.ConsumedCapacity[names.MemoryCapacity]
+		memory := r.ConsumedCapacity[api.MemoryCapacity]
 		use := pool.Use{Request: r.Request, Device: r.Device, MemoryMiB: (memory.Value() + 1<<20 - 1) >> 20, Admin: r.AdminAccess != nil && *r.AdminAccess}
 		if r.Pool != f.Name { // another node's device can have the same name
 			use.Device = r.Pool + "/" + r.Device

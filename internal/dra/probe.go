@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 const (
@@ -29,15 +29,15 @@ const (
 func (f *FrontEnd) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 	defer cancel()
-	api := f.api.ResourceV1()
+	client := f.api.ResourceV1()
 	// This device has every field that an older API server would drop.
 	sample := pool.Entry{Taint: pool.Retired, Device: pool.Device{
 		Name: "probe", Share: pool.Whole, Offer: config.Offer{Name: "probe", Replicas: 1, MemoryUnitMiB: 1},
 	}}
-	stored, err := api.ResourceSlices().Create(ctx, &resourceapi.ResourceSlice{
+	stored, err := client.ResourceSlices().Create(ctx, &resourceapi.ResourceSlice{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "share-proxy-probe-"},
 		Spec: resourceapi.ResourceSliceSpec{
-			Driver: names.Driver, NodeName: &f.Name, Pool: resourceapi.ResourcePool{Name: f.Name, ResourceSliceCount: 1},
+			Driver: api.Driver, NodeName: &f.Name, Pool: resourceapi.ResourcePool{Name: f.Name, ResourceSliceCount: 1},
 			Devices: []resourceapi.Device{describe(sample)},
 		},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
@@ -56,7 +56,7 @@ func (f *FrontEnd) probe(ctx context.Context) error {
 	if _, err := f.listSlices(ctx); err != nil {
 		return explain("list ResourceSlices", err)
 	}
-	if _, err := api.DeviceClasses().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+	if _, err := client.DeviceClasses().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return explain("list DeviceClasses", err)
 	}
 	if err := f.probeOtherVerbs(ctx, stored); err != nil {
@@ -100,7 +100,7 @@ func (f *FrontEnd) probeClaims(ctx context.Context) error {
 // probeOtherVerbs tries the permissions whose lack would show only later, when a taint cannot be written or
 // a wiped slice goes unnoticed. The slice does not exist, so any answer but a denial will do.
 func (f *FrontEnd) probeOtherVerbs(ctx context.Context, slice *resourceapi.ResourceSlice) error {
-	api, dryRun := f.api.ResourceV1(), []string{metav1.DryRunAll}
+	client, dryRun := f.api.ResourceV1(), []string{metav1.DryRunAll}
 	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, slice.Name).String()}
 	stop := func(w watch.Interface, err error) error {
 		if err == nil {
@@ -108,15 +108,15 @@ func (f *FrontEnd) probeOtherVerbs(ctx context.Context, slice *resourceapi.Resou
 		}
 		return err
 	}
-	_, updated := api.ResourceSlices().Update(ctx, slice, metav1.UpdateOptions{DryRun: dryRun})
+	_, updated := client.ResourceSlices().Update(ctx, slice, metav1.UpdateOptions{DryRun: dryRun})
 	for _, tried := range []struct {
 		task string
 		err  error
 	}{
 		{"update ResourceSlices", updated},
-		{"delete ResourceSlices", api.ResourceSlices().Delete(ctx, slice.Name, metav1.DeleteOptions{DryRun: dryRun})},
-		{"watch ResourceSlices", stop(api.ResourceSlices().Watch(ctx, byName))},
-		{"watch DeviceClasses", stop(api.DeviceClasses().Watch(ctx, byName))},
+		{"delete ResourceSlices", client.ResourceSlices().Delete(ctx, slice.Name, metav1.DeleteOptions{DryRun: dryRun})},
+		{"watch ResourceSlices", stop(client.ResourceSlices().Watch(ctx, byName))},
+		{"watch DeviceClasses", stop(client.DeviceClasses().Watch(ctx, byName))},
 	} {
 		if apierrors.IsForbidden(tried.err) {
 			return explain(tried.task, tried.err)

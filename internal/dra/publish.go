@@ -14,10 +14,10 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
@@ -64,7 +64,7 @@ func (f *FrontEnd) publishFor(ctx context.Context, owner types.UID) {
 	failed, wrote := wait.NewBell(), wait.NewBell()
 	told := make(chan struct{})
 	controller, err := resourceslice.StartController(ctx, resourceslice.Options{
-		DriverName: names.Driver, KubeClient: f.api, Owner: &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: f.Name, UID: owner},
+		DriverName: api.Driver, KubeClient: f.api, Owner: &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: f.Name, UID: owner},
 		// The kubelet deletes the slices when it restarts. By default they would stay away for 30 s.
 		SyncDelay: &f.Timing.Propagation,
 		ErrorHandler: func(ctx context.Context, err error, _ string) {

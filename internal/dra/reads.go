@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 )
 
@@ -23,7 +23,7 @@ func (f *FrontEnd) listSlices(ctx context.Context) (tainted map[string]bool, _ e
 	ctx, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
 	defer cancel()
 	list, err := f.api.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: fields.Set{
-		resourceapi.ResourceSliceSelectorNodeName: f.Name, resourceapi.ResourceSliceSelectorDriver: names.Driver,
+		resourceapi.ResourceSliceSelectorNodeName: f.Name, resourceapi.ResourceSliceSelectorDriver: api.Driver,
 	}.String()})
 	if err != nil {
 		return nil, err

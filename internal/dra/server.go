@@ -18,15 +18,15 @@ import (
 	drapb "k8s.io/kubelet/pkg/apis/dra/v1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // The driver's sockets, in RegistryDir and PluginDir.
 const (
-	registrySocket = names.Driver + "-reg.sock"
+	registrySocket = api.Driver + "-reg.sock"
 	pluginSocket   = "dra.sock"
 )
 
@@ -91,7 +91,7 @@ func (f *FrontEnd) serve(ctx context.Context, removed wait.Bell) {
 func (f *FrontEnd) startServer(ctx context.Context, s *server) (*kubeletplugin.Helper, error) {
 	p := plugin{FrontEnd: f, server: s}
 	helper, err := kubeletplugin.Start(ctx, p,
-		kubeletplugin.DriverName(names.Driver), kubeletplugin.NodeName(f.Name), kubeletplugin.KubeClient(f.api),
+		kubeletplugin.DriverName(api.Driver), kubeletplugin.NodeName(f.Name), kubeletplugin.KubeClient(f.api),
 		kubeletplugin.RegistrarDirectoryPath(f.RegistryDir), kubeletplugin.RegistrarSocketFilename(registrySocket),
 		kubeletplugin.PluginDataDirectoryPath(f.PluginDir), kubeletplugin.PluginSocket(pluginSocket), kubeletplugin.PluginListener(s.listen),
 		// A claim that waits for room must not hold up the unprepare that would make it.
@@ -173,7 +173,7 @@ func (p plugin) observe(ctx context.Context, req any, _ *grpc.UnaryServerInfo, n
 	switch req := req.(type) {
 	case *registerapi.RegistrationStatus:
 		if req.PluginRegistered {
-			p.Log.Info("registered with the kubelet", "driver", names.Driver)
+			p.Log.Info("registered with the kubelet", "driver", api.Driver)
 		}
 		p.server.update(func(s *serverState) {
 			s.accepted = req.PluginRegistered

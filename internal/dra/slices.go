@@ -9,8 +9,9 @@ import (
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 const (
@@ -18,14 +19,14 @@ const (
 	shareCounter = "share"
 	// slotsCapacity is that of a device under requireDistinct.
 	slotsCapacity = "slots"
-	taintKey      = names.Driver + "/unavailable"
+	taintKey      = api.Driver + "/unavailable"
 )
 
 // Slices lays the entries out as a pool's slices: first the cards' counters, and then the devices in their order.
 func Slices(entries []pool.Entry) (all []resourceslice.Slice) {
 	var counters []resourceapi.CounterSet
 	var devices []resourceapi.Device
-	seen, roots := map[string]bool{}, map[string]*deviceattribute.DeviceAttribute{"": nil}
+	seen, roots := map[device.Key]bool{}, map[string]*deviceattribute.DeviceAttribute{"": nil}
 	for _, e := range entries {
 		if !seen[e.Card()] {
 			seen[e.Card()], counters = true, append(counters, resourceapi.CounterSet{Name: e.Counter(), Counters: share(pool.Whole)})
@@ -74,11 +75,11 @@ func describe(e pool.Entry) resourceapi.Device {
 // reads a missing one fails on every node.
 func attributes(d *pool.Device) map[resourceapi.QualifiedName]resourceapi.DeviceAttribute {
 	text := func(s string) resourceapi.DeviceAttribute {
-		return resourceapi.DeviceAttribute{StringValue: new(strings.ToValidUTF8(s[:min(len(s), pool.MaxAttribute)], ""))}
+		return resourceapi.DeviceAttribute{StringValue: new(strings.ToValidUTF8(s[:min(len(s), api.MaxAttribute)], ""))}
 	}
 	number := func(n int64) resourceapi.DeviceAttribute { return resourceapi.DeviceAttribute{IntValue: &n} }
 	all := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{
-		names.ResourceAttribute: text(d.Offer.Name), names.IDAttribute: text(d.ID), "product": text(d.Facts.Product), "pciModel": text(d.Facts.PCIModel),
+		api.ResourceAttribute: text(d.Offer.Name), api.IDAttribute: text(d.ID), "product": text(d.Facts.Product), "pciModel": text(d.Facts.PCIModel),
 		"memoryMiB": number(d.SizeMiB), "index": number(-1), "numaNode": number(-1),
 	}
 	if d.Facts.Index != nil {
@@ -113,7 +114,7 @@ func capacity(d *pool.Device) map[resourceapi.QualifiedName]resourceapi.DeviceCa
 	if o.MaxPerContainer > 0 {
 		allowed.Max = units(min(o.MaxPerContainer, o.Replicas))
 	}
-	return map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{names.MemoryCapacity: {
+	return map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{api.MemoryCapacity: {
 		Value: *units(o.Replicas), RequestPolicy: &resourceapi.CapacityRequestPolicy{Default: units(1), ValidRange: allowed},
 	}}
 }

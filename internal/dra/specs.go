@@ -8,7 +8,7 @@ import (
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -17,7 +17,7 @@ import (
 // This file keeps the claims' files in the runtime's CDI directory.
 
 func specFile(uid string) string {
-	return cdi.GenerateTransientSpecName(names.Driver, cdiClass, uid) + ".json"
+	return cdi.GenerateTransientSpecName(api.Driver, cdiClass, uid) + ".json"
 }
 
 // hasSpec is false after a reboot, which empties the directory.

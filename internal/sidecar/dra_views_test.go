@@ -11,9 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
 	"github.com/share-proxy/share-proxy/internal/view/preview"
-	"github.com/share-proxy/share-proxy/internal/view/status"
 	fakedra "github.com/share-proxy/share-proxy/test/fake-dra"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -21,7 +22,7 @@ import (
 
 func (r *draRig) status() status.Report {
 	snap := r.proxy.Snapshot()
-	return status.Describe(snap.Plan, snap.Pool)
+	return describe.Report(snap.Plan, snap.Pool)
 }
 
 func TestTheKubeletIsToldOfEachChangeOfHealth(t *testing.T) {
@@ -121,7 +122,7 @@ func TestStatusNamesThePodsThatAMoveWaitsFor(t *testing.T) {
 	claim := r.schedule("job", sharedName, 1)
 	r.prepare(claim)
 
-	back := preview.Compare(r.config(viaPlugin), status.Capture(r.proxy.Snapshot(), status.Request{Inputs: true}), nil)
+	back := preview.Compare(r.config(viaPlugin), describe.Capture(r.proxy.Snapshot(), describe.Request{Inputs: true}), nil)
 	if len(back.Changes) != 2 || len(back.AffectedPods) != 1 || back.AffectedPods[0].Pod != "team/job" {
 		t.Errorf("plan --live shows the changes %q and the pods %v, want both cards and the job", back.Changes, back.AffectedPods)
 	}

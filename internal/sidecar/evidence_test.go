@@ -198,7 +198,7 @@ func TestAGrantThatNoPodGotEndsOnEvidence(t *testing.T) {
 			r.wantNote("the kubelet has recorded no pod for it")
 			r.passPod("next")
 		}
-		r.awaitSnapshot("the card", func(s core.Snapshot) bool { return s.Admittable[gpuName] == 1 && len(s.Plan.Usage()[0].Holds) == 0 })
+		r.awaitSnapshot("the card", func(s core.Snapshot) bool { return s.Admittable[gpuName] == 1 && len(s.Plan.Occupancy()[0].Holds) == 0 })
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -37,7 +37,7 @@ func (k fickleKubelet) Register(ctx context.Context, req *pluginapi.RegisterRequ
 func TestAKubeletThatHangsUpBeforeItsStreamIsNotWaitedFor(t *testing.T) {
 	r := newRig(t)
 	r.opts.KubeletDir = testkit.Dir(t)
-	listener, err := net.Listen("unix", filepath.Join(r.opts.KubeletDir, names.KubeletSocket))
+	listener, err := net.Listen("unix", filepath.Join(r.opts.KubeletDir, api.KubeletSocket))
 	r.must(err)
 	server, kubelet := grpc.NewServer(), fickleKubelet{dir: r.opts.KubeletDir, accepted: wait.NewBell()}
 	pluginapi.RegisterRegistrationServer(server, kubelet)

@@ -16,9 +16,7 @@ import (
 func (s *Sidecar) Snapshot() core.Snapshot {
 	snap := s.core.Snapshot()
 	if len(snap.Vendors) == 0 {
-		snap.Problems = append(snap.Problems, s.vendors.WhyNone().Error())
-		slices.Sort(snap.Problems)
-		snap.Problems = slices.Compact(snap.Problems)
+		snap.AddProblems(s.vendors.WhyNone().Error())
 	}
 	return snap
 }

@@ -64,7 +64,7 @@ func TestAHeldCardThatAReturningVendorLeavesOutIsUnhealthy(t *testing.T) {
 	r.admit(sharedName, 1, "a")
 	vendor.Kill()
 	r.awaitSnapshot("the end of the grace period", func(s core.Snapshot) bool {
-		return !slices.ContainsFunc(s.Plan.Usage(), func(u replicas.Usage) bool { return !u.Gone })
+		return !slices.ContainsFunc(s.Plan.Occupancy(), func(u replicas.Occupancy) bool { return !u.Gone })
 	})
 	r.await(sharedName, 1, 0)
 	vendor.SetDevices(gpuName, fakevendor.Devices("b")...)

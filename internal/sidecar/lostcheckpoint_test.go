@@ -46,7 +46,7 @@ func (r *rig) awaitHeldByPair(ids ...string) {
 	}
 	err := r.kubelet.Wait(testkit.Context(r), func(fakekubelet.State) bool {
 		got = nil
-		for _, u := range r.proxy.Snapshot().Plan.Usage() {
+		for _, u := range r.proxy.Snapshot().Plan.Occupancy() {
 			for _, h := range u.Holds {
 				got = append(got, h.ID+" "+h.Pod)
 			}

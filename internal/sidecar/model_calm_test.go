@@ -97,7 +97,7 @@ func (m *modelNode) passPodThrough() {
 }
 
 func (m *modelNode) wrongHolds(snap core.Snapshot, pods map[string]modelPod) error {
-	for _, u := range snap.Plan.Usage() {
+	for _, u := range snap.Plan.Occupancy() {
 		var got, want []string
 		for _, h := range u.Holds {
 			got = append(got, h.Name+"="+h.ID)

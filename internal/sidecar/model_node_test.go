@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	fakedra "github.com/share-proxy/share-proxy/test/fake-dra"
@@ -246,7 +246,7 @@ func (m *modelNode) killProxy() {
 		sockets = append(sockets, more...)
 	}
 	m.stopProxy()
-	for _, path := range append(sockets, filepath.Join(m.vendorDir(), names.KubeletSocket)) {
+	for _, path := range append(sockets, filepath.Join(m.vendorDir(), api.KubeletSocket)) {
 		m.must(leaveDeadSocket(path, filepath.Join(m.root, "dead.sock")))
 	}
 }

@@ -244,10 +244,10 @@ func (m *modelNode) check() error {
 	}
 	m.addPodInAdmission(pods, s, p)
 	// A forgotten hold is a double booking that only waits for the right pod.
-	usage, after := p.Snapshot().Plan.Usage(), m.kubelet.State()
+	usage, after := p.Snapshot().Plan.Occupancy(), m.kubelet.State()
 	for name, pod := range pods {
 		for _, h := range pod.holds {
-			i := slices.IndexFunc(usage, func(u replicas.Usage) bool { return u.ID == h.card })
+			i := slices.IndexFunc(usage, func(u replicas.Occupancy) bool { return u.ID == h.card })
 			if after.Pods[name].UID == "" || i < 0 && pod.proxy != p { // dead, or on a card that this proxy has not seen
 				continue
 			}

@@ -9,8 +9,8 @@ import (
 
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -35,7 +35,7 @@ func TestMalformedRegistrationsAreRefused(t *testing.T) {
 	outside := r.socket(filepath.Join(r.opts.VendorDir, "..", "outside.sock"), true)
 	r.must(os.Symlink(outside, filepath.Join(r.opts.VendorDir, "link.sock")))
 	r.socket(filepath.Join(r.opts.VendorDir, "mute.sock"), true)
-	conn, err := unixrpc.Dial(t.Context(), filepath.Join(r.opts.VendorDir, names.KubeletSocket))
+	conn, err := unixrpc.Dial(t.Context(), filepath.Join(r.opts.VendorDir, api.KubeletSocket))
 	r.must(err)
 	defer func() { _ = conn.Close() }()
 	const v, notOwn = pluginapi.Version, "is not a socket of the plugin's own"
@@ -116,6 +116,6 @@ func TestProbesFailForTheirOwnReasons(t *testing.T) {
 	r.log.Await(t, "cannot reach the kubelet")
 	r.wantError(r.proxy.Ready(), "nvidia.com/sharedgpu is not registered with the kubelet")
 	r.must(r.proxy.Alive())
-	r.must(os.Remove(filepath.Join(r.opts.VendorDir, names.KubeletSocket)))
+	r.must(os.Remove(filepath.Join(r.opts.VendorDir, api.KubeletSocket)))
 	r.wantError(r.proxy.Alive(), "no vendor can register")
 }

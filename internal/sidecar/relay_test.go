@@ -149,7 +149,7 @@ func TestAnUnknownIDNeverReachesTheVendor(t *testing.T) {
 		{DevicesIds: []string{"a"}}, {DevicesIds: []string{"z"}},
 	}})
 	r.wantError(err, `"z" is not on offer`)
-	if calls := vendor.Calls(fakevendor.Allocate); len(calls) != 1 || len(r.proxy.Snapshot().Plan.Usage()[0].Holds) > 0 {
+	if calls := vendor.Calls(fakevendor.Allocate); len(calls) != 1 || len(r.proxy.Snapshot().Plan.Occupancy()[0].Holds) > 0 {
 		t.Errorf("the vendor got %v; and the first container's device must be free again", calls)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	fakekubelet "github.com/share-proxy/share-proxy/test/fake-kubelet"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
@@ -222,7 +222,7 @@ func TestResourcesComeAndGo(t *testing.T) {
 			t.Errorf("left behind: %v", left)
 		}
 	}
-	if _, err := os.Stat(filepath.Join(r.opts.VendorDir, names.KubeletSocket)); err == nil {
+	if _, err := os.Stat(filepath.Join(r.opts.VendorDir, api.KubeletSocket)); err == nil {
 		t.Error("the vendors' socket was left behind")
 	}
 }

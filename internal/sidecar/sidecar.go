@@ -104,5 +104,10 @@ func (s *Sidecar) Books(pods core.Pods) (core.Snapshot, core.Books) { return s.c
 // SetProblem is [core.Core.SetProblem].
 func (s *Sidecar) SetProblem(subject string, err error) { s.core.SetProblem(subject, err) }
 
+// SetChangingProblem is [core.Core.SetChangingProblem].
+func (s *Sidecar) SetChangingProblem(subject string, err error) {
+	s.core.SetChangingProblem(subject, err)
+}
+
 // Notes explains the holds that are kept for lack of evidence.
 func (s *Sidecar) Notes() []string { return s.frontEnd.Holds.Notes() }

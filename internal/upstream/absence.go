@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 )
 
@@ -46,7 +46,7 @@ func (v *Vendors) WhyNone() error {
 func pluginsIn(dir string) (plugins []string) {
 	sockets, _ := unixrpc.Sockets(dir) // the front end reports a directory that cannot be read
 	for _, path := range sockets {
-		if name := filepath.Base(path); name != names.KubeletSocket && !strings.HasPrefix(name, names.SocketPrefix) && unixrpc.Answers(path) {
+		if name := filepath.Base(path); name != api.KubeletSocket && !strings.HasPrefix(name, api.SocketPrefix) && unixrpc.Answers(path) {
 			plugins = append(plugins, name)
 		}
 	}

@@ -68,7 +68,7 @@ func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
 	}
 	calls.refused = slices.Collect(maps.Keys(r.refused))
 	if calls.slowOn != "" || len(calls.refused) > 0 {
-		calls.spare = spareDevice(snap.Pool.Usage(), r.name, calls.slowOn)
+		calls.spare = spareDevice(snap.Pool.Occupancy(), r.name, calls.slowOn)
 	}
 	for _, d := range snap.Devices {
 		if d.Resource == r.name && !d.Faulty && !d.Refused && isShared(d) && (!asked[d.ID] || !d.Replayable) {
@@ -79,7 +79,7 @@ func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
 }
 
 // spareDevice returns a device that an Allocate cannot disturb: one that is on offer, and that no pod has to itself.
-func spareDevice(usage []pool.Usage, resource, except string) string {
+func spareDevice(usage []pool.Occupancy, resource, except string) string {
 	for _, u := range usage {
 		heldWhole := slices.ContainsFunc(u.Holds, func(h pool.Holding) bool { return h.Whole })
 		if u.Resource == resource && u.ID != except && !u.Faulty && !u.Refused && len(u.Offers) > 0 && !heldWhole {

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // merge joins vendors' replies for one container, and adds env. It leaves its arguments alone.
@@ -35,17 +35,17 @@ func merge(replies []*pluginapi.AllocateResponse, env map[string]string) (*plugi
 
 func mergeContainer(into, from *pluginapi.ContainerAllocateResponse) (err error) {
 	envs := from.Envs
-	if have, ok := into.Envs[names.EnvVisibleDevices]; ok && envs[names.EnvVisibleDevices] != "" {
+	if have, ok := into.Envs[api.EnvVisibleDevices]; ok && envs[api.EnvVisibleDevices] != "" {
 		// Under other device list strategies the value is a constant, which must stay single.
 		list := strings.FieldsFunc(have, func(r rune) bool { return r == ',' })
-		for id := range strings.SplitSeq(envs[names.EnvVisibleDevices], ",") {
+		for id := range strings.SplitSeq(envs[api.EnvVisibleDevices], ",") {
 			if !slices.Contains(list, id) {
 				list = append(list, id)
 			}
 		}
-		into.Envs[names.EnvVisibleDevices] = strings.Join(list, ",")
+		into.Envs[api.EnvVisibleDevices] = strings.Join(list, ",")
 		envs = maps.Clone(envs)
-		delete(envs, names.EnvVisibleDevices)
+		delete(envs, api.EnvVisibleDevices)
 	}
 	if into.Envs, err = mergeMap(into.Envs, envs, "the variable"); err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 )
 
@@ -32,7 +32,7 @@ type registry struct {
 // wait for their own socket to go, NVIDIA's and AMD's for kubelet.sock to appear. In the other
 // order, a socket that a plugin has just made could be deleted without its noticing.
 func listenForVendors(opts Options) (*registry, error) {
-	dir, path := opts.Dir, filepath.Join(opts.Dir, names.KubeletSocket)
+	dir, path := opts.Dir, filepath.Join(opts.Dir, api.KubeletSocket)
 	if err := checkVendorDir(opts); err != nil {
 		return nil, err
 	}
@@ -76,14 +76,14 @@ func listenForVendors(opts Options) (*registry, error) {
 func checkVendorDir(opts Options) error {
 	vendorDir, err := os.Stat(opts.Dir)
 	kubeletDir, _ := os.Stat(opts.KubeletDir)
-	_, noCheckpoint := os.Stat(filepath.Join(opts.Dir, names.CheckpointFile))
+	_, noCheckpoint := os.Stat(filepath.Join(opts.Dir, api.CheckpointFile))
 	if filepath.Clean(opts.Dir) == filepath.Clean(opts.KubeletDir) || err == nil && os.SameFile(vendorDir, kubeletDir) || noCheckpoint == nil {
 		return fmt.Errorf("--vendor-dir %s is the kubelet's own directory, whose sockets must not be deleted; "+
 			"use an emptyDir, or a subdirectory of the kubelet's", opts.Dir)
 	}
-	if unixrpc.Answers(filepath.Join(opts.Dir, names.KubeletSocket)) {
+	if unixrpc.Answers(filepath.Join(opts.Dir, api.KubeletSocket)) {
 		return fmt.Errorf("something already serves %s in --vendor-dir %s; stop the other share-proxy, "+
-			"or give this one a directory of its own", names.KubeletSocket, opts.Dir)
+			"or give this one a directory of its own", api.KubeletSocket, opts.Dir)
 	}
 	return nil
 }
@@ -135,10 +135,10 @@ func checkRegistration(req *pluginapi.RegisterRequest, dir string) error {
 	if req.Version != pluginapi.Version {
 		return fmt.Errorf("the plugin speaks API version %q; only %s is supported", req.Version, pluginapi.Version)
 	}
-	if err := names.CheckResource(req.ResourceName); err != nil {
+	if err := api.CheckResource(req.ResourceName); err != nil {
 		return err
 	}
-	outside := !filepath.IsLocal(req.Endpoint) || filepath.Clean(req.Endpoint) == names.KubeletSocket
+	outside := !filepath.IsLocal(req.Endpoint) || filepath.Clean(req.Endpoint) == api.KubeletSocket
 	if root, err := os.OpenRoot(dir); err == nil && !outside {
 		// A root refuses links that lead out of it. A socket that is not there yet may still come.
 		_, err = root.Stat(req.Endpoint)

@@ -150,7 +150,7 @@ func (w world) want(after time.Duration, want string) {
 	time.Sleep(after)
 	synctest.Wait()
 	var got []string
-	for _, u := range w.core.Snapshot().Plan.Usage() {
+	for _, u := range w.core.Snapshot().Plan.Occupancy() {
 		if u.Away {
 			u.ID += "?"
 		}
@@ -291,7 +291,7 @@ func TestADeviceThatAPodHasToItselfIsNeverASpare(t *testing.T) {
 	hidden := rename.Assignment{Device: rename.Device{Resource: "r", ID: "hidden"}}
 	plan := replicas.New([]rename.Assignment{whole("held"), hidden, whole("stuck"), whole("free")})
 	catalog := pool.NewCatalog(pool.Published{}, pool.Plugin{Plan: plan.WithHolds([]replicas.Hold{{Name: "r", ID: "held"}})})
-	if got := spareDevice(pool.Pool{Catalog: catalog}.Usage(), "r", "stuck"); got != "free" {
+	if got := spareDevice(pool.Pool{Catalog: catalog}.Occupancy(), "r", "stuck"); got != "free" {
 		t.Errorf("got %q", got)
 	}
 }

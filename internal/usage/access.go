@@ -114,7 +114,7 @@ func whyKillIsOff(devices []rename.Assignment, a access, last readings, hasPodWa
 }
 
 func whyNoFigures(d rename.Assignment, last readings) error {
-	key := core.CardKey(d.Device)
+	key := string(core.DriverIDOf(d.Device))
 	r, measured := last[key]
 	switch {
 	case !measured:

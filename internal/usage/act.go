@@ -10,9 +10,10 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
-	"github.com/share-proxy/share-proxy/internal/util/kind"
 )
 
 // The reasons of the Events on a pod. The admission policy in deploy/ allows the same ones.
@@ -31,7 +32,7 @@ type enforcer struct {
 
 	// limits keep a pod that stays above its booking, or is killed over and over, from flooding the Events.
 	limits map[eventKey]*rate.Limiter
-	kills  []Kill
+	kills  []status.Kill
 	count  int
 	// failure is that of the latest kill, for as long as any pod is above its booking.
 	failure error
@@ -55,7 +56,7 @@ func (e *enforcer) act(all []overuse) (killed []proc.ID) {
 				killed = append(killed, o.victim.process.ID)
 			}
 		// A replica's share is only nominal, so its pod is told only once the card is overused.
-		case o.again && o.suspects == nil && (o.account.Kind != kind.Replicas || o.cardOverused):
+		case o.again && o.suspects == nil && (o.account.Kind != device.Replicas || o.cardOverused):
 			for _, pod := range o.account.Members {
 				e.event(pod.PodRef, o, ReasonOveruse, o.warning())
 			}
@@ -74,11 +75,11 @@ func (e *enforcer) killVictim(o overuse) bool {
 	}
 	e.failure = nil
 	pod := o.account.Members[slices.IndexFunc(o.account.Members, func(m core.Member) bool { return m.UID == victim.pod })].PodRef
-	k := Kill{
+	k := status.Kill{
 		Time: toSecond(time.Now()), Pod: pod.Name, Device: o.card.First.ID, PID: victim.PID, Command: victim.process.Command,
 		UsedMiB: o.usedMiB, BookedMiB: o.account.Booked.MiB(),
 	}
-	e.kills = slices.Concat([]Kill{k}, e.kills[:min(len(e.kills), keptKills-1)])
+	e.kills = slices.Concat([]status.Kill{k}, e.kills[:min(len(e.kills), keptKills-1)])
 	e.count++
 	e.log.Warn("killed a process of a pod above its booking",
 		"pod", k.Pod, "device", k.Device, "pid", k.PID, "command", k.Command, "usedMiB", k.UsedMiB, "bookedMiB", k.BookedMiB)
@@ -104,7 +105,7 @@ func (o overuse) warning() string {
 
 // advice says what would help. Only a memory offer puts all that a container asks for on one card.
 func (o overuse) advice() string {
-	if o.account.Kind == kind.Memory {
+	if o.account.Kind == device.Memory {
 		return fmt.Sprintf("Ask for more of %s, or cap the program's GPU memory", o.account.Name)
 	}
 	return fmt.Sprintf("Cap the program's GPU memory, or ask for a resource that books more of one card. "+
@@ -114,7 +115,7 @@ func (o overuse) advice() string {
 // event raises a report at most once an hour, which is how long Events are kept by default. Of
 // kills it raises five, and then one a minute.
 func (e *enforcer) event(pod core.PodRef, o overuse, reason, what string) {
-	key := eventKey{podOnCard: podOnCard{pod: pod.UID, card: o.card.Key}, reason: reason}
+	key := eventKey{podOnCard: podOnCard{pod: pod.UID, card: string(o.card.DriverID)}, reason: reason}
 	switch {
 	case e.limits[key] != nil:
 	case reason == ReasonKilled:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 )
@@ -12,8 +13,8 @@ import (
 // This file gives the figures of a card as a whole.
 
 // describeCard takes those that its driver lacks from its processes.
-func describeCard(c *core.Card, r meter.Reading, users []user, holdsKnown bool) Card {
-	out := Card{
+func describeCard(c *core.Card, r meter.Reading, users []user, holdsKnown bool) status.CardUsage {
+	out := status.CardUsage{
 		Resource: c.First.Resource, ID: c.First.ID, MeasuredAt: toSecond(r.At),
 		TotalMiB: cmp.Or(r.TotalMiB, c.First.SizeMiB), UsedMiB: r.UsedMiB, Busy: r.Busy, Listed: r.Listed,
 	}
@@ -26,22 +27,22 @@ func describeCard(c *core.Card, r meter.Reading, users []user, holdsKnown bool) 
 		out.UnattributedMiB = new(max(0, *out.UsedMiB-attributed))
 	}
 	if holdsKnown {
-		out.BookedMiB = out.bookedMiB(c.Booked)
+		out.BookedMiB = bookedMiB(out, c.Booked)
 	}
-	out.Overused = out.isOverused(c, users)
+	out.Overused = isOverused(out, c, users)
 	return out
 }
 
 // isOverused reports whether a card uses well over what is booked on it, or has far less free than
 // its pods have booked and do not use yet. Memory that no process can have is left out: the driver gives
 // it back when it is needed, as with managed memory and caches.
-func (c Card) isOverused(booked *core.Card, users []user) bool {
+func isOverused(c status.CardUsage, booked *core.Card, users []user) bool {
 	// MIG's compute instances, such as 1c.3g.20gb, each report the memory that they share with others.
 	sharesMemory := strings.Contains(booked.First.Facts.MIGProfile, "c.")
 	if c.UsedMiB == nil || c.BookedMiB == nil || sharesMemory || booked.Booked.Whole || !booked.Offered && !booked.Held {
 		return false
 	}
-	margin := c.marginMiB()
+	margin := marginMiB(c)
 	if c.UnattributedMiB == nil {
 		return *c.UsedMiB-*c.BookedMiB > margin
 	}
@@ -50,7 +51,7 @@ func (c Card) isOverused(booked *core.Card, users []user) bool {
 }
 
 // marginMiB leaves room for a display, and for what old drivers reserve and count as used.
-func (c Card) marginMiB() int64 { return max(1024, c.TotalMiB/10) }
+func marginMiB(c status.CardUsage) int64 { return max(1024, c.TotalMiB/10) }
 
 // shortfallMiB returns how much of their bookings a card's pods could not have, because others use more than theirs.
 func shortfallMiB(c *core.Card, users []user, totalMiB, usedMiB int64) int64 {
@@ -92,7 +93,7 @@ func excessMiB(c *core.Card, r meter.Reading, users []user) int64 {
 	return max(0, attributed-*r.UsedMiB)
 }
 
-func (c Card) bookedMiB(a core.Amount) *int64 {
+func bookedMiB(c status.CardUsage, a core.Amount) *int64 {
 	if a.Whole {
 		return figure(c.TotalMiB, c.TotalMiB > 0)
 	}
@@ -107,12 +108,12 @@ func figure(n int64, known bool) *int64 {
 }
 
 // unbookedOf groups the users that are in none of a card's accounts, largest first.
-func unbookedOf(c *core.Card, users []user, books core.Books) (all []Unbooked) {
-	groups := map[Unbooked][]user{}
+func unbookedOf(c *core.Card, users []user, books core.Books) (all []status.Unbooked) {
+	groups := map[status.Unbooked][]user{}
 	for _, u := range filter(users, func(u user) bool { return c.AccountOf(u.pod) == nil }) {
-		key := Unbooked{Command: u.process.Command}
+		key := status.Unbooked{Command: u.process.Command}
 		if u.pod != "" {
-			key = Unbooked{Pod: books.PodName(u.pod)}
+			key = status.Unbooked{Pod: books.PodName(u.pod)}
 		}
 		groups[key] = append(groups[key], u)
 	}
@@ -120,8 +121,8 @@ func unbookedOf(c *core.Card, users []user, books core.Books) (all []Unbooked) {
 		key.UsedMiB = figure(usedMiB(group))
 		all = append(all, key)
 	}
-	size := func(u Unbooked) int64 { return *cmp.Or(u.UsedMiB, new(int64)) }
-	slices.SortFunc(all, func(x, y Unbooked) int {
+	size := func(u status.Unbooked) int64 { return *cmp.Or(u.UsedMiB, new(int64)) }
+	slices.SortFunc(all, func(x, y status.Unbooked) int {
 		return cmp.Or(cmp.Compare(size(y), size(x)), cmp.Compare(x.Pod, y.Pod), cmp.Compare(x.Command, y.Command))
 	})
 	return all

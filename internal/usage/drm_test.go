@@ -43,7 +43,7 @@ func onAMDNode(t *testing.T, test func(*node)) {
 		facts := rename.Facts{PCIAddress: address, MemoryMiB: 8192}
 		n.listAMD(address, partition)
 		n.SetFacts(map[string]rename.Facts{address: facts, partition: facts}, "")
-		n.Record(core.Update{Complete: true, Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: podUID, Bookings: []core.Booking{
+		n.Record(core.Update{Complete: true, Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: podUID, Allocations: []core.Allocation{
 			{Name: offered, IDs: []string{address + "::0"}, Granted: true, UnitMiB: 1024},
 			{Name: offered, IDs: []string{partition + "::0"}, Granted: true, UnitMiB: 1024},
 		}}}})
@@ -82,8 +82,8 @@ func TestOnAnAPUAShareOfOnlyItsVRAMIsInDoubt(t *testing.T) {
 		n.Record(core.Update{Ended: []core.Owner{"a"}})
 		n.reconfigure("replicas: 4, overuse: kill")
 		grant := func(shareMiB int64) {
-			booking := core.Booking{Name: offered, IDs: []string{address + "::0"}, Granted: true, ShareKiB: []int64{shareMiB << 10}}
-			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: podUID, Bookings: []core.Booking{booking}}}})
+			booking := core.Allocation{Name: offered, IDs: []string{address + "::0"}, Granted: true, ShareKiB: []int64{shareMiB << 10}}
+			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: podUID, Allocations: []core.Allocation{booking}}}})
 		}
 		grant(128)
 		n.useAMD(3000, 3000)

@@ -110,7 +110,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	var asked, suspects bool
 	for {
 		snap, books := m.readBooks()
-		sameCards := slices.EqualFunc(books.Cards, measured, func(x, y *core.Card) bool { return x.Key == y.Key })
+		sameCards := slices.EqualFunc(books.Cards, measured, func(x, y *core.Card) bool { return x.DriverID == y.DriverID })
 		if asked || !sameCards || time.Since(lastAt) >= m.interval(books.AnyHeld(), suspects) {
 			suspects = m.measure(ctx, books)
 			measured = books.Cards

@@ -201,7 +201,7 @@ func TestWhateverIsInDoubtSparesTheProcess(t *testing.T) {
 			n.Release(owner)
 		},
 		"the checkpoint may lack a container of it": func(n *node) {
-			holder := core.Holder{Pod: "ns/a", UID: "a", Bookings: []core.Booking{
+			holder := core.Holder{Pod: "ns/a", UID: "a", Allocations: []core.Allocation{
 				{Name: offered, IDs: []string{cardA + "::0", cardA + "::1"}, Granted: true, UnitMiB: 1024},
 			}}
 			partial := holder
@@ -259,7 +259,7 @@ func TestAProcessFromBeforeTheProxyIsTrustedOnceItsFigureChanges(t *testing.T) {
 func TestNothingIsKilledUntilTheHoldsAreKnown(t *testing.T) {
 	onStoppedNode(t, killing, func(n *node) {
 		n.Record(core.Update{Holders: map[core.Owner]core.Holder{
-			"a": {Pod: "ns/a", UID: "a", Bookings: []core.Booking{{Name: offered, IDs: []string{cardA + "::0"}, Granted: true, UnitMiB: 1024}}},
+			"a": {Pod: "ns/a", UID: "a", Allocations: []core.Allocation{{Name: offered, IDs: []string{cardA + "::0"}, Granted: true, UnitMiB: 1024}}},
 		}})
 		n.startMonitor(access{settled: true})
 		n.run(1, "a", 3000)
@@ -295,8 +295,8 @@ func TestAShareStaysAsItWasGranted(t *testing.T) {
 
 func TestAGrantOfAnEarlierReleaseHasNoRecordOfItsShare(t *testing.T) {
 	onNode(t, "replicas: 4, overuse: kill", func(n *node) {
-		booking := core.NewBooking(offered, []string{cardA + "::0"}, map[string]string{"SHARE_PROXY_RESOURCE": offered})
-		n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: "a", Bookings: []core.Booking{booking}}}})
+		booking := core.NewAllocation(offered, []string{cardA + "::0"}, map[string]string{"SHARE_PROXY_RESOURCE": offered})
+		n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: "a", Allocations: []core.Allocation{booking}}}})
 		n.run(1, "a", 9000)
 		n.expectSpared("ns/a 9000/4096 its grant has no record")
 	})
@@ -396,13 +396,13 @@ func TestSlicesOfTwoSizesUnderOneNameEachBookTheirOwn(t *testing.T) {
 			t.Fatal(refusal)
 		}
 		record := func() {
-			booking := core.NewBooking(gpu, []string{cardA + "::0", cardB + "::0"}, grant.Env)
-			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: "a", Bookings: []core.Booking{booking}}}})
+			booking := core.NewAllocation(gpu, []string{cardA + "::0", cardB + "::0"}, grant.Env)
+			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: "a", Allocations: []core.Allocation{booking}}}})
 		}
 		record()
 		n.run(1, "a", 6000)
 		n.expectSpared("ns/a 6000/8192")
-		for _, u := range n.Snapshot().Plan.Usage() {
+		for _, u := range n.Snapshot().Plan.Occupancy() {
 			if want := u.Offers[0].ReplicaMemoryMiB; u.Holds[0].SliceMiB != want {
 				t.Errorf("the hold on %s is of %d MiB, want %d", u.ID, u.Holds[0].SliceMiB, want)
 			}
@@ -418,7 +418,7 @@ func TestSlicesOfTwoSizesUnderOneNameEachBookTheirOwn(t *testing.T) {
 func TestAnotherPodsSlotWithoutAUIDShieldsNobody(t *testing.T) {
 	onNode(t, killing, func(n *node) {
 		n.admit("a", cardA, []int{0})
-		listed := core.Holder{Pod: "ns/other", Bookings: []core.Booking{{Name: offered, IDs: []string{cardA + "::2"}}}}
+		listed := core.Holder{Pod: "ns/other", Allocations: []core.Allocation{{Name: offered, IDs: []string{cardA + "::2"}}}}
 		n.Record(core.Update{Holders: map[core.Owner]core.Holder{"listed": listed}})
 		n.run(1, "a", 9000)
 		n.expectKilled(soon+settle, 1)

@@ -48,14 +48,14 @@ func (m *meters) read(ctx context.Context, books core.Books, a access) readings 
 	for _, c := range books.Cards {
 		switch {
 		case !c.IsNVIDIA():
-			if sysfs.CardAt(m.sysfs, c.Key).HasDRM() {
+			if sysfs.CardAt(m.sysfs, string(c.DriverID)).HasDRM() {
 				others = append(others, c)
 			}
 		// The reading after the last hold has ended also closes NVML, so that one is never left out.
 		case !c.Held && (query.KeepOpen || !m.nvmlOpen) && sysfs.CardAt(m.sysfs, c.First.Facts.PCIAddress).Suspended():
-			all[c.Key] = meter.Asleep()
+			all[string(c.DriverID)] = meter.Asleep()
 		default:
-			query.UUIDs = append(query.UUIDs, c.Key)
+			query.UUIDs = append(query.UUIDs, string(c.DriverID))
 		}
 	}
 	if len(others) > 0 {
@@ -92,7 +92,7 @@ func (m *meters) askDRM(ctx context.Context, cards []*core.Card, a access) readi
 	}
 	all := readings{}
 	for _, c := range cards {
-		all[c.Key] = meter.Reading{Err: errors.New("the driver of an AMD or Intel card does not answer; see the node's dmesg")}
+		all[string(c.DriverID)] = meter.Reading{Err: errors.New("the driver of an AMD or Intel card does not answer; see the node's dmesg")}
 	}
 	return all
 }
@@ -101,10 +101,10 @@ func (m *meters) askDRM(ctx context.Context, cards []*core.Card, a access) readi
 func (m *meters) readDRM(cards []*core.Card, a access) readings {
 	all, held := readings{}, map[string][]string{}
 	for _, c := range cards {
-		all[c.Key] = meter.ReadSysfs(sysfs.CardAt(m.sysfs, c.Key))
+		all[string(c.DriverID)] = meter.ReadSysfs(sysfs.CardAt(m.sysfs, string(c.DriverID)))
 		for _, account := range c.Accounts {
 			for _, pod := range account.Members {
-				held[pod.UID] = append(held[pod.UID], c.Key)
+				held[pod.UID] = append(held[pod.UID], string(c.DriverID))
 			}
 		}
 	}

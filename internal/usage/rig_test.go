@@ -186,7 +186,7 @@ func (n *node) kill(id proc.ID, pod string) (err error) {
 }
 
 // reserve is a grant whose pod is not known yet.
-func (n *node) reserve(card string, slots ...int) (core.Owner, core.Booking) {
+func (n *node) reserve(card string, slots ...int) (core.Owner, core.Allocation) {
 	n.Helper()
 	n.serial++
 	req := core.Request{Owner: core.Owner(fmt.Sprint("grant/", n.serial)), Name: offered, Verified: true, PassedOn: true}
@@ -208,7 +208,7 @@ func (n *node) admit(pod, card string, containers ...[]int) {
 	h, u := core.Holder{Pod: "ns/" + pod, UID: pod}, core.Update{}
 	for _, slots := range containers {
 		owner, booking := n.reserve(card, slots...)
-		h.Bookings, u.Ended = append(h.Bookings, booking), append(u.Ended, owner)
+		h.Allocations, u.Ended = append(h.Allocations, booking), append(u.Ended, owner)
 	}
 	u.Holders = map[core.Owner]core.Holder{core.Owner(pod): h}
 	n.Record(u)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 )
@@ -59,19 +60,19 @@ type round struct {
 }
 
 // next takes in a reading. It returns what to remember, what to show, and who is above their booking.
-func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
+func (t tracker) next(r round) (after tracker, cards []status.CardUsage, over []overuse) {
 	after = tracker{
 		lists: map[string]list{}, verdicts: map[podOnCard]verdict{}, idleSince: map[podOnCard]time.Time{}, killed: map[proc.ID]bool{},
 		baselines: map[podOnCard]int64{},
 	}
 	for _, c := range r.books.Cards {
-		reading, latest := r.readings[c.Key], t.lists[c.Key]
+		reading, latest := r.readings[string(c.DriverID)], t.lists[string(c.DriverID)]
 		var users []user
 		if reading.Listed {
 			latest = list{at: reading.At, users: identify(reading.Uses, latest.users, reading.At.Sub(latest.at) > maxGap, r.system)}
 			users = slices.Collect(maps.Values(latest.users))
 		}
-		after.lists[c.Key] = latest
+		after.lists[string(c.DriverID)] = latest
 		for _, u := range latest.users {
 			if t.killed[u.process.ID] {
 				after.killed[u.process.ID] = true
@@ -79,7 +80,7 @@ func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
 		}
 		for _, a := range c.Accounts {
 			for uid, mib := range t.nextBaseline(c, a, ofAccount(users, a), reading.Listed) {
-				after.baselines[podOnCard{pod: uid, card: c.Key}] = mib
+				after.baselines[podOnCard{pod: uid, card: string(c.DriverID)}] = mib
 			}
 		}
 		out := describeCard(c, reading, users, r.books.HoldsKnown)
@@ -98,7 +99,7 @@ func (t tracker) next(r round) (after tracker, cards []Card, over []overuse) {
 func (t tracker) baseline(c *core.Card, a *core.Account) map[string]int64 {
 	baseline := map[string]int64{}
 	for _, pod := range a.Members {
-		if mib, has := t.baselines[podOnCard{pod: pod.UID, card: c.Key}]; has {
+		if mib, has := t.baselines[podOnCard{pod: pod.UID, card: string(c.DriverID)}]; has {
 			baseline[pod.UID] = mib
 		}
 	}
@@ -119,23 +120,23 @@ func (t tracker) nextBaseline(c *core.Card, a *core.Account, users []user, liste
 }
 
 // judgeAccounts adds the pods of a card to out, and their verdicts and idle times to after.
-func (t tracker) judgeAccounts(r round, c *core.Card, users []user, out *Card, after tracker) (over []overuse) {
-	reading := r.readings[c.Key]
+func (t tracker) judgeAccounts(r round, c *core.Card, users []user, out *status.CardUsage, after tracker) (over []overuse) {
+	reading := r.readings[string(c.DriverID)]
 	excess := excessMiB(c, reading, users)
 	for _, a := range c.Accounts {
 		v := judge(evidence{
 			account: a, users: ofAccount(users, a), excessMiB: excess, mayKill: r.mayKill, at: reading.At, now: r.now,
-			before: t.verdicts[podOnCard{pod: a.Members[0].UID, card: c.Key}], killed: t.killed,
+			before: t.verdicts[podOnCard{pod: a.Members[0].UID, card: string(c.DriverID)}], killed: t.killed,
 			baseline: after.baseline(c, a), integrated: reading.Integrated,
 		})
 		if v.over {
 			over = append(over, overuse{card: c, account: a, cardOverused: out.Overused, verdict: v})
 		}
 		for _, pod := range a.Members {
-			key := podOnCard{pod: pod.UID, card: c.Key}
+			key := podOnCard{pod: pod.UID, card: string(c.DriverID)}
 			after.verdicts[key] = v
-			p := PodUsage{
-				Name: pod.Name, UsedMiB: figure(usedMiB(ofPod(users, pod.UID))), BookedMiB: out.bookedMiB(a.Booked),
+			p := status.PodUsage{
+				Name: pod.Name, UsedMiB: figure(usedMiB(ofPod(users, pod.UID))), BookedMiB: bookedMiB(*out, a.Booked),
 				Busy: podBusy(pod.UID, c, reading.Load, users), Over: v.over, Spared: v.spared,
 			}
 			if len(a.Members) > 1 {
@@ -148,7 +149,7 @@ func (t tracker) judgeAccounts(r round, c *core.Card, users []user, out *Card, a
 			out.Pods = append(out.Pods, p)
 		}
 	}
-	slices.SortFunc(out.Pods, func(a, b PodUsage) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(out.Pods, func(a, b status.PodUsage) int { return cmp.Compare(a.Name, b.Name) })
 	return over
 }
 

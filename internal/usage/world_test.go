@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -199,30 +199,30 @@ func (w *world) admitPods() {
 		h := core.Holder{Pod: "ns/" + p.uid, UID: p.uid}
 		for range 1 + w.random.IntN(2) {
 			if slots := w.takeSlots(&p.grantedMiB); slots != nil {
-				h.Bookings = append(h.Bookings, w.grant(first, slots))
+				h.Allocations = append(h.Allocations, w.grant(first, slots))
 			}
 		}
-		w.tell("%s gets %+v", p.uid, h.Bookings)
+		w.tell("%s gets %+v", p.uid, h.Allocations)
 		w.report(h, &update)
 	}
-	if first := update.Holders[core.Owner(w.all[0].uid)]; len(first.Bookings) > 0 && w.chance(0.15) {
-		w.grantAgain(first.Bookings[0], &update)
+	if first := update.Holders[core.Owner(w.all[0].uid)]; len(first.Allocations) > 0 && w.chance(0.15) {
+		w.grantAgain(first.Allocations[0], &update)
 	}
 	w.Record(update)
 }
 
 // grantAgain gives a new pod the slots of another, as a kubelet does that has lost its checkpoint.
-func (w *world) grantAgain(b core.Booking, update *core.Update) {
+func (w *world) grantAgain(b core.Allocation, update *core.Update) {
 	p := w.newPod()
 	for _, id := range b.IDs {
 		d := w.devices[slices.IndexFunc(w.devices, func(d *worldDevice) bool { return strings.HasPrefix(id, d.id+"::") })]
 		p.grantedMiB[d.card] += d.slotMiB
 	}
 	w.tell("%s gets %+v too", p.uid, b)
-	update.Holders[core.Owner(p.uid)] = core.Holder{Pod: "ns/" + p.uid, UID: p.uid, Bookings: []core.Booking{b}}
+	update.Holders[core.Owner(p.uid)] = core.Holder{Pod: "ns/" + p.uid, UID: p.uid, Allocations: []core.Allocation{b}}
 }
 
-func (w *world) grant(c *core.Core, slots []worldDevice) core.Booking {
+func (w *world) grant(c *core.Core, slots []worldDevice) core.Allocation {
 	req := core.Request{Owner: "grant", Name: gpu, Verified: true}
 	for _, d := range slots {
 		req.IDs = append(req.IDs, fmt.Sprintf("%s::%d", d.id, d.taken))
@@ -237,25 +237,25 @@ func (w *world) grant(c *core.Core, slots []worldDevice) core.Booking {
 	c.Release(req.Owner)
 	env := maps.Clone(grant.Env)
 	if w.chance(0.4) { // as an earlier release made it
-		delete(env, names.EnvShareKiB)
+		delete(env, api.EnvShareKiB)
 	}
-	return core.NewBooking(req.Name, slices.Sorted(slices.Values(req.IDs)), env)
+	return core.NewAllocation(req.Name, slices.Sorted(slices.Values(req.IDs)), env)
 }
 
 // report adds a pod to the update, at times without its second container.
 func (w *world) report(h core.Holder, update *core.Update) {
-	if len(h.Bookings) == 2 && w.chance(0.5) {
-		second := h.Bookings[1:]
-		h.Bookings = h.Bookings[:1]
+	if len(h.Allocations) == 2 && w.chance(0.5) {
+		second := h.Allocations[1:]
+		h.Allocations = h.Allocations[:1]
 		how := pick(w, "is missing from the checkpoint", "has no pod yet", "has only its pod's name", "has not been read")
 		w.tell("its second grant %s", how)
 		switch how {
 		case "is missing from the checkpoint":
 			h.Partial = true
 		case "has no pod yet":
-			update.Holders[core.Owner("grant/"+h.UID)] = core.Holder{Bookings: second}
+			update.Holders[core.Owner("grant/"+h.UID)] = core.Holder{Allocations: second}
 		case "has only its pod's name":
-			update.Holders[core.Owner("listed/"+h.UID)] = core.Holder{Pod: h.Pod, Bookings: second}
+			update.Holders[core.Owner("listed/"+h.UID)] = core.Holder{Pod: h.Pod, Allocations: second}
 		default:
 			update.Complete = false
 		}

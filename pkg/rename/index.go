@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/wildcard"
 )
 
 // ruleIndex finds the few rules that could take a device, so that the cost of a plan is not the
@@ -60,7 +60,7 @@ func classOf(d Device) class {
 func newRuleIndex(rules []config.Rule, onNode []verdict, d Device) *ruleIndex {
 	x, c := &ruleIndex{byKey: map[ruleKey][]int{}}, classOf(d)
 	for i, r := range rules {
-		if onNode[i] == no || !names.MatchAny(r.From, d.Resource) || matchDevice(config.Devices{Product: r.Devices.Product}, d, 0) == no {
+		if onNode[i] == no || !wildcard.MatchAny(r.From, d.Resource) || matchDevice(config.Devices{Product: r.Devices.Product}, d, 0) == no {
 			continue
 		}
 		if !c.knowsIndex && !c.nvidia && (r.Devices.Indexes != nil || r.Devices.MIGIndexes != nil) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/util/wildcard"
 )
 
 func TestTheIndexFindsTheRuleThatTryingThemInOrderWould(t *testing.T) {
@@ -40,7 +40,7 @@ func TestTheIndexFindsTheRuleThatTryingThemInOrderWould(t *testing.T) {
 		}
 		for _, a := range Assign(rules, nil, devices) {
 			want := slices.IndexFunc(rules, func(r config.Rule) bool {
-				return names.MatchAny(r.From, a.Resource) && matchDevice(r.Devices, a.Device, 0) != no
+				return wildcard.MatchAny(r.From, a.Resource) && matchDevice(r.Devices, a.Device, 0) != no
 			})
 			if decided[want >= 0]++; a.Rule != want {
 				t.Fatalf("%+v went to rule %d, want %d of %+v", a.Device, a.Rule, want, rules)

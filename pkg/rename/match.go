@@ -11,8 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/counts"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api/counts"
+	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/util/wildcard"
 )
 
 // verdict is yes, no, or the reason why a condition cannot be judged.
@@ -80,7 +81,7 @@ func matchDevice(want config.Devices, d Device, rank int) verdict {
 		}))
 	}
 	if want.Product != "" {
-		v = v.and(fromNVML(d, "the product", f.Product != "", func() bool { return names.Match(fold(want.Product), fold(f.Product)) }))
+		v = v.and(fromNVML(d, "the product", f.Product != "", func() bool { return wildcard.Match(fold(want.Product), fold(f.Product)) }))
 	}
 	return v
 }
@@ -104,7 +105,7 @@ func (d Device) needsNVML(fact string) verdict {
 	switch id, _, _ := strings.Cut(d.ID, "::"); {
 	case id == "all":
 		why = `NVIDIA's plugin lists all the GPUs of WSL as one device, "all"; write the rule so that it does not need that`
-	case !names.IsNVIDIA(id):
+	case !device.IsNVIDIA(id):
 		why = "NVML describes only GPUs that are listed by their UUID; write the rule so that it does not need that"
 	case d.WhyNoFacts == "" && d.Facts.Index != nil:
 		why = "NVML does not report it for this device"
@@ -113,7 +114,7 @@ func (d Device) needsNVML(fact string) verdict {
 }
 
 func (d Device) isNVIDIA() bool {
-	return strings.HasPrefix(d.Resource, "nvidia.com/") || names.IsNVIDIA(d.ID)
+	return strings.HasPrefix(d.Resource, "nvidia.com/") || device.IsNVIDIA(d.ID)
 }
 
 // parent returns the ID of a MIG device's card, if that is known.
@@ -130,7 +131,7 @@ func (d Device) lacksParent() bool { return strings.HasPrefix(d.ID, "MIG-") && d
 // aliases returns the IDs by which a rule can choose d: its own, and its card's.
 func (d Device) aliases() []string {
 	ids := []string{d.ID}
-	if uuid, ok := names.Unreplicated(d.ID); ok {
+	if uuid, ok := device.NVIDIAReplica(d.ID); ok {
 		ids = append(ids, uuid)
 	}
 	if parent := d.parent(); parent != "" {
@@ -141,7 +142,7 @@ func (d Device) aliases() []string {
 
 func matchID(patterns []string, d Device) verdict {
 	switch {
-	case slices.ContainsFunc(d.aliases(), func(id string) bool { return names.MatchAny(patterns, id) }):
+	case slices.ContainsFunc(d.aliases(), func(id string) bool { return wildcard.MatchAny(patterns, id) }):
 		return yes
 	case d.lacksParent() && slices.ContainsFunc(patterns, mayNameCard):
 		return d.needsNVML("a MIG device's card")

@@ -4,15 +4,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 const amdPartition = "amdgpu_xcp_"
 
 func matchPCI(wanted []string, d Device) verdict {
 	f := d.Facts
-	_, isAddress := pci.Address(d.ID)
+	_, isAddress := device.PCIAddress(d.ID)
 	switch {
 	case slices.Contains(wanted, f.PCIModel) || slices.Contains(wanted, f.PCIAddress):
 		return yes
@@ -35,10 +34,10 @@ func (d Device) mayBe(identity string) bool {
 	if domain == "gpu.intel.com" && strings.HasSuffix(name, "monitoring") || domain == "sgx.intel.com" {
 		return false
 	}
-	if _, isModel := pci.Model(identity); isModel {
+	if _, isModel := device.PCIModel(identity); isModel {
 		return strings.HasPrefix(identity, d.pciVendor())
 	}
-	own, isAddress := pci.Address(d.ID)
+	own, isAddress := device.PCIAddress(d.ID)
 	return !isAddress || own == identity
 }
 
@@ -46,7 +45,7 @@ func (d Device) mayBe(identity string) bool {
 // A domain alone does not: nvidia.com also has network cards of another vendor.
 func (d Device) pciVendor() string {
 	switch {
-	case names.IsNVIDIA(d.ID):
+	case device.IsNVIDIA(d.ID):
 		return "10de"
 	case strings.HasPrefix(d.ID, amdPartition):
 		return "1002"

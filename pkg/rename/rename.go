@@ -9,8 +9,9 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/counts"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/counts"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // Device is one entry of a vendor's list, and what else is known about it.
@@ -101,7 +102,7 @@ func Assign(rules []config.Rule, labels map[string]string, devices []Device) []A
 
 // assign acts on the verdict of the first rule that did not say no.
 func (a *Assignment) assign(rules []config.Rule, rule int, v verdict, labels map[string]string) {
-	switch _, replicated := names.Unreplicated(a.ID); {
+	switch _, replicated := device.NVIDIAReplica(a.ID); {
 	case v == no:
 		a.passThrough()
 	case v != yes:
@@ -139,14 +140,14 @@ func (a *Assignment) problem(format string, args ...any) {
 // resolve gives an offer its name and its count on this device.
 func (a *Assignment) resolve(o config.Offer, labels map[string]string) (_ config.Offer, err error) {
 	o.Name = cmp.Or(o.Name, a.Resource)
-	if strings.Contains(o.Name, names.Product) {
+	if strings.Contains(o.Name, api.PlaceholderProduct) {
 		if a.Facts.Product == "" && !a.isNVIDIA() {
-			return o, fmt.Errorf("only NVIDIA's devices have a %s, not those of %s; choose them by pci and give a fixed name", names.Product, a.Resource)
+			return o, fmt.Errorf("only NVIDIA's devices have a %s, not those of %s; choose them by pci and give a fixed name", api.PlaceholderProduct, a.Resource)
 		} else if a.Facts.Product == "" {
-			return o, fmt.Errorf("its name uses %s, and %s", names.Product, a.needsNVML("the product"))
+			return o, fmt.Errorf("its name uses %s, and %s", api.PlaceholderProduct, a.needsNVML("the product"))
 		}
-		o.Name = strings.ReplaceAll(o.Name, names.Product, names.Slug(a.Facts.Product))
-		if err := names.CheckResource(o.Name); err != nil {
+		o.Name = strings.ReplaceAll(o.Name, api.PlaceholderProduct, api.Slug(a.Facts.Product))
+		if err := api.CheckResource(o.Name); err != nil {
 			return o, err
 		}
 	}
@@ -176,7 +177,7 @@ func (a *Assignment) resolve(o config.Offer, labels map[string]string) (_ config
 
 func needsSize(o config.Offer) bool {
 	for _, value := range o.Env {
-		if strings.Contains(value, names.MemoryMiB) {
+		if strings.Contains(value, api.PlaceholderMemoryMiB) {
 			return true
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/counts"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api/counts"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // divides reports whether a rule would share a device, by replicas or by memory.
@@ -24,7 +24,7 @@ func joinShares(all []Assignment, rules []config.Rule, labels map[string]string)
 	type card struct{ resource, id string }
 	cards := map[card][]*Assignment{}
 	for i := range all {
-		if id, isShare := names.Card(all[i].ID); isShare && !all[i].Gone {
+		if id, isShare := device.CardID(all[i].ID); isShare && !all[i].Gone {
 			key := card{all[i].Resource, id}
 			cards[key] = append(cards[key], &all[i])
 		}

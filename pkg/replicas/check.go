@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -158,10 +158,10 @@ func (p *Plan) freeOf(o *offering, parts []part) []int {
 }
 
 func (p *Plan) cardsWithRoom(o *offering, parts []part) int {
-	cards := map[string]bool{}
+	cards := map[device.Key]bool{}
 	for i, free := range p.freeOf(o, parts) {
 		if d := &p.devices[o.feeds[i].device]; free > 0 {
-			cards[names.Hardware(d.Resource, d.ID)] = true
+			cards[device.KeyOf(d.Resource, d.ID)] = true
 		}
 	}
 	return len(cards)

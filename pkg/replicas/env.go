@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/containerenv"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/containerenv"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // env returns the variables that tell a container about its grant, or nil if all its devices pass through.
@@ -31,16 +32,16 @@ func (p *Plan) env(parts []part) map[string]string {
 				shareKiB[slotID(d.ID, index)] = kib
 			}
 		}
-		if _, isShare := names.Card(d.ID); isShare && d.Rule >= 0 && part.offer.Exclusive() && shares == 1 {
+		if _, isShare := device.CardID(d.ID); isShare && d.Rule >= 0 && part.offer.Exclusive() && shares == 1 {
 			wholeCards = append(wholeCards, d.ID)
 		}
 	}
 	env := containerenv.For(granted)
 	if text := containerenv.FormatShares(shareKiB); text != "" {
-		env[names.EnvShareKiB] = text
+		env[api.EnvShareKiB] = text
 	}
 	if wholeCards != nil {
-		env[names.EnvWholeCards] = strings.Join(wholeCards, ",")
+		env[api.EnvWholeCards] = strings.Join(wholeCards, ",")
 	}
 	return env
 }

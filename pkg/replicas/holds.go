@@ -4,8 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/kind"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // place is a slot of a device.
@@ -24,8 +23,8 @@ type use struct {
 	shownElsewhere bool
 }
 
-func (u use) kind() kind.Kind {
-	return kind.Of(u.index != bare || u.sibling && u.isVendorShare(), u.unitMiB, u.sliceMiB)
+func (u use) kind() device.Kind {
+	return device.KindOf(u.index != bare || u.sibling && u.isVendorShare(), u.unitMiB, u.sliceMiB)
 }
 
 func onDevice(places []place, device int) bool {
@@ -92,7 +91,7 @@ func (l *layout) resolve(h Hold) (places []place, ours bool) {
 	if i, index, ok := o.find(h.ID); ok {
 		fed := place{o.feeds[i].device, index}
 		places = append(places, fed)
-		if id := l.devices[fed.device].ID; len(l.byID[id]) > 1 && names.IdentifiesCard(id) {
+		if id := l.devices[fed.device].ID; len(l.byID[id]) > 1 && device.IsGlobalID(id) {
 			places = append(places, slices.DeleteFunc(l.candidates(h.ID), func(at place) bool { return at == fed })...)
 		}
 		return places, true
@@ -112,8 +111,8 @@ func (l *layout) isVendorName(name string, device int) bool {
 
 // concerns reports whether a hold whose ID fits a device is about that device. Under another
 // plugin's name, an ID such as "0" says nothing about our device "0", but a UUID or PCI address does.
-func (l *layout) concerns(h Hold, device int) bool {
-	return h.Granted || l.offered[h.Name] != nil || l.isVendorName(h.Name, device) || names.IdentifiesCard(l.devices[device].ID)
+func (l *layout) concerns(h Hold, index int) bool {
+	return h.Granted || l.offered[h.Name] != nil || l.isVendorName(h.Name, index) || device.IsGlobalID(l.devices[index].ID)
 }
 
 // candidates reads an ID both ways, as a vendor's and as a slot's. Devices that are gone count only
@@ -154,24 +153,24 @@ func (r room) grantable() int {
 // The slots in ignore, under the offer's own name, count as free.
 func (p *Plan) roomOf(f feed, ignore map[int]bool) (r room) {
 	o, d := f.offer, &p.devices[f.device]
-	offered, taken, slicedMiB := kind.Of(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB), 0, int64(0)
+	offered, taken, slicedMiB := device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB), 0, int64(0)
 	for _, u := range p.uses[f.device] {
-		own := u.Name == o.Name && (u.listed || u.sibling && u.kind() == kind.Memory)
+		own := u.Name == o.Name && (u.listed || u.sibling && u.kind() == device.Memory)
 		if own && u.listed && ignore[u.index] {
 			continue
 		}
-		bothReplicas := offered == u.kind() && (offered == kind.Replicas || offered == kind.Slices)
+		bothReplicas := offered == u.kind() && (offered == device.Replicas || offered == device.Slices)
 		slicedMiB += u.sliceMiB
 		if own || bothReplicas {
 			taken++
 		}
-		sameMemory := own && offered == kind.Memory && u.unitMiB == o.MemoryUnitMiB
+		sameMemory := own && offered == device.Memory && u.unitMiB == o.MemoryUnitMiB
 		if compatible := sameMemory || bothReplicas; !compatible {
 			r.closed, r.blocker = InUse, u.Name
 		}
 	}
 	r.free = max(0, o.Replicas-taken)
-	if offered == kind.Slices && r.closed == "" { // those that are held may have another size
+	if offered == device.Slices && r.closed == "" { // those that are held may have another size
 		r.free = int(max(0, d.SizeMiB-slicedMiB) / o.ReplicaMemoryMiB)
 	}
 	switch {

@@ -126,8 +126,11 @@ func (p *Plan) Device(h Hold) (rename.Device, bool) {
 	return rename.Device{}, false
 }
 
-// Usage is one device as the plan sees it. Its Offers are only those that are listed, and its
-// Problems explain the rest.
+// Occupancy is one device as the plan sees it: who holds it, and what is free. Its Offers are only
+// those that are listed, and its Problems explain the rest.
+type Occupancy = Usage
+
+// Usage is the earlier name of [Occupancy]. It has nothing to do with measured use.
 type Usage struct {
 	rename.Assignment
 	Holds []Hold
@@ -135,11 +138,14 @@ type Usage struct {
 	Free map[string]int
 }
 
-// Usage describes every device, in the order of the assignments.
-func (p *Plan) Usage() []Usage {
-	all := make([]Usage, len(p.devices))
+// Usage is the earlier name of [Plan.Occupancy].
+func (p *Plan) Usage() []Usage { return p.Occupancy() }
+
+// Occupancy describes every device, in the order of the assignments.
+func (p *Plan) Occupancy() []Occupancy {
+	all := make([]Occupancy, len(p.devices))
 	for i, d := range p.devices {
-		u := Usage{Assignment: d, Free: make(map[string]int, len(d.Offers))}
+		u := Occupancy{Assignment: d, Free: make(map[string]int, len(d.Offers))}
 		for j, use := range p.uses[i] {
 			if use.shownElsewhere {
 				continue

@@ -166,7 +166,7 @@ func TestWhatCannotBeListedIsExplained(t *testing.T) {
 	} {
 		d := cards("a a::1")
 		p := New([]rename.Assignment{{Device: d[0], Offers: offers[0]}, {Device: d[1], Offers: offers[1]}})
-		if u := p.Usage()[0]; len(u.Offers) > 0 || !strings.Contains(fmt.Sprint(u.Problems), want) {
+		if u := p.Occupancy()[0]; len(u.Offers) > 0 || !strings.Contains(fmt.Sprint(u.Problems), want) {
 			t.Errorf("got offers %v and problems %q, want none and %q", u.Offers, u.Problems, want)
 		}
 	}
@@ -193,7 +193,7 @@ func TestAnOversizedListIsWithheldWithExactlyWhatFits(t *testing.T) {
 			t.Fatalf("(-want +got)\n%s", diff)
 		}
 		var fits int
-		_, advice, _ := strings.Cut(p.Usage()[0].Problems[0], "; ")
+		_, advice, _ := strings.Cut(p.Occupancy()[0].Problems[0], "; ")
 		if _, err := fmt.Sscanf(advice, tc.advice, &fits); err != nil {
 			t.Fatalf("advice %q: %v", advice, err)
 		}

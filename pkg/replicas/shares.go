@@ -1,8 +1,6 @@
 package replicas
 
-import (
-	"github.com/share-proxy/share-proxy/internal/util/names"
-)
+import "github.com/share-proxy/share-proxy/internal/device"
 
 // card is the devices that a vendor's own sharing has made of one piece of hardware.
 type card struct {
@@ -13,7 +11,7 @@ type card struct {
 func (l *layout) findCards() {
 	l.cards = map[string]*card{}
 	for i, d := range l.devices {
-		id, isShare := names.Card(d.ID)
+		id, isShare := device.CardID(d.ID)
 		if !isShare {
 			continue
 		}
@@ -35,14 +33,14 @@ func (l *layout) cardOf(id string) *card {
 	if base, _, ok := splitID(id); ok {
 		id = base
 	}
-	id, _ = names.Card(id)
+	id, _ = device.CardID(id)
 	return l.cards[id]
 }
 
 // sharesOffered returns the number of shares in which a device's card is on offer. It is 1 for a
 // device that stands for a whole card.
-func (l *layout) sharesOffered(device int) int {
-	if id, isShare := names.Card(l.devices[device].ID); isShare {
+func (l *layout) sharesOffered(index int) int {
+	if id, isShare := device.CardID(l.devices[index].ID); isShare {
 		return max(1, len(l.cards[id].open))
 	}
 	return 1
@@ -64,6 +62,6 @@ func (l *layout) siblings(u use, places []place) (devices []int) {
 }
 
 func (u use) isVendorShare() bool {
-	_, isShare := names.Card(u.ID)
+	_, isShare := device.CardID(u.ID)
 	return isShare && u.unitMiB+u.sliceMiB == 0 && !u.WholeCard
 }

@@ -17,8 +17,7 @@ import (
 	draapi "k8s.io/kubelet/pkg/apis/dra/v1"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // claimRequest is the name of each claim's one request.
@@ -127,13 +126,13 @@ func allocatedClaim(ref *draapi.Claim, d device) *resourceapi.ResourceClaim {
 		Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: []resourceapi.DeviceRequest{{
 			Name: claimRequest,
 			Exactly: &resourceapi.ExactDeviceRequest{
-				DeviceClassName: pool.ClassName(resource), AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
+				DeviceClassName: api.ClassName(resource), AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
 			},
 		}}}},
 		Status: resourceapi.ResourceClaimStatus{
 			ReservedFor: []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: ref.Name}},
 			Allocation: &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{
-				Results: []resourceapi.DeviceRequestAllocationResult{{Request: claimRequest, Driver: names.Driver, Pool: nodeName, Device: d.name}},
+				Results: []resourceapi.DeviceRequestAllocationResult{{Request: claimRequest, Driver: api.Driver, Pool: nodeName, Device: d.name}},
 			}},
 		},
 	}

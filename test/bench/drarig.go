@@ -17,7 +17,7 @@ import (
 	draapi "k8s.io/kubelet/pkg/apis/dra/v1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // draProxy is the binary under test as a DRA driver. Once the rig is ready, it has a client for claims.
@@ -69,7 +69,7 @@ func (r *rig) connect(socket string) (*grpc.ClientConn, error) {
 
 // registerDriver does what the kubelet does on finding a socket in its registry directory.
 func (r *rig) registerDriver() (*grpc.ClientConn, error) {
-	conn, err := r.connect(filepath.Join(r.dir, "dra-registry-dir", names.Driver+"-reg.sock"))
+	conn, err := r.connect(filepath.Join(r.dir, "dra-registry-dir", api.Driver+"-reg.sock"))
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +80,8 @@ func (r *rig) registerDriver() (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info.Type != registerapi.DRAPlugin || info.Name != names.Driver || !slices.Contains(info.SupportedVersions, draapi.DRAPluginService) {
-		return nil, fmt.Errorf("it says %v, want the driver %s with %s", info, names.Driver, draapi.DRAPluginService)
+	if info.Type != registerapi.DRAPlugin || info.Name != api.Driver || !slices.Contains(info.SupportedVersions, draapi.DRAPluginService) {
+		return nil, fmt.Errorf("it says %v, want the driver %s with %s", info, api.Driver, draapi.DRAPluginService)
 	}
 	if _, err := registrar.NotifyRegistrationStatus(ctx, &registerapi.RegistrationStatus{PluginRegistered: true}); err != nil {
 		return nil, err

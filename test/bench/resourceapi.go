@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 const resourceGroup = "/apis/resource.k8s.io/"
@@ -102,7 +102,7 @@ func (a *resourceAPI) listSlices(w http.ResponseWriter, r *http.Request) {
 
 func listClasses(w http.ResponseWriter, r *http.Request) {
 	class := resourceapi.DeviceClass{
-		TypeMeta: typeMeta("DeviceClass"), ObjectMeta: metav1.ObjectMeta{Name: pool.ClassName(resource), ResourceVersion: "1"},
+		TypeMeta: typeMeta("DeviceClass"), ObjectMeta: metav1.ObjectMeta{Name: api.ClassName(resource), ResourceVersion: "1"},
 		Spec: resourceapi.DeviceClassSpec{ExtendedResourceName: new(resource)},
 	}
 	if serveList(w, r, "DeviceClass", []resourceapi.DeviceClass{class}) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 )
 

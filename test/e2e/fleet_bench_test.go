@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/view/summary"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 )

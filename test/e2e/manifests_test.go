@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 )
 
@@ -199,10 +199,10 @@ rules:
   - {name: example.com/memory, memoryUnit: 1Gi, maxPerContainer: 4}`, "--largest-card=15872Mi")
 	type alternatives = []cluster.Object
 	count := func(name string, count int) alternatives {
-		return alternatives{{"deviceClassName": pool.ClassName(name), "count": count}}
+		return alternatives{{"deviceClassName": api.ClassName(name), "count": count}}
 	}
 	memory := func(name, size string) alternatives {
-		return alternatives{{"deviceClassName": pool.ClassName(name), "capacity": cluster.Object{"requests": cluster.Object{"memory": size}}}}
+		return alternatives{{"deviceClassName": api.ClassName(name), "capacity": cluster.Object{"requests": cluster.Object{"memory": size}}}}
 	}
 	onOneNUMANode := func(claim cluster.Object) cluster.Object {
 		claim["spec"].(cluster.Object)["devices"].(cluster.Object)["constraints"] = []cluster.Object{{"matchAttribute": "share-proxy.io/numaNode"}}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/share-proxy/share-proxy/internal/view/summary"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 )
 
 // The names of the offers below.

@@ -3,7 +3,7 @@ package pool
 import (
 	"sync"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -27,7 +27,7 @@ type Entry struct {
 	Device
 	Taint Taint // empty if it may take a claim
 	// Source is the vendor's device, or nil if no vendor lists it.
-	Source *replicas.Usage
+	Source *replicas.Occupancy
 }
 
 // Catalog is every published device, in the order of the slices. It is read-only.
@@ -36,9 +36,9 @@ type Catalog struct {
 	byName  map[string]*Entry
 	plugin  Plugin
 	// pluginHolds are by card.
-	pluginHolds map[string][]replicas.Hold
-	// pluginUsage returns the same read-only value each time.
-	pluginUsage func() []Usage
+	pluginHolds map[device.Key][]replicas.Hold
+	// pluginOccupancy returns the same read-only value each time.
+	pluginOccupancy func() []Occupancy
 }
 
 // Plugin is the state of the device plugin front end.
@@ -53,17 +53,17 @@ type Plugin struct {
 
 // NewCatalog judges the published devices.
 func NewCatalog(published Published, plugin Plugin) *Catalog {
-	c := &Catalog{plugin: plugin, pluginUsage: sync.OnceValue(plugin.usage)}
+	c := &Catalog{plugin: plugin, pluginOccupancy: sync.OnceValue(plugin.occupancy)}
 	if len(published.Offered)+len(published.Retired) == 0 {
 		return c
 	}
-	c.byName, c.pluginHolds = map[string]*Entry{}, map[string][]replicas.Hold{}
-	usage, sources := plugin.Plan.Usage(), map[[2]string]*replicas.Usage{}
-	for i, u := range usage {
-		card := names.Hardware(u.Resource, u.ID)
-		sources[[2]string{u.Resource, u.ID}], c.pluginHolds[card] = &usage[i], append(c.pluginHolds[card], u.Holds...)
+	c.byName, c.pluginHolds = map[string]*Entry{}, map[device.Key][]replicas.Hold{}
+	occupied, sources := plugin.Plan.Occupancy(), map[device.Ref]*replicas.Occupancy{}
+	for i, u := range occupied {
+		card := device.KeyOf(u.Resource, u.ID)
+		sources[device.Ref{Resource: u.Resource, ID: u.ID}], c.pluginHolds[card] = &occupied[i], append(c.pluginHolds[card], u.Holds...)
 	}
-	slicedMiB := map[string]int64{}
+	slicedMiB := map[device.Key]int64{}
 	for _, d := range published.Retired {
 		if d.Offer.ReplicaMemoryMiB > 0 {
 			slicedMiB[d.Card()] = max(slicedMiB[d.Card()], d.SizeMiB)
@@ -71,7 +71,7 @@ func NewCatalog(published Published, plugin Plugin) *Catalog {
 	}
 	c.Entries = make([]Entry, 0, len(published.Offered)+len(published.Retired))
 	for i, d := range published.All() {
-		e := Entry{Device: d, Taint: Retired, Source: sources[[2]string{d.Resource, d.ID}]}
+		e := Entry{Device: d, Taint: Retired, Source: sources[device.Ref{Resource: d.Resource, ID: d.ID}]}
 		if i < len(published.Offered) {
 			e.Taint = c.taintOf(&e, slicedMiB[d.Card()])
 		}

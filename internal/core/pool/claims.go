@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/share-proxy/share-proxy/internal/util/containerenv"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api/containerenv"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -61,8 +61,8 @@ type Pool struct {
 
 // load is what claims take of the devices and of their cards' counters.
 type load struct {
-	slots  map[string]int   // by device
-	shares map[string]int64 // by card
+	slots  map[string]int // by device
+	shares map[device.Key]int64
 }
 
 func (l load) add(d *Device, u Use) {
@@ -77,7 +77,7 @@ func (l load) add(d *Device, u Use) {
 
 // loadWithout adds up all claims but one.
 func (p Pool) loadWithout(uid string) load {
-	l := load{map[string]int{}, map[string]int64{}}
+	l := load{slots: map[string]int{}, shares: map[device.Key]int64{}}
 	for other, claim := range p.Claims {
 		for _, u := range claim.Uses {
 			if e := p.Lookup(u.Device); e != nil && other != uid {
@@ -139,13 +139,13 @@ func (p Pool) Check(uid string, claim Claim) (map[string]replicas.Grant, *replic
 func (p Pool) grant(uses []Use) (g replicas.Grant, slots int) {
 	g.Shared = true
 	var parts []containerenv.Part
-	partOf := map[[2]string]int{} // by name and card
+	partOf := map[nameOnCard]int{}
 	for _, u := range uses {
 		e := p.Lookup(u.Device)
 		if !slices.ContainsFunc(g.Devices, func(d rename.Device) bool { return d.Resource == e.Resource && d.ID == e.ID }) {
 			g.Devices = append(g.Devices, e.Source.Device)
 		}
-		key := [2]string{e.Offer.Name, names.Hardware(e.Resource, e.ID)}
+		key := nameOnCard{name: e.Offer.Name, card: e.Card()}
 		if _, ok := partOf[key]; !ok {
 			partOf[key] = len(parts)
 			parts = append(parts, e.part())

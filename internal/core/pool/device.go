@@ -15,7 +15,8 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -37,8 +38,11 @@ type Device struct {
 	NUMA    []int64      `json:"numa"`
 }
 
+// Ref returns the vendor's device that it stands for.
+func (d *Device) Ref() device.Ref { return device.Ref{Resource: d.Resource, ID: d.ID} }
+
 // Card returns the key of the device's card.
-func (d *Device) Card() string { return names.Hardware(d.Resource, d.ID) }
+func (d *Device) Card() device.Key { return device.KeyOf(d.Resource, d.ID) }
 
 // OfferKey returns the offer and the vendor's device that it stands for.
 func (d *Device) OfferKey() OfferKey {
@@ -46,7 +50,7 @@ func (d *Device) OfferKey() OfferKey {
 }
 
 // Counter returns the name of its card's counter set.
-func (d *Device) Counter() string { return "card-" + digest(d.Card()) }
+func (d *Device) Counter() string { return "card-" + digest(string(d.Card())) }
 
 // ForMany reports whether several claims can have the device, up to the offer's Replicas in all.
 func (d *Device) ForMany() bool { return forMany(&d.Offer) }
@@ -62,14 +66,20 @@ func devicesOf(o *config.Offer) int {
 
 func digest(text string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(text))) }
 
+// nameOnCard is a resource name, the vendor's or an offer's, on one card.
+type nameOnCard struct {
+	name string
+	card device.Key
+}
+
 // Offered returns the devices of the DRA offers. The scheduler takes the first that fits, so their
 // order is the placement policy.
 func Offered(assignments []rename.Assignment) []Device {
 	// A card whose vendor lists shares of it is divided among them. One that two resources list is not.
-	shares := map[[2]string]int64{} // by resource and card
+	shares := map[nameOnCard]int64{}
 	for _, a := range assignments {
 		if !a.Gone && a.ShareOf == "" {
-			shares[[2]string{a.Resource, names.Hardware(a.Resource, a.ID)}]++
+			shares[nameOnCard{name: a.Resource, card: device.KeyOf(a.Resource, a.ID)}]++
 		}
 	}
 	type ranked struct {
@@ -77,20 +87,20 @@ func Offered(assignments []rename.Assignment) []Device {
 		rank int64
 	}
 	var all []ranked
-	filled := map[[2]string]int64{} // by name and card
+	filled := map[nameOnCard]int64{}
 	for _, a := range assignments {
-		card := names.Hardware(a.Resource, a.ID)
+		card := device.KeyOf(a.Resource, a.ID)
 		for _, o := range a.Offers {
 			if !o.DRA {
 				continue
 			}
 			d := Device{Resource: a.Resource, ID: a.ID, Offer: o, SizeMiB: a.SizeMiB, Facts: a.Facts, NUMA: a.NUMA}
-			d.Share = d.shareOfCard() / shares[[2]string{a.Resource, card}]
+			d.Share = d.shareOfCard() / shares[nameOnCard{name: a.Resource, card: card}]
 			stem := d.stem()
 			for i := range devicesOf(&o) {
 				d.Name = fmt.Sprint(stem, i)
-				all = append(all, ranked{d, d.rank(filled[[2]string{o.Name, card}])})
-				filled[[2]string{o.Name, card}] += d.Share
+				all = append(all, ranked{d, d.rank(filled[nameOnCard{name: o.Name, card: card}])})
+				filled[nameOnCard{name: o.Name, card: card}] += d.Share
 			}
 		}
 	}
@@ -132,7 +142,7 @@ func (d *Device) rank(before int64) int64 {
 func (d *Device) stem() string {
 	o := &d.Offer
 	_, short, _ := strings.Cut(o.Name, "/")
-	short = names.Slug(short)
+	short = api.Slug(short)
 	size := fmt.Sprintf("of%d", o.Replicas)
 	if mib := cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB); mib > 0 {
 		size = fmt.Sprintf("%dmi", mib)
@@ -141,9 +151,4 @@ func (d *Device) stem() string {
 	}
 	identity := fmt.Sprintf("%q %q %q %s %d %d %t", d.Resource, d.ID, o.Name, size, o.Replicas, d.Share, d.ForMany())
 	return fmt.Sprintf("%.24s-%s-%s-", short, size, digest(identity))
-}
-
-// ClassName returns the name of the DeviceClass for an offer's name.
-func ClassName(name string) string {
-	return "share-proxy." + strings.ToLower(strings.NewReplacer("/", ".", "_", "-").Replace(name))
 }

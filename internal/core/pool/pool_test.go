@@ -238,10 +238,10 @@ func TestAMoveBackWaitsForTheClaimsOfItsNameOrCard(t *testing.T) {
 func TestFreeSlotsFollowTheCounter(t *testing.T) {
 	p := poolOf(t, "a b", nil, viaDRA(whole, quarters, memory, sliced))
 	p.Claims["1"], p.Claims["2"] = p.claim(t, "f@a s@a"), p.claim(t, "m@b=3")
-	usage := p.Usage()
+	occupied := p.Occupancy()
 	want := []map[string]int{{"x.io/w": 0, "x.io/s": 1, "x.io/m": 0, "x.io/f": 1}, {"x.io/w": 0, "x.io/s": 0, "x.io/m": 5, "x.io/f": 0}}
-	if diff := cmp.Diff(want, []map[string]int{usage[0].Free, usage[1].Free}); diff != "" || len(usage[0].Holds) != 2 || len(usage[1].Holds) != 1 || usage[1].Holds[0].Slots != 3 {
-		t.Errorf("holds %v (-want +got)\n%s", usage, diff)
+	if diff := cmp.Diff(want, []map[string]int{occupied[0].Free, occupied[1].Free}); diff != "" || len(occupied[0].Holds) != 2 || len(occupied[1].Holds) != 1 || occupied[1].Holds[0].Slots != 3 {
+		t.Errorf("holds %v (-want +got)\n%s", occupied, diff)
 	}
 }
 

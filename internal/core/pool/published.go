@@ -3,7 +3,7 @@ package pool
 import (
 	"slices"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -31,7 +31,7 @@ func (p Published) KeepFromPlugin(assignments []rename.Assignment) {
 	if len(p.Retired) == 0 {
 		return
 	}
-	busyNames, busyCards := map[string]bool{}, map[string]bool{}
+	busyNames, busyCards := map[string]bool{}, map[device.Key]bool{}
 	for _, d := range p.Retired {
 		busyNames[d.Offer.Name], busyCards[d.Card()] = true, true
 	}
@@ -39,7 +39,7 @@ func (p Published) KeepFromPlugin(assignments []rename.Assignment) {
 		a := &assignments[i]
 		a.Offers = slices.Clone(a.Offers)
 		for j, o := range a.Offers {
-			a.Offers[j].DRA = o.DRA || busyNames[o.Name] || busyCards[names.Hardware(a.Resource, a.ID)]
+			a.Offers[j].DRA = o.DRA || busyNames[o.Name] || busyCards[device.KeyOf(a.Resource, a.ID)]
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // Count is the slots of a name, how many are on devices without a taint, and how many claims have.
@@ -53,7 +53,7 @@ func (p Pool) Moving() map[OfferKey]bool {
 			moving[OfferKey{e.Resource, e.ID, e.Offer.Name}] = true
 		}
 	}
-	for _, u := range p.pluginUsage() {
+	for _, u := range p.pluginOccupancy() {
 		for _, o := range u.Offers {
 			if key := (OfferKey{u.Resource, u.ID, o.Name}); o.DRA && !offered[key] {
 				moving[key] = true
@@ -63,13 +63,13 @@ func (p Pool) Moving() map[OfferKey]bool {
 	return moving
 }
 
-// ClaimsByDevice returns the sorted names of the claims on each of the vendors' devices, by its resource and ID.
-func (p Pool) ClaimsByDevice() map[[2]string][]string {
-	claims := map[[2]string][]string{}
+// ClaimsByDevice returns the sorted names of the claims on each of the vendors' devices.
+func (p Pool) ClaimsByDevice() map[device.Ref][]string {
+	claims := map[device.Ref][]string{}
 	for _, claim := range p.Claims {
 		for _, u := range claim.Uses {
 			if e := p.Lookup(u.Device); e != nil && !u.Admin {
-				claims[[2]string{e.Resource, e.ID}] = append(claims[[2]string{e.Resource, e.ID}], claim.Name)
+				claims[e.Ref()] = append(claims[e.Ref()], claim.Name)
 			}
 		}
 	}
@@ -87,11 +87,11 @@ func (p Pool) Moves() (notes []string) {
 	}
 	type move struct{ name, to string }
 	waits := map[move][]string{}
-	usage, offered, seen := p.pluginUsage(), p.Offers(), map[OfferKey]bool{}
+	occupied, offered, seen := p.pluginOccupancy(), p.Offers(), map[OfferKey]bool{}
 	pluginPods, claimPods := newHolders(), newHolders()
-	for _, u := range usage {
+	for _, u := range occupied {
 		for _, h := range u.Holds {
-			pluginPods.add(h.Name, names.Hardware(u.Resource, u.ID), cmp.Or(h.Pod, "(starting)"))
+			pluginPods.add(h.Name, device.KeyOf(u.Resource, u.ID), cmp.Or(h.Pod, "(starting)"))
 		}
 	}
 	for _, claim := range p.Claims {
@@ -107,10 +107,10 @@ func (p Pool) Moves() (notes []string) {
 			waits[m], seen[key] = append(waits[m], pluginPods.of(m.name, e.Card())...), true
 		}
 	}
-	for _, u := range usage {
+	for _, u := range occupied {
 		for _, o := range u.Offers {
 			if m := (move{o.Name, "the device plugin API"}); o.DRA && !offered[OfferKey{u.Resource, u.ID, o.Name}] {
-				waits[m] = append(waits[m], claimPods.of(m.name, names.Hardware(u.Resource, u.ID))...)
+				waits[m] = append(waits[m], claimPods.of(m.name, device.KeyOf(u.Resource, u.ID))...)
 			}
 		}
 	}
@@ -126,11 +126,16 @@ func (p Pool) Moves() (notes []string) {
 }
 
 // holders has pods by the name and by the card that they hold.
-type holders struct{ byName, byCard map[string][]string }
+type holders struct {
+	byName map[string][]string
+	byCard map[device.Key][]string
+}
 
-func newHolders() holders { return holders{map[string][]string{}, map[string][]string{}} }
+func newHolders() holders {
+	return holders{byName: map[string][]string{}, byCard: map[device.Key][]string{}}
+}
 
-func (h holders) add(name, card, pod string) {
+func (h holders) add(name string, card device.Key, pod string) {
 	if !slices.Contains(h.byName[name], pod) {
 		h.byName[name] = append(h.byName[name], pod)
 	}
@@ -139,4 +144,6 @@ func (h holders) add(name, card, pod string) {
 	}
 }
 
-func (h holders) of(name, card string) []string { return slices.Concat(h.byName[name], h.byCard[card]) }
+func (h holders) of(name string, card device.Key) []string {
+	return slices.Concat(h.byName[name], h.byCard[card])
+}

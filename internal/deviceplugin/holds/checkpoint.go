@@ -19,7 +19,7 @@ type checkpoint map[string][]allocation
 // allocation is what one container got of one name. Its IDs are sorted.
 type allocation struct {
 	container string
-	core.Booking
+	core.Allocation
 }
 
 func (a allocation) equal(b allocation) bool {
@@ -61,7 +61,7 @@ func parseCheckpoint(data []byte) (checkpoint, error) {
 		// If it cannot be read, the IDs are held all the same.
 		var reply pluginapi.ContainerAllocateResponse
 		_ = proto.Unmarshal(e.AllocResp, &reply)
-		pods[e.PodUID] = append(pods[e.PodUID], allocation{e.ContainerName, core.NewBooking(e.ResourceName, slices.Compact(ids), reply.Envs)})
+		pods[e.PodUID] = append(pods[e.PodUID], allocation{e.ContainerName, core.NewAllocation(e.ResourceName, slices.Compact(ids), reply.Envs)})
 	}
 	return pods, nil
 }

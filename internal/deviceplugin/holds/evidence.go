@@ -182,7 +182,7 @@ func (r *records) setListOnly(shown map[string][]slot, connection int) {
 		slices.SortFunc(slots, func(x, y slot) int { return cmp.Or(cmp.Compare(x.name, y.name), cmp.Compare(x.id, y.id)) })
 		s := &listOnlyPod{slots: slices.Compact(slots), shownOn: connection, seenAt: r.tick()}
 		if old := r.listOnly[pod]; old == nil || !slices.Equal(old.slots, s.slots) {
-			r.put(listOnlyOwner(pod), core.Holder{Pod: pod, Bookings: s.bookings(), Partial: true})
+			r.put(listOnlyOwner(pod), core.Holder{Pod: pod, Allocations: s.allocations(), Partial: true})
 		}
 		r.listOnly[pod] = s
 	}
@@ -199,10 +199,10 @@ func (r *records) dropListOnly(chosen func(pod string, s *listOnlyPod) bool) {
 
 func listOnlyOwner(pod string) core.Owner { return core.Owner("listed/" + pod) }
 
-func (s *listOnlyPod) bookings() (all []core.Booking) {
+func (s *listOnlyPod) allocations() (all []core.Allocation) {
 	for _, slot := range s.slots {
 		if len(all) == 0 || all[len(all)-1].Name != slot.name {
-			all = append(all, core.Booking{Name: slot.name})
+			all = append(all, core.Allocation{Name: slot.name})
 		}
 		last := &all[len(all)-1]
 		last.IDs = append(last.IDs, slot.id)

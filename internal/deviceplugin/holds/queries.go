@@ -11,7 +11,7 @@ import (
 // This file asks the records what is still open, and which evidence would decide it.
 
 // ours reports whether a booking is of a name or a device of the plan, and not another plugin's.
-func ours(plan *replicas.Plan, b core.Booking) bool {
+func ours(plan *replicas.Plan, b core.Allocation) bool {
 	_, onOurDevice := plan.Device(replicas.Hold{Name: b.Name, ID: b.IDs[0], Granted: b.Granted})
 	return onOurDevice || plan.Lists(b.Name)
 }
@@ -23,7 +23,7 @@ func (r *records) unwatched(plan *replicas.Plan) (holders []*holder) {
 		if h.ended || r.watching && watched && h.fromAPIServer() {
 			continue
 		}
-		if slices.ContainsFunc(h.allocations, func(a allocation) bool { return ours(plan, a.Booking) }) {
+		if slices.ContainsFunc(h.allocations, func(a allocation) bool { return ours(plan, a.Allocation) }) {
 			holders = append(holders, h)
 		}
 	}
@@ -133,13 +133,13 @@ func (r *records) notes(plan *replicas.Plan) (notes []string) {
 	for _, g := range r.grants {
 		if g.madeAt < r.listedAt {
 			notes = append(notes, fmt.Sprintf("%s stays held: it was granted, but the kubelet has recorded no pod for it. "+
-				"Its admission is still going on or has failed, which is known when %s", describe(g.Booking), until))
+				"Its admission is still going on or has failed, which is known when %s", describe(g.Allocation), until))
 		}
 	}
 	for _, h := range r.unwatched(plan) {
 		if h.shownOn == 0 {
 			notes = append(notes, fmt.Sprintf("%s stays held by %s, which only the kubelet's checkpoint shows. That pod has it in an init "+
-				"container, or has ended and a 1.30 or 1.31 kubelet keeps it until another pod arrives", describe(h.allocations[0].Booking), h.label()))
+				"container, or has ended and a 1.30 or 1.31 kubelet keeps it until another pod arrives", describe(h.allocations[0].Allocation), h.label()))
 		}
 	}
 	notes = append(notes, r.lossNotes(plan.Lists)...)
@@ -147,7 +147,7 @@ func (r *records) notes(plan *replicas.Plan) (notes []string) {
 	return notes
 }
 
-func describe(b core.Booking) string {
+func describe(b core.Allocation) string {
 	if len(b.IDs) > 1 {
 		return fmt.Sprintf("%s of %s, with %d more,", b.IDs[0], b.Name, len(b.IDs)-1)
 	}

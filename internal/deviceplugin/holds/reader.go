@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -56,7 +56,7 @@ type reader struct {
 }
 
 func newReader(podResourcesSocket, kubeletDir string) *reader {
-	return &reader{socket: podResourcesSocket, file: filepath.Join(kubeletDir, names.CheckpointFile), seed: maphash.MakeSeed()}
+	return &reader{socket: podResourcesSocket, file: filepath.Join(kubeletDir, api.CheckpointFile), seed: maphash.MakeSeed()}
 }
 
 func (r *reader) checkpoint() (_ checkpoint, absent bool, _ error) {

@@ -68,7 +68,7 @@ type records struct {
 // grant is an Allocate that the proxy has answered, and that the checkpoint has not shown yet.
 type grant struct {
 	owner core.Owner
-	core.Booking
+	core.Allocation
 	madeAt tick
 	// overAt is when the admission of its container was known to be over, or 0.
 	overAt tick
@@ -138,8 +138,8 @@ func (r *records) drop(owner core.Owner) {
 	r.update.Ended = append(r.update.Ended, owner)
 }
 
-func (r *records) addGrant(owner core.Owner, booking core.Booking, listAtGrant *podList) {
-	r.grants = append(r.grants, &grant{owner: owner, Booking: booking, madeAt: r.tick(), listAtGrant: listAtGrant})
+func (r *records) addGrant(owner core.Owner, allocation core.Allocation, listAtGrant *podList) {
+	r.grants = append(r.grants, &grant{owner: owner, Allocation: allocation, madeAt: r.tick(), listAtGrant: listAtGrant})
 }
 
 func (r *records) dropGrants(chosen func(*grant) bool) {
@@ -214,7 +214,7 @@ func (r *records) rename(h *holder, name string) {
 func (r *records) publish(h *holder) {
 	held := core.Holder{Pod: h.label(), UID: h.uid, Partial: h.partial}
 	for _, a := range h.allocations {
-		held.Bookings = append(held.Bookings, a.Booking)
+		held.Allocations = append(held.Allocations, a.Allocation)
 	}
 	r.put(h.owner(), held)
 }

@@ -34,7 +34,7 @@ func checkpointOf(text string) checkpoint {
 	eachPod(text, func(pod string, ids []string) {
 		pod, container, _ := strings.Cut(pod, "/")
 		uid := uidOf(pod)
-		file[uid] = append(file[uid], allocation{container: cmp.Or(container, fmt.Sprint(len(file[uid]))), Booking: core.Booking{Name: "n", IDs: ids}})
+		file[uid] = append(file[uid], allocation{container: cmp.Or(container, fmt.Sprint(len(file[uid]))), Allocation: core.Allocation{Name: "n", IDs: ids}})
 	})
 	return file
 }
@@ -63,9 +63,9 @@ type step func(*records)
 
 func granted(id string) step {
 	return func(r *records) {
-		owner, booking := core.Owner(fmt.Sprint("grant/", r.tick())), core.Booking{Name: "n", IDs: []string{id}}
-		r.put(owner, core.Holder{Bookings: []core.Booking{booking}}) // as the reservation has
-		r.addGrant(owner, booking, r.list)
+		owner, allocation := core.Owner(fmt.Sprint("grant/", r.tick())), core.Allocation{Name: "n", IDs: []string{id}}
+		r.put(owner, core.Holder{Allocations: []core.Allocation{allocation}}) // as the reservation has
+		r.addGrant(owner, allocation, r.list)
 	}
 }
 func called(name string) step { return func(r *records) { r.seeCall(name) } }
@@ -112,8 +112,8 @@ func play(steps []step) (*records, string) {
 	r, holders := replay(steps)
 	var ids []string
 	for _, h := range holders {
-		for _, booking := range h.Bookings {
-			ids = append(ids, booking.IDs...)
+		for _, allocation := range h.Allocations {
+			ids = append(ids, allocation.IDs...)
 		}
 	}
 	slices.Sort(ids)

@@ -197,8 +197,8 @@ func TestAReadWithoutNewsMakesNoNewPlan(t *testing.T) {
 	n := manyUnits(1000)
 	before, _ := n.core.Plan()
 	n.tracker.LookAgain(testkit.Context(t))
-	if after, _ := n.core.Plan(); after != before || len(after.Usage()[0].Holds) != 1000 {
-		t.Errorf("the plan was made again, or lacks holds: %d", len(after.Usage()[0].Holds))
+	if after, _ := n.core.Plan(); after != before || len(after.Occupancy()[0].Holds) != 1000 {
+		t.Errorf("the plan was made again, or lacks holds: %d", len(after.Occupancy()[0].Holds))
 	}
 }
 

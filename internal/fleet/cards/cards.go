@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/util/pci"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // OfSummary returns the devices in the order of the summary's cards.
@@ -30,7 +29,7 @@ func Resolve(card string, devices []cordon.Device) (entry string, err error) {
 	if card == "" || len(matched) == 0 {
 		return "", noSuchCard(card, devices)
 	}
-	entry, _ = names.Card(card)
+	entry, _ = device.CardID(card)
 	index, notNumber := strconv.Atoi(card)
 	isID := slices.ContainsFunc(devices, func(d cordon.Device) bool { return d.ID == card })
 	if i := slices.IndexFunc(devices, func(d cordon.Device) bool { return d.Index != nil && *d.Index == index }); notNumber == nil && isID && i >= 0 {
@@ -39,14 +38,14 @@ func Resolve(card string, devices []cordon.Device) (entry string, err error) {
 	}
 	if notNumber == nil && !isID {
 		first := devices[matched[0]]
-		own, _ := names.Card(first.ID)
+		own, _ := device.CardID(first.ID)
 		candidates := []string{cmp.Or(first.Parent, own), first.PCIAddress} // only the address covers all of AMD's partitions
 		i := slices.IndexFunc(candidates, func(e string) bool { return e != "" && slices.Equal(cordon.Match(e, devices), matched) })
 		if i < 0 {
 			return "", fmt.Errorf("the index %s stands for several devices with nothing else in common; name each by its ID", card)
 		}
 		entry = candidates[i]
-	} else if address, ok := pci.Address(card); ok {
+	} else if address, ok := device.PCIAddress(card); ok {
 		entry = address
 	}
 	if !slices.Equal(cordon.Split(entry), []string{entry}) {
@@ -87,7 +86,7 @@ func Remove(entries []string, card string, devices []cordon.Device) (kept []stri
 func noSuchCard(card string, devices []cordon.Device) error {
 	var known []string
 	for _, d := range devices {
-		text, _ := names.Card(d.ID)
+		text, _ := device.CardID(d.ID)
 		if d.Index != nil {
 			text = fmt.Sprintf("[%d] %s", *d.Index, text)
 		}

@@ -15,26 +15,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // roundInterval is a little longer than the kubelet takes to correct the Node's status.
 const roundInterval = 12 * time.Second
 
-// Cluster is the part of [api.Client] that a cleanup uses.
+// Cluster is the part of [kube.Client] that a cleanup uses.
 type Cluster interface {
 	Node(ctx context.Context, name string) (*corev1.Node, error)
 	EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error
-	EditNode(ctx context.Context, name string, dryRun api.DryRun, decide func(*corev1.Node) (api.NodeEdit, error)) error
+	EditNode(ctx context.Context, name string, dryRun kube.DryRun, decide func(*corev1.Node) (kube.NodeEdit, error)) error
 	Proxies(ctx context.Context) (map[string]string, error)
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	Slices(ctx context.Context) (map[string][]string, error)
-	DeleteSlice(ctx context.Context, name string, dryRun api.DryRun) error
+	DeleteSlice(ctx context.Context, name string, dryRun kube.DryRun) error
 }
 
 // Options choose one Node by name, or else all that match the selector.
@@ -44,7 +44,7 @@ type Options struct {
 	Resources, Keep []string
 	// Timeout ends the waiting for the kubelet. With 0 there is one round.
 	Timeout time.Duration
-	DryRun  api.DryRun
+	DryRun  kube.DryRun
 	// Force also cleans a node whose summary is current, if no pod of the proxy is found there.
 	Force bool
 	// Confirm, if set, is asked before the first change. Its error ends the cleanup.
@@ -69,11 +69,11 @@ type cleaner struct {
 func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
 	c := cleaner{Options: o, cluster: cluster, out: out, said: map[string]bool{}, unfinished: map[string][]string{}}
 	for start, first := time.Now(), true; ; first = false {
-		c.settled = !first || o.DryRun != api.DryRunNone
+		c.settled = !first || o.DryRun != kube.DryRunNone
 		if err := c.round(ctx, first); err != nil {
 			return err
 		}
-		if len(c.unfinished) == 0 || o.DryRun != api.DryRunNone {
+		if len(c.unfinished) == 0 || o.DryRun != kube.DryRunNone {
 			break
 		}
 		if time.Since(start)+roundInterval > o.Timeout || !wait.Sleep(ctx, roundInterval) {
@@ -170,13 +170,13 @@ func (c *cleaner) clean(ctx context.Context, t target) error {
 	name := t.Name
 	var p plan
 	var labels, annotations []string
-	err := c.cluster.EditNode(ctx, name, c.DryRun, func(node *corev1.Node) (api.NodeEdit, error) {
+	err := c.cluster.EditNode(ctx, name, c.DryRun, func(node *corev1.Node) (kube.NodeEdit, error) {
 		if node.Annotations[summary.Annotation] != t.summaryText {
-			return api.NodeEdit{}, errRewritten
+			return kube.NodeEdit{}, errRewritten
 		}
 		p = c.planFor(node, c.settled)
 		labels, annotations = withValues(p.labels, node.Labels, nil), withValues(p.annotations, node.Annotations, []string{cordon.Annotation})
-		return api.NodeEdit{Labels: removal(p.labels), Annotations: removal(p.annotations), Resources: removal(slices.Concat(p.counters, p.forgotten))}, nil
+		return kube.NodeEdit{Labels: removal(p.labels), Annotations: removal(p.annotations), Resources: removal(slices.Concat(p.counters, p.forgotten))}, nil
 	})
 	if err != nil {
 		return err
@@ -197,7 +197,7 @@ func (c *cleaner) clean(ctx context.Context, t target) error {
 	}
 	say("removed the ResourceSlices %s", t.slices, c.DryRun.Suffix())
 	var doubt string
-	if c.DryRun != api.DryRunNone {
+	if c.DryRun != kube.DryRunNone {
 		doubt = ", unless the proxy left only seconds ago and these are its last counts"
 	}
 	say("left %s: a plugin has healthy devices under that name", p.served, doubt)
@@ -230,8 +230,8 @@ func withValues(keys []string, values map[string]string, chosen []string) (shown
 	return append(shown, bare...)
 }
 
-func removal(keys []string) api.Changes {
-	changes := api.Changes{}
+func removal(keys []string) kube.Changes {
+	changes := kube.Changes{}
 	for _, key := range keys {
 		changes[key] = nil
 	}

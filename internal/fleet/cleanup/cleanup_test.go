@@ -13,9 +13,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
 
@@ -55,7 +56,7 @@ func (c *oneNode) EachNode(ctx context.Context, _ string, visit func(*corev1.Nod
 	return err
 }
 
-func (c *oneNode) EditNode(_ context.Context, _ string, _ api.DryRun, decide func(*corev1.Node) (api.NodeEdit, error)) error {
+func (c *oneNode) EditNode(_ context.Context, _ string, _ kube.DryRun, decide func(*corev1.Node) (kube.NodeEdit, error)) error {
 	if c.beforeEdit != nil {
 		c.beforeEdit()
 	}
@@ -80,13 +81,13 @@ func (c *oneNode) Proxies(context.Context) (map[string]string, error) {
 func (c *oneNode) PodsOn(context.Context, string) ([]corev1.Pod, error) { return c.pods, nil }
 func (c *oneNode) Slices(context.Context) (map[string][]string, error)  { return c.slices, nil }
 
-func (c *oneNode) DeleteSlice(context.Context, string, api.DryRun) error {
+func (c *oneNode) DeleteSlice(context.Context, string, kube.DryRun) error {
 	c.slices = nil
 	return nil
 }
 
 func TestCleanup(t *testing.T) {
-	const replicas, vram, earlier = nodes.Prefix + "replicas", nodes.Prefix + "vram", "nvidia.com/earlier"
+	const replicas, vram, earlier = api.Prefix + "replicas", api.Prefix + "vram", "nvidia.com/earlier"
 	others := []string{"other.example/pool", "not-share-proxy.io/x", fake.GPU}
 	for name, tc := range map[string]struct {
 		given       func(*oneNode, *Options)
@@ -128,7 +129,7 @@ func TestCleanup(t *testing.T) {
 				node.Labels = map[string]string{replicas: "4", others[0]: "x", others[1]: "x"}
 				fake.SetCounts(node, vram, 16384, 16384)
 				fake.SetCounts(node, earlier, 0, 0)
-				c, o := &oneNode{node: node, count: 4, forgetsAt: time.Now().Add(5 * time.Minute)}, Options{Timeout: 7 * time.Minute, DryRun: api.DryRunNone}
+				c, o := &oneNode{node: node, count: 4, forgetsAt: time.Now().Add(5 * time.Minute)}, Options{Timeout: 7 * time.Minute, DryRun: kube.DryRunNone}
 				tc.given(c, &o)
 				var out strings.Builder
 				err := Run(t.Context(), c, o, &out)
@@ -154,7 +155,7 @@ func TestADryRunDoesNotTakeLastCountsForProof(t *testing.T) {
 	later := time.Now().Add(time.Hour)
 	c := &oneNode{node: fake.Node("a", s), count: 4, noticesAt: later, forgetsAt: later}
 	var out strings.Builder
-	err := Run(t.Context(), c, Options{DryRun: api.DryRunClient}, &out)
+	err := Run(t.Context(), c, Options{DryRun: kube.DryRunClient}, &out)
 	if err != nil || !strings.Contains(out.String(), "unless the proxy left only seconds ago") {
 		t.Errorf("got %v and:\n%s", err, &out)
 	}
@@ -197,14 +198,14 @@ func TestNothingIsRemovedWhileAProxyMayRun(t *testing.T) {
 			s := fake.Summary(fake.Card(fake.Shared(0, 4)))
 			s.Pod, s.Stopped, s.Cards[0].Offers[0].Via = tc.writer, tc.stopped, summary.ViaDRA
 			c := &oneNode{node: fake.Node("a", s), pods: tc.pods, forgot: true}
-			c.node.Labels[nodes.Prefix+"replicas"] = "4"
+			c.node.Labels[api.Prefix+"replicas"] = "4"
 			if !tc.noSlices {
 				c.slices = map[string][]string{"a": {"slice"}}
 			}
 			if tc.rewrite {
 				c.beforeEdit = func() { c.node.Annotations[summary.Annotation] += " " }
 			}
-			tc.options.DryRun = api.DryRunNone
+			tc.options.DryRun = kube.DryRunNone
 			err := Run(t.Context(), c, tc.options, &strings.Builder{})
 			want := 0
 			if tc.refusal != "" {

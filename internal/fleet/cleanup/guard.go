@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 )
 
@@ -38,7 +38,7 @@ func (o Options) signOfLife(t target, pods []corev1.Pod) error {
 	writer := t.Summary.Pod
 	for i := range pods {
 		pod := &pods[i]
-		if api.MayBeProxy(pod) || writer != nil && writer.UID == string(pod.UID) {
+		if kube.MayBeProxy(pod) || writer != nil && writer.UID == string(pod.UID) {
 			return stillHas(t.Name, pod.Namespace+"/"+pod.Name)
 		}
 	}

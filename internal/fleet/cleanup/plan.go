@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // plan is what one round does to a Node.
@@ -42,9 +42,9 @@ func (o Options) planFor(node *corev1.Node, settled bool) (p plan) {
 	for _, name := range slices.Sorted(maps.Keys(listed)) {
 		switch {
 		case slices.Contains(o.Keep, name):
-		case name == names.VRAMCounter || strings.HasPrefix(name, names.VRAMCounter+".devices."):
+		case name == api.VRAMCounter || strings.HasPrefix(name, api.VRAMCounter+".devices."):
 			p.counters = append(p.counters, name)
-		case !slices.Contains(ours, name) && !strings.HasPrefix(name, nodes.Prefix):
+		case !slices.Contains(ours, name) && !strings.HasPrefix(name, api.Prefix):
 			if n.Allocatable[name] == 0 {
 				p.unclaimed = append(p.unclaimed, name)
 			}

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/fleet/live"
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 )
 

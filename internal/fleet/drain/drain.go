@@ -19,7 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/live"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -35,12 +35,12 @@ const (
 	binding = 3 * time.Second
 )
 
-// Cluster is the part of [api.Client] that a drain uses.
+// Cluster is the part of [kube.Client] that a drain uses.
 type Cluster interface {
 	Report(ctx context.Context, node, namespace string) (live.Report, error)
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	AllocatedTo(ctx context.Context, node, namespace, claim string) (ids []string, err error)
-	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun api.DryRun) error
+	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun kube.DryRun) error
 }
 
 // Options name the card by its entry in the cordon. The rest are kubectl drain's flags.
@@ -48,7 +48,7 @@ type Options struct {
 	Node, Entry, ProxyNamespace                 string
 	Force, IgnoreDaemonSets, DeleteEmptyDirData bool
 	GraceSeconds                                int64
-	DryRun                                      api.DryRun
+	DryRun                                      kube.DryRun
 }
 
 // drainer is the state of one drain.
@@ -90,7 +90,7 @@ func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer)
 		case ctx.Err() != nil, passing && time.Since(seenAt) < patience:
 		case err != nil:
 			return err
-		case o.DryRun != api.DryRunNone || len(now.waitsFor)+len(now.unproven)+len(now.unreleased) == 0:
+		case o.DryRun != kube.DryRunNone || len(now.waitsFor)+len(now.unproven)+len(now.unreleased) == 0:
 			return d.finish(now)
 		case len(now.waitsFor) > 0:
 			last, seenAt, busyAt = now, time.Now(), time.Now()
@@ -130,7 +130,7 @@ func (d *drainer) awaitCordon(ctx context.Context) error {
 			return err
 		case !c.listed:
 			return d.notListed()
-		case d.DryRun != api.DryRunNone:
+		case d.DryRun != kube.DryRunNone:
 			return nil
 		case c.cordoned:
 			if c.viaDRA {
@@ -168,7 +168,7 @@ func (d *drainer) step(ctx context.Context) (r round, err error) {
 	if err := d.placeClaims(ctx, c, pods); err != nil {
 		return r, unseen{err}
 	}
-	if !c.cordoned && d.DryRun == api.DryRunNone {
+	if !c.cordoned && d.DryRun == kube.DryRunNone {
 		return r, errors.New("someone has uncordoned the card meanwhile")
 	}
 	var holders, accounted []*corev1.Pod
@@ -229,7 +229,7 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) error {
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err): // it has just ended, or been replaced
 	case apierrors.IsTooManyRequests(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		d.tried[pod.UID] = time.Now()
-		if d.DryRun != api.DryRunNone {
+		if d.DryRun != kube.DryRunNone {
 			term.Line(d.errOut, "pod %s would be blocked: %v", nameOf(pod), err)
 		} else if !refusedBefore {
 			term.Line(d.errOut, "pod %s cannot be evicted yet, and is tried every %v: %v", nameOf(pod), retryInterval, err)
@@ -244,7 +244,7 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) error {
 func (d *drainer) finish(r round) error {
 	see := "see kubectl share-proxy status " + d.Node
 	switch {
-	case d.DryRun != api.DryRunNone && len(d.tried) > 0:
+	case d.DryRun != kube.DryRunNone && len(d.tried) > 0:
 		return fmt.Errorf("the drain would be blocked, and wait for %s that cannot be evicted now", term.Count(len(d.tried), "pod"))
 	case len(r.unproven) > 0:
 		return fmt.Errorf("the proxy does not say whether %s or an earlier pod of that name holds the card, so it is not evicted; "+

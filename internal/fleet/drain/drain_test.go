@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/api"
+	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/live"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
@@ -69,12 +69,12 @@ func (n *node) AllocatedTo(_ context.Context, _, _, claim string) ([]string, err
 	return strings.Fields(n.allocated[claim]), nil
 }
 
-func (n *node) Evict(_ context.Context, pod *corev1.Pod, _ int64, dryRun api.DryRun) error {
+func (n *node) Evict(_ context.Context, pod *corev1.Pod, _ int64, dryRun kube.DryRun) error {
 	switch {
-	case dryRun == api.DryRunClient:
+	case dryRun == kube.DryRunClient:
 	case time.Now().Before(n.budgetUntil):
 		return apierrors.NewTooManyRequests("the budget", 0)
-	case dryRun == api.DryRunServer:
+	case dryRun == kube.DryRunServer:
 	case time.Now().Before(n.cordonedAt):
 		return errors.New("the card is not cordoned yet")
 	default:
@@ -165,9 +165,9 @@ func TestDrain(t *testing.T) {
 		"a prepared claim without a pod is reported": {
 			given: func(n *node, _ *Options) { n.claims = []string{"default/left"} }, shows: "Warning: the proxy still holds the card for the claim default/left"},
 		"also by a dry run": {
-			given: func(n *node, o *Options) { n.claims, o.DryRun = []string{"default/left"}, api.DryRunClient }, shows: "the claim default/left"},
+			given: func(n *node, o *Options) { n.claims, o.DryRun = []string{"default/left"}, kube.DryRunClient }, shows: "the claim default/left"},
 		"a dry run on the server meets the budget": {
-			given: func(n *node, o *Options) { n.budgetUntil, o.DryRun = after(time.Hour), api.DryRunServer },
+			given: func(n *node, o *Options) { n.budgetUntil, o.DryRun = after(time.Hour), kube.DryRunServer },
 			fails: true, shows: "pod default/a would be blocked: the budget"},
 		"a pod without devices is spared, whatever the proxy says": {
 			given: func(n *node, _ *Options) { n.pods[0].Spec.Containers = nil }, evicted: "B"},
@@ -202,7 +202,7 @@ func TestDrain(t *testing.T) {
 				n.budgetUntil, n.awayFrom, n.awayUntil = after(time.Minute), after(10*time.Second), after(time.Hour)
 			}, fails: true, shows: "does not list GPU-0"},
 		"a dry run needs no cordon": {
-			given: func(n *node, o *Options) { n.cordonedAt, o.DryRun = after(time.Hour), api.DryRunClient }, shows: "evicting pod default/b (dry run)"},
+			given: func(n *node, o *Options) { n.cordonedAt, o.DryRun = after(time.Hour), kube.DryRunClient }, shows: "evicting pod default/b (dry run)"},
 		"a card that the proxy lacks": {
 			given: func(_ *node, o *Options) { o.Entry = "GPU-9" }, fails: true, shows: "does not list GPU-9"},
 	} {
@@ -213,7 +213,7 @@ func TestDrain(t *testing.T) {
 				n.ended = func(name string) {
 					n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
 				}
-				o := Options{Node: "n", Entry: "GPU-0", DryRun: api.DryRunNone}
+				o := Options{Node: "n", Entry: "GPU-0", DryRun: kube.DryRunNone}
 				if tc.given != nil {
 					tc.given(n, &o)
 				}

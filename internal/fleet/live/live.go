@@ -4,7 +4,7 @@
 // libraries, that makes a program that does not start unless it was built without cgo.
 package live
 
-import "github.com/share-proxy/share-proxy/internal/util/cordon"
+import "github.com/share-proxy/share-proxy/internal/api/cordon"
 
 // Report is what a running proxy says of its node.
 type Report struct {

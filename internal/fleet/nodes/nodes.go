@@ -9,13 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 )
-
-// Prefix starts each of share-proxy's labels and annotations.
-const Prefix = "share-proxy.io/"
 
 // State is that of a node's summary.
 type State string
@@ -123,7 +120,7 @@ func (n Node) Incomplete() bool {
 // Keys returns share-proxy's keys among labels or annotations, sorted.
 func Keys(values map[string]string) (keys []string) {
 	for key := range values {
-		if strings.HasPrefix(key, Prefix) {
+		if strings.HasPrefix(key, api.Prefix) {
 			keys = append(keys, key)
 		}
 	}
@@ -135,7 +132,7 @@ func Keys(values map[string]string) (keys []string) {
 func Extended(list corev1.ResourceList) map[string]int64 {
 	counts := map[string]int64{}
 	for name, quantity := range list {
-		if strings.Contains(string(name), "/") && names.CheckResource(string(name)) == nil {
+		if strings.Contains(string(name), "/") && api.CheckResource(string(name)) == nil {
 			counts[string(name)] = quantity.Value()
 		}
 	}

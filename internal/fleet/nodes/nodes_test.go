@@ -6,7 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/view/summary"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
 
@@ -28,7 +29,7 @@ func TestASummaryIsJudgedByTheRestOfItsNode(t *testing.T) {
 		"DRA needs no count":     {summary: func(s *summary.Node) { s.Cards[0].Offers[0].Via = "dra" }, want: Current},
 		"cut short":              {node: func(n node) { n.Annotations[summary.Annotation] = "{" }, want: Damaged, reason: "JSON"},
 		"no key at all":          {node: func(n node) { clear(n.Annotations) }, want: Absent},
-		"a label but no summary": {node: func(n node) { clear(n.Annotations); n.Labels[Prefix+"sharing"] = "true" }, want: Missing, reason: "admission policy"},
+		"a label but no summary": {node: func(n node) { clear(n.Annotations); n.Labels[api.Prefix+"sharing"] = "true" }, want: Missing, reason: "admission policy"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := fake.Summary(fake.Card(fake.Shared(1, 3)))

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 func attention(n nodes.Node) []string {

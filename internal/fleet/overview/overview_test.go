@@ -6,9 +6,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
 

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // Report is the output of status -o json. Its keys are part of the product's interface.

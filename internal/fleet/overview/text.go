@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // Text has a row for each name of each node.

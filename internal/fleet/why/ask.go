@@ -11,10 +11,9 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 )
 
 // ask is what a pod wants of one name.
@@ -45,10 +44,10 @@ func (a ask) String() string {
 func asksOf(pod *corev1.Pod, claims []resourcev1.ResourceClaim, offered []string) (asks []ask, notes []string) {
 	throughClass := func(class string, count, memoryMiB int64) {
 		a := ask{name: class, claim: true, count: count, largest: count, written: fmt.Sprint(count), memoryMiB: memoryMiB}
-		if i := slices.IndexFunc(offered, func(name string) bool { return pool.ClassName(name) == class }); i >= 0 {
+		if i := slices.IndexFunc(offered, func(name string) bool { return api.ClassName(name) == class }); i >= 0 {
 			a.name = offered[i]
 		}
-		if strings.HasPrefix(class, pool.ClassName("")) {
+		if strings.HasPrefix(class, api.ClassName("")) {
 			asks = append(asks, a)
 		}
 	}
@@ -89,7 +88,7 @@ func memoryMiB(capacity *resourcev1.CapacityRequirements) int64 {
 	if capacity == nil {
 		return 0
 	}
-	bytes := capacity.Requests[names.MemoryCapacity]
+	bytes := capacity.Requests[api.MemoryCapacity]
 	return divideUp(bytes.Value(), 1<<20)
 }
 

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -114,7 +114,7 @@ func claimedOfUs(in Input, message string) (surely, maybe bool) {
 		}
 		for _, result := range claim.Status.Allocation.Devices.Results {
 			switch {
-			case result.Driver == names.Driver:
+			case result.Driver == api.Driver:
 				ours = true
 			case strings.Contains(message, result.Driver):
 				return false, false

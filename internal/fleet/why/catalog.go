@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/kind"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // catalog has the names of the whole fleet, to find the mistakes that no node can make up for.
@@ -21,7 +21,7 @@ type listing struct {
 	ours bool
 	// most is the largest count of any node, and unitMiB what one books, if that is known.
 	most, unitMiB int64
-	kind          kind.Kind
+	kind          device.Kind
 	// byLimit is set if some node takes it as a resource limit, which DRA does not for memory.
 	byLimit bool
 }
@@ -38,14 +38,14 @@ func catalogOf(candidates []Candidate) catalog {
 	for _, n := range candidates {
 		for name, count := range n.Capacity {
 			if count > 0 && !n.retires(name) {
-				note(name, listing{ours: n.Incomplete() && !strings.HasPrefix(name, names.VRAMCounter), most: count})
+				note(name, listing{ours: n.Incomplete() && !strings.HasPrefix(name, api.VRAMCounter), most: count})
 			}
 		}
 		for _, card := range n.Summary.Cards {
 			for _, o := range card.Offers {
 				if o.Kind != summary.Retired {
-					onlyClaims := kind.Kind(o.Kind) == kind.Memory && cmp.Or(o.MovingTo, o.Via) == summary.ViaDRA
-					note(o.Name, listing{ours: true, most: int64(o.Slots), unitMiB: o.UnitMiB, kind: kind.Kind(o.Kind), byLimit: !onlyClaims})
+					onlyClaims := device.Kind(o.Kind) == device.Memory && cmp.Or(o.MovingTo, o.Via) == summary.ViaDRA
+					note(o.Name, listing{ours: true, most: int64(o.Slots), unitMiB: o.UnitMiB, kind: device.Kind(o.Kind), byLimit: !onlyClaims})
 				}
 			}
 		}
@@ -75,7 +75,7 @@ func (c catalog) mistake(a ask) (f *Finding, ours bool) {
 	if l.unitMiB > 0 {
 		f.Fix = fmt.Sprintf("Write %s: %d, since each books %s.", a.name, divideUp(a.count, l.unitMiB<<20), term.Size(l.unitMiB))
 	}
-	if l.kind == kind.Slices && a.count > l.unitMiB<<20 {
+	if l.kind == device.Slices && a.count > l.unitMiB<<20 {
 		f.Fix += " Several slices can be on different cards."
 	}
 	return f, true

@@ -13,8 +13,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // Candidate is a node as one pod meets it.

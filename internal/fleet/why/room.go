@@ -8,10 +8,10 @@ import (
 
 	resourcev1 "k8s.io/api/resource/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api/summary"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/kind"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // supply is one card under the name that is asked for.
@@ -222,7 +222,7 @@ func (s supply) otherUses() (uses []string) {
 
 // byMemory reports whether a request's slots must all come from one card.
 func (s supply) byMemory() bool {
-	return kind.Kind(s.Kind) == kind.Memory && (s.MaxPerContainer != 1 || s.mayTakeClaims())
+	return device.Kind(s.Kind) == device.Memory && (s.MaxPerContainer != 1 || s.mayTakeClaims())
 }
 
 func (s supply) mayTakeClaims() bool { return s.Via != "" && s.MovingTo != summary.DevicePlugin }

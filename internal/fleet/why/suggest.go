@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/kind"
 	"github.com/share-proxy/share-proxy/internal/util/spelling"
 )
 
@@ -33,8 +33,8 @@ func (c catalog) unknown(a ask) (f *Finding, ours bool) {
 		f.Fix = c.suggestMemory(a)
 	case strings.Contains(word, "core"):
 		f.Fix = "share-proxy does not divide a card's compute, so remove this limit."
-	case strings.Contains(word, "shar") && c.offeredAs(kind.Replicas) != nil:
-		shared, _ := nearest(a, c.offeredAs(kind.Replicas))
+	case strings.Contains(word, "shar") && c.offeredAs(device.Replicas) != nil:
+		shared, _ := nearest(a, c.offeredAs(device.Replicas))
 		f.Fix = suggest(a, shared)
 	default:
 		f.Fix = suggest(a, name)
@@ -47,9 +47,9 @@ func suggest(a ask, name string) string {
 }
 
 func (c catalog) suggestMemory(a ask) string {
-	name, _ := nearest(a, c.offeredAs(kind.Memory))
+	name, _ := nearest(a, c.offeredAs(device.Memory))
 	if name == "" {
-		name, _ = nearest(a, c.offeredAs(kind.Slices))
+		name, _ = nearest(a, c.offeredAs(device.Slices))
 	}
 	const inPlace = "in place of this limit and of any for a whole card"
 	switch l := c[name]; {
@@ -57,15 +57,15 @@ func (c catalog) suggestMemory(a ask) string {
 		return "No name of share-proxy books GPU memory. An admin can add an offer with memoryUnit or replicaMemory; " +
 			"kubectl share-proxy status lists the names that there are."
 	case !l.byLimit:
-		return fmt.Sprintf("For GPU memory, use a claim of the class %s with capacity.requests.memory, %s.", pool.ClassName(name), inPlace)
-	case a.name == hamiMemory && l.kind == kind.Memory:
+		return fmt.Sprintf("For GPU memory, use a claim of the class %s with capacity.requests.memory, %s.", api.ClassName(name), inPlace)
+	case a.name == hamiMemory && l.kind == device.Memory:
 		return fmt.Sprintf("For %s, write %s: %d, %s. Each books %s.", term.Size(a.count), name, divideUp(a.count, l.unitMiB), inPlace, term.Size(l.unitMiB))
 	default:
 		return fmt.Sprintf("For GPU memory, ask for %s, %s. Each books %s.", name, inPlace, term.Size(l.unitMiB))
 	}
 }
 
-func (c catalog) offeredAs(k kind.Kind) (names []string) {
+func (c catalog) offeredAs(k device.Kind) (names []string) {
 	for _, name := range c.offered() {
 		if c[name].kind == k {
 			names = append(names, name)
@@ -87,7 +87,7 @@ func nearest(a ask, names []string) (name string, distance int) {
 // spell returns a name as this ask would have to write it.
 func (a ask) spell(name string) string {
 	if a.claim {
-		return pool.ClassName(name)
+		return api.ClassName(name)
 	}
 	return name
 }

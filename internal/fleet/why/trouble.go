@@ -9,10 +9,11 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 )
 
 // This file explains what can befall a pod after it has got its devices.
@@ -44,7 +45,7 @@ func place(in Input, asks []ask) placed {
 
 // usesDRA reports whether the pod has a claim of share-proxy. One that cannot be read counts if the node has such devices.
 func (p placed) usesDRA() bool {
-	ours := func(r resourcev1.DeviceRequestAllocationResult) bool { return r.Driver == names.Driver }
+	ours := func(r resourcev1.DeviceRequestAllocationResult) bool { return r.Driver == api.Driver }
 	return p.ClaimsUnread && p.node.Summary.UsesDRA() || slices.ContainsFunc(p.Claims, func(c resourcev1.ResourceClaim) bool {
 		return c.Status.Allocation != nil && slices.ContainsFunc(c.Status.Allocation.Devices.Results, ours)
 	})
@@ -170,7 +171,7 @@ func (p placed) cards() (cards []summary.Card, known bool) {
 
 // isOn takes the ID of a device, or of one of its slots.
 func isOn(card summary.Card, id string) bool {
-	device, _, _ := strings.Cut(id, "::")
-	ofCard, _ := names.Card(device)
+	vendorID, _, _ := strings.Cut(id, device.Separator)
+	ofCard, _ := device.CardID(vendorID)
 	return card.ID == id || card.ID == ofCard
 }

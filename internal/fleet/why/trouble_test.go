@@ -8,9 +8,9 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/usage"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
 
@@ -67,11 +67,11 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 		given       []step
 		want, shows string
 	}{
-		"deleted while the proxy is down": {[]step{deleted(time.Minute), claimOf(names.Driver), stopped}, "share-proxy: terminating", "a: the proxy has stopped"},
+		"deleted while the proxy is down": {[]step{deleted(time.Minute), claimOf(api.Driver), stopped}, "share-proxy: terminating", "a: the proxy has stopped"},
 		"with a claim that is not read":   {[]step{deleted(-time.Minute), unreadClaim, stopped}, "share-proxy: terminating", "Check the proxy's pod on a."},
 		"with another driver's claim":     {[]step{deleted(-time.Minute), claimOf("example.com"), stopped}, "other:", "needs nothing of share-proxy"},
-		"overdue under a current summary": {[]step{deleted(-time.Minute), claimOf(names.Driver)}, "unknown: terminating", "is overdue"},
-		"within its grace period":         {[]step{deleted(20 * time.Second), claimOf(names.Driver)}, "other:", "20s left"},
+		"overdue under a current summary": {[]step{deleted(-time.Minute), claimOf(api.Driver)}, "unknown: terminating", "is overdue"},
+		"within its grace period":         {[]step{deleted(20 * time.Second), claimOf(api.Driver)}, "other:", "20s left"},
 		"held by a finalizer":             {[]step{deleted(-time.Minute), finalizer}, "other:", "example.com/keep"},
 		"ended, and held by a finalizer":  {[]step{deleted(-time.Minute), finalizer, failed, unreadClaim, stopped}, "other:", "example.com/keep"},
 

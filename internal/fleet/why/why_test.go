@@ -11,8 +11,8 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -273,11 +273,11 @@ func TestAPodThatHasANode(t *testing.T) {
 		"no driver":           {status: waiting("ContainerCreating"), event: "DRA driver share-proxy.io is not registered", want: "share-proxy: refused", shows: "could not reach"},
 		"Events are not read": {status: waiting("ContainerCreating"), eventsUnread: true, want: "unknown:"},
 
-		"a call to our driver fails":             {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver}, want: "share-proxy: refused", shows: "status a."},
+		"a call to our driver fails":             {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{api.Driver}, want: "share-proxy: refused", shows: "status a."},
 		"a call to another driver fails":         {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{"example.com"}, want: "other:"},
-		"a call to one of two drivers fails":     {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver, "example.com"}, want: "unknown:"},
-		"the kubelet names the other driver":     {status: waiting("ContainerCreating"), event: "DRA driver example.com is not registered", drivers: []string{names.Driver, "example.com"}, want: "other:"},
-		"one claim is ours, and one is not read": {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{names.Driver}, claimsUnread: true, want: "unknown:"},
+		"a call to one of two drivers fails":     {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{api.Driver, "example.com"}, want: "unknown:"},
+		"the kubelet names the other driver":     {status: waiting("ContainerCreating"), event: "DRA driver example.com is not registered", drivers: []string{api.Driver, "example.com"}, want: "other:"},
+		"one claim is ours, and one is not read": {status: waiting("ContainerCreating"), event: noDriverNamed, drivers: []string{api.Driver}, claimsUnread: true, want: "unknown:"},
 		"the only claim is not read":             {status: waiting("ContainerCreating"), event: noDriverNamed, claimsUnread: true, want: "unknown:"},
 	} {
 		t.Run(name, func(t *testing.T) {

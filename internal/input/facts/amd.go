@@ -11,14 +11,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // AMD's plugin names the first partition of a card by the card's PCI address, and the others by
 // their platform devices, amdgpu_xcp_N. Nothing in sysfs links those to their card, so the two are
 // joined by the minor numbers of their render nodes.
 const (
-	partitionPrefix = names.AMDPartitionPrefix
+	partitionPrefix = device.AMDPartitionPrefix
 	// partitionsPerCard is how many render nodes the driver makes for a card that can be
 	// partitioned, whatever its mode.
 	partitionsPerCard = 8

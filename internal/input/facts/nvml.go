@@ -8,8 +8,8 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
-	"github.com/share-proxy/share-proxy/internal/util/pci"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -35,24 +35,24 @@ func readCards(lib nvml.Interface) (Inventory, error) {
 	for index := range count {
 		// A card that has fallen off the bus must not hide the others.
 		var uuid string
-		device, ret := lib.DeviceGetHandleByIndex(index)
+		handle, ret := lib.DeviceGetHandleByIndex(index)
 		if ret == nvml.SUCCESS {
-			uuid, ret = device.GetUUID()
+			uuid, ret = handle.GetUUID()
 		}
 		if ret != nvml.SUCCESS {
 			inventory.Partial = true
 			inventory.Unreachable = append(inventory.Unreachable, fmt.Sprintf("GPU %d (%v)", index, ret))
 			continue
 		}
-		name, _ := device.GetName()
-		card := Card{Index: index, Name: name, UUID: uuid, Memory: memoryOf(device)}
+		name, _ := handle.GetName()
+		card := Card{Index: index, Name: name, UUID: uuid, Memory: memoryOf(handle)}
 		f := rename.Facts{Index: &index, Product: name, MemoryMiB: card.Memory.Usable()}
-		if info, ret := device.GetPciInfo(); ret == nvml.SUCCESS {
+		if info, ret := handle.GetPciInfo(); ret == nvml.SUCCESS {
 			f.PCIModel = fmt.Sprintf("%04x:%04x", info.PciDeviceId&0xffff, info.PciDeviceId>>16)
-			f.PCIAddress, _ = pci.Address(fmt.Sprintf("%04x:%02x:%02x.0", info.Domain, info.Bus, info.Device))
+			f.PCIAddress, _ = device.PCIAddress(fmt.Sprintf("%04x:%02x:%02x.0", info.Domain, info.Bus, info.Device))
 		}
 		inventory.ByID[uuid], inventory.Cards = f, append(inventory.Cards, card)
-		if knowsMIG && !addMIG(inventory.ByID, device, uuid, memoryOf) {
+		if knowsMIG && !addMIG(inventory.ByID, handle, uuid, memoryOf) {
 			inventory.Partial = true
 		}
 	}
@@ -68,20 +68,20 @@ func addMIG(facts map[string]rename.Facts, card nvml.Device, parent string, memo
 	complete = ret == nvml.SUCCESS
 	for i := range places {
 		var uuid string
-		device, ret := card.GetMigDeviceHandleByIndex(i)
+		handle, ret := card.GetMigDeviceHandleByIndex(i)
 		if ret == nvml.ERROR_NOT_FOUND { // an empty place
 			continue
 		} else if ret == nvml.SUCCESS {
-			uuid, ret = device.GetUUID()
+			uuid, ret = handle.GetUUID()
 		}
 		if ret != nvml.SUCCESS {
 			complete = false
 			continue
 		}
 		f := facts[parent]
-		name, _ := device.GetName()
+		name, _ := handle.GetName()
 		_, f.MIGProfile, _ = strings.Cut(name, " MIG ")
-		f.Parent, f.MIGIndex, f.MemoryMiB = parent, i, memoryOf(device).Usable()
+		f.Parent, f.MIGIndex, f.MemoryMiB = parent, i, memoryOf(handle).Usable()
 		facts[uuid] = f
 	}
 	return complete

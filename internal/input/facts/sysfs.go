@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -34,7 +34,7 @@ func (s sysfsView) describe(id string) (f rename.Facts, card *Card, ok bool) {
 		return f, nil, false
 	}
 	dir := sysfs.CardAt(s.root, address)
-	model, ok := pci.Model(dir.Text("vendor") + ":" + dir.Text("device"))
+	model, ok := device.PCIModel(dir.Text("vendor") + ":" + dir.Text("device"))
 	if !ok {
 		return f, nil, false
 	}
@@ -67,7 +67,7 @@ func (s sysfsView) addressOf(id string) (address string, isNPU bool) {
 		target, _ := filepath.EvalSymlinks(filepath.Join(s.root, class, m[1], "device"))
 		id = filepath.Base(target)
 	}
-	address, _ = pci.Address(id)
+	address, _ = device.PCIAddress(id)
 	return address, isNPU
 }
 

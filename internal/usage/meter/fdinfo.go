@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/util/pci"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // clientID names a DRM client, which is one open of a card. Several descriptors can share it.
@@ -43,7 +43,7 @@ func parseFDInfo(text string, isIntegrated func(card string) bool) (c client, ok
 		kind, name, _ := strings.Cut(key, "-")
 		switch n, isNumber := parseAmount(value); {
 		case key == "pdev":
-			c.card, _ = pci.Address(value)
+			c.card, _ = device.PCIAddress(value)
 		case key == "client-id":
 			c.id = value
 		case !isNumber:

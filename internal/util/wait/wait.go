@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"sync"
 	"time"
 )
 
@@ -19,6 +20,33 @@ func For(ctx context.Context, event <-chan struct{}, d time.Duration) bool {
 	case <-timer.C:
 	}
 	return ctx.Err() == nil
+}
+
+// Broadcast wakes every loop that waits for a change. The zero value is ready to use.
+type Broadcast struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+// Next returns a channel that the next call of [Broadcast.Notify] closes. Take it before reading
+// the state that it stands for, or under that state's lock, so that no change is missed.
+func (b *Broadcast) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+// Notify never blocks.
+func (b *Broadcast) Notify() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
 }
 
 // Bell wakes one loop. Rings that it has not heard yet count as one.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 const (
@@ -32,8 +32,8 @@ const (
 
 // record is a card's latest fault. Its JSON is a stored format.
 type record struct {
-	// Card is the key of [names.Hardware], and Name tells an admin which card that is.
-	Card  string    `json:"card"`
+	Card device.Key `json:"card"`
+	// Name tells an admin which card that is.
 	Name  string    `json:"name"`
 	Begun time.Time `json:"begun"`
 	// Cleared is when the card was healthy again, or zero.
@@ -64,15 +64,14 @@ type History struct {
 	// records are oldest first, and unsaved is set while the file differs from them.
 	records []record
 	unsaved bool
-	// spells and told are by card.
-	spells map[string]spell
-	told   map[string]told
+	spells  map[device.Key]spell
+	told    map[device.Key]told
 }
 
 // Open returns the history in a state directory, or without one a history that ends with the process.
 // If the file cannot be read, it returns an empty history and the reason.
 func Open(stateDir string) (*History, error) {
-	h := &History{file: file{stateDir: stateDir}, told: map[string]told{}}
+	h := &History{file: file{stateDir: stateDir}, told: map[device.Key]told{}}
 	var err error
 	h.records, err = h.file.load()
 	return h, err
@@ -100,9 +99,9 @@ func (h *History) See(snap core.Snapshot, pods core.Pods, now time.Time) News {
 	defer h.mu.Unlock()
 	news := News{Again: time.Hour}
 	before := h.spells
-	h.spells = map[string]spell{}
+	h.spells = map[device.Key]spell{}
 	// continued returns a card's spell, and whether it has lasted long enough.
-	continued := func(card string, isFaulty bool) (spell, bool) {
+	continued := func(card device.Key, isFaulty bool) (spell, bool) {
 		s, known := before[card]
 		if !known || s.faulty != isFaulty {
 			s = spell{faulty: isFaulty, begun: now, pods: map[string]string{}}
@@ -115,7 +114,7 @@ func (h *History) See(snap core.Snapshot, pods core.Pods, now time.Time) News {
 		return s, left <= 0
 	}
 
-	faulty := sets.New[string]()
+	faulty := sets.New[device.Key]()
 	for _, fault := range snap.FaultyCards {
 		faulty.Insert(fault.Card)
 	}
@@ -146,9 +145,9 @@ func (h *History) See(snap core.Snapshot, pods core.Pods, now time.Time) News {
 }
 
 // isHealthy reports whether a vendor that answers lists the card, and none of its devices has a fault.
-func isHealthy(snap core.Snapshot, card string) (listed bool) {
+func isHealthy(snap core.Snapshot, card device.Key) (listed bool) {
 	for _, d := range snap.Devices {
-		if names.Hardware(d.Resource, d.ID) != card {
+		if device.KeyOf(d.Resource, d.ID) != card {
 			continue
 		}
 		if d.Faulty {
@@ -161,7 +160,7 @@ func isHealthy(snap core.Snapshot, card string) (listed bool) {
 
 // remember starts a record, unless the card's latest fault has not ended. A full history makes room
 // only at the cost of a card that is not faulty now.
-func (h *History) remember(fault core.Fault, begun time.Time, faulty sets.Set[string]) {
+func (h *History) remember(fault core.Fault, begun time.Time, faulty sets.Set[device.Key]) {
 	i := slices.IndexFunc(h.records, func(r record) bool { return r.Card == fault.Card })
 	if i >= 0 && h.records[i].Cleared.IsZero() {
 		return
@@ -210,7 +209,7 @@ func (h *History) forgetOld(now time.Time) {
 	count := len(h.records)
 	h.records = slices.DeleteFunc(h.records, func(r record) bool { return !r.Cleared.IsZero() && now.Sub(r.Cleared) >= noteLifetime })
 	h.unsaved = h.unsaved || len(h.records) < count
-	maps.DeleteFunc(h.told, func(card string, _ told) bool {
+	maps.DeleteFunc(h.told, func(card device.Key, _ told) bool {
 		return !h.spells[card].faulty && !slices.ContainsFunc(h.records, func(r record) bool { return r.Card == card })
 	})
 }

@@ -3,8 +3,7 @@ package manifests
 import (
 	"fmt"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 const claimDevices = "(request.resource.resource == 'resourceclaims' ? dyn(object).?spec : dyn(object).?spec.?spec).?devices"
@@ -34,7 +33,7 @@ variables.devices.requests.map(r, (has(r.exactly) ? [r.exactly] : r.firstAvailab
   'count': dyn([int(o.?count.orValue(1)), 1000000].min()),
   'bytes': dyn(int([quantity(string(o.?capacity.?requests[?%s].orValue('0'))).asApproximateFloat(), 1e15].min())),
   'picky': dyn(has(o.selectors) || has(o.tolerations) || o.?adminAccess.orValue(false) || o.?allocationMode.orValue('') == 'All')
-}))`, literal(otherClass), literal(names.MemoryCapacity)))
+}))`, literal(otherClass), literal(api.MemoryCapacity)))
 	p.define("classes", "variables.ours.filter(class, variables.requests.exists(r, r.exists(o, o.class == class)))")
 	return p
 }
@@ -44,7 +43,7 @@ func byClass[V any](byName map[string]V) map[string]V {
 	values := map[string]V{}
 	for name, value := range byName {
 		if name != otherClass {
-			name = pool.ClassName(name)
+			name = api.ClassName(name)
 		}
 		values[name] = value
 	}

@@ -7,8 +7,7 @@ import (
 
 	k8svalidation "k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 type classSpec struct {
@@ -29,7 +28,7 @@ func classes(resources []resource) (objects []object, err error) {
 		if !r.has(viaDRA) {
 			continue
 		}
-		class := pool.ClassName(r.name)
+		class := api.ClassName(r.name)
 		if owner, taken := owners[class]; taken {
 			err = errors.Join(err, fmt.Errorf("%s and %s would both get the DeviceClass %s; rename one of them", owner, r.name, class))
 		}
@@ -42,12 +41,12 @@ func classes(resources []resource) (objects []object, err error) {
 // checkClass says why no class can serve a name.
 func checkClass(r resource) error {
 	memory, counted := slices.IndexFunc(r.feeds, memoryViaDRA), slices.IndexFunc(r.feeds, countedViaDRA)
-	switch class := pool.ClassName(r.name); {
+	switch class := api.ClassName(r.name); {
 	case memory >= 0 && counted >= 0:
 		return fmt.Errorf("%s has a memoryUnit in rules[%d] and none in rules[%d], and one DeviceClass cannot serve both; "+
 			"give the memory offer a name of its own", r.name, r.feeds[memory].ruleIndex, r.feeds[counted].ruleIndex)
-	case len(r.name) > pool.MaxAttribute:
-		return fmt.Errorf("%s is too long: DRA takes names of at most %d characters; shorten it", r.name, pool.MaxAttribute)
+	case len(r.name) > api.MaxAttribute:
+		return fmt.Errorf("%s is too long: DRA takes names of at most %d characters; shorten it", r.name, api.MaxAttribute)
 	case len(k8svalidation.IsDNS1123Subdomain(class)) > 0:
 		return fmt.Errorf("%s would get the DeviceClass %s, which is not a valid name; "+
 			"rename it so that each dot stands between letters or digits", r.name, class)
@@ -58,7 +57,7 @@ func checkClass(r resource) error {
 func specOfClass(r resource) classSpec {
 	spec := classSpec{Selectors: make([]classSelector, 1)}
 	spec.Selectors[0].CEL.Expression = fmt.Sprintf("device.driver == %q && device.attributes[%[1]q].%s == %q",
-		names.Driver, names.ResourceAttribute, r.name)
+		api.Driver, api.ResourceAttribute, r.name)
 	// A memory name stays unmapped, or a request for N would get one unit on each of N cards.
 	if !r.has(memoryViaDRA) {
 		spec.ExtendedResourceName = r.name

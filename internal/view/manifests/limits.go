@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // limits say, by name, what no node could run. Rules differ by node, so the most generous one counts.
@@ -33,7 +33,7 @@ func podLimits(resources []resource, largestCardMiB int64) limits {
 		switch r = r.only(asExtendedResource); {
 		case r.passesThrough:
 		case len(r.feeds) == 0:
-			l.claimOnly[r.name] = pool.ClassName(r.name)
+			l.claimOnly[r.name] = api.ClassName(r.name)
 		default:
 			l.add(r, largestCardMiB)
 		}

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // Options say what a config does not know about the cluster.
@@ -71,7 +72,7 @@ type metadata struct {
 
 func newObject(apiVersion, kind, name string, spec any) object {
 	// The label lets kubectl find the objects that an edit of the config has made obsolete.
-	return object{apiVersion, kind, metadata{name, map[string]string{"share-proxy.io/generated": "true"}}, spec}
+	return object{apiVersion, kind, metadata{name, map[string]string{api.GeneratedLabel: "true"}}, spec}
 }
 
 func encode(objects []object) ([]byte, error) {

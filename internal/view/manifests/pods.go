@@ -5,7 +5,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // newPodPolicy returns a policy for the pods that ask for one of the names. Its checks can read:
@@ -88,7 +88,7 @@ func nodeNamePolicy(resources []resource) policy {
 	for _, r := range resources {
 		if r.has(viaDRA) {
 			// Kubernetes gives every class a resource name of this form too.
-			draNames = append(draNames, r.name, resourceapi.ResourceDeviceClassPrefix+pool.ClassName(r.name))
+			draNames = append(draNames, r.name, resourceapi.ResourceDeviceClassPrefix+api.ClassName(r.name))
 		}
 	}
 	p := newPodPolicy("share-proxy-node-name", draNames)

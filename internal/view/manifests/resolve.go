@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/util/wildcard"
 )
 
 // resource is a name that pods can ask for, with every offer that may feed it on some node.
@@ -54,7 +55,7 @@ func resolve(rules []config.Rule, added []string) (resources []resource, err err
 	slices.Sort(all)
 	for _, name := range slices.Compact(all) {
 		r := resource{name: name, feeds: feedsOf(rules, name), passesThrough: passesThrough(rules, name)}
-		if bad := names.CheckResource(name); bad != nil {
+		if bad := api.CheckResource(name); bad != nil {
 			err = errors.Join(err, fmt.Errorf("--name: %w", bad))
 		} else if len(r.feeds) > 0 {
 			resources = append(resources, r)
@@ -75,7 +76,7 @@ func patterns(r config.Rule, o config.Offer) []string {
 }
 
 func needsNode(pattern string) bool {
-	return strings.Contains(pattern, "*") || strings.Contains(pattern, names.Product)
+	return strings.Contains(pattern, "*") || strings.Contains(pattern, api.PlaceholderProduct)
 }
 
 func feedsOf(rules []config.Rule, name string) (feeds []feed) {
@@ -83,7 +84,7 @@ func feedsOf(rules []config.Rule, name string) (feeds []feed) {
 	listed, offered := vendorMayList(rules, name), offeredAs(rules, name)
 	for i, r := range rules {
 		for j, o := range r.Offers {
-			if o.Name == "" && listed && !taken && names.MatchAny(r.From, name) || o.Name != "" && o.Name == offered {
+			if o.Name == "" && listed && !taken && wildcard.MatchAny(r.From, name) || o.Name != "" && o.Name == offered {
 				feeds = append(feeds, feed{o, &rules[i], i, j})
 			}
 		}
@@ -112,13 +113,13 @@ func offeredAs(rules []config.Rule, name string) (best string) {
 }
 
 func isVendorsName(rules []config.Rule, name string) bool {
-	return names.MatchAny(vendorNames, name) || slices.ContainsFunc(rules, func(r config.Rule) bool { return slices.Contains(r.From, name) })
+	return wildcard.MatchAny(vendorNames, name) || slices.ContainsFunc(rules, func(r config.Rule) bool { return slices.Contains(r.From, name) })
 }
 
 // vendorMayList reports whether a plugin may have this name itself. A wildcard does not show that of a name that an offer gives.
 func vendorMayList(rules []config.Rule, name string) bool {
 	return isVendorsName(rules, name) ||
-		offeredAs(rules, name) != name && slices.ContainsFunc(rules, func(r config.Rule) bool { return names.MatchAny(r.From, name) })
+		offeredAs(rules, name) != name && slices.ContainsFunc(rules, func(r config.Rule) bool { return wildcard.MatchAny(r.From, name) })
 }
 
 func passesThrough(rules []config.Rule, name string) bool {
@@ -127,17 +128,17 @@ func passesThrough(rules []config.Rule, name string) bool {
 
 // takesAll reports whether a rule takes every device of a vendor's resource, on every node.
 func takesAll(r config.Rule, resource string) bool {
-	return r.Nodes == nil && reflect.ValueOf(r.Devices).IsZero() && names.MatchAny(r.From, resource)
+	return r.Nodes == nil && reflect.ValueOf(r.Devices).IsZero() && wildcard.MatchAny(r.From, resource)
 }
 
 // canBecome reports whether some product turns an offer's name into this one.
 func canBecome(offered, name string) bool {
-	before, _, hasProduct := strings.Cut(offered, names.Product)
+	before, _, hasProduct := strings.Cut(offered, api.PlaceholderProduct)
 	if !hasProduct || !strings.HasPrefix(name, before) {
 		return offered == name
 	}
 	for end := len(before) + 1; end <= len(name); end++ {
-		if product := name[len(before):end]; names.Slug(product) == product && strings.ReplaceAll(offered, names.Product, product) == name {
+		if product := name[len(before):end]; api.Slug(product) == product && strings.ReplaceAll(offered, api.PlaceholderProduct, product) == name {
 			return true
 		}
 	}

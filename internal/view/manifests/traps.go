@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // traps are, by name, the ways in which a pod that can run may still surprise its owner.
@@ -58,10 +58,10 @@ func preemptionTrap(r resource) string {
 }
 
 func variablesOf(r resource) []string {
-	all := []string{names.EnvVisibleDevices, names.EnvResource}
+	all := []string{api.EnvVisibleDevices, api.EnvResource}
 	for _, f := range r.feeds {
 		if all = slices.AppendSeq(all, maps.Keys(f.Env)); f.ReplicaMemoryMiB > 0 {
-			all = append(all, names.EnvMemoryMiB, names.EnvSliceMiB)
+			all = append(all, api.EnvMemoryMiB, api.EnvSliceMiB)
 		}
 	}
 	return union(all)

@@ -1,6 +1,6 @@
 package manifests
 
-import "github.com/share-proxy/share-proxy/internal/core/pool"
+import "github.com/share-proxy/share-proxy/internal/api"
 
 // podWarnings tells a pod's owner of the traps that the pod is in, and lets it through.
 func podWarnings(t traps) policy {
@@ -51,7 +51,7 @@ func claimWarnings(t traps) policy {
 	for class, others := range sameCard {
 		sameCard[class] = nil
 		for _, name := range others {
-			sameCard[class] = append(sameCard[class], pool.ClassName(name))
+			sameCard[class] = append(sameCard[class], api.ClassName(name))
 		}
 	}
 	p := newClaimPolicy("share-proxy-claim-warnings", keys(sameCard))

@@ -21,25 +21,25 @@ type Proxy interface {
 	Ready() error
 }
 
-func describe(name, help string, labels ...string) *prometheus.Desc {
+func newDesc(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(prefix+name, help, labels, nil)
 }
 
 var (
-	slots       = describe("slots", "Slots listed to the kubelet or published through DRA, held ones included.", "resource", "health")
-	slotsHeld   = describe("slots_held", "Slots that pods have.", "resource")
-	deviceSlots = describe("device_slots", "Slots that the config gives a device.", "resource", "device")
-	deviceHeld  = describe("device_slots_held", "Slots of a device that pods have.", "resource", "device")
-	deviceFree  = describe("device_slots_free", "Slots that a device can grant now; 0 while it is faulty, cordoned or held by another kind of use.", "resource", "device")
-	largestFree = describe("memory_largest_free_bytes", "The most memory that one container can still book on one device.", "resource")
-	cordoned    = describe("device_cordoned", "1 for each device that an admin has taken out of service.", "vendor_resource", "device")
-	devices     = describe("devices", "The vendors' devices, by state: offered, hidden, withheld or faulty.", "vendor_resource", "state")
-	faulty      = describe("device_faulty", "1 for each device that is faulty or gone.", "vendor_resource", "device")
-	vendorUp    = describe("vendor_connected", "1 while the vendor's plugin is connected.", "vendor_resource")
-	kubeletUp   = describe("kubelet_connected", "1 while the kubelet watches the name.", "resource")
-	moves       = describe("names_moving", "Names that wait for pods to end before they open on the other front end.")
-	ready       = describe("ready", "1 while the readiness probe passes.")
-	problems    = describe("problems", "Problems that share-proxy status explains.")
+	slots       = newDesc("slots", "Slots listed to the kubelet or published through DRA, held ones included.", "resource", "health")
+	slotsHeld   = newDesc("slots_held", "Slots that pods have.", "resource")
+	deviceSlots = newDesc("device_slots", "Slots that the config gives a device.", "resource", "device")
+	deviceHeld  = newDesc("device_slots_held", "Slots of a device that pods have.", "resource", "device")
+	deviceFree  = newDesc("device_slots_free", "Slots that a device can grant now; 0 while it is faulty, cordoned or held by another kind of use.", "resource", "device")
+	largestFree = newDesc("memory_largest_free_bytes", "The most memory that one container can still book on one device.", "resource")
+	cordoned    = newDesc("device_cordoned", "1 for each device that an admin has taken out of service.", "vendor_resource", "device")
+	devices     = newDesc("devices", "The vendors' devices, by state: offered, hidden, withheld or faulty.", "vendor_resource", "state")
+	faulty      = newDesc("device_faulty", "1 for each device that is faulty or gone.", "vendor_resource", "device")
+	vendorUp    = newDesc("vendor_connected", "1 while the vendor's plugin is connected.", "vendor_resource")
+	kubeletUp   = newDesc("kubelet_connected", "1 while the kubelet watches the name.", "resource")
+	moves       = newDesc("names_moving", "Names that wait for pods to end before they open on the other front end.")
+	ready       = newDesc("ready", "1 while the readiness probe passes.")
+	problems    = newDesc("problems", "Problems that share-proxy status explains.")
 )
 
 type gauges struct{ Proxy }
@@ -73,7 +73,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		}
 		return e
 	}
-	for _, u := range snap.Pool.Usage() {
+	for _, u := range snap.Pool.Occupancy() {
 		state := pair{u.Resource, stateOf(u)}
 		if states[state]++; state[1] == "faulty" && states[state] <= maxDeviceSeries {
 			emit(faulty, 1, u.Resource, u.ID)
@@ -122,7 +122,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	emit(problems, float64(len(snap.Problems)))
 }
 
-func stateOf(u pool.Usage) string {
+func stateOf(u pool.Occupancy) string {
 	switch {
 	case u.Faulty || u.Gone || u.Refused:
 		return "faulty"

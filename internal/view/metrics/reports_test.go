@@ -14,7 +14,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/usage"
-	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -56,11 +56,11 @@ func fullNode(b *testing.B, via string, unitMiB int64) *core.Core {
 			ids[j] = fmt.Sprintf("GPU-%d::%d", i/podsPerCard, i%podsPerCard*len(ids)+j)
 		}
 		slices.Sort(ids)
-		booking := core.Booking{Name: memoryName, IDs: ids, Granted: true, UnitMiB: unitMiB}
-		c.Record(core.Update{Holders: map[core.Owner]core.Holder{core.Owner(uid): {Pod: pod, UID: uid, Bookings: []core.Booking{booking}}}})
+		booking := core.Allocation{Name: memoryName, IDs: ids, Granted: true, UnitMiB: unitMiB}
+		c.Record(core.Update{Holders: map[core.Owner]core.Holder{core.Owner(uid): {Pod: pod, UID: uid, Allocations: []core.Allocation{booking}}}})
 	}
 	snap := c.Snapshot()
-	if got := status.Describe(snap.Plan, snap.Pool).Resources; len(got) != 1 || int64(got[0].Used)*unitMiB != benchCards*podsPerCard*podMiB {
+	if got := describe.Report(snap.Plan, snap.Pool).Resources; len(got) != 1 || int64(got[0].Used)*unitMiB != benchCards*podsPerCard*podMiB {
 		b.Fatalf("the node is not full: %+v", got)
 	}
 	return c
@@ -86,10 +86,10 @@ func BenchmarkReport(b *testing.B) {
 		make func(*core.Core) error
 	}{
 		{name: "status", make: func(c *core.Core) error {
-			return json.NewEncoder(io.Discard).Encode(status.Capture(c.Snapshot(), status.Request{}))
+			return json.NewEncoder(io.Discard).Encode(describe.Capture(c.Snapshot(), describe.Request{}))
 		}},
 		{name: "summary", make: func(c *core.Core) error {
-			return json.NewEncoder(io.Discard).Encode(status.Summarize(c.Snapshot(), usage.Report{}))
+			return json.NewEncoder(io.Discard).Encode(describe.Summarize(c.Snapshot(), usage.Report{}))
 		}},
 		{name: "metrics", make: func(c *core.Core) error {
 			registry := prometheus.NewRegistry()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/usage"
 )
 
@@ -14,21 +15,21 @@ import (
 const maxPodSeries = 256
 
 var (
-	memoryTotal    = describe("device_memory_total_bytes", "A card's memory, without what its driver reserves.", "device")
-	memoryUsed     = describe("device_memory_used_bytes", "Memory that is really in use on a card.", "device")
-	memoryBooked   = describe("device_memory_booked_bytes", "Memory that pods have booked on a card, even shares included.", "device")
-	memoryUnbooked = describe("device_memory_unbooked_bytes", "Memory used by the host, or by pods that hold no slot on the card.", "device")
-	unattributed   = describe("device_memory_unattributed_bytes", "Memory in use on a card that its driver gives for no process.", "device")
-	utilization    = describe("device_utilization_ratio", "How busy a card is, from 0 to 1.", "device")
-	overused       = describe("device_overused", "1 while a card uses well over what is booked on it, or its pods cannot have what they booked.", "device")
-	podsOver       = describe("device_pods_over_booking", "Pods that use more of a card than they have booked.", "device")
-	kills          = describe("overuse_kills_total", "Processes killed because their pod was above its booking.")
+	memoryTotal    = newDesc("device_memory_total_bytes", "A card's memory, without what its driver reserves.", "device")
+	memoryUsed     = newDesc("device_memory_used_bytes", "Memory that is really in use on a card.", "device")
+	memoryBooked   = newDesc("device_memory_booked_bytes", "Memory that pods have booked on a card, even shares included.", "device")
+	memoryUnbooked = newDesc("device_memory_unbooked_bytes", "Memory used by the host, or by pods that hold no slot on the card.", "device")
+	unattributed   = newDesc("device_memory_unattributed_bytes", "Memory in use on a card that its driver gives for no process.", "device")
+	utilization    = newDesc("device_utilization_ratio", "How busy a card is, from 0 to 1.", "device")
+	overused       = newDesc("device_overused", "1 while a card uses well over what is booked on it, or its pods cannot have what they booked.", "device")
+	podsOver       = newDesc("device_pods_over_booking", "Pods that use more of a card than they have booked.", "device")
+	kills          = newDesc("overuse_kills_total", "Processes killed because their pod was above its booking.")
 
-	podUsed        = describe("pod_memory_used_bytes", "Memory that a pod uses on a card.", "namespace", "pod", "device")
-	podBooked      = describe("pod_memory_booked_bytes", "Memory that a pod has booked on a card. Pods that share a claim each have an equal part.", "namespace", "pod", "device")
-	podUtilization = describe("pod_utilization_ratio", "How busy a pod keeps a card, from 0 to 1.", "namespace", "pod", "device")
-	podIdle        = describe("pod_idle_seconds", "For how long a pod has done nothing on a card that it holds.", "namespace", "pod", "device")
-	podsLeftOut    = describe("pod_series_left_out", "Pairs of a pod and a card that the gauges of single pods have no room for.")
+	podUsed        = newDesc("pod_memory_used_bytes", "Memory that a pod uses on a card.", "namespace", "pod", "device")
+	podBooked      = newDesc("pod_memory_booked_bytes", "Memory that a pod has booked on a card. Pods that share a claim each have an equal part.", "namespace", "pod", "device")
+	podUtilization = newDesc("pod_utilization_ratio", "How busy a pod keeps a card, from 0 to 1.", "namespace", "pod", "device")
+	podIdle        = newDesc("pod_idle_seconds", "For how long a pod has done nothing on a card that it holds.", "namespace", "pod", "device")
+	podsLeftOut    = newDesc("pod_series_left_out", "Pairs of a pod and a card that the gauges of single pods have no room for.")
 )
 
 // ShowUsage adds what latest reports at each scrape. Only with pods set do pods' names appear. Call it once.
@@ -77,7 +78,7 @@ func gauge[N int | int64](out chan<- prometheus.Metric, d *prometheus.Desc, figu
 
 const mib, percent = 1 << 20, 0.01
 
-func collectCard(out chan<- prometheus.Metric, c usage.Card) {
+func collectCard(out chan<- prometheus.Metric, c status.CardUsage) {
 	if c.TotalMiB > 0 {
 		gauge(out, memoryTotal, &c.TotalMiB, mib, c.ID)
 	}
@@ -102,17 +103,17 @@ func collectCard(out chan<- prometheus.Metric, c usage.Card) {
 
 type podRow struct {
 	device string
-	usage.PodUsage
+	status.PodUsage
 }
 
 // podRows has a card's holders, and as having booked 0, the other pods on it.
-func podRows(c usage.Card) (rows []podRow) {
+func podRows(c status.CardUsage) (rows []podRow) {
 	for _, p := range c.Pods {
 		rows = append(rows, podRow{c.ID, p})
 	}
 	for _, u := range c.Unbooked {
 		if u.Pod != "" {
-			rows = append(rows, podRow{c.ID, usage.PodUsage{Name: u.Pod, UsedMiB: u.UsedMiB, BookedMiB: new(int64)}})
+			rows = append(rows, podRow{c.ID, status.PodUsage{Name: u.Pod, UsedMiB: u.UsedMiB, BookedMiB: new(int64)}})
 		}
 	}
 	return rows

@@ -20,9 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
 )
 
@@ -112,7 +113,7 @@ func TestTagsFollowTheHardwareAndTheSettings(t *testing.T) {
 
 func TestARestartLeavesTheTagsAloneUntilTheDevicesHaveBeenLookedUp(t *testing.T) {
 	inWorld(t, func(w *world) {
-		const key = productLabel + "8086-56a0"
+		const key = api.ProductLabelPrefix + "8086-56a0"
 		label := func() string { return w.node.Labels[key] }
 		w.do(func() { w.node.Labels[key] = "1" })
 		w.agent.SetInventory(facts.Inventory{})
@@ -144,10 +145,10 @@ func TestATagThatKeepsBeingUndoneIsRepairedSlowly(t *testing.T) {
 		w.offer("a.com/s", 2, 2)
 		for range 600 {
 			time.Sleep(time.Second)
-			w.do(func() { delete(w.node.Labels, sharingLabel) })
+			w.do(func() { delete(w.node.Labels, api.SharingLabel) })
 		}
 		time.Sleep(2 * time.Minute)
-		w.want("patches, and the label", func() string { return fmt.Sprint(w.patches < 20, " ", w.node.Labels[sharingLabel]) }, "true true")
+		w.want("patches, and the label", func() string { return fmt.Sprint(w.patches < 20, " ", w.node.Labels[api.SharingLabel]) }, "true true")
 	})
 }
 

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/share-proxy/share-proxy/internal/util/cordon"
-	"github.com/share-proxy/share-proxy/internal/view/summary"
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 )
 
 // publishSummary has the agent publish a summary whose count of problems is *problems, or none if that is negative.

@@ -9,19 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
-	"github.com/share-proxy/share-proxy/internal/util/names"
-)
-
-// The keys that the proxy publishes. The admission policy in deploy/ allows the same ones.
-const (
-	domain        = "share-proxy.io/"
-	sharingLabel  = domain + "sharing"
-	productLabel  = domain + "product."
-	devicePrefix  = domain + "devices."
-	sumPrefix     = domain + "sum.memory."
-	vramCounter   = names.VRAMCounter
-	deviceCounter = vramCounter + ".devices."
 )
 
 // tags is what the Node should say about the hardware.
@@ -40,13 +29,13 @@ func wantedTags(settings config.Node, inventory facts.Inventory, sharing bool) t
 		keepFacts: inventory.Partial && settings.Facts, keepCounters: inventory.Partial && settings.VRAMCounters,
 	}
 	if settings.Facts {
-		t.labels[sharingLabel] = strconv.FormatBool(sharing)
+		t.labels[api.SharingLabel] = strconv.FormatBool(sharing)
 		t.describe(inventory.Cards)
 	}
 	for _, card := range inventory.Cards {
 		if settings.VRAMCounters && card.Memory != nil {
-			t.counters[deviceCounter+strconv.Itoa(card.Index)] = card.Memory.Total
-			t.counters[vramCounter] += card.Memory.Total
+			t.counters[api.DeviceCounterPrefix+strconv.Itoa(card.Index)] = card.Memory.Total
+			t.counters[api.VRAMCounter] += card.Memory.Total
 		}
 	}
 	return t
@@ -61,15 +50,15 @@ func (t *tags) describe(cards []facts.Card) {
 	var sum facts.Memory
 	models := map[string]int{}
 	for _, card := range cards {
-		prefix := fmt.Sprintf("%s%d.", devicePrefix, card.Index)
+		prefix := fmt.Sprintf("%s%d.", api.DeviceAnnotationPrefix, card.Index)
 		for key, value := range map[string]string{"name": card.Name, "uuid": card.UUID} {
 			if value != "" {
 				t.annotations[prefix+key] = strings.ToValidUTF8(value, "?")
 			}
 		}
-		if slug := names.Slug(card.Name); slug != "" {
+		if slug := api.Slug(card.Name); slug != "" {
 			const room = 63 - len("product.")
-			models[productLabel+strings.TrimRight(slug[:min(len(slug), room)], "-")]++
+			models[api.ProductLabelPrefix+strings.TrimRight(slug[:min(len(slug), room)], "-")]++
 		}
 		if m := card.Memory; m != nil {
 			setMemory(prefix+"memory.", *m)
@@ -80,7 +69,7 @@ func (t *tags) describe(cards []facts.Card) {
 		t.labels[key] = strconv.Itoa(n)
 	}
 	if sum.Total > 0 {
-		setMemory(sumPrefix, sum)
+		setMemory(api.SumAnnotationPrefix, sum)
 	}
 }
 
@@ -99,10 +88,10 @@ func (t tags) patchFor(node *corev1.Node, figures bool) (p patch) {
 		annotations[key] = value
 	}
 	p.Metadata.Labels = diff(node.Labels, t.labels, func(key string) bool {
-		return !t.keepFacts && (key == sharingLabel || strings.HasPrefix(key, productLabel))
+		return !t.keepFacts && (key == api.SharingLabel || strings.HasPrefix(key, api.ProductLabelPrefix))
 	})
 	p.Metadata.Annotations = diff(node.Annotations, annotations, func(key string) bool {
-		return !t.keepFacts && (strings.HasPrefix(key, devicePrefix) || strings.HasPrefix(key, sumPrefix))
+		return !t.keepFacts && (strings.HasPrefix(key, api.DeviceAnnotationPrefix) || strings.HasPrefix(key, api.SumAnnotationPrefix))
 	})
 	p.Status.Capacity, p.Status.Allocatable = t.counterChanges(node.Status.Capacity), t.counterChanges(node.Status.Allocatable)
 	return p
@@ -114,7 +103,7 @@ func (t tags) counterChanges(have corev1.ResourceList) (c changes) {
 	}
 	for key := range have {
 		name := string(key)
-		if _, wanted := t.counters[name]; !wanted && !t.keepCounters && (name == vramCounter || strings.HasPrefix(name, deviceCounter)) {
+		if _, wanted := t.counters[name]; !wanted && !t.keepCounters && (name == api.VRAMCounter || strings.HasPrefix(name, api.DeviceCounterPrefix)) {
 			c.set(name, nil)
 		}
 	}

@@ -8,9 +8,10 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/view/status"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -40,21 +41,21 @@ type AffectedPod struct {
 
 // Plan applies cfg to a node.
 func Plan(cfg *config.Config, node Node) Result {
-	return describe(cfg, core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices}), nil, nil)
+	return resultOf(cfg, core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices}), nil, nil)
 }
 
-func describe(cfg *config.Config, layout core.Layout, holds []replicas.Hold, claims map[string]pool.Claim) Result {
+func resultOf(cfg *config.Config, layout core.Layout, holds []replicas.Hold, claims map[string]pool.Claim) Result {
 	plan := layout.Idle.WithHolds(holds)
 	dra := pool.Pool{Catalog: pool.NewCatalog(layout.Published, pool.Plugin{Plan: plan, HoldsKnown: true}), Claims: claims}
-	unmatched := status.Unmatched(cfg.Rules, layout.Labels, layout.Devices)
-	r := Result{Report: status.Describe(plan, dra), Unmatched: len(unmatched) > 0}
-	r.Notes = append(r.Notes, slices.Concat(unmatched, status.StallNotes(layout.Devices), status.MemoryNotes(layout.Devices))...)
+	unmatched := describe.Unmatched(cfg.Rules, layout.Labels, layout.Devices)
+	r := Result{Report: describe.Report(plan, dra), Unmatched: len(unmatched) > 0}
+	r.Notes = append(r.Notes, slices.Concat(unmatched, describe.StallNotes(layout.Devices), describe.MemoryNotes(layout.Devices))...)
 	r.AddProblems(layout.Problems...)
 	return r
 }
 
 // Compare plans a running proxy's node anew, with its labels changed by those given.
-func Compare(cfg *config.Config, running status.State, labels map[string]string) Result {
+func Compare(cfg *config.Config, running describe.State, labels map[string]string) Result {
 	node := Node{Labels: maps.Clone(running.Labels)}
 	for _, a := range running.Assignments {
 		node.Devices = append(node.Devices, a.Device)
@@ -64,7 +65,7 @@ func Compare(cfg *config.Config, running status.State, labels map[string]string)
 	}
 	maps.Copy(node.Labels, labels)
 	layout := core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices, Published: pool.Published{Retired: running.Claimed}})
-	r := describe(cfg, layout, running.Holds, running.Claims)
+	r := resultOf(cfg, layout, running.Holds, running.Claims)
 	now := replicas.New(running.Assignments).WithHolds(running.Holds)
 	if err := core.CheckUnits(now, layout.Devices); err != nil {
 		r.AddProblems("the running proxy would keep its old config: " + err.Error())

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/dra"
-	"github.com/share-proxy/share-proxy/internal/util/names"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -35,7 +35,7 @@ func Slices(cfg *config.Config, node string, cards int, sizeMiB int64) (all []*r
 		all = append(all, &resourceapi.ResourceSlice{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%03d", node, i)},
 			Spec: resourceapi.ResourceSliceSpec{
-				Driver: names.Driver, NodeName: &node, SharedCounters: part.SharedCounters, Devices: part.Devices,
+				Driver: api.Driver, NodeName: &node, SharedCounters: part.SharedCounters, Devices: part.Devices,
 				Pool: resourceapi.ResourcePool{Name: node, Generation: 1, ResourceSliceCount: int64(len(parts))},
 			},
 		})

@@ -7,7 +7,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 // request is what one container asks for.
@@ -40,7 +40,7 @@ func (all requests) claim() *resourceapi.ResourceClaim {
 	for i, r := range all {
 		claim.Spec.Devices.Requests = append(claim.Spec.Devices.Requests, resourceapi.DeviceRequest{
 			Name: fmt.Sprint("r", i), Exactly: &resourceapi.ExactDeviceRequest{
-				DeviceClassName: pool.ClassName(r.name), AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: int64(r.count),
+				DeviceClassName: api.ClassName(r.name), AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: int64(r.count),
 			},
 		})
 	}
@@ -53,7 +53,7 @@ func (g *generated) letsThrough(all requests) bool {
 	for i, r := range all {
 		name := fmt.Sprint("r", i)
 		containers = append(containers, object{"name": name, "resources": object{"limits": object{r.name: fmt.Sprint(r.count)}}})
-		asked = append(asked, object{"name": name, "exactly": object{"deviceClassName": pool.ClassName(r.name), "count": r.count}})
+		asked = append(asked, object{"name": name, "exactly": object{"deviceClassName": api.ClassName(r.name), "count": r.count}})
 	}
 	return g.admits("share-proxy-claims", "resourceclaims", object{"spec": object{"devices": object{"requests": asked}}}) ||
 		g.admits("share-proxy-pods", "pods", object{"spec": object{"containers": containers}})

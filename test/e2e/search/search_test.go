@@ -15,7 +15,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/names"
+	"github.com/share-proxy/share-proxy/internal/api"
 )
 
 const (
@@ -78,7 +78,7 @@ func justTooFull(cfg *config.Config, all requests) ([]*resourceapi.ResourceSlice
 	case devices[0].AllowMultipleAllocations != nil:
 		// This stands for cards that have room for the earlier requests, and not for the last.
 		claim.Spec.Devices.Requests[len(all)-1].Exactly.Selectors = []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{
-			Expression: fmt.Sprintf("device.attributes[%q].index < %d", names.Driver, last.count-1),
+			Expression: fmt.Sprintf("device.attributes[%q].index < %d", api.Driver, last.count-1),
 		}}}
 	case all[0].name == last.name && len(devices) > cards && splitOffers(cfg, published) > 1:
 		// Another offer has taken most of each card, so any of a card's devices fits, but few at once.
@@ -111,7 +111,7 @@ func splitOffers(cfg *config.Config, published []*resourceapi.ResourceSlice) int
 func devicesOf(published []*resourceapi.ResourceSlice, name string) (devices []*resourceapi.Device) {
 	for _, slice := range published {
 		for i, d := range slice.Spec.Devices {
-			if *d.Attributes[names.ResourceAttribute].StringValue == name {
+			if *d.Attributes[api.ResourceAttribute].StringValue == name {
 				devices = append(devices, &slice.Spec.Devices[i])
 			}
 		}

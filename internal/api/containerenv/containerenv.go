@@ -1,0 +1,67 @@
+// Package containerenv makes the variables that tell a container what it was granted.
+package containerenv
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
+)
+
+// Part is what a container has of one card.
+type Part struct {
+	Offer *config.Offer
+	// It has Slots of the Total into which the offer divides the card.
+	Slots, Total int64
+	// SizeMiB is the size that the rule goes by, and DetectedMiB the real one. Either may be 0.
+	SizeMiB, DetectedMiB int64
+}
+
+// For returns the variables for a grant of at least one part.
+func For(parts []Part) map[string]string {
+	first := parts[0].Offer
+	env := map[string]string{api.EnvResource: first.Name}
+	for _, part := range parts {
+		maps.Copy(env, part.Offer.Env)
+	}
+	booksMemory := slotMiB(first) > 0
+	if len(env) == 1 && !booksMemory {
+		return env
+	}
+	mib, fraction := memoryOf(parts)
+	fill := strings.NewReplacer(api.PlaceholderMemoryMiB, mib, api.PlaceholderMemoryFraction, fraction)
+	for name, value := range env {
+		env[name] = fill.Replace(value)
+	}
+	if booksMemory {
+		env[api.EnvMemoryMiB] = mib
+	}
+	if first.ReplicaMemoryMiB > 0 {
+		env[api.EnvSliceMiB] = strconv.FormatInt(first.ReplicaMemoryMiB, 10)
+	}
+	return env
+}
+
+func slotMiB(o *config.Offer) int64 { return cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB) }
+
+// memoryOf returns the container's memory on a card: what it booked, or else its slots' even share.
+// Frameworks apply one cap to every card, so with several it is the least. It rounds down, so
+// that the shares of a card never add up to more than all of it.
+func memoryOf(parts []Part) (mib, fraction string) {
+	const scale = 10000
+	leastMiB, least := int64(math.MaxInt64), int64(scale)
+	for _, p := range parts {
+		own := cmp.Or(p.Slots*slotMiB(p.Offer), p.SizeMiB*p.Slots/p.Total)
+		// A framework takes its fraction of the real size, whatever deviceMemory says.
+		if size := cmp.Or(p.DetectedMiB, p.SizeMiB); size > 0 {
+			leastMiB, least = min(leastMiB, own), min(least, scale*own/size)
+		} else {
+			least = min(least, scale*p.Slots/p.Total)
+		}
+	}
+	return strconv.FormatInt(leastMiB, 10), strconv.FormatFloat(float64(max(least, 1))/scale, 'f', -1, 64)
+}

@@ -1,0 +1,57 @@
+package status
+
+import "time"
+
+// CardUsage is what a card really does. A figure that is not known is nil.
+type CardUsage struct {
+	// Resource and ID name the first of the vendors' devices on it.
+	Resource   string    `json:"-"`
+	ID         string    `json:"-"`
+	MeasuredAt time.Time `json:"measuredAt"`
+	TotalMiB   int64     `json:"totalMiB,omitempty"`
+	UsedMiB    *int64    `json:"usedMiB,omitempty"`
+	BookedMiB  *int64    `json:"bookedMiB,omitempty"`
+	Busy       *int      `json:"utilizationPercent,omitempty"`
+	// UnattributedMiB is the part of UsedMiB that the driver gives for no process.
+	UnattributedMiB *int64 `json:"unattributedMiB,omitempty"`
+	// Overused is set if it uses well over what is booked on it, or its pods are far from able to use their bookings.
+	Overused bool `json:"overused"`
+	// Listed is set if its processes were read. Pods then has its holders, and Unbooked all other users.
+	Listed   bool       `json:"-"`
+	Pods     []PodUsage `json:"pods,omitempty"`
+	Unbooked []Unbooked `json:"unbooked,omitempty"`
+}
+
+// PodUsage is a pod on a card that it holds.
+type PodUsage struct {
+	Name    string `json:"name"`
+	UsedMiB *int64 `json:"usedMiB,omitempty"`
+	// BookedMiB is for all the pods of a shared claim together, whose number is in SharedBy.
+	BookedMiB *int64 `json:"bookedMiB,omitempty"`
+	SharedBy  int    `json:"sharedBy,omitempty"`
+	Busy      *int   `json:"utilizationPercent,omitempty"`
+	// IdleSeconds is for how long this proxy has seen it do nothing on the card.
+	IdleSeconds *int64 `json:"idleSeconds,omitempty"`
+	// Over is set if it uses more than it has booked. Spared then says why overuse: kill does not apply.
+	Over   bool   `json:"over"`
+	Spared string `json:"spared,omitempty"`
+}
+
+// Unbooked is memory that no booking covers. Its user is a pod that holds no slot on the card, or
+// the host's processes with one command. With neither, the driver lists processes that have ended.
+type Unbooked struct {
+	Pod     string `json:"pod,omitempty"`
+	Command string `json:"command,omitempty"`
+	UsedMiB *int64 `json:"usedMiB,omitempty"`
+}
+
+// Kill is a process that was killed.
+type Kill struct {
+	Time      time.Time `json:"time"`
+	Pod       string    `json:"pod"`
+	Device    string    `json:"device"`
+	PID       int       `json:"pid"`
+	Command   string    `json:"command"`
+	UsedMiB   int64     `json:"usedMiB"`
+	BookedMiB int64     `json:"bookedMiB"`
+}

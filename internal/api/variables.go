@@ -1,0 +1,25 @@
+package api
+
+// The variables that the proxy adds to a container. The kubelet stores them in its checkpoint,
+// which is how a restarted proxy recognises its own grants.
+const (
+	EnvPrefix    = "SHARE_PROXY_"
+	EnvResource  = EnvPrefix + "RESOURCE"
+	EnvMemoryMiB = EnvPrefix + "MEMORY_MIB"
+	// EnvSliceMiB is the offer's replicaMemory.
+	EnvSliceMiB = EnvPrefix + "SLICE_MIB"
+	// EnvShareKiB is what each of the container's replicas, or slices on several cards, booked at the grant.
+	EnvShareKiB = EnvPrefix + "SHARE_KIB"
+	// EnvWholeCards lists, with commas, the IDs that look like a vendor's share but stand for a whole card.
+	EnvWholeCards = EnvPrefix + "WHOLE_CARDS"
+)
+
+// EnvVisibleDevices is the variable in which NVIDIA's plugin lists a container's devices.
+const EnvVisibleDevices = "NVIDIA_VISIBLE_DEVICES"
+
+// The placeholders of a config. The first is for an offer's name, and the others for its variables.
+const (
+	PlaceholderProduct        = "{product}"
+	PlaceholderMemoryMiB      = "{memoryMiB}"
+	PlaceholderMemoryFraction = "{memoryFraction}"
+)

@@ -1,0 +1,83 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/share-proxy/share-proxy/internal/api"
+)
+
+// Claim reads one.
+func (c *Client) Claim(ctx context.Context, namespace, name string) (*resourcev1.ResourceClaim, error) {
+	return c.resource.ResourceClaims(namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// AllocatedTo returns the vendors' IDs of the devices that a claim has of share-proxy on a node.
+func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) (ids []string, _ error) {
+	claim, err := c.Claim(ctx, namespace, name)
+	if apierrors.IsNotFound(err) || err == nil && claim.Status.Allocation == nil {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the claim %s/%s: %w", namespace, name, err)
+	}
+	devices := map[string]bool{}
+	for _, r := range claim.Status.Allocation.Devices.Results {
+		if r.Driver == api.Driver && r.Pool == node && (r.AdminAccess == nil || !*r.AdminAccess) {
+			devices[r.Device] = true
+		}
+	}
+	if len(devices) == 0 {
+		return nil, nil
+	}
+	published, err := c.resource.ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: fields.Set{
+		resourcev1.ResourceSliceSelectorDriver: api.Driver, resourcev1.ResourceSliceSelectorNodeName: node,
+	}.String()})
+	if err != nil {
+		return nil, fmt.Errorf("list ResourceSlices: %w", err)
+	}
+	for _, slice := range published.Items {
+		for _, d := range slice.Spec.Devices {
+			if id := d.Attributes[api.IDAttribute].StringValue; devices[d.Name] && id != nil {
+				ids = append(ids, *id)
+			}
+		}
+	}
+	return ids, nil
+}
+
+// Slices returns the names of share-proxy's ResourceSlices by node. A cluster without DRA has none.
+func (c *Client) Slices(ctx context.Context) (map[string][]string, error) {
+	byNode := map[string][]string{}
+	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		return c.resource.ResourceSlices().List(ctx, o)
+	})
+	ours := fields.OneTermEqualSelector(resourcev1.ResourceSliceSelectorDriver, api.Driver).String()
+	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: ours}, func(object runtime.Object) error {
+		if slice := object.(*resourcev1.ResourceSlice); slice.Spec.NodeName != nil {
+			byNode[*slice.Spec.NodeName] = append(byNode[*slice.Spec.NodeName], slice.Name)
+		}
+		return nil
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("list ResourceSlices: %w", err)
+	}
+	return byNode, nil
+}
+
+// DeleteSlice succeeds if the slice is gone already.
+func (c *Client) DeleteSlice(ctx context.Context, name string, dryRun DryRun) error {
+	if dryRun == DryRunClient {
+		return nil
+	}
+	if err := c.resource.ResourceSlices().Delete(ctx, name, metav1.DeleteOptions{DryRun: dryRun.option()}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
