@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/device"
@@ -57,14 +59,13 @@ func (c *Core) pool() pool.Pool { return pool.Pool{Catalog: c.catalog, Claims: c
 
 // judgePool brings the catalog up to date with the plan, and reports whether a taint has changed.
 func (c *Core) judgePool() (changed bool) {
-	registered := make(map[string]bool, len(c.admittable))
-	for name := range c.admittable {
-		registered[name] = true
-	}
+	registered := sets.KeySet(c.admittable)
 	if len(c.layout.Published.Offered) > 0 {
 		// A name that is held only on cards that no vendor lists is registered again when they return.
 		for key, entries := range c.ledger.slots {
-			registered[key.Name] = registered[key.Name] || c.mayBeListedAgain(key.ID, entries)
+			if !registered.Has(key.Name) && c.mayBeListedAgain(key.ID, entries) {
+				registered.Insert(key.Name)
+			}
 		}
 	}
 	before := c.catalog

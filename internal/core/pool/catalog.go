@@ -3,6 +3,8 @@ package pool
 import (
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -37,7 +39,7 @@ type Catalog struct {
 	plugin  Plugin
 	// pluginHolds are by card.
 	pluginHolds map[device.Key][]replicas.Hold
-	// pluginOccupancy returns the same read-only value each time.
+	// pluginOccupancy has only the holds of the device plugin front end. It returns the same read-only value each time.
 	pluginOccupancy func() []Occupancy
 }
 
@@ -46,22 +48,26 @@ type Plugin struct {
 	Plan       *replicas.Plan
 	HoldsKnown bool
 	// Registered has the names that the kubelet still watches, or will again because pods hold them.
-	Registered map[string]bool
+	Registered sets.Set[string]
 	// PodUID returns the UID of a hold's pod, or "" if that is not known. It may be nil.
 	PodUID func(replicas.Hold) string
 }
 
-// NewCatalog judges the published devices.
+// NewCatalog decides which taint, if any, each published device has.
 func NewCatalog(published Published, plugin Plugin) *Catalog {
 	c := &Catalog{plugin: plugin, pluginOccupancy: sync.OnceValue(plugin.occupancy)}
 	if len(published.Offered)+len(published.Retired) == 0 {
 		return c
 	}
-	c.byName, c.pluginHolds = map[string]*Entry{}, map[device.Key][]replicas.Hold{}
-	occupied, sources := plugin.Plan.Occupancy(), map[device.Ref]*replicas.Occupancy{}
-	for i, u := range occupied {
-		card := device.KeyOf(u.Resource, u.ID)
-		sources[device.Ref{Resource: u.Resource, ID: u.ID}], c.pluginHolds[card] = &occupied[i], append(c.pluginHolds[card], u.Holds...)
+	c.byName = map[string]*Entry{}
+	c.pluginHolds = map[device.Key][]replicas.Hold{}
+	sources := map[device.Ref]*replicas.Occupancy{}
+	listed := plugin.Plan.Occupancy()
+	for i := range listed {
+		source := &listed[i]
+		sources[device.Ref{Resource: source.Resource, ID: source.ID}] = source
+		card := device.KeyOf(source.Resource, source.ID)
+		c.pluginHolds[card] = append(c.pluginHolds[card], source.Holds...)
 	}
 	slicedMiB := map[device.Key]int64{}
 	for _, d := range published.Retired {
@@ -71,7 +77,7 @@ func NewCatalog(published Published, plugin Plugin) *Catalog {
 	}
 	c.Entries = make([]Entry, 0, len(published.Offered)+len(published.Retired))
 	for i, d := range published.All() {
-		e := Entry{Device: d, Taint: Retired, Source: sources[device.Ref{Resource: d.Resource, ID: d.ID}]}
+		e := Entry{Device: d, Taint: Retired, Source: sources[d.Ref()]}
 		if i < len(published.Offered) {
 			e.Taint = c.taintOf(&e, slicedMiB[d.Card()])
 		}
@@ -92,9 +98,11 @@ func (c *Catalog) TaintNotReady(chosen func(*Device) bool) {
 	}
 }
 
-// taintOf judges an offered device. SlicedMiB is the size that retired slices took its card to have.
+// taintOf returns the taint of an offered device. SlicedMiB is the size that its card had when it was cut into
+// the slices that are now retired.
 func (c *Catalog) taintOf(e *Entry, slicedMiB int64) Taint {
-	switch name := e.Offer.Name; {
+	name := e.Offer.Name
+	switch {
 	case e.Source.Faulty || e.Source.Refused:
 		return Unhealthy
 	case e.Source.Cordoned:
@@ -103,7 +111,7 @@ func (c *Catalog) taintOf(e *Entry, slicedMiB int64) Taint {
 		return VendorAway
 	case !c.plugin.HoldsKnown:
 		return HoldsUnknown
-	case len(c.pluginHolds[e.Card()]) > 0 || c.plugin.Plan.Lists(name) || c.plugin.Registered[name]:
+	case len(c.pluginHolds[e.Card()]) > 0 || c.plugin.Plan.Lists(name) || c.plugin.Registered.Has(name):
 		return Moving
 	case slicedMiB > e.SizeMiB:
 		return Shrunk
@@ -111,8 +119,13 @@ func (c *Catalog) taintOf(e *Entry, slicedMiB int64) Taint {
 	return ""
 }
 
+// lacksVendor reports whether neither the vendor's plugin nor a kept reply can answer for the device.
 func (e *Entry) lacksVendor() bool {
-	return e.Source == nil || e.Source.Gone || e.Source.Away && (e.Offer.Exclusive() || !e.Source.Replayable)
+	if e.Source == nil || e.Source.Gone {
+		return true
+	}
+	canReplay := e.Source.Replayable && !e.Offer.Exclusive()
+	return e.Source.Away && !canReplay
 }
 
 // Lookup returns the published device of that name, or nil.

@@ -10,7 +10,7 @@ import (
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
-// Claim is a prepared ResourceClaim. Its JSON is a stored format.
+// Claim is a prepared ResourceClaim. Its JSON only goes over the status socket; package stored has its form on disk.
 type Claim struct {
 	// Name is the claim's, and Pod that of a pod that it was reserved for, both as namespace/name.
 	Name   string `json:"name"`
@@ -88,6 +88,7 @@ func (p Pool) loadWithout(uid string) load {
 	return l
 }
 
+// capacity counts the slots that claims can have of the device.
 func (d *Device) capacity() int {
 	if d.ForMany() {
 		return d.Offer.Replicas
@@ -98,41 +99,60 @@ func (d *Device) capacity() int {
 // Check judges a claim against the other claims and the device plugin front end, as the last line of
 // defence behind the scheduler. It returns a grant for each of the claim's requests.
 func (p Pool) Check(uid string, claim Claim) (map[string]replicas.Grant, *replicas.Refusal) {
-	refuse := func(reason replicas.Reason, format string, args ...any) (map[string]replicas.Grant, *replicas.Refusal) {
-		return nil, &replicas.Refusal{Reason: reason, Message: fmt.Sprintf("share-proxy refused the claim %s [%s]: %s", claim.Name, reason, fmt.Sprintf(format, args...))}
-	}
-	const again = "the scheduler does not move such a pod, so delete it and create it again"
-	taken, byRequest := p.loadWithout(uid), map[string][]Use{}
+	taken := p.loadWithout(uid)
+	byRequest := map[string][]Use{}
 	for _, u := range claim.Uses {
 		e := p.Lookup(u.Device)
 		if e == nil {
-			return refuse(replicas.NotListed, "this node does not publish the device %.100q; %s", u.Device, again)
+			return nil, claim.refuse(replicas.NotListed, "this node does not publish the device %.100q; %s", u.Device, recreatePod)
 		}
 		taken.add(&e.Device, u)
-		byRequest[u.Request] = append(byRequest[u.Request], u)
-		switch held := p.pluginHolds[e.Card()]; {
-		case e.Source != nil && e.Source.Faulty:
-			return refuse(replicas.Unhealthy, "the vendor's plugin reports a fault on %s; %s", e.ID, again)
-		case e.lacksVendor():
-			return refuse(replicas.VendorAway, "the vendor's plugin for %s is not running, or does not list it; the kubelet will try again", e.ID)
-		case u.Admin:
-		case !p.plugin.HoldsKnown:
-			return refuse(replicas.HoldsUnknown, "what other pods hold cannot be read from the kubelet; see share-proxy status on this node")
-		case len(held) > 0:
-			return refuse(replicas.InUse, "another pod has %s as %s; %s", e.ID, held[0].Name, again)
-		case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:
-			return refuse(replicas.NoRoom, "other claims have left too little of %s; %s", e.ID, again)
+		if refusal := p.checkUse(claim, u, e, taken); refusal != nil {
+			return nil, refusal
 		}
+		byRequest[u.Request] = append(byRequest[u.Request], u)
 	}
 	grants := map[string]replicas.Grant{}
 	for request, uses := range byRequest {
 		grant, slots := p.grant(uses)
-		if offer := p.Lookup(uses[0].Device).Offer; offer.MaxPerContainer > 0 && slots > offer.MaxPerContainer {
-			return refuse(replicas.TooMany, "a container may have at most %d of %s (maxPerContainer); delete the pod, which keeps its devices until then, and lower the request", offer.MaxPerContainer, offer.Name)
+		offer := p.Lookup(uses[0].Device).Offer
+		if offer.MaxPerContainer > 0 && slots > offer.MaxPerContainer {
+			return nil, claim.refuse(replicas.TooMany, "a container may have at most %d of %s (maxPerContainer); "+
+				"delete the pod, which keeps its devices until then, and lower the request", offer.MaxPerContainer, offer.Name)
 		}
 		grants[request] = grant
 	}
 	return grants, nil
+}
+
+const recreatePod = "the scheduler does not move such a pod, so delete it and create it again"
+
+// checkUse judges one use of the device e. Taken already includes that use.
+func (p Pool) checkUse(claim Claim, u Use, e *Entry, taken load) *replicas.Refusal {
+	held := p.pluginHolds[e.Card()]
+	switch {
+	case e.Source != nil && e.Source.Faulty:
+		return claim.refuse(replicas.Unhealthy, "the vendor's plugin reports a fault on %s; %s", e.ID, recreatePod)
+	case e.lacksVendor():
+		return claim.refuse(replicas.VendorAway,
+			"the vendor's plugin for %s is not running, or does not list it; the kubelet will try again", e.ID)
+	case u.Admin: // it needs no room
+		return nil
+	case !p.plugin.HoldsKnown:
+		return claim.refuse(replicas.HoldsUnknown, "what other pods hold cannot be read from the kubelet; see share-proxy status on this node")
+	case len(held) > 0:
+		return claim.refuse(replicas.InUse, "another pod has %s as %s; %s", e.ID, held[0].Name, recreatePod)
+	case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:
+		return claim.refuse(replicas.NoRoom, "other claims have left too little of %s; %s", e.ID, recreatePod)
+	}
+	return nil
+}
+
+func (c Claim) refuse(reason replicas.Reason, format string, args ...any) *replicas.Refusal {
+	return &replicas.Refusal{
+		Reason:  reason,
+		Message: fmt.Sprintf("share-proxy refused the claim %s [%s]: %s", c.Name, reason, fmt.Sprintf(format, args...)),
+	}
 }
 
 // grant is what the vendors are asked for one request, and how many slots that has in all.
@@ -151,7 +171,8 @@ func (p Pool) grant(uses []Use) (g replicas.Grant, slots int) {
 			parts = append(parts, e.part())
 		}
 		parts[partOf[key]].Slots += int64(u.Slots(&e.Device))
-		g.Shared, slots = g.Shared && !e.Offer.Exclusive(), slots+u.Slots(&e.Device)
+		slots += u.Slots(&e.Device)
+		g.Shared = g.Shared && !e.Offer.Exclusive()
 	}
 	g.Env = containerenv.For(parts)
 	return g, slots
@@ -159,7 +180,12 @@ func (p Pool) grant(uses []Use) (g replicas.Grant, slots int) {
 
 // part describes the device as a part of its card, with no slots yet.
 func (d *Device) part() containerenv.Part {
-	return containerenv.Part{Offer: &d.Offer, Total: int64(d.capacity()) * (Whole / d.Share), SizeMiB: d.SizeMiB, DetectedMiB: d.Facts.MemoryMiB}
+	return containerenv.Part{
+		Offer:       &d.Offer,
+		Total:       int64(d.capacity()) * (Whole / d.Share),
+		SizeMiB:     d.SizeMiB,
+		DetectedMiB: d.Facts.MemoryMiB,
+	}
 }
 
 // WithShares records the even shares of a claim that has passed [Pool.Check]. One that is prepared
@@ -169,7 +195,8 @@ func (p Pool) WithShares(uid string, claim Claim) Claim {
 	claim.Uses = slices.Clone(claim.Uses)
 	for i := range claim.Uses {
 		u := &claim.Uses[i]
-		if u.ShareKiB = p.Lookup(u.Device).part().ShareKiB(); i < len(before) {
+		u.ShareKiB = p.Lookup(u.Device).part().ShareKiB()
+		if i < len(before) {
 			u.ShareKiB = max(u.ShareKiB, before[i].ShareKiB)
 		}
 	}

@@ -23,7 +23,7 @@ import (
 // Whole is a card's counter. Shares of it are rounded down, by far less than a MiB of any card.
 const Whole = 1_000_000_000
 
-// Device is one device of a ResourceSlice. Its JSON is a stored format.
+// Device is one device of a ResourceSlice. Its JSON only goes over the status socket; package stored has its form on disk.
 type Device struct {
 	Name string `json:"name"`
 	// Resource and ID are the vendor's.
@@ -55,8 +55,11 @@ func (d *Device) Counter() string { return "card-" + digest(string(d.Card())) }
 // ForMany reports whether several claims can have the device, up to the offer's Replicas in all.
 func (d *Device) ForMany() bool { return forMany(&d.Offer) }
 
-func forMany(o *config.Offer) bool { return o.MemoryUnitMiB > 0 || o.RequireDistinct && !o.Exclusive() }
+func forMany(o *config.Offer) bool {
+	return o.MemoryUnitMiB > 0 || (o.RequireDistinct && !o.Exclusive())
+}
 
+// devicesOf counts the devices that an offer publishes for one of the vendor's.
 func devicesOf(o *config.Offer) int {
 	if forMany(o) {
 		return 1
@@ -75,7 +78,8 @@ type nameOnCard struct {
 // Offered returns the devices of the DRA offers. The scheduler takes the first that fits, so their
 // order is the placement policy.
 func Offered(assignments []rename.Assignment) []Device {
-	// A card whose vendor lists shares of it is divided among them. One that two resources list is not.
+	// Where the vendor lists several shares of a card, they divide its counter. A card that two resources list
+	// is whole under each.
 	shares := map[nameOnCard]int64{}
 	for _, a := range assignments {
 		if !a.Gone && a.ShareOf == "" {
@@ -97,10 +101,11 @@ func Offered(assignments []rename.Assignment) []Device {
 			d := Device{Resource: a.Resource, ID: a.ID, Offer: o, SizeMiB: a.SizeMiB, Facts: a.Facts, NUMA: a.NUMA}
 			d.Share = d.shareOfCard() / shares[nameOnCard{name: a.Resource, card: card}]
 			stem := d.stem()
+			offered := nameOnCard{name: o.Name, card: card}
 			for i := range devicesOf(&o) {
 				d.Name = fmt.Sprint(stem, i)
-				all = append(all, ranked{d, d.rank(filled[nameOnCard{name: o.Name, card: card}])})
-				filled[nameOnCard{name: o.Name, card: card}] += d.Share
+				all = append(all, ranked{Device: d, rank: d.rank(filled[offered])})
+				filled[offered] += d.Share
 			}
 		}
 	}
@@ -114,6 +119,7 @@ func Offered(assignments []rename.Assignment) []Device {
 	return devices
 }
 
+// shareOfCard is the part of the vendor's device that this one takes.
 func (d *Device) shareOfCard() int64 {
 	switch {
 	case d.ForMany():

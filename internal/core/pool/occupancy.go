@@ -10,7 +10,9 @@ import (
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
-// Occupancy is one of the vendors' devices, with the holds and free slots of both front ends.
+// Occupancy is one of the vendors' devices, with the holds and free slots of both front ends. It says what pods
+// have been granted. What they really use is measured by package usage.
+//
 // Its size grows with the pods and claims, and not with their slots, of which a fine memory unit makes very many.
 type Occupancy struct {
 	rename.Assignment
@@ -19,7 +21,7 @@ type Occupancy struct {
 	Free map[string]int
 }
 
-// Holding is the slots that one pod has on one device under one name.
+// Holding is the slots that one pod holds on one device under one name, whether it uses them or not.
 type Holding struct {
 	Name string
 	// Pod is the name to show. It and UID are empty where they are not known.
@@ -33,7 +35,7 @@ type Holding struct {
 	DRA bool
 }
 
-// Occupancy describes every device of the vendors, in the order of the plan.
+// Occupancy returns the holds on every device of the vendors, in the order of the plan.
 func (p Pool) Occupancy() []Occupancy {
 	occupied := slices.Clone(p.pluginOccupancy())
 	if len(p.Entries) == 0 {
@@ -41,17 +43,17 @@ func (p Pool) Occupancy() []Occupancy {
 	}
 	byDevice := make(map[device.Ref]*Occupancy, len(occupied))
 	for i := range occupied {
-		u := &occupied[i]
-		u.Holds = slices.Clone(u.Holds)
-		u.Free = maps.Clone(u.Free)
-		byDevice[device.Ref{Resource: u.Resource, ID: u.ID}] = u
+		d := &occupied[i]
+		d.Holds = slices.Clone(d.Holds)
+		d.Free = maps.Clone(d.Free)
+		byDevice[device.Ref{Resource: d.Resource, ID: d.ID}] = d
 	}
 	for _, uid := range slices.Sorted(maps.Keys(p.Claims)) {
 		claim := p.Claims[uid]
 		for _, use := range claim.Uses {
 			if e := p.Lookup(use.Device); e != nil && e.Source != nil && !use.Admin {
-				u := byDevice[e.Ref()]
-				u.Holds = append(u.Holds, e.holding(claim, use))
+				d := byDevice[e.Ref()]
+				d.Holds = append(d.Holds, e.holding(claim, use))
 			}
 		}
 	}
@@ -65,21 +67,28 @@ func (p Pool) Occupancy() []Occupancy {
 	return occupied
 }
 
-// holding is what one use of a claim has of the device.
+// holding is what one use of a claim holds of the device.
 func (e *Entry) holding(claim Claim, use Use) Holding {
 	return Holding{
-		Name: e.Offer.Name, Pod: cmp.Or(claim.Pod, claim.Name), UID: claim.PodUID, Slots: use.Slots(&e.Device),
-		UnitMiB: cmp.Or(e.Offer.MemoryUnitMiB, e.Offer.ReplicaMemoryMiB), Whole: e.Offer.Exclusive(), DRA: true,
+		Name:    e.Offer.Name,
+		Pod:     cmp.Or(claim.Pod, claim.Name),
+		UID:     claim.PodUID,
+		Slots:   use.Slots(&e.Device),
+		UnitMiB: cmp.Or(e.Offer.MemoryUnitMiB, e.Offer.ReplicaMemoryMiB),
+		Whole:   e.Offer.Exclusive(),
+		DRA:     true,
 	}
 }
 
-// free counts the slots that a device can give, after those that its like on the card were counted with.
+// free counts the slots that a device can still grant. Counted is the free slots that the offer's earlier
+// devices on the same card have given, which need their part of the counter too.
 func (d *Device) free(taken load, counted int) int {
-	used, fits := taken.slots[d.Name], taken.shares[d.Card()]+int64(counted+1)*d.Share <= Whole
-	if used == 0 && !fits {
+	held := taken.slots[d.Name]
+	fits := taken.shares[d.Card()]+int64(counted+1)*d.Share <= Whole
+	if held == 0 && !fits {
 		return 0
 	}
-	return d.capacity() - used
+	return d.capacity() - held
 }
 
 // occupancy adds up the plan's holds by pod. The kubelet names each unit, so this has to visit each.
@@ -93,6 +102,7 @@ func (p Plugin) occupancy() []Occupancy {
 	return occupied
 }
 
+// holdings merges a device's holds, of one slot each, into one holding for each pod and name.
 func (p Plugin) holdings(d replicas.Occupancy) (all []Holding) {
 	places := map[Holding]int{} // keyed without the count
 	for _, h := range d.Holds {

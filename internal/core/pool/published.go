@@ -3,6 +3,8 @@ package pool
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -18,11 +20,12 @@ func (p Published) All() []Device { return slices.Concat(p.Offered, p.Retired) }
 
 // Next returns what is published once the offered devices are these. Those that go are retired.
 func (p Published) Next(offered []Device) Published {
-	stays := make(map[string]bool, len(offered))
+	stays := make(sets.Set[string], len(offered))
 	for _, d := range offered {
-		stays[d.Name] = true
+		stays.Insert(d.Name)
 	}
-	return Published{offered, slices.DeleteFunc(slices.Concat(p.Retired, p.Offered), func(d Device) bool { return stays[d.Name] })}
+	retired := slices.DeleteFunc(slices.Concat(p.Retired, p.Offered), func(d Device) bool { return stays.Has(d.Name) })
+	return Published{Offered: offered, Retired: retired}
 }
 
 // KeepFromPlugin marks as DRA offers those of the device plugin API whose name or card a retired
@@ -31,15 +34,17 @@ func (p Published) KeepFromPlugin(assignments []rename.Assignment) {
 	if len(p.Retired) == 0 {
 		return
 	}
-	busyNames, busyCards := map[string]bool{}, map[device.Key]bool{}
+	busyNames := sets.New[string]()
+	busyCards := sets.New[device.Key]()
 	for _, d := range p.Retired {
-		busyNames[d.Offer.Name], busyCards[d.Card()] = true, true
+		busyNames.Insert(d.Offer.Name)
+		busyCards.Insert(d.Card())
 	}
 	for i := range assignments {
 		a := &assignments[i]
 		a.Offers = slices.Clone(a.Offers)
 		for j, o := range a.Offers {
-			a.Offers[j].DRA = o.DRA || busyNames[o.Name] || busyCards[device.KeyOf(a.Resource, a.ID)]
+			a.Offers[j].DRA = o.DRA || busyNames.Has(o.Name) || busyCards.Has(device.KeyOf(a.Resource, a.ID))
 		}
 	}
 }

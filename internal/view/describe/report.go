@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/device"
@@ -43,7 +45,7 @@ func Report(plan *replicas.Plan, dra pool.Pool) status.Report {
 	return r
 }
 
-func describeDevice(u pool.Occupancy, viaDRA map[pool.OfferKey]bool) status.Device {
+func describeDevice(u pool.Occupancy, viaDRA sets.Set[pool.OfferKey]) status.Device {
 	f := u.Facts
 	d := status.Device{
 		Resource: u.Resource, ID: u.ID, Index: f.Index, Product: f.Product, MIGProfile: f.MIGProfile,
@@ -59,7 +61,7 @@ func describeDevice(u pool.Occupancy, viaDRA map[pool.OfferKey]bool) status.Devi
 			Name: o.Name, Kind: string(device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB)),
 			UnitMiB: cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB), Slots: o.Replicas, Free: u.Free[o.Name],
 		})
-		if viaDRA[pool.OfferKey{Resource: u.Resource, ID: u.ID, Name: o.Name}] {
+		if viaDRA.Has(pool.OfferKey{Resource: u.Resource, ID: u.ID, Name: o.Name}) {
 			d.Offers[len(d.Offers)-1].Via = "dra"
 		}
 	}

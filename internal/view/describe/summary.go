@@ -38,7 +38,7 @@ func Summarize(snap core.Snapshot, measured usage.Report) summary.Node {
 		}
 		for _, o := range d.Offers {
 			key := pool.OfferKey{Resource: d.Resource, ID: d.ID, Name: o.Name}
-			s.Cards[i].Offers = addOffer(s.Cards[i].Offers, summarizeOffer(o, offers[key], moving[key]))
+			s.Cards[i].Offers = addOffer(s.Cards[i].Offers, summarizeOffer(o, offers[key], moving.Has(key)))
 		}
 	}
 	if len(s.Cards) > summary.MaxCards {
