@@ -70,8 +70,9 @@ func TestEveryExampleParses(t *testing.T) {
 	}
 }
 
+// An image is written as a link, so this finds a missing one too.
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	for _, page := range pages(t) {
+	for _, page := range append(pages(t), "../test/e2e/README.md") {
 		for _, m := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(read(t, page), -1) {
 			target := page
 			if m[1] != "" {
@@ -86,6 +87,15 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	}
 }
 
+func TestTheREADMELinksToEveryPage(t *testing.T) {
+	readme := read(t, "../README.md")
+	for _, page := range pages(t) {
+		if page != "../README.md" && !strings.Contains(readme, "](docs/"+page+")") {
+			t.Errorf("the README does not link to %s", page)
+		}
+	}
+}
+
 func hasHeading(text, anchor string) bool {
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(line, "#") && api.Slug(strings.NewReplacer("'", "", ".", "").Replace(line)) == anchor {
@@ -95,18 +105,27 @@ func hasHeading(text, anchor string) bool {
 	return false
 }
 
-func TestTheBinaryDoesWhatTheDocsSay(t *testing.T) {
-	dir, readme := t.TempDir(), read(t, "../README.md")
-	run := func(cmd *exec.Cmd) string {
-		out, err := cmd.CombinedOutput()
-		if err != nil {
-			t.Fatalf("%v: %v\n%s", cmd, err, out)
-		}
-		return string(out)
+func run(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", cmd, err, out)
 	}
-	binary := filepath.Join(dir, "bin/share-proxy")
-	run(exec.Command("go", "build", "-trimpath", "-tags", "grpcnotrace", "-o", binary, "../cmd/share-proxy"))
+	return string(out)
+}
 
+func TestTheBinaryDoesWhatTheDocsSay(t *testing.T) {
+	dir := t.TempDir()
+	binary := filepath.Join(dir, "bin/share-proxy")
+	run(t, exec.Command("go", "build", "-trimpath", "-tags", "grpcnotrace", "-o", binary, "../cmd/share-proxy"))
+
+	t.Run("the README's examples", func(t *testing.T) { checkExamples(t, dir, binary) })
+	t.Run("the flags of run", func(t *testing.T) { checkFlags(t, binary) })
+	t.Run("the walk-through", func(t *testing.T) { checkWalkThrough(t, dir, binary) })
+}
+
+func checkExamples(t *testing.T, dir, binary string) {
+	readme := read(t, "../README.md")
 	// An example in the README uses the config that comes last before it. A line "..." stands for more output.
 	examples := blocks(readme, "console")
 	for _, example := range examples {
@@ -120,17 +139,52 @@ func TestTheBinaryDoesWhatTheDocsSay(t *testing.T) {
 			cmd = exec.Command("go", "run", "../test/demo", binary)
 		}
 		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(want), regexp.QuoteMeta("...\n"), "(?s:.*)") + "$"
-		if got := run(cmd); !regexp.MustCompile(pattern).MatchString(got) {
+		if got := run(t, cmd); !regexp.MustCompile(pattern).MatchString(got) {
 			t.Errorf("the README shows\n%s\nbut %s prints\n%s", want, command, got)
 		}
 	}
 	if len(examples) == 0 {
 		t.Error("found no example in the README")
 	}
+}
 
-	for _, m := range regexp.MustCompile(`(?m)^ +(--[\w-]+)`).FindAllStringSubmatch(run(exec.Command(binary, "run", "--help")), -1) {
-		if !strings.Contains(read(t, "reference/configuration.md"), "| `"+m[1]+"` |") {
+func checkFlags(t *testing.T, binary string) {
+	for _, m := range regexp.MustCompile(`(?m)^ +(--[\w-]+)`).FindAllStringSubmatch(run(t, exec.Command(binary, "run", "--help")), -1) {
+		if !strings.Contains(read(t, "reference/commands.md"), "| `"+m[1]+"` |") {
 			t.Errorf("%s is not documented", m[1])
+		}
+	}
+}
+
+// checkWalkThrough takes the steps that need no cluster. The page's first two YAML blocks are the config and the chart's values.
+func checkWalkThrough(t *testing.T, dir, binary string) {
+	page := read(t, "start/production.md")
+	files := blocks(page, "yaml")
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(files[0]), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "values.yaml"), []byte(files[1]), 0o600))
+
+	var printed string
+	commands := strings.Join(blocks(page, "sh"), "")
+	for _, args := range regexp.MustCompile(`(?m)^share-proxy (.*)`).FindAllStringSubmatch(commands, -1) {
+		cmd := exec.Command("sh", "-c", `"$0" `+args[1], binary)
+		cmd.Dir = dir
+		printed += run(t, cmd)
+	}
+	if !regexp.MustCompile(`nvidia.com/sharedgpu +8 `).MatchString(printed) {
+		t.Errorf("plan does not offer 8 nvidia.com/sharedgpu:\n%s", printed)
+	}
+
+	if _, err := exec.LookPath("helm"); err != nil {
+		t.Skip("needs helm to render the chart")
+	}
+	chart, err := filepath.Abs("../deploy/helm/share-proxy")
+	testkit.Must(t, err)
+	cmd := exec.Command("helm", "template", chart, "-f", "values.yaml", "--set-file", "config=config.yaml", "--set-file", "manifests=manifests.yaml")
+	cmd.Dir = dir
+	objects := run(t, cmd)
+	for _, want := range []string{"pool=shared", "share-proxy.io/generated", "hostPID: true", "kind: PodMonitor", "kind: PrometheusRule"} {
+		if !strings.Contains(objects, want) {
+			t.Errorf("the chart's objects lack %q", want)
 		}
 	}
 }
