@@ -145,7 +145,7 @@ func TestANodeMovesToDRAAndBackUnderRunningPods(t *testing.T) {
 	n.AwaitNoSlices()
 }
 
-// This follows the steps in docs/tasks/dra.md.
+// This follows the steps in docs/tasks/remove.md.
 func TestDRAIsRemovedWithoutATrace(t *testing.T) {
 	n := draNode(t, viaDRA(replicasOffer(2)), twoCards...)
 	n.AwaitOpen(cluster.Counts{sharedGPU: 4})
