@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -22,7 +24,7 @@ type Card struct {
 	Memory *Memory
 }
 
-// Memory is a card's, in MiB.
+// Memory is a card's memory, in MiB.
 type Memory = nvmllib.Memory
 
 // Inventory is what is known of a node's hardware.
@@ -55,8 +57,8 @@ func (inv Inventory) WhyNoFacts() string {
 	case inv.Err != nil:
 		return nvmllib.Explain(inv.Err).Error()
 	case len(inv.Unreachable) > 0:
-		return fmt.Sprintf("NVML cannot reach %s; look for an Xid in the node's dmesg, and reset the card or reboot the node if it has fallen off the bus",
-			strings.Join(inv.Unreachable, ", "))
+		return fmt.Sprintf("NVML cannot reach %s; look for an Xid in the node's dmesg, "+
+			"and reset the card or reboot the node if it has fallen off the bus", strings.Join(inv.Unreachable, ", "))
 	}
 	return "NVML works but does not show the device; check that nvidia-smi -L lists it, and that share-proxy's container may see it"
 }
@@ -76,8 +78,10 @@ func (inv Inventory) suspended(root string) bool {
 func keepKnown(now, before Inventory) Inventory {
 	for id, old := range before.ByID {
 		if f, ok := now.ByID[id]; ok {
-			f.MemoryMiB, f.Product = cmp.Or(f.MemoryMiB, old.MemoryMiB), cmp.Or(f.Product, old.Product)
-			f.PCIModel, f.PCIAddress = cmp.Or(f.PCIModel, old.PCIModel), cmp.Or(f.PCIAddress, old.PCIAddress)
+			f.MemoryMiB = cmp.Or(f.MemoryMiB, old.MemoryMiB)
+			f.Product = cmp.Or(f.Product, old.Product)
+			f.PCIModel = cmp.Or(f.PCIModel, old.PCIModel)
+			f.PCIAddress = cmp.Or(f.PCIAddress, old.PCIAddress)
 			now.ByID[id] = f
 		} else if now.Partial {
 			now.ByID[id] = old
@@ -85,7 +89,9 @@ func keepKnown(now, before Inventory) Inventory {
 	}
 	for _, old := range before.Cards {
 		if i := slices.IndexFunc(now.Cards, func(c Card) bool { return c.UUID == old.UUID }); i >= 0 {
-			now.Cards[i].Name, now.Cards[i].Memory = cmp.Or(now.Cards[i].Name, old.Name), cmp.Or(now.Cards[i].Memory, old.Memory)
+			card := &now.Cards[i]
+			card.Name = cmp.Or(card.Name, old.Name)
+			card.Memory = cmp.Or(card.Memory, old.Memory)
 		} else if now.Partial {
 			now.Cards = append(now.Cards, old)
 		}
@@ -96,18 +102,26 @@ func keepKnown(now, before Inventory) Inventory {
 
 // withSysfs adds the devices that NVML does not know. Their cards are numbered after NVIDIA's.
 func withSysfs(nvidia Inventory, root string, ids []string) Inventory {
-	all, sys := nvidia, newSysfsView(root)
-	all.ByID, all.Cards, all.IDs = map[string]rename.Facts{}, slices.Clone(nvidia.Cards), ids
+	all := nvidia
+	all.IDs = ids
+	all.Cards = slices.Clone(nvidia.Cards)
+	all.ByID = map[string]rename.Facts{}
 	maps.Copy(all.ByID, nvidia.ByID)
-	counted, others := map[string]bool{}, map[string]Card{}
+
+	nvidiaAddresses := sets.New[string]()
 	for _, f := range nvidia.ByID {
-		counted[f.PCIAddress] = true
+		nvidiaAddresses.Insert(f.PCIAddress)
 	}
+	sys := newSysfsView(root)
+	others := map[string]Card{} // by PCI address
 	for _, id := range ids {
-		if f, card, ok := sys.describe(id); ok {
-			if all.ByID[id] = f; card != nil && !counted[f.PCIAddress] {
-				others[f.PCIAddress] = *card
-			}
+		f, card, ok := sys.describe(id)
+		if !ok {
+			continue
+		}
+		all.ByID[id] = f
+		if card != nil && !nvidiaAddresses.Has(f.PCIAddress) {
+			others[f.PCIAddress] = *card
 		}
 	}
 	for _, address := range slices.Sorted(maps.Keys(others)) {

@@ -51,7 +51,8 @@ func readCards(lib nvml.Interface) (Inventory, error) {
 			f.PCIModel = fmt.Sprintf("%04x:%04x", info.PciDeviceId&0xffff, info.PciDeviceId>>16)
 			f.PCIAddress, _ = device.PCIAddress(fmt.Sprintf("%04x:%02x:%02x.0", info.Domain, info.Bus, info.Device))
 		}
-		inventory.ByID[uuid], inventory.Cards = f, append(inventory.Cards, card)
+		inventory.ByID[uuid] = f
+		inventory.Cards = append(inventory.Cards, card)
 		if knowsMIG && !addMIG(inventory.ByID, handle, uuid, memoryOf) {
 			inventory.Partial = true
 		}
@@ -71,7 +72,8 @@ func addMIG(facts map[string]rename.Facts, card nvml.Device, parent string, memo
 		handle, ret := card.GetMigDeviceHandleByIndex(i)
 		if ret == nvml.ERROR_NOT_FOUND { // an empty place
 			continue
-		} else if ret == nvml.SUCCESS {
+		}
+		if ret == nvml.SUCCESS {
 			uuid, ret = handle.GetUUID()
 		}
 		if ret != nvml.SUCCESS {
@@ -81,7 +83,9 @@ func addMIG(facts map[string]rename.Facts, card nvml.Device, parent string, memo
 		f := facts[parent]
 		name, _ := handle.GetName()
 		_, f.MIGProfile, _ = strings.Cut(name, " MIG ")
-		f.Parent, f.MIGIndex, f.MemoryMiB = parent, i, memoryOf(handle).Usable()
+		f.Parent = parent
+		f.MIGIndex = i
+		f.MemoryMiB = memoryOf(handle).Usable()
 		facts[uuid] = f
 	}
 	return complete

@@ -23,7 +23,10 @@ type sysfsView struct {
 }
 
 func newSysfsView(root string) sysfsView {
-	return sysfsView{root: root, partitions: sync.OnceValue(func() map[string]partition { return readPartitions(root) })}
+	return sysfsView{
+		root:       root,
+		partitions: sync.OnceValue(func() map[string]partition { return readPartitions(root) }),
+	}
 }
 
 // describe knows the devices whose ID is a PCI address, one of Intel's, or an AMD partition.
@@ -44,7 +47,9 @@ func (s sysfsView) describe(id string) (f rename.Facts, card *Card, ok bool) {
 		f.MemoryMiB = s.partitions()[id].mib
 	}
 	// Display controllers, and the processing accelerators among which AMD's Instinct cards are.
-	if class := dir.Text("class"); !isNPU && (strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12")) {
+	class := dir.Text("class")
+	hasGPUClass := strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12")
+	if hasGPUClass && !isNPU {
 		card = &Card{Name: cmp.Or(dir.Text("product_name"), model), UUID: dir.Text("unique_id")}
 		if memory.TotalMiB > 0 {
 			used := *cmp.Or(memory.UsedMiB, new(int64))
@@ -61,7 +66,8 @@ func (s sysfsView) addressOf(id string) (address string, isNPU bool) {
 	}
 	if m := intelID.FindStringSubmatch(id); m != nil {
 		class := "class/drm"
-		if isNPU = m[2] == "accel"; isNPU {
+		isNPU = m[2] == "accel"
+		if isNPU {
 			class = "class/accel"
 		}
 		target, _ := filepath.EvalSymlinks(filepath.Join(s.root, class, m[1], "device"))

@@ -50,7 +50,8 @@ func (l LastGood) Load() (cfg *config.Config, saved time.Time, err error) {
 		cfg, err = config.Parse(text)
 	}
 	if err != nil {
-		return nil, saved, fmt.Errorf("the copy of the last good config in %s is ignored, and the next good config replaces it: %w", l.Path(), err)
+		return nil, saved, fmt.Errorf("the copy of the last good config in %s is ignored, "+
+			"and the next good config replaces it: %w", l.Path(), err)
 	}
 	return cfg, saved, nil
 }
@@ -59,7 +60,8 @@ func (l LastGood) read() (data []byte, saved time.Time, err error) {
 	info, err := os.Stat(l.Path())
 	if err != nil {
 		return nil, saved, err
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return nil, saved, errors.New("it is not a plain file")
 	}
 	file, err := os.Open(l.Path())

@@ -42,10 +42,12 @@ func Read(name string, r io.Reader) (*config.Config, error) {
 }
 
 func read(name string, r io.Reader) (cfg *config.Config, text []byte, err error) {
-	if text, err = strictyaml.ReadLimited(r); err != nil {
+	text, err = strictyaml.ReadLimited(r)
+	if err != nil {
 		return nil, nil, fmt.Errorf("%w; --config must name a file", err)
 	}
-	if cfg, err = config.Parse(text); err != nil {
+	cfg, err = config.Parse(text)
+	if err != nil {
 		return nil, nil, fmt.Errorf("%s is not a valid config:\n%w", name, err)
 	}
 	return cfg, text, nil
@@ -63,7 +65,7 @@ type Watcher struct {
 	Path string
 	// Current is the config in use when Run starts.
 	Current *config.Config
-	// Refused says why that is not the file's, if so. It is not reported again.
+	// Refused says why the file was not taken, if Current came from elsewhere. It is not reported again.
 	Refused error
 	// Apply hands a changed config to the proxy, which may refuse it.
 	Apply func(*config.Config) error
@@ -78,9 +80,11 @@ func (w *Watcher) Run(ctx context.Context, signals <-chan os.Signal) {
 	var events <-chan fsnotify.Event
 	var lost <-chan error
 	watch := func() {}
-	if watcher, err := fsnotify.NewWatcher(); err == nil {
+	watcher, err := fsnotify.NewWatcher()
+	if err == nil { // without inotify, the timer alone finds changes
 		defer func() { _ = watcher.Close() }()
-		events, lost = watcher.Events, watcher.Errors
+		events = watcher.Events
+		lost = watcher.Errors
 		// Editors and the kubelet replace the file, so its directory is watched. A watch on the
 		// file itself follows a link to another directory, and must be renewed after a replacement.
 		watch = func() {
@@ -111,21 +115,36 @@ func (w *Watcher) Run(ctx context.Context, signals <-chan os.Signal) {
 	}
 }
 
-// reload stays silent if nothing is new, unless it was asked for.
+// reload reads the file and applies it if it has changed. It reports only news, unless a signal asked for it.
 func (w *Watcher) reload(asked bool) {
 	cfg, text, err := loadFile(w.Path)
 	changed := err == nil && !reflect.DeepEqual(cfg, w.Current)
 	if changed {
-		if err = CheckReplaces(w.Current, cfg); err == nil {
-			err = w.Apply(cfg)
-		}
+		err = w.replace(cfg)
 	}
 	if err == nil {
 		w.Current = cfg
 		w.Keep(text)
 	}
-	if asked || changed && err == nil || fmt.Sprint(err) != fmt.Sprint(w.Refused) {
+	applied := changed && err == nil
+	if asked || applied || !sameMistake(err, w.Refused) {
 		w.Report(w.Current, err)
 	}
 	w.Refused = err
+}
+
+func (w *Watcher) replace(cfg *config.Config) error {
+	if err := CheckReplaces(w.Current, cfg); err != nil {
+		return err
+	}
+	return w.Apply(cfg)
+}
+
+// sameMistake keeps a mistake from being reported at every read. Each read makes a new error value,
+// so the text that the admin has already seen is the mistake's only identity.
+func sameMistake(a, b error) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	return a.Error() == b.Error()
 }

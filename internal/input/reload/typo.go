@@ -18,7 +18,8 @@ func CheckReplaces(before, next *config.Config) error {
 	kept := offeredNames(next)
 	for _, name := range offeredNames(before) {
 		if !slices.Contains(kept, name) {
-			return fmt.Errorf("the config has warnings, and would drop the rule for %s; mend these first:\n%s", name, strings.Join(next.Warnings, "\n"))
+			return fmt.Errorf("the config has warnings, and would drop the rule for %s; mend these first:\n%s",
+				name, strings.Join(next.Warnings, "\n"))
 		}
 	}
 	return nil

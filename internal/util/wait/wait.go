@@ -49,7 +49,7 @@ func (b *Broadcast) Notify() {
 	}
 }
 
-// Bell wakes one loop. Rings that it has not heard yet count as one.
+// Bell wakes one loop. Several rings before the loop wakes count as one.
 type Bell chan struct{}
 
 // NewBell returns a silent bell.
