@@ -65,7 +65,7 @@ func cannotSignal(err error) error {
 }
 
 // whyUnmeasured explains each way in which --usage has no effect.
-func whyUnmeasured(a access, last readings) error {
+func whyUnmeasured(a access, last meter.Readings) error {
 	var causes []string
 	for _, r := range last {
 		if r.Err != nil {
@@ -81,7 +81,7 @@ func whyUnmeasured(a access, last readings) error {
 
 // whyDenied returns the one failure of NVML that is a problem even without --usage, since it
 // freezes the cards' figures and facts until someone acts.
-func whyDenied(last readings) error {
+func whyDenied(last meter.Readings) error {
 	for _, r := range last {
 		if errors.Is(r.Err, nvmllib.ErrDenied) {
 			return r.Err
@@ -91,7 +91,7 @@ func whyDenied(last readings) error {
 }
 
 // whyKillIsOff explains each way in which an offer's overuse: kill has no effect.
-func whyKillIsOff(devices []rename.Assignment, a access, last readings, hasPodWatch bool) error {
+func whyKillIsOff(devices []rename.Assignment, a access, last meter.Readings, hasPodWatch bool) error {
 	var causes []string
 	add := func(err error) {
 		if err != nil && !slices.Contains(causes, err.Error()) {
@@ -113,8 +113,8 @@ func whyKillIsOff(devices []rename.Assignment, a access, last readings, hasPodWa
 	return listOf(`"overuse: kill" does not work`, causes)
 }
 
-func whyNoFigures(d rename.Assignment, last readings) error {
-	key := string(core.DriverIDOf(d.Device))
+func whyNoFigures(d rename.Assignment, last meter.Readings) error {
+	key := core.DriverIDOf(d.Device)
 	r, measured := last[key]
 	switch {
 	case !measured:

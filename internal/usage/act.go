@@ -115,7 +115,7 @@ func (o overuse) advice() string {
 // event raises a report at most once an hour, which is how long Events are kept by default. Of
 // kills it raises five, and then one a minute.
 func (e *enforcer) event(pod core.PodRef, o overuse, reason, what string) {
-	key := eventKey{podOnCard: podOnCard{pod: pod.UID, card: string(o.card.DriverID)}, reason: reason}
+	key := eventKey{podOnCard: podOnCard{pod: pod.UID, card: o.card.DriverID}, reason: reason}
 	switch {
 	case e.limits[key] != nil:
 	case reason == ReasonKilled:

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -133,15 +134,15 @@ func (w *world) creditWork(card *fakenvml.Card, own, host *fakenvml.Process) {
 }
 
 // readStandIn is the real meter. Only the cards' own use is replaced, which the stand-in takes to be the sum of its lists.
-func (w *world) readStandIn(library string, q meter.Query, staleMiB int64) (readings, error) {
+func (w *world) readStandIn(library string, q meter.Query, staleMiB int64) (meter.Readings, error) {
 	all, err := meter.ReadNVML(library, q)
 	for card, uuid := range w.cards {
-		r := all[uuid]
+		r := all[device.DriverID(uuid)]
 		r.UsedMiB = new(w.usedMiB(card))
 		if card == 0 {
 			*r.UsedMiB += staleMiB
 		}
-		all[uuid] = r
+		all[device.DriverID(uuid)] = r
 	}
 	return all, err
 }

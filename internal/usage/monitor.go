@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -63,10 +64,12 @@ type Monitor struct {
 	system      processes
 	checkAccess func() access
 	access      access
-	meters      *meters
+	meters      meter.Meters
+	// requestedAt is when the meters were last asked.
+	requestedAt time.Time
 	tracker     tracker
 	enforcer    enforcer
-	readings    readings
+	readings    meter.Readings
 
 	mu       sync.Mutex
 	report   Report
@@ -78,7 +81,7 @@ type Monitor struct {
 // New returns a monitor that has measured nothing yet.
 func New(p Proxy, opts Options) *Monitor {
 	return &Monitor{
-		Options: opts, proxy: p, asked: wait.NewBell(), renewed: make(chan struct{}), system: proc.Host, meters: newMeters(proc.Host, "/sys"),
+		Options: opts, proxy: p, asked: wait.NewBell(), renewed: make(chan struct{}), system: proc.Host, meters: meter.New(meter.Host()), requestedAt: time.Now(),
 		checkAccess: func() access { return checkAccess(proc.Host, opts.Processes, opts.KubeletSocket) },
 		enforcer:    enforcer{log: opts.Log, kill: proc.Host.Kill, warn: opts.Warn, limits: map[eventKey]*rate.Limiter{}},
 	}
@@ -164,7 +167,7 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) (suspects bool
 	if !m.access.settled {
 		m.access = m.checkAccess()
 	}
-	m.readings = m.meters.read(ctx, before, m.access)
+	m.readings = m.read(ctx, before)
 	// Read after the processes, the books have every grant that those run under.
 	_, books := m.readBooks()
 	tracker, cards, over := m.tracker.next(round{books: books, readings: m.readings, system: m.system, now: time.Now(), mayKill: m.access.kill == nil})
@@ -179,6 +182,28 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) (suspects bool
 		m.OnOveruse()
 	}
 	return slices.ContainsFunc(over, func(o overuse) bool { return o.suspects != nil })
+}
+
+// read asks the meters about all the cards.
+func (m *Monitor) read(ctx context.Context, books core.Books) meter.Readings {
+	seesProcesses := m.access.processes == nil
+	req := meter.Request{
+		Processes:    seesProcesses,
+		Since:        m.requestedAt,
+		FDInfoDenied: m.access.fdinfo,
+		Frequent:     seesProcesses && books.AnyHeld(),
+	}
+	m.requestedAt = time.Now()
+	for _, c := range books.Cards {
+		card := meter.Card{ID: c.DriverID, PCIAddress: c.First.Facts.PCIAddress, Held: c.Held}
+		for _, account := range c.Accounts {
+			for _, pod := range account.Members {
+				card.Pods = append(card.Pods, pod.UID)
+			}
+		}
+		req.Cards = append(req.Cards, card)
+	}
+	return m.meters.Read(ctx, req)
 }
 
 // publish returns the report before.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -68,7 +69,8 @@ func (w *world) live(library, cardsFile string, seen map[outcome]int) {
 	staleMiB := map[bool]int64{true: pick[int64](w, 0, 3000)}[withStale]
 	cacheMiB := pick[int64](w, 0, 20000)
 	w.newMonitor(access{settled: true})
-	w.monitor.meters.nvml = func(q meter.Query) (readings, error) { return w.readStandIn(library, q, staleMiB) }
+	readStandIn := func(q meter.Query) (meter.Readings, error) { return w.readStandIn(library, q, staleMiB) }
+	w.monitor.meters = meter.New(meter.Sources{Proc: proc.FS(w.sysfs), Sysfs: w.sysfs, NVML: readStandIn})
 	w.startProcesses()
 	for step := range 8 {
 		for _, p := range w.all {

@@ -15,6 +15,7 @@ import (
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -38,7 +39,7 @@ type node struct {
 	mu        sync.Mutex
 	processes map[int]madeUp
 	// lists are the driver's, by card and PID.
-	lists map[string]map[int]meter.Use
+	lists map[device.DriverID]map[int]meter.Use
 	// driver can fail, hang or delay an answer after its figures have been taken.
 	driver func() error
 	// sysfs stands for /sys.
@@ -52,7 +53,7 @@ type node struct {
 	load     meter.Load
 	extraMiB int64
 	// asked has the cards of NVML's latest query.
-	asked []string
+	asked []device.DriverID
 }
 
 type madeUp struct {
@@ -86,7 +87,7 @@ func onStoppedNode(t *testing.T, offer string, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
 		n := &node{
 			T: t, Core: core.New(rulesWith(offer), map[string]string{}, 0), driver: func() error { return nil },
-			processes: map[int]madeUp{}, lists: map[string]map[int]meter.Use{cardA: {}, cardB: {}}, pods: core.Pods{}, sysfs: t.TempDir(),
+			processes: map[int]madeUp{}, lists: map[device.DriverID]map[int]meter.Use{cardA: {}, cardB: {}}, pods: core.Pods{}, sysfs: t.TempDir(),
 			load: meter.Load{Cores: 50},
 		}
 		n.resize(cardMiB)
@@ -116,8 +117,7 @@ func (n *node) newMonitor(a access) {
 		OnOveruse: func() { n.change(func() { n.overuseChanges++ }) },
 	})
 	m.system = n
-	m.meters = newMeters(proc.FS(n.sysfs), n.sysfs)
-	m.meters.nvml = n.readNVML
+	m.meters = meter.New(meter.Sources{Proc: proc.FS(n.sysfs), Sysfs: n.sysfs, NVML: n.readNVML})
 	m.enforcer.kill = n.kill
 	m.checkAccess = func() access { return a }
 	n.monitor = m
@@ -139,8 +139,8 @@ func (w podWatch) Pods() (pods core.Pods, _ bool, _ <-chan struct{}) {
 	return pods, true, nil
 }
 
-func (n *node) readNVML(q meter.Query) (map[string]meter.Reading, error) {
-	readings := map[string]meter.Reading{}
+func (n *node) readNVML(q meter.Query) (meter.Readings, error) {
+	readings := meter.Readings{}
 	var driver func() error
 	n.change(func() {
 		for _, uuid := range q.UUIDs {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 )
 
@@ -27,12 +29,15 @@ type list struct {
 }
 
 // podOnCard is a pod's UID and a card's key.
-type podOnCard struct{ pod, card string }
+type podOnCard struct {
+	pod  string
+	card device.DriverID
+}
 
 // tracker remembers what one reading must pass on to the next.
 type tracker struct {
 	// lists has each card's latest.
-	lists map[string]list
+	lists map[device.DriverID]list
 	// verdicts are those of the last reading, for each pod of an account.
 	verdicts  map[podOnCard]verdict
 	idleSince map[podOnCard]time.Time
@@ -53,7 +58,7 @@ type overuse struct {
 // round is all that is known at one reading.
 type round struct {
 	books    core.Books
-	readings readings
+	readings meter.Readings
 	system   processes
 	now      time.Time
 	mayKill  bool
@@ -62,17 +67,17 @@ type round struct {
 // next takes in a reading. It returns what to remember, what to show, and who is above their booking.
 func (t tracker) next(r round) (after tracker, cards []status.CardUsage, over []overuse) {
 	after = tracker{
-		lists: map[string]list{}, verdicts: map[podOnCard]verdict{}, idleSince: map[podOnCard]time.Time{}, killed: map[proc.ID]bool{},
+		lists: map[device.DriverID]list{}, verdicts: map[podOnCard]verdict{}, idleSince: map[podOnCard]time.Time{}, killed: map[proc.ID]bool{},
 		baselines: map[podOnCard]int64{},
 	}
 	for _, c := range r.books.Cards {
-		reading, latest := r.readings[string(c.DriverID)], t.lists[string(c.DriverID)]
+		reading, latest := r.readings[c.DriverID], t.lists[c.DriverID]
 		var users []user
 		if reading.Listed {
 			latest = list{at: reading.At, users: identify(reading.Uses, latest.users, reading.At.Sub(latest.at) > maxGap, r.system)}
 			users = slices.Collect(maps.Values(latest.users))
 		}
-		after.lists[string(c.DriverID)] = latest
+		after.lists[c.DriverID] = latest
 		for _, u := range latest.users {
 			if t.killed[u.process.ID] {
 				after.killed[u.process.ID] = true
@@ -80,7 +85,7 @@ func (t tracker) next(r round) (after tracker, cards []status.CardUsage, over []
 		}
 		for _, a := range c.Accounts {
 			for uid, mib := range t.nextBaseline(c, a, ofAccount(users, a), reading.Listed) {
-				after.baselines[podOnCard{pod: uid, card: string(c.DriverID)}] = mib
+				after.baselines[podOnCard{pod: uid, card: c.DriverID}] = mib
 			}
 		}
 		out := describeCard(c, reading, users, r.books.HoldsKnown)
@@ -99,7 +104,7 @@ func (t tracker) next(r round) (after tracker, cards []status.CardUsage, over []
 func (t tracker) baseline(c *core.Card, a *core.Account) map[string]int64 {
 	baseline := map[string]int64{}
 	for _, pod := range a.Members {
-		if mib, has := t.baselines[podOnCard{pod: pod.UID, card: string(c.DriverID)}]; has {
+		if mib, has := t.baselines[podOnCard{pod: pod.UID, card: c.DriverID}]; has {
 			baseline[pod.UID] = mib
 		}
 	}
@@ -121,19 +126,19 @@ func (t tracker) nextBaseline(c *core.Card, a *core.Account, users []user, liste
 
 // judgeAccounts adds the pods of a card to out, and their verdicts and idle times to after.
 func (t tracker) judgeAccounts(r round, c *core.Card, users []user, out *status.CardUsage, after tracker) (over []overuse) {
-	reading := r.readings[string(c.DriverID)]
+	reading := r.readings[c.DriverID]
 	excess := excessMiB(c, reading, users)
 	for _, a := range c.Accounts {
 		v := judge(evidence{
 			account: a, users: ofAccount(users, a), excessMiB: excess, mayKill: r.mayKill, at: reading.At, now: r.now,
-			before: t.verdicts[podOnCard{pod: a.Members[0].UID, card: string(c.DriverID)}], killed: t.killed,
+			before: t.verdicts[podOnCard{pod: a.Members[0].UID, card: c.DriverID}], killed: t.killed,
 			baseline: after.baseline(c, a), integrated: reading.Integrated,
 		})
 		if v.over {
 			over = append(over, overuse{card: c, account: a, cardOverused: out.Overused, verdict: v})
 		}
 		for _, pod := range a.Members {
-			key := podOnCard{pod: pod.UID, card: string(c.DriverID)}
+			key := podOnCard{pod: pod.UID, card: c.DriverID}
 			after.verdicts[key] = v
 			p := status.PodUsage{
 				Name: pod.Name, UsedMiB: figure(usedMiB(ofPod(users, pod.UID))), BookedMiB: bookedMiB(*out, a.Booked),

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -104,7 +105,7 @@ func TestAGapInTheReadingsIsNotIdleTime(t *testing.T) {
 		var once sync.Once
 		n.change(func() {
 			n.driver = func() error {
-				once.Do(func() { time.Sleep(patience - time.Second) })
+				once.Do(func() { time.Sleep(meter.Patience - time.Second) })
 				return nil
 			}
 		})
@@ -168,11 +169,11 @@ func TestASuspendedCardIsLeftAsleepUntilAPodHoldsIt(t *testing.T) {
 		n.write("bus/pci/devices/"+address+"/power/runtime_status", "suspended\n")
 		n.Record(core.Update{Complete: true})
 		n.startMonitor(access{settled: true})
-		if n.after(time.Minute); !slices.Equal(n.asked, []string{cardB}) || *n.monitor.Latest().Cards[0].Busy != 0 {
+		if n.after(time.Minute); !slices.Equal(n.asked, []device.DriverID{cardB}) || *n.monitor.Latest().Cards[0].Busy != 0 {
 			t.Errorf("NVML was asked about %v", n.asked)
 		}
 		n.admit("a", cardA, []int{0})
-		if n.after(everyHeld); !slices.Equal(n.asked, []string{cardA, cardB}) {
+		if n.after(everyHeld); !slices.Equal(n.asked, []device.DriverID{cardA, cardB}) {
 			t.Errorf("with a pod on it, NVML was asked about %v", n.asked)
 		}
 	})

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	deviceid "github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -70,7 +71,7 @@ func printDRMCost(ctx context.Context, dir, duration string) error {
 
 // timeDRM pauses between readings as the proxy does, since readings back to back would find the
 // processor's caches warm. The reader spreads its searches evenly, so a few readings make the steady state.
-func timeDRM(ctx context.Context, c crowd, held map[string][]string, window time.Duration) (cost drmCost, _ error) {
+func timeDRM(ctx context.Context, c crowd, held map[string][]deviceid.DriverID, window time.Duration) (cost drmCost, _ error) {
 	reader := meter.NewDRM(proc.Host, "/sys")
 	read := func() error {
 		uses, err := reader.Read(held, time.Now())
@@ -101,15 +102,17 @@ func timeDRM(ctx context.Context, c crowd, held map[string][]string, window time
 	return cost, err
 }
 
-func drmCard(process int) string { return fmt.Sprintf("0000:%02x:00.0", 0xa0+process%cards) }
+func drmCard(process int) deviceid.DriverID {
+	return deviceid.DriverID(fmt.Sprintf("0000:%02x:00.0", 0xa0+process%cards))
+}
 
 // putInPods gives each GPU process a pod of its own, and returns the cards that those pods hold.
 // The mounts end with the processes.
-func putInPods(c crowd) (held map[string][]string, _ error) {
-	held = map[string][]string{}
+func putInPods(c crowd) (held map[string][]deviceid.DriverID, _ error) {
+	held = map[string][]deviceid.DriverID{}
 	for i, pid := range c.gpu {
 		dir, uid := filepath.Join(c.dir, strconv.Itoa(pid)), fmt.Sprintf("%08x-0000-4000-8000-000000000000", i)
-		held[uid] = []string{drmCard(i)}
+		held[uid] = []deviceid.DriverID{drmCard(i)}
 		cover := func(name string) error {
 			return os.NewSyscallError("mount", syscall.Mount(filepath.Join(dir, name), fmt.Sprintf("/proc/%d/%s", pid, name), "", syscall.MS_BIND, ""))
 		}
@@ -142,7 +145,7 @@ func drmInfo(process int) []byte {
 	return text
 }
 
-func checkDRM(uses map[string][]meter.Use, pids []int) error {
+func checkDRM(uses map[deviceid.DriverID][]meter.Use, pids []int) error {
 	for i, pid := range pids {
 		on := uses[drmCard(i)]
 		if !slices.ContainsFunc(on, func(u meter.Use) bool { return u.PID == pid && u.Bytes == drmMiB<<20 }) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -24,7 +25,11 @@ func checkUsage(ctx context.Context, seen observation, n node, s settings) resul
 	if s.skipUsage {
 		return result{skip, "usage", "-skip-usage is set", nil}
 	}
-	readings, err := readUsage(ctx, s.patience, meter.Query{UUIDs: n.uuids()})
+	var query meter.Query
+	for _, uuid := range n.uuids() {
+		query.UUIDs = append(query.UUIDs, device.DriverID(uuid))
+	}
+	readings, err := readUsage(ctx, s.patience, query)
 	if err != nil {
 		return failed("usage", err)
 	}
@@ -51,9 +56,9 @@ func kindsOf(seen observation, n node) map[string]string {
 }
 
 // emptiestOfEachKind picks the devices on which the check is least in the way.
-func emptiestOfEachKind(kinds map[string]string, readings map[string]meter.Reading) []string {
+func emptiestOfEachKind(kinds map[string]string, readings meter.Readings) []string {
 	free := func(uuid string) int64 {
-		if r := readings[uuid]; r.UsedMiB != nil {
+		if r := readings[device.DriverID(uuid)]; r.UsedMiB != nil {
 			return r.TotalMiB - *r.UsedMiB
 		}
 		return 0
@@ -82,12 +87,13 @@ type trial struct {
 // run goes on if the child is not listed, since the later readings help to tell why.
 func (t *trial) run(ctx context.Context, patience time.Duration) (err error) {
 	since := time.Now()
+	id := device.DriverID(t.uuid)
 	// Each read keeps NVML open, as the proxy does while a card is held. This last one closes it.
 	defer func() { _, _ = readUsage(ctx, patience, meter.Query{}) }()
 	readUntil := func(limit time.Duration, done func(meter.Reading) bool) (meter.Reading, error) {
 		for begun := time.Now(); ; wait.Sleep(ctx, 20*time.Millisecond) {
-			all, err := readUsage(ctx, patience, meter.Query{UUIDs: []string{t.uuid}, Processes: true, Since: since, KeepOpen: true})
-			r := all[t.uuid]
+			all, err := readUsage(ctx, patience, meter.Query{UUIDs: []device.DriverID{id}, Processes: true, Since: since, KeepOpen: true})
+			r := all[id]
 			if r.Err != nil {
 				err = unlistedError{r.Err}
 			}
@@ -139,8 +145,8 @@ type unlistedError struct{ error }
 // unsupported tells a driver that has no such list from one whose list fails.
 func (e unlistedError) unsupported() bool { return errors.Is(e.error, meter.ErrNoList) }
 
-func readUsage(ctx context.Context, patience time.Duration, q meter.Query) (map[string]meter.Reading, error) {
-	readings, err := within(ctx, patience, func() (map[string]meter.Reading, error) { return meter.ReadNVML(nvmllib.Library, q) })
+func readUsage(ctx context.Context, patience time.Duration, q meter.Query) (meter.Readings, error) {
+	readings, err := within(ctx, patience, func() (meter.Readings, error) { return meter.ReadNVML(nvmllib.Library, q) })
 	if err != nil {
 		return nil, fmt.Errorf("read NVML: %w; check the driver with nvidia-smi", err)
 	}

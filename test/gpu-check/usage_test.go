@@ -72,7 +72,7 @@ func TestOnlyTheEmptiestOfEachKindIsTried(t *testing.T) {
 	using := func(mib int64) meter.Reading { return meter.Reading{TotalMiB: 1000, UsedMiB: &mib} }
 	got := emptiestOfEachKind(
 		map[string]string{"a": "T4", "b": "T4", "c": "T4", "d": "A100 1g.5gb", "e": "GB10"},
-		map[string]meter.Reading{"a": using(900), "b": using(10), "c": using(10), "d": using(1000)},
+		meter.Readings{"a": using(900), "b": using(10), "c": using(10), "d": using(1000)},
 	)
 	if want := []string{"b", "d", "e"}; !slices.Equal(got, want) {
 		t.Errorf("tried %v, want %v", got, want)

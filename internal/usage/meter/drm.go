@@ -7,17 +7,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 )
 
-// DRM reads what processes use of AMD's and Intel's cards.
+// DRM reads from fdinfo what processes use of AMD's and Intel's cards.
 type DRM struct {
 	searcher
 	// sysfs is where /sys is mounted.
 	sysfs string
-	// integrated says, by PCI address, whether a card is an APU.
-	integrated map[string]bool
+	// integrated says whether a card is an APU.
+	integrated map[device.DriverID]bool
 	// last has the clients as they were at lastAt.
 	last   map[clientID]client
 	lastAt time.Time
@@ -25,17 +26,17 @@ type DRM struct {
 
 // NewDRM returns a reader that has seen no process yet.
 func NewDRM(fs proc.FS, sysfs string) *DRM {
-	return &DRM{searcher: searcher{proc: fs}, sysfs: sysfs, integrated: map[string]bool{}}
+	return &DRM{searcher: searcher{proc: fs}, sysfs: sysfs, integrated: map[device.DriverID]bool{}}
 }
 
-// Read returns the uses of each card by its PCI address. Held has those addresses by the UIDs of the pods that hold them.
-func (d *DRM) Read(held map[string][]string, now time.Time) (map[string][]Use, error) {
+// Read returns the uses of each card. Held has the cards that each pod holds, by the pod's UID.
+func (d *DRM) Read(held map[string][]device.DriverID, now time.Time) (map[device.DriverID][]Use, error) {
 	pids, err := d.update(func(pod string) bool { return held[pod] != nil })
 	if err != nil {
 		return nil, fmt.Errorf("the node's processes cannot be listed (%w)", err)
 	}
 	clear(d.integrated)
-	uses := map[string][]Use{}
+	uses := map[device.DriverID][]Use{}
 	clients := map[clientID]client{}
 	for _, pid := range pids {
 		p := d.processes[pid]
@@ -55,7 +56,7 @@ func (d *DRM) Read(held map[string][]string, now time.Time) (map[string][]Use, e
 
 // markUnreadable allows for a descriptor that cannot be read. Nothing says which card it is open on,
 // so its process must not pass for idle on any that its pod holds.
-func markUnreadable(uses map[string]Use, pid int, heldCards []string) {
+func markUnreadable(uses map[device.DriverID]Use, pid int, heldCards []device.DriverID) {
 	for _, card := range heldCards {
 		u, has := uses[card]
 		if !has {
@@ -73,7 +74,11 @@ func (d *DRM) readClients(p *searched, counted map[clientID]client) (own []clien
 	for _, fd := range p.descriptors {
 		text, err := d.proc.FDInfo(p.task, fd)
 		c, ok := parseFDInfo(text, d.isIntegrated)
-		unreadable = unreadable || !ok && (err == nil || errors.Is(err, os.ErrPermission))
+		// Any other error means that the descriptor has been closed since the search.
+		stillOpen := err == nil || errors.Is(err, os.ErrPermission)
+		if !ok && stillOpen {
+			unreadable = true
+		}
 		if _, seen := counted[c.clientID]; ok && !seen {
 			counted[c.clientID] = c
 			own = append(own, c)
@@ -82,24 +87,24 @@ func (d *DRM) readClients(p *searched, counted map[clientID]client) (own []clien
 	return own, unreadable
 }
 
-func (d *DRM) isIntegrated(card string) bool {
+func (d *DRM) isIntegrated(card device.DriverID) bool {
 	integrated, known := d.integrated[card]
 	if !known {
-		integrated = sysfs.CardAt(d.sysfs, card).Memory().Integrated
+		integrated = sysfs.CardAt(d.sysfs, string(card)).Memory().Integrated
 		d.integrated[card] = integrated
 	}
 	return integrated
 }
 
 // usesOf adds up a process's clients for each card.
-func (d *DRM) usesOf(pid int, p *searched, clients []client, now time.Time) map[string]Use {
-	byCard := map[string][]client{}
+func (d *DRM) usesOf(pid int, p *searched, clients []client, now time.Time) map[device.DriverID]Use {
+	byCard := map[device.DriverID][]client{}
 	var counted int64
 	for _, c := range clients {
 		byCard[c.card] = append(byCard[c.card], c)
 		counted += c.bytes
 	}
-	uses := map[string]Use{}
+	uses := map[device.DriverID]Use{}
 	for card, clients := range byCard {
 		u := memoryOf(clients)
 		u.PID = pid
@@ -132,7 +137,7 @@ func memoryOf(clients []client) (u Use) {
 	return u
 }
 
-// busyOf returns the clients' utilisation since the last reading, and whether that had them all.
+// busyOf returns the clients' utilisation since the last reading, and whether that reading had every one of them.
 func (d *DRM) busyOf(clients []client, now time.Time) (busy int, allKnown bool) {
 	allKnown = true
 	for _, c := range clients {

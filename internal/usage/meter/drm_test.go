@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/internal/util/sysfs"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -56,16 +57,16 @@ func fdinfoOf(card string, client, mib int, busy time.Duration) string {
 	return fmt.Sprintf("drm-pdev:\t%s\ndrm-client-id:\t%d\ndrm-resident-vram:\t%d MiB\ndrm-shared-vram:\t0\ndrm-engine-gfx:\t%d ns\n", card, client, mib, busy)
 }
 
-func (p *madeUpProc) read() map[string][]Use {
+func (p *madeUpProc) read() map[device.DriverID][]Use {
 	p.now = p.now.Add(2 * time.Second)
-	uses, err := p.drm.Read(map[string][]string{holder: {card0}}, p.now)
+	uses, err := p.drm.Read(map[string][]device.DriverID{holder: {card0}}, p.now)
 	testkit.Must(p, err)
 	return uses
 }
 
 var mainFigures = cmpopts.IgnoreFields(Use{}, "Uncounted", "DoubtfulBytes")
 
-func (p *madeUpProc) expect(when string, want map[string][]Use) {
+func (p *madeUpProc) expect(when string, want map[device.DriverID][]Use) {
 	p.Helper()
 	if diff := cmp.Diff(want, p.read(), mainFigures); diff != "" {
 		p.Fatalf("%s (-want +got)\n%s", when, diff)
@@ -77,34 +78,34 @@ func TestAHoldersClientsShowAtOnceAndCountOnce(t *testing.T) {
 	p.start(10, holder)
 	p.open(10, 0, "/dev/null", fdinfoOf(card0, 9, 999, 0))
 	for range 5 {
-		p.expect("with no card open", map[string][]Use{})
+		p.expect("with no card open", map[device.DriverID][]Use{})
 	}
 	p.open(10, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
 	p.open(10, 4, renderNode, fdinfoOf(card0, 1, 100, 0))
 	p.open(10, 5, renderNode, fdinfoOf(card0, 2, 20, 0))
 	p.open(10, 6, "/dev/dri/card1", fdinfoOf(card1, 1, 7, 0))
-	p.expect("at first", map[string][]Use{card0: {{PID: 10, Bytes: 120 << 20}}, card1: {{PID: 10, Bytes: 7 << 20}}})
+	p.expect("at first", map[device.DriverID][]Use{card0: {{PID: 10, Bytes: 120 << 20}}, card1: {{PID: 10, Bytes: 7 << 20}}})
 
 	p.open(10, 5, renderNode, fdinfoOf(card0, 2, 30, time.Second))
-	p.expect("when it works", map[string][]Use{card0: {{PID: 10, Bytes: 130 << 20, Busy: new(50)}}, card1: {{PID: 10, Bytes: 7 << 20, Busy: new(0)}}})
+	p.expect("when it works", map[device.DriverID][]Use{card0: {{PID: 10, Bytes: 130 << 20, Busy: new(50)}}, card1: {{PID: 10, Bytes: 7 << 20, Busy: new(0)}}})
 
 	p.start(11, holder)
 	p.open(11, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
-	p.expect("after a fork", map[string][]Use{card0: {{PID: 10, Bytes: 130 << 20, Busy: new(0)}}, card1: {{PID: 10, Bytes: 7 << 20, Busy: new(0)}}})
+	p.expect("after a fork", map[device.DriverID][]Use{card0: {{PID: 10, Bytes: 130 << 20, Busy: new(0)}}, card1: {{PID: 10, Bytes: 7 << 20, Busy: new(0)}}})
 }
 
 func TestWhatCannotBeSeenDoesNotPassForIdle(t *testing.T) {
 	p := newMadeUpProc(t)
 	p.start(10, holder)
 	p.open(10, 3, renderNode, "pos:\t0\n")
-	p.expect("under an old kernel", map[string][]Use{card0: {{PID: 10, NoFigure: true}}})
+	p.expect("under an old kernel", map[device.DriverID][]Use{card0: {{PID: 10, NoFigure: true}}})
 
 	p.open(10, 3, renderNode, fdinfoOf(card0, 1, 100, 0))
 	p.open(10, 4, "/dev/kfd", "")
 	if u := p.read()[card0][0]; !u.Uncounted {
 		t.Errorf("at its first reading the process is %+v", u)
 	}
-	p.expect("with ROCm", map[string][]Use{card0: {{PID: 10, Bytes: 100 << 20}}})
+	p.expect("with ROCm", map[device.DriverID][]Use{card0: {{PID: 10, Bytes: 100 << 20}}})
 }
 
 func TestOtherProcessesAreFoundSoonIfNewAndLaterIfOld(t *testing.T) {
@@ -115,12 +116,12 @@ func TestOtherProcessesAreFoundSoonIfNewAndLaterIfOld(t *testing.T) {
 	p.read()
 	p.open(20, 3, renderNode, fdinfoOf(card0, 1, 1, 0))
 	p.open(59, 3, renderNode, fdinfoOf(card1, 1, 2, 0))
-	p.expect("at the next reading", map[string][]Use{card0: {{PID: 20, Bytes: 1 << 20}}})
+	p.expect("at the next reading", map[device.DriverID][]Use{card0: {{PID: 20, Bytes: 1 << 20}}})
 	testkit.Must(t, os.RemoveAll(filepath.Join(p.dir, "20")))
 	for range maxGap {
 		p.read()
 	}
-	p.expect("after the longest gap", map[string][]Use{card1: {{PID: 59, Bytes: 2 << 20, Busy: new(0)}}})
+	p.expect("after the longest gap", map[device.DriverID][]Use{card1: {{PID: 59, Bytes: 2 << 20, Busy: new(0)}}})
 }
 
 func TestAProcessThatGetsAnOldOnesPIDIsNew(t *testing.T) {
@@ -130,7 +131,7 @@ func TestAProcessThatGetsAnOldOnesPIDIsNew(t *testing.T) {
 	p.read()
 	p.write("0.0 0.0 0.0 1/9 50\n", "loadavg")
 	p.open(50, 3, renderNode, fdinfoOf(card0, 1, 1, 0))
-	p.expect("after the PIDs have wrapped", map[string][]Use{card0: {{PID: 50, Bytes: 1 << 20}}})
+	p.expect("after the PIDs have wrapped", map[device.DriverID][]Use{card0: {{PID: 50, Bytes: 1 << 20}}})
 }
 
 func TestSysfsGivesAMDsFiguresAndNoneForIntel(t *testing.T) {
@@ -158,7 +159,7 @@ func TestOnAnAPUTheMachinesMemoryCounts(t *testing.T) {
 		p.write(fmt.Sprint(int64(48<<30)), "bus/pci/devices", card, "mem_info_gtt_total")
 		p.open(10, fd, renderNode, fdinfoOf(card, 1, 5, 0)+"drm-resident-gtt:\t24576 MiB\ndrm-shared-gtt:\t0\n")
 	}
-	p.expect("beside a card", map[string][]Use{card0: {{PID: 10, Bytes: 24581 << 20}}, card1: {{PID: 10, Bytes: 5 << 20}}})
+	p.expect("beside a card", map[device.DriverID][]Use{card0: {{PID: 10, Bytes: 24581 << 20}}, card1: {{PID: 10, Bytes: 5 << 20}}})
 }
 
 func TestABufferThatPeersCanReachCountsOnce(t *testing.T) {

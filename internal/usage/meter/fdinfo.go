@@ -11,8 +11,8 @@ import (
 
 // clientID names a DRM client, which is one open of a card. Several descriptors can share it.
 type clientID struct {
-	// card is a PCI address.
-	card, id string
+	card device.DriverID
+	id   string
 }
 
 // client is what fdinfo says of one. The kernel describes the format in drm-usage-stats.rst.
@@ -29,46 +29,66 @@ type engine struct{ ns, cycles, totalCycles, capacity int64 }
 // maxBytes is far above any card, and small enough for sums not to overflow.
 const maxBytes = 1 << 46
 
+// regions has a client's bytes in each region of memory, such as "vram" or "gtt".
+type regions = map[string]int64
+
+// clientMemory is what fdinfo says of a client's memory.
+type clientMemory struct {
+	resident, shared, purgeable regions
+	// legacy is what older kernels give in place of resident.
+	legacy regions
+}
+
 // parseFDInfo reports false if the text names no client, as before Linux 5.19.
-func parseFDInfo(text string, isIntegrated func(card string) bool) (c client, ok bool) {
+func parseFDInfo(text string, isIntegrated func(card device.DriverID) bool) (c client, ok bool) {
 	c.engines = map[string]engine{}
-	// These are by region.
-	resident, older, shared, purgeable := map[string]int64{}, map[string]int64{}, map[string]int64{}, map[string]int64{}
+	memory := clientMemory{resident: regions{}, shared: regions{}, purgeable: regions{}, legacy: regions{}}
 	for line := range strings.SplitSeq(text, "\n") {
 		key, value, _ := strings.Cut(line, ":")
 		key, isDRM := strings.CutPrefix(key, "drm-")
-		if value = strings.TrimSpace(value); !isDRM {
+		if !isDRM {
 			continue
 		}
-		kind, name, _ := strings.Cut(key, "-")
-		switch n, isNumber := parseAmount(value); {
+		value = strings.TrimSpace(value)
+		kind, region, _ := strings.Cut(key, "-")
+		n, isNumber := parseAmount(value)
+		switch {
 		case key == "pdev":
-			c.card, _ = device.PCIAddress(value)
+			address, _ := device.PCIAddress(value)
+			c.card = device.DriverID(address)
 		case key == "client-id":
 			c.id = value
 		case !isNumber:
 		case kind == "resident":
-			resident[name] = n
+			memory.resident[region] = n
 		case kind == "memory":
-			older[name] = n
+			memory.legacy[region] = n
 		case kind == "shared":
-			shared[name] = n
+			memory.shared[region] = n
 		case kind == "purgeable":
-			purgeable[name] = n
+			memory.purgeable[region] = n
 		default:
 			c.setCounter(key, n)
 		}
 	}
+	isAPU := c.card != "" && isIntegrated(c.card)
+	c.addMemory(memory, isAPU)
+	return c, c.card != "" && c.id != ""
+}
+
+// addMemory adds up the regions that count as the card's.
+func (c *client) addMemory(memory clientMemory, isAPU bool) {
+	resident := memory.resident
 	if len(resident) == 0 {
-		resident = older
+		resident = memory.legacy
 	}
-	for _, region := range cardRegions(resident, c.card != "" && isIntegrated(c.card)) {
+	for _, region := range cardRegions(resident, isAPU) {
 		// The driver takes purgeable buffers back as soon as another program needs the room.
-		bytes := max(0, resident[region]-purgeable[region])
+		bytes := max(0, resident[region]-memory.purgeable[region])
 		if bytes > maxBytes-c.bytes {
 			continue
 		}
-		sharedBytes, told := shared[region]
+		sharedBytes, told := memory.shared[region]
 		if !told { // any of it may be shared
 			sharedBytes = bytes
 		}
@@ -76,7 +96,6 @@ func parseFDInfo(text string, isIntegrated func(card string) bool) (c client, ok
 		c.sharedBytes += min(bytes, sharedBytes)
 		c.hasMemory = true
 	}
-	return c, c.card != "" && c.id != ""
 }
 
 // parseAmount reads a number with an optional unit.
@@ -96,28 +115,36 @@ func parseAmount(value string) (int64, bool) {
 	return n << shift, err == nil && n >= 0 && n <= math.MaxInt64>>shift
 }
 
+// engineCounters has "engine-capacity-" before "engine-", because the first prefix that matches counts.
+var engineCounters = []struct {
+	prefix string
+	set    func(e *engine, n int64)
+}{
+	{prefix: "engine-capacity-", set: func(e *engine, n int64) { e.capacity = n }},
+	{prefix: "engine-", set: func(e *engine, n int64) { e.ns = n }},
+	{prefix: "cycles-", set: func(e *engine, n int64) { e.cycles = n }},
+	{prefix: "total-cycles-", set: func(e *engine, n int64) { e.totalCycles = n }},
+}
+
+// setCounter ignores a key that is no counter of an engine.
 func (c *client) setCounter(key string, n int64) {
-	set := func(prefix string, field func(*engine) *int64) bool {
-		name, ok := strings.CutPrefix(key, prefix)
-		if ok {
+	for _, counter := range engineCounters {
+		name, matches := strings.CutPrefix(key, counter.prefix)
+		if matches {
 			e := c.engines[name]
-			*field(&e) = n
+			counter.set(&e, n)
 			c.engines[name] = e
+			return
 		}
-		return ok
 	}
-	_ = set("engine-capacity-", func(e *engine) *int64 { return &e.capacity }) ||
-		set("engine-", func(e *engine) *int64 { return &e.ns }) ||
-		set("cycles-", func(e *engine) *int64 { return &e.cycles }) ||
-		set("total-cycles-", func(e *engine) *int64 { return &e.totalCycles })
 }
 
 // cardRegions returns the regions that are the card's own memory. Intel's integrated GPUs have none, and
 // then all that it uses of the machine's memory counts. On an AMD APU, GTT counts beside its small VRAM.
-func cardRegions(all map[string]int64, isAPU bool) []string {
+func cardRegions(all regions, isAPU bool) []string {
 	var own, others []string
 	for region := range all {
-		if strings.HasPrefix(region, "vram") || strings.HasPrefix(region, "local") || isAPU && region == "gtt" {
+		if strings.HasPrefix(region, "vram") || strings.HasPrefix(region, "local") || (isAPU && region == "gtt") {
 			own = append(own, region)
 		} else {
 			others = append(others, region)
@@ -135,9 +162,11 @@ func (c client) busySince(before client, elapsed time.Duration) int {
 	most := 0.0
 	for name, now := range c.engines {
 		was := before.engines[name]
-		spent, span := now.ns-was.ns, int64(elapsed)
+		spent := now.ns - was.ns
+		span := int64(elapsed)
 		if now.totalCycles > 0 {
-			spent, span = now.cycles-was.cycles, now.totalCycles-was.totalCycles
+			spent = now.cycles - was.cycles
+			span = now.totalCycles - was.totalCycles
 		}
 		if spent > 0 {
 			most = max(most, float64(spent)/float64(max(span, 1))/float64(max(now.capacity, 1)))

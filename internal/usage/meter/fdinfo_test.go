@@ -3,6 +3,8 @@ package meter
 import (
 	"testing"
 	"time"
+
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 const fdinfoHead = "pos:\t0\nflags:\t02100002\nmnt_id:\t26\nino:\t700\ndrm-client-id:\t7\ndrm-pdev:\t0000:03:00.0\n"
@@ -24,7 +26,7 @@ var fdinfoCases = map[string]struct {
 	"a card that is not on a bus": {text: "drm-pdev:\tnone\n", noMemory: true, noName: true},
 }
 
-func noAPU(string) bool { return false }
+func noAPU(device.DriverID) bool { return false }
 
 func TestFDInfoGivesTheCardsOwnMemory(t *testing.T) {
 	for name, tc := range fdinfoCases {

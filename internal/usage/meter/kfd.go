@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // Where ROCm gives GPUs access to each other's memory, fdinfo counts each buffer on all of them.
@@ -27,7 +29,7 @@ func readKFD(sysfs string, pid int) (figures []int64) {
 }
 
 // boundByKFD lowers a process's uses, by card, to what it surely has on each. Counted is the sum of fdinfo's figures.
-func boundByKFD(uses map[string]Use, counted int64, figures []int64) {
+func boundByKFD(uses map[device.DriverID]Use, counted int64, figures []int64) {
 	excess := counted
 	for _, bytes := range figures {
 		excess -= bytes

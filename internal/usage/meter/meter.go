@@ -1,18 +1,29 @@
-// Package meter asks the drivers how much of each card is in use, and by which processes: NVML for
-// NVIDIA's cards, and sysfs and DRM's fdinfo for the others. It knows nothing of bookings.
+// Package meter asks the drivers how much of each card is in use, and by which processes. It knows
+// nothing of bookings.
+//
+// There is one [Meter] for each way to ask: meter_nvidia.go uses NVML, and meter_drm.go uses sysfs and
+// DRM's fdinfo, for AMD, Intel and any other driver that reports there.
+//
+// To measure a new vendor's cards, write a [Meter] in a file meter_VENDOR.go, and add it to the list in
+// [New], in meters.go.
 package meter
 
 import (
 	"errors"
 	"time"
+
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 var (
 	// ErrNoList says that a card's driver cannot list its processes at all.
 	ErrNoList = errors.New("its driver keeps no list of processes")
-	// ErrListFormat follows the version of a driver whose lists cannot be read safely.
+	// ErrListFormat says that a driver's lists cannot be read safely. It is wrapped with the driver's version.
 	ErrListFormat = errors.New("lists processes in a format of its own; upgrade it to 535.98 or later")
 )
+
+// Readings has one reading for each card.
+type Readings map[device.DriverID]Reading
 
 // Reading is one card at one moment. A nil figure is one that the driver does not give.
 type Reading struct {
@@ -62,16 +73,9 @@ func (l Load) Busiest() int { return max(l.Cores, l.Encoder, l.Decoder) }
 
 // Minus returns what is left of l without a part of it.
 func (l Load) Minus(part Load) Load {
-	return Load{Cores: max(0, l.Cores-part.Cores), Encoder: max(0, l.Encoder-part.Encoder), Decoder: max(0, l.Decoder-part.Decoder)}
-}
-
-// Query says what to read of NVIDIA's cards.
-type Query struct {
-	// UUIDs are those of cards and MIG devices.
-	UUIDs []string
-	// Processes asks for them too, with their utilisation after Since.
-	Processes bool
-	Since     time.Time
-	// KeepOpen says that another query will soon follow.
-	KeepOpen bool
+	return Load{
+		Cores:   max(0, l.Cores-part.Cores),
+		Encoder: max(0, l.Encoder-part.Encoder),
+		Decoder: max(0, l.Decoder-part.Decoder),
+	}
 }

@@ -11,13 +11,14 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 )
 
 // ReadNVML returns a reading for each UUID. It can hang for as long as the driver does.
-func ReadNVML(library string, q Query) (readings map[string]Reading, _ error) {
+func ReadNVML(library string, q Query) (readings Readings, _ error) {
 	err := nvmllib.Use(library, q.KeepOpen, func(lib nvml.Interface) error {
-		readings = map[string]Reading{}
+		readings = Readings{}
 		r := newNVMLReader(lib)
 		for _, uuid := range q.UUIDs {
 			readings[uuid] = r.read(uuid, q)
@@ -29,14 +30,14 @@ func ReadNVML(library string, q Query) (readings map[string]Reading, _ error) {
 
 type processList func(nvml.Device) ([]nvml.ProcessInfo, nvml.Return)
 
-// nvmlReader has what this driver's library can do.
+// nvmlReader reads cards with the calls that the installed driver's library has.
 type nvmlReader struct {
 	lib      nvml.Interface
 	memoryOf func(nvml.Device) *nvmllib.Memory
 	lists    []processList
 	// cannotList says why the lists must not be asked for.
 	cannotList error
-	// These are set if it has the calls for the utilisation of cores, of video engines and of processes.
+	// These are set if the library has the calls for the utilisation of cores, of video engines and of processes.
 	cardBusy, videoBusy, processBusy bool
 }
 
@@ -75,33 +76,34 @@ func checkDriver(lib nvml.Interface) error {
 	return nil
 }
 
-func (r nvmlReader) read(uuid string, q Query) Reading {
+func (r nvmlReader) read(uuid device.DriverID, q Query) Reading {
 	reading := Reading{At: time.Now()}
-	device, ret := r.lib.DeviceGetHandleByUUID(uuid)
+	handle, ret := r.lib.DeviceGetHandleByUUID(string(uuid))
 	if ret != nvml.SUCCESS {
 		reading.Err = fmt.Errorf("NVML cannot find it (%w)", ret)
 		return reading
 	}
-	if m := r.memoryOf(device); m != nil {
-		reading.TotalMiB, reading.UsedMiB = m.Usable(), &m.Used
+	if m := r.memoryOf(handle); m != nil {
+		reading.TotalMiB = m.Usable()
+		reading.UsedMiB = &m.Used
 	}
-	reading.Busy, reading.Load = r.load(device)
+	reading.Busy, reading.Load = r.load(handle)
 	if q.Processes {
-		reading.Uses, reading.Err = r.processes(device, reading.TotalMiB)
+		reading.Uses, reading.Err = r.processes(handle, reading.TotalMiB)
 		reading.Listed = reading.Err == nil
 		if len(reading.Uses) > 0 && r.processBusy {
-			addBusy(reading.Uses, device, q.Since)
+			addBusy(reading.Uses, handle, q.Since)
 		}
 	}
 	return reading
 }
 
 // load returns the utilisation of the card's cores, and of all its engines. A figure above 100 is garbage.
-func (r nvmlReader) load(device nvml.Device) (cores *int, _ *Load) {
+func (r nvmlReader) load(handle nvml.Device) (cores *int, _ *Load) {
 	if !r.cardBusy {
 		return nil, nil
 	}
-	rates, ret := device.GetUtilizationRates()
+	rates, ret := handle.GetUtilizationRates()
 	if ret != nvml.SUCCESS || rates.Gpu > 100 {
 		return nil, nil
 	}
@@ -109,8 +111,8 @@ func (r nvmlReader) load(device nvml.Device) (cores *int, _ *Load) {
 	if !r.videoBusy {
 		return cores, nil
 	}
-	encoder, encoderKnown := videoLoad(device.GetEncoderUtilization())
-	decoder, decoderKnown := videoLoad(device.GetDecoderUtilization())
+	encoder, encoderKnown := videoLoad(handle.GetEncoderUtilization())
+	decoder, decoderKnown := videoLoad(handle.GetDecoderUtilization())
 	if !encoderKnown || !decoderKnown {
 		return cores, nil
 	}
@@ -126,13 +128,14 @@ func videoLoad(percent, _ uint32, ret nvml.Return) (_ int, known bool) {
 }
 
 // processes joins the lists. A process that is in several has all its memory in each.
-func (r nvmlReader) processes(device nvml.Device, totalMiB int64) (uses []Use, _ error) {
+func (r nvmlReader) processes(handle nvml.Device, totalMiB int64) (uses []Use, _ error) {
 	if r.cannotList != nil {
 		return nil, r.cannotList
 	}
-	bytes, supported := map[uint32]uint64{}, false
+	bytes := map[uint32]uint64{}
+	supported := false
 	for _, list := range r.lists {
-		processes, ret := list(device)
+		processes, ret := list(handle)
 		if ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
 			return nil, fmt.Errorf("NVML does not list its processes (%w)", ret)
 		}
@@ -161,10 +164,10 @@ func (r nvmlReader) processes(device nvml.Device, totalMiB int64) (uses []Use, _
 
 // addBusy gives each process the work that NVML credits to it. A process without a sample may have
 // worked all the same: NVML can lose samples, or credit them to another PID.
-func addBusy(uses []Use, device nvml.Device, since time.Time) {
+func addBusy(uses []Use, handle nvml.Device, since time.Time) {
 	// The binding panics if the samples multiply between its two calls. The figures then stay unknown.
 	defer func() { _ = recover() }()
-	samples, ret := device.GetProcessUtilization(uint64(max(0, since.UnixMicro())))
+	samples, ret := handle.GetProcessUtilization(uint64(max(0, since.UnixMicro())))
 	if ret != nvml.SUCCESS {
 		return
 	}

@@ -5,4 +5,4 @@ package meter
 import "github.com/share-proxy/share-proxy/internal/util/nvmllib"
 
 // ReadNVML needs cgo.
-func ReadNVML(string, Query) (map[string]Reading, error) { return nil, nvmllib.ErrNoSupport }
+func ReadNVML(string, Query) (Readings, error) { return nil, nvmllib.ErrNoSupport }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -41,27 +42,29 @@ func TestNVMLsListsAreJoinedForEachCardAndMIGDevice(t *testing.T) {
 		}
 		return u
 	}
-	want := map[string]Reading{
-		t4.UUID: {TotalMiB: 16000, UsedMiB: new(int64(600)), Busy: new(37), Load: &Load{Cores: 37, Encoder: 5}, Listed: true, Uses: []Use{
+	t4ID := device.DriverID(t4.UUID)
+	failingID := device.DriverID(failing.UUID)
+	want := Readings{
+		t4ID: {TotalMiB: 16000, UsedMiB: new(int64(600)), Busy: new(37), Load: &Load{Cores: 37, Encoder: 5}, Listed: true, Uses: []Use{
 			// Neither garbage nor the lack of a sample says that a process is idle.
 			use(1, 100, Load{Cores: 30}), use(2, 200, Load{Encoder: 5}), use(3, 300, Load{}), use(4, 0, Load{}),
 		}},
 		"MIG-a": {TotalMiB: 4864, UsedMiB: new(int64(500)), Listed: true, Uses: []Use{use(5, 500, Load{})}},
 		// More than the device has is no figure.
-		"MIG-b":      {TotalMiB: 4864, UsedMiB: new(int64(4864)), Listed: true, Uses: []Use{use(6, 0, Load{})}},
-		failing.UUID: {TotalMiB: 16384, UsedMiB: new(int64(0)), Busy: new(0), Load: &Load{}},
-		"GPU-gone":   {},
+		"MIG-b":    {TotalMiB: 4864, UsedMiB: new(int64(4864)), Listed: true, Uses: []Use{use(6, 0, Load{})}},
+		failingID:  {TotalMiB: 16384, UsedMiB: new(int64(0)), Busy: new(0), Load: &Load{}},
+		"GPU-gone": {},
 	}
 	for _, keepOpen := range []bool{true, true, false} {
-		got, err := ReadNVML(library, Query{UUIDs: []string{t4.UUID, "MIG-a", "MIG-b", failing.UUID, "GPU-gone"}, Processes: true, KeepOpen: keepOpen})
+		got, err := ReadNVML(library, Query{UUIDs: []device.DriverID{t4ID, "MIG-a", "MIG-b", failingID, "GPU-gone"}, Processes: true, KeepOpen: keepOpen})
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Reading{}, "At", "Err")); err != nil || diff != "" {
 			t.Fatalf("%v (-want +got)\n%s", err, diff)
 		}
-		if err := got[failing.UUID].Err; err == nil || !strings.Contains(err.Error(), "does not list its processes") || got["GPU-gone"].Err == nil {
+		if err := got[failingID].Err; err == nil || !strings.Contains(err.Error(), "does not list its processes") || got["GPU-gone"].Err == nil {
 			t.Errorf("the errors are %v and %v", err, got["GPU-gone"].Err)
 		}
 	}
-	if got, err := ReadNVML(library, Query{UUIDs: []string{t4.UUID}}); err != nil || got[t4.UUID].Listed || got[t4.UUID].Uses != nil {
+	if got, err := ReadNVML(library, Query{UUIDs: []device.DriverID{t4ID}}); err != nil || got[t4ID].Listed || got[t4ID].Uses != nil {
 		t.Errorf("without processes the reading is %+v (%v)", got, err)
 	}
 }
@@ -76,10 +79,10 @@ func TestTheListsOfAnEarly535DriverAreNotRead(t *testing.T) {
 	card.Processes = []fakenvml.Process{{PID: 1, MiB: 100}, {PID: 2, MiB: 200}, {PID: 3, MiB: 300}, {PID: 4, MiB: 400}}
 	testkit.Must(t, fakenvml.Config{Early535: true, Cards: []fakenvml.Card{card}}.Write(file))
 
-	got, err := ReadNVML(library, Query{UUIDs: []string{card.UUID}, Processes: true})
+	got, err := ReadNVML(library, Query{UUIDs: []device.DriverID{device.DriverID(card.UUID)}, Processes: true})
 	testkit.Must(t, err)
 	const want = `driver "535.54.03" lists processes in a format of its own; upgrade it to 535.98 or later`
-	if r := got[card.UUID]; r.Listed || r.Uses != nil || r.Err == nil || r.Err.Error() != want || *r.UsedMiB != 1000 {
+	if r := got[device.DriverID(card.UUID)]; r.Listed || r.Uses != nil || r.Err == nil || r.Err.Error() != want || *r.UsedMiB != 1000 {
 		t.Errorf("the reading is %+v", r)
 	}
 }

@@ -14,7 +14,8 @@ import (
 const (
 	// maxGap is the most readings that pass between two searches of a process.
 	maxGap = 60
-	// recheck is the most between two searches of a holder, and between two full lists of the processes.
+	// recheck is the most readings between two searches of a process whose pod holds a card, and
+	// between two full lists of the processes.
 	recheck = 15
 )
 
@@ -36,7 +37,7 @@ type searched struct {
 	pod string
 	// task is the thread through which it was read.
 	task int
-	// descriptors are those that are open on a card, of its files in all.
+	// descriptors are those that are open on a card, and files is the number of all its descriptors.
 	descriptors []int
 	files       int
 	// usesKFD is set if it has AMD's compute driver open, whose work fdinfo does not count.
@@ -55,10 +56,7 @@ func (s *searcher) update(isHolder func(pod string) bool) (found []int, _ error)
 	for pid, p := range s.processes {
 		if s.round >= p.due {
 			p.pod = s.proc.Pod(pid)
-			p.due, p.gap = s.round+p.gap, min(2*p.gap, maxGap)
-			if s.round == 0 { // all are new only to the searcher, so spread them out
-				p.due, p.gap = 1+pid%maxGap, maxGap
-			}
+			s.scheduleNext(pid, p)
 			s.search(pid, p)
 		} else if isHolder(p.pod) && s.mayHaveChanged(pid, p) {
 			s.search(pid, p)
@@ -72,11 +70,24 @@ func (s *searcher) update(isHolder func(pod string) bool) (found []int, _ error)
 	return found, nil
 }
 
+// scheduleNext doubles the gap between two searches of a process, up to maxGap.
+func (s *searcher) scheduleNext(pid int, p *searched) {
+	if s.round == 0 { // these processes are not really new, so spread their searches out
+		p.due = 1 + pid%maxGap
+		p.gap = maxGap
+		return
+	}
+	p.due = s.round + p.gap
+	p.gap = min(2*p.gap, maxGap)
+}
+
 // listProcesses mostly asks only for the new ones, since listing thousands takes milliseconds.
 func (s *searcher) listProcesses() error {
-	before, newest := s.newest, s.proc.NewestPID()
+	before := s.newest
+	newest := s.proc.NewestPID()
 	wrapped := newest < before
-	full, from := before == 0 || wrapped || s.round%recheck == 0, before
+	full := before == 0 || wrapped || s.round%recheck == 0
+	from := before
 	if full {
 		from = 0
 	}
@@ -90,14 +101,20 @@ func (s *searcher) listProcesses() error {
 	}
 	// A PID that has been given out since the last round is a new process's.
 	maps.DeleteFunc(s.processes, func(pid int, _ *searched) bool {
-		return pid > before && pid <= newest || wrapped && (pid > before || pid <= newest)
+		if wrapped {
+			return pid > before || pid <= newest
+		}
+		return pid > before && pid <= newest
 	})
 	for _, pid := range pids {
-		if processes[pid] = s.processes[pid]; processes[pid] == nil {
-			processes[pid] = &searched{gap: 1}
+		p := s.processes[pid]
+		if p == nil {
+			p = &searched{gap: 1}
 		}
+		processes[pid] = p
 	}
-	s.newest, s.processes = newest, processes
+	s.newest = newest
+	s.processes = processes
 	return nil
 }
 
@@ -112,11 +129,15 @@ func (s *searcher) search(pid int, p *searched) {
 	files, err := s.proc.Files(pid)
 	if len(files) == 0 { // its first thread may have ended
 		if process, gone := s.proc.Process(pid); gone == nil && process.Task != pid {
-			p.task, p.pod = process.Task, s.proc.Pod(process.Task)
+			p.task = process.Task
+			p.pod = s.proc.Pod(process.Task)
 			files, err = s.proc.Files(p.task)
 		}
 	}
-	p.descriptors, p.files, p.usesKFD, p.denied = nil, len(files), false, errors.Is(err, os.ErrPermission)
+	p.descriptors = nil
+	p.files = len(files)
+	p.usesKFD = false
+	p.denied = errors.Is(err, os.ErrPermission)
 	for fd, file := range files {
 		if dir := path.Dir(file); strings.HasSuffix(dir, "/dri") || strings.HasSuffix(dir, "/accel") {
 			p.descriptors = append(p.descriptors, fd)

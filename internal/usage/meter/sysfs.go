@@ -21,8 +21,8 @@ func ReadSysfs(card sysfs.Card) Reading {
 	return r
 }
 
-// Asleep is the reading of a suspended card whose driver is not to be asked.
-func Asleep() Reading {
+// asleep is the reading of a suspended card whose driver is not to be asked.
+func asleep() Reading {
 	r := Reading{At: time.Now()}
 	r.setLoad(Load{})
 	return r

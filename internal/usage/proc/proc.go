@@ -63,21 +63,35 @@ func (fs FS) Process(pid int) (Process, error) {
 	if err != nil {
 		return Process{}, fmt.Errorf("%w: %w", ErrGone, err)
 	}
-	process := Process{ID: ID{pid, stat.Starttime}, Command: stat.Comm, Task: pid, Ending: isExiting(stat)}
+	process := Process{
+		ID:      ID{PID: pid, Start: stat.Starttime},
+		Command: stat.Comm,
+		Task:    pid,
+		Ending:  isExiting(stat),
+	}
 	if process.Ending {
-		tasks, _ := numbersIn(fs.path(pid, "task"), 0)
-		for _, task := range tasks {
-			thread, err := p.Thread(task)
-			if err == nil {
-				stat, err = thread.Stat()
-			}
-			if err == nil && !isExiting(stat) {
-				process.Task, process.Ending = task, false
-				break
-			}
+		if task, found := fs.runningTask(p); found {
+			process.Task = task
+			process.Ending = false
 		}
 	}
 	return process, nil
+}
+
+// runningTask finds a thread of a process that has not begun to exit.
+func (fs FS) runningTask(p procfs.Proc) (task int, found bool) {
+	tasks, _ := numbersIn(fs.path(p.PID, "task"), 0)
+	for _, task := range tasks {
+		thread, err := p.Thread(task)
+		if err != nil {
+			continue
+		}
+		stat, err := thread.Stat()
+		if err == nil && !isExiting(stat) {
+			return task, true
+		}
+	}
+	return 0, false
 }
 
 func isExiting(stat procfs.ProcStat) bool {
@@ -98,7 +112,8 @@ func (fs FS) PIDs(from int) ([]int, error) { return numbersIn(string(fs), from) 
 // NewestPID returns the PID that Linux has given out last, or 0 if it does not say.
 func (fs FS) NewestPID() int {
 	text, _ := os.ReadFile(filepath.Join(string(fs), "loadavg"))
-	pid, _ := strconv.Atoi(string(bytes.TrimSpace(text[bytes.LastIndexByte(text, ' ')+1:])))
+	lastField := text[bytes.LastIndexByte(text, ' ')+1:]
+	pid, _ := strconv.Atoi(string(bytes.TrimSpace(lastField)))
 	return pid
 }
 
@@ -167,10 +182,13 @@ func (fs FS) Has(capabilities ...Capability) bool {
 		return false
 	}
 	status, err := self.NewStatus()
+	if err != nil {
+		return false
+	}
 	for _, c := range capabilities {
 		if status.CapEff&(1<<c) == 0 {
 			return false
 		}
 	}
-	return err == nil
+	return true
 }

@@ -11,7 +11,8 @@ import (
 func Explain(err error) error {
 	switch {
 	case errors.Is(err, ErrNoLibrary):
-		return errors.New("NVML's library, " + Library + ", is not in share-proxy's container; run it with NVIDIA's container runtime, which adds it")
+		return errors.New("NVML's library, " + Library + ", is not in share-proxy's container; " +
+			"run it with NVIDIA's container runtime, which adds it")
 	case errors.Is(err, ErrNoSupport):
 		return errors.New("NVML cannot be used by a binary built without cgo; build share-proxy with a C compiler")
 	case errors.Is(err, ErrNoAnswer):
@@ -32,7 +33,8 @@ func whyInitFailed(ret error, open func(name string) (*os.File, error)) error {
 	file, err := open(controlDevice)
 	if errors.Is(err, syscall.EPERM) {
 		return ErrDenied
-	} else if err == nil {
+	}
+	if err == nil {
 		_ = file.Close()
 	}
 	return fmt.Errorf("start NVML: %w", ret)

@@ -24,14 +24,17 @@ func Use(library string, keepOpen bool, read func(nvml.Interface) error) error {
 	mu.Lock()
 	defer mu.Unlock()
 	lib := kept
-	if kept = nil; lib != nil && !keepOpen {
+	kept = nil
+	if lib != nil && !keepOpen {
 		_ = lib.Shutdown()
 	}
 	if lib == nil || !keepOpen {
 		lib = nvml.New(nvml.WithLibraryPath(library))
-		if ret := lib.Init(); ret == nvml.ERROR_LIBRARY_NOT_FOUND {
+		ret := lib.Init()
+		if ret == nvml.ERROR_LIBRARY_NOT_FOUND {
 			return ErrNoLibrary
-		} else if ret != nvml.SUCCESS {
+		}
+		if ret != nvml.SUCCESS {
 			return whyInitFailed(ret, os.Open)
 		}
 	}
@@ -59,11 +62,18 @@ func MemoryReader(lib nvml.Interface) func(nvml.Device) *Memory {
 
 // memoryV2 gives the figures that nvidia-smi shows.
 func memoryV2(device nvml.Device) *Memory {
-	switch m, ret := device.GetMemoryInfo_v2(); ret {
+	m, ret := device.GetMemoryInfo_v2()
+	switch ret {
 	case nvml.SUCCESS:
+		total := int64(m.Total >> 20)
 		// What is usable is rounded down, so that it is never more than the card has.
-		total, usable := int64(m.Total>>20), int64((m.Total-min(m.Reserved, m.Total))>>20)
-		return &Memory{Total: total, Reserved: total - usable, Free: int64(m.Free >> 20), Used: int64(m.Used >> 20)}
+		usable := int64((m.Total - min(m.Reserved, m.Total)) >> 20)
+		return &Memory{
+			Total:    total,
+			Reserved: total - usable,
+			Free:     int64(m.Free >> 20),
+			Used:     int64(m.Used >> 20),
+		}
 	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND, nvml.ERROR_ARGUMENT_VERSION_MISMATCH:
 		return memoryV1(device)
 	default:
