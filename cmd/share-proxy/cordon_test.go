@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/share-proxy/share-proxy/internal/input/cordoncopy"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -39,7 +40,7 @@ func TestACordonIsSavedOnceItCanBe(t *testing.T) {
 	h.log.Await(t, `"needs attention" problem="cannot save the cordon`)
 	testkit.Must(t, os.Remove(inTheWay))
 	h.log.Await(t, `resolved problem="cannot save the cordon`)
-	if saved, err := (cordonCopy{stateDir: h.dir}).load(); !slices.Equal(saved, []string{"a", "typo"}) {
+	if saved, err := (cordoncopy.File{StateDir: h.dir}).Load(); !slices.Equal(saved, []string{"a", "typo"}) {
 		t.Errorf("the copy has %q, with the error %v", saved, err)
 	}
 }

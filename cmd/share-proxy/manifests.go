@@ -6,6 +6,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/util/escape"
 	"github.com/share-proxy/share-proxy/internal/util/size"
+	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/internal/view/manifests"
 )
 
@@ -41,7 +42,7 @@ func (f *manifestsFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	for _, note := range append(warningNotes(cfg), out.Notes...) {
+	for _, note := range append(describe.WarningNotes(cfg), out.Notes...) {
 		cmd.PrintErrln("share-proxy: " + escape.Plain(note))
 	}
 	_, err = cmd.OutOrStdout().Write(out.YAML)

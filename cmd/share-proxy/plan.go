@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -80,7 +79,7 @@ func (f *planFlags) run(in io.Reader, out io.Writer) error {
 	default:
 		return f.runWithoutNode(cfg, out)
 	}
-	result.Notes = append(result.Notes, configNotes(cfg)...)
+	result.Notes = append(result.Notes, describe.ConfigNotes(cfg)...)
 	if err := printAs(f.format, out, result); err != nil {
 		return err
 	}
@@ -98,10 +97,10 @@ func (f *planFlags) runWithoutNode(cfg *config.Config, out io.Writer) (err error
 			verdict = "The config is valid, but has warnings."
 		}
 		_, err = io.WriteString(out, verdict+" Add --device, --node-file or --live to see what a node would offer.\n"+
-			status.Section("Notes", configNotes(cfg)))
+			status.Section("Notes", describe.ConfigNotes(cfg)))
 	} else {
 		result := preview.Plan(cfg, preview.Node{})
-		result.Notes = append(result.Notes, configNotes(cfg)...)
+		result.Notes = append(result.Notes, describe.ConfigNotes(cfg)...)
 		err = printAs(f.format, out, result)
 	}
 	return cmp.Or(err, f.judgeWarnings(cfg))
@@ -142,24 +141,4 @@ func (f *planFlags) node() (preview.Node, error) {
 		return node, err
 	}
 	return node, fmt.Errorf("%s describes no device; add a list under the key devices", f.nodeFile)
-}
-
-// configNotes are the notes that hold on any node.
-func configNotes(cfg *config.Config) []string {
-	return append(warningNotes(cfg), vendorKeyNotes(cfg)...)
-}
-
-func warningNotes(cfg *config.Config) (notes []string) {
-	for _, warning := range cfg.Warnings {
-		notes = append(notes, "warning: "+warning)
-	}
-	return notes
-}
-
-func vendorKeyNotes(cfg *config.Config) []string {
-	if len(cfg.VendorKeys) == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("share-proxy does not act on %s; those settings belong in the config of NVIDIA's plugin",
-		strings.Join(cfg.VendorKeys, ", "))}
 }

@@ -11,18 +11,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/share-proxy/share-proxy/internal/sidecar"
+	"github.com/share-proxy/share-proxy/internal/daemon"
 )
 
-type runFlags struct {
-	proxy                                               sidecar.Options
-	config, stateDir, nodeName, kubeconfig, httpAddress string
-	labels                                              labelFlag
-	watchPods, usage, podMetrics                        bool
-}
-
 func newRunCommand() *cobra.Command {
-	f := runFlags{labels: labelFlag{}}
+	var opts daemon.Options
+	labels := labelFlag{}
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the proxy",
@@ -33,32 +27,32 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 		Args: noArgs,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.config, "config", "", "the config file (default: share on nodes labelled share-proxy.io/replicas=N)")
-	flags.StringVar(&f.stateDir, "state-dir", "", "a directory that outlives the pod, for the last good config and for DRA's claims (default: keep none)")
-	flags.StringVar(&f.proxy.KubeletDir, "kubelet-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device plugin directory")
-	addVendorDirFlag(cmd, &f.proxy.VendorDir, "where vendors register; the sockets in it are deleted at start")
-	flags.StringVar(&f.proxy.VendorEndpointDir, "vendor-endpoint-dir", "", "where vendors make their own sockets (default: --vendor-dir)")
-	flags.StringVar(&f.proxy.PodResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock", "the kubelet's PodResources socket")
-	flags.StringVar(&f.proxy.DRA.RegistryDir, "dra-registry-dir", "/var/lib/kubelet/plugins_registry", "for via: dra, where the kubelet looks for plugins")
-	flags.StringVar(&f.proxy.DRA.PluginDir, "dra-plugin-dir", "/var/lib/kubelet/plugins/share-proxy.io", "for via: dra, where to serve the kubelet; it must have this path on the node too")
-	flags.StringVar(&f.proxy.DRA.CDIDir, "cdi-dir", "/var/run/cdi", "for via: dra, where the container runtime looks for CDI specs")
-	flags.StringVar(&f.nodeName, "node-name", "", "the Node to watch and tag (default: use no API server)")
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "credentials for the API server (default: the pod's service account)")
-	flags.BoolVar(&f.watchPods, "watch-pods", true, "with --node-name, watch the node's pods, to release their devices as soon as they end")
-	flags.BoolVar(&f.usage, "usage", false, "measure what each pod uses of each card; it needs the host's PID namespace")
-	flags.BoolVar(&f.podMetrics, "pod-metrics", false, "with --usage, serve metrics for each pod, which puts their names on the network")
-	flags.Var(f.labels, "node-label", "a label of the node, in place of --node-name; may be repeated")
-	flags.StringVar(&f.httpAddress, "http-address", ":9410", "where to serve probes and metrics")
+	flags.StringVar(&opts.ConfigPath, "config", "", "the config file (default: share on nodes labelled share-proxy.io/replicas=N)")
+	flags.StringVar(&opts.StateDir, "state-dir", "", "a directory that outlives the pod, for the last good config and for DRA's claims (default: keep none)")
+	flags.StringVar(&opts.Sidecar.KubeletDir, "kubelet-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device plugin directory")
+	addVendorDirFlag(cmd, &opts.Sidecar.VendorDir, "where vendors register; the sockets in it are deleted at start")
+	flags.StringVar(&opts.Sidecar.VendorEndpointDir, "vendor-endpoint-dir", "", "where vendors make their own sockets (default: --vendor-dir)")
+	flags.StringVar(&opts.Sidecar.PodResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock", "the kubelet's PodResources socket")
+	flags.StringVar(&opts.Sidecar.DRA.RegistryDir, "dra-registry-dir", "/var/lib/kubelet/plugins_registry", "for via: dra, where the kubelet looks for plugins")
+	flags.StringVar(&opts.Sidecar.DRA.PluginDir, "dra-plugin-dir", "/var/lib/kubelet/plugins/share-proxy.io", "for via: dra, where to serve the kubelet; it must have this path on the node too")
+	flags.StringVar(&opts.Sidecar.DRA.CDIDir, "cdi-dir", "/var/run/cdi", "for via: dra, where the container runtime looks for CDI specs")
+	flags.StringVar(&opts.NodeName, "node-name", "", "the Node to watch and tag (default: use no API server)")
+	flags.StringVar(&opts.Kubeconfig, "kubeconfig", "", "credentials for the API server (default: the pod's service account)")
+	flags.BoolVar(&opts.WatchPods, "watch-pods", true, "with --node-name, watch the node's pods, to release their devices as soon as they end")
+	flags.BoolVar(&opts.Usage, "usage", false, "measure what each pod uses of each card; it needs the host's PID namespace")
+	flags.BoolVar(&opts.PodMetrics, "pod-metrics", false, "with --usage, serve metrics for each pod, which puts their names on the network")
+	flags.Var(labels, "node-label", "a label of the node, in place of --node-name; may be repeated")
+	flags.StringVar(&opts.HTTPAddress, "http-address", ":9410", "where to serve probes and metrics")
 	format := addChoiceFlag(cmd, "log-format", "", "the format of the log", "text", "json")
 	level := addChoiceFlag(cmd, "log-level", "", "the least level to log", "info", "warn")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
-		case f.nodeName != "" && len(f.labels) > 0:
+		case opts.NodeName != "" && len(labels) > 0:
 			return errors.New("--node-label has no effect beside --node-name, which reads the Node's own labels; leave out one of them")
-		case f.nodeName == "" && f.kubeconfig != "":
+		case opts.NodeName == "" && opts.Kubeconfig != "":
 			return errors.New("--kubeconfig has no effect without --node-name; give the Node's name too")
-		case f.podMetrics && !f.usage:
+		case opts.PodMetrics && !opts.Usage:
 			return errors.New("--pod-metrics has no effect without --usage; give that too")
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -66,7 +60,14 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 		hangups := make(chan os.Signal, 1)
 		signal.Notify(hangups, syscall.SIGHUP)
 		defer signal.Stop(hangups)
-		return serve(ctx, f, newLogger(cmd.ErrOrStderr(), format.value, level.value), hangups)
+
+		if opts.NodeName == "" {
+			opts.Sidecar.Labels = labels
+		}
+		opts.Version = buildVersion()
+		opts.Log = newLogger(cmd.ErrOrStderr(), format.value, level.value)
+		opts.Reloads = hangups
+		return daemon.Run(ctx, opts)
 	}
 	return cmd
 }

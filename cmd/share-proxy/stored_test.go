@@ -18,6 +18,8 @@ import (
 	"github.com/share-proxy/share-proxy/internal/deviceplugin/holds"
 	"github.com/share-proxy/share-proxy/internal/dra"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
+	"github.com/share-proxy/share-proxy/internal/input/cordoncopy"
+	"github.com/share-proxy/share-proxy/internal/input/reload"
 	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
 	"github.com/share-proxy/share-proxy/internal/view/describe"
@@ -53,16 +55,16 @@ func openSecondRelease(t *testing.T) *core.Core {
 	dir := t.TempDir()
 	testkit.Must(t, os.CopyFS(dir, os.DirFS(secondRelease)))
 	stateDir := filepath.Join(dir, "state")
-	start, err := firstConfig(filepath.Join(dir, "missing.yaml"), stateDir)
+	start, err := reload.LoadFirst(filepath.Join(dir, "missing.yaml"), stateDir)
 	testkit.Must(t, err)
-	cordon, err := cordonCopy{stateDir: stateDir}.load()
+	cordon, err := cordoncopy.File{StateDir: stateDir}.Load()
 	testkit.Must(t, err)
 	// It only answers the list of pods, and has none.
 	kubelet, err := fakekubelet.Start(testkit.Dir(t), fakekubelet.Options{})
 	testkit.Must(t, err)
 	defer kubelet.Stop()
 
-	c := core.New(start.config, map[string]string{}, 0)
+	c := core.New(start.Config, map[string]string{}, 0)
 	c.SetCordon(cordon)
 	dra.New(c, dra.Options{Node: dra.Node{StateDir: stateDir}, Timing: timing.Default(), Log: slog.New(slog.DiscardHandler)})
 	tracker := holds.NewTracker(c, holds.Options{KubeletDir: dir, PodResourcesSocket: kubelet.PodResourcesSocket()})

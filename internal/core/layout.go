@@ -1,9 +1,9 @@
 package core
 
 import (
-	"maps"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/counts"
@@ -47,37 +47,46 @@ type Inputs struct {
 // LayOut is the one path from a config, labels and devices to a plan, for a running proxy and a
 // preview alike.
 func LayOut(in Inputs) (l Layout) {
-	l.Labels, l.BadLabels = counts.Keep(in.Config.Rules, in.Labels, in.LastLabels)
+	labels, badLabels := counts.Keep(in.Config.Rules, in.Labels, in.LastLabels)
+	l.Labels = labels
+	l.BadLabels = badLabels.Err()
 	in.Devices, l.Cordon = applyCordon(in.Cordon, in.Devices)
 	assignments := rename.Assign(in.Config.Rules, l.Labels, in.Devices)
-	if l.WantsDRA = slices.ContainsFunc(assignments, usesDRA); l.WantsDRA {
+
+	l.WantsDRA = slices.ContainsFunc(assignments, usesDRA)
+	if l.WantsDRA {
 		pool.Withhold(assignments, in.DRAUnusable)
 		l.Published = in.Published.Next(pool.Offered(assignments))
 	} else {
 		l.Published = in.Published.Next(nil)
 	}
 	l.Published.KeepFromPlugin(assignments)
+
 	l.Idle = replicas.New(assignments)
 	l.Devices = make([]rename.Assignment, len(in.Devices))
-	problems := map[string]bool{}
-	for i, u := range l.Idle.Occupancy() {
-		l.Devices[i] = u.Assignment
-		for _, problem := range u.Problems {
-			problems[problem] = true
-		}
+	for i, d := range l.Idle.Occupancy() {
+		l.Devices[i] = d.Assignment
 	}
-	if l.Cordon.Problem != "" {
-		problems[l.Cordon.Problem] = true
-	}
-	l.Problems = slices.Sorted(maps.Keys(problems))
-	if l.BadLabels != nil {
-		// A label without a last good count is already named by the rule that it stops.
-		text := l.BadLabels.Error()
-		if !slices.ContainsFunc(l.Problems, func(problem string) bool { return strings.HasSuffix(problem, text) }) {
-			l.Problems = append(l.Problems, text)
-		}
-	}
+	l.Problems = problemsOf(l.Devices, l.Cordon, badLabels)
 	return l
+}
+
+func problemsOf(devices []rename.Assignment, cordon Cordon, badLabels counts.BadLabels) []string {
+	problems := sets.New[string]()
+	namedLabels := sets.New[string]()
+	for _, d := range devices {
+		problems.Insert(d.Problems...)
+		namedLabels.Insert(d.BadLabels...)
+	}
+	if cordon.Problem != "" {
+		problems.Insert(cordon.Problem)
+	}
+	// A label without a last good count is already named by the rule that it stops.
+	unnamed := slices.DeleteFunc(slices.Clone(badLabels), func(bad counts.BadLabel) bool { return namedLabels.Has(bad.Key) })
+	if err := unnamed.Err(); err != nil {
+		problems.Insert(err.Error())
+	}
+	return sets.List(problems)
 }
 
 func usesDRA(a rename.Assignment) bool {

@@ -9,7 +9,14 @@ import (
 // admin's attention. The log, the metric, status and the Node's summary all read [Snapshot.Problems].
 
 // ProblemID is the same for as long as a problem lasts, even if its text changes.
-type ProblemID struct{ subject, text string }
+type ProblemID struct {
+	subject, text string
+	// serial is above 0 for a problem that was raised.
+	serial int
+}
+
+// IsUrgent reports whether the problem came from [Core.RaiseProblem].
+func (id ProblemID) IsUrgent() bool { return id.serial > 0 }
 
 // problem is what is wrong with one subject.
 type problem struct {
@@ -20,6 +27,8 @@ type problem struct {
 // SetProblem records what is wrong with a subject, with the cause and the fix. Another text is
 // another problem. Nil clears it.
 func (c *Core) SetProblem(subject string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if err == nil {
 		c.clearProblem(subject)
 		return
@@ -30,6 +39,8 @@ func (c *Core) SetProblem(subject string, err error) {
 // SetChangingProblem is [Core.SetProblem] for a text that changes while the problem lasts, because it
 // has a figure or the latest error in it. That is still one problem, which is logged once.
 func (c *Core) SetChangingProblem(subject string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if err == nil {
 		c.clearProblem(subject)
 		return
@@ -37,9 +48,16 @@ func (c *Core) SetChangingProblem(subject string, err error) {
 	c.setProblem(problem{id: ProblemID{subject: subject}, text: err.Error()})
 }
 
-func (c *Core) setProblem(p problem) {
+// RaiseProblem is [Core.SetProblem] for the outcome of an admin's own act, such as a bad edit. That
+// will not pass by itself, so it is logged at once, and again each time that it is raised.
+func (c *Core) RaiseProblem(subject, text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	serial := c.problems[subject].id.serial + 1
+	c.setProblem(problem{id: ProblemID{subject: subject, text: text, serial: serial}, text: text})
+}
+
+func (c *Core) setProblem(p problem) {
 	before, had := c.problems[p.id.subject]
 	c.problems[p.id.subject] = p
 	if !had || before.id != p.id {
@@ -48,8 +66,6 @@ func (c *Core) setProblem(p problem) {
 }
 
 func (c *Core) clearProblem(subject string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if _, had := c.problems[subject]; had {
 		delete(c.problems, subject)
 		c.announce()

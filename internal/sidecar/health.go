@@ -1,20 +1,15 @@
 package sidecar
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"slices"
-	"time"
 
 	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
-// Snapshot returns the proxy's state now.
+// Snapshot is that of the core, with the one problem that no event announces: that no vendor has come.
 func (s *Sidecar) Snapshot() core.Snapshot {
-	snap := s.core.Snapshot()
+	snap := s.Core.Snapshot()
 	if len(snap.Vendors) == 0 {
 		snap.AddProblems(s.vendors.WhyNone().Error())
 	}
@@ -24,7 +19,7 @@ func (s *Sidecar) Snapshot() core.Snapshot {
 // Alive says why only a restart would help. It looks at this process alone, never at its peers,
 // and does not return while the proxy is stuck.
 func (s *Sidecar) Alive() error {
-	s.core.Plan()
+	s.Plan() // it takes the lock of the core
 	return errors.Join(s.vendors.Alive(), s.driver.Alive())
 }
 
@@ -42,7 +37,8 @@ func (s *Sidecar) Ready() error {
 	var connected, offered bool
 	var withheld []string
 	for _, d := range snap.Devices {
-		offered, withheld = offered || len(d.Offers) > 0, append(withheld, d.Problems...)
+		offered = offered || len(d.Offers) > 0
+		withheld = append(withheld, d.Problems...)
 		if d.Away && !d.Gone {
 			return fmt.Errorf("the vendor's plugin for %s is not connected, or does not answer", d.Resource)
 		}
@@ -71,41 +67,4 @@ func (s *Sidecar) Ready() error {
 		errs = append(errs, snap.DriverFaults...)
 	}
 	return errors.Join(errs...)
-}
-
-// logProblems logs each problem once when it has lasted for delay, and once when it ends.
-// Peers that are only starting or restarting thus cause no warnings.
-func logProblems(ctx context.Context, snapshot func() core.Snapshot, log *slog.Logger, delay time.Duration) {
-	due, logged := map[string]time.Time{}, map[string]bool{}
-	for {
-		snap := snapshot()
-		for problem := range due {
-			if _, lasts := slices.BinarySearch(snap.Problems, problem); !lasts {
-				if logged[problem] {
-					log.Info("resolved", "problem", problem)
-				}
-				delete(due, problem)
-				delete(logged, problem)
-			}
-		}
-		patience, next := delay, time.Hour
-		if len(snap.Vendors) == 0 {
-			// The vendor's container starts after ours, and nothing announces that it went to the kubelet.
-			patience, next = 10*delay, 2*delay
-		}
-		for _, problem := range snap.Problems {
-			if due[problem].IsZero() {
-				due[problem] = time.Now().Add(patience)
-			}
-			if left := time.Until(due[problem]); left > 0 {
-				next = min(next, left)
-			} else if !logged[problem] {
-				logged[problem] = true
-				log.Warn("needs attention", "problem", problem)
-			}
-		}
-		if !wait.For(ctx, snap.Changed, next) {
-			return
-		}
-	}
 }

@@ -1,4 +1,5 @@
-// Package sidecar puts a running proxy together: the core, the vendors' side and the front ends.
+// Package sidecar connects the parts that admit pods: the core, the vendors' side and the two front ends.
+// It has the tests of those parts together.
 package sidecar
 
 import (
@@ -14,7 +15,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/dra"
 	"github.com/share-proxy/share-proxy/internal/upstream"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
-	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/internal/view/problems"
 )
 
 // Options are those of package proxy, which documents them, and a few more.
@@ -37,7 +38,7 @@ type Options struct {
 
 // Sidecar is a running proxy. Its methods may be called from any goroutine.
 type Sidecar struct {
-	core     *core.Core
+	*core.Core
 	vendors  *upstream.Vendors
 	frontEnd *deviceplugin.FrontEnd
 	driver   *dra.FrontEnd
@@ -49,28 +50,38 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 	if opts.KubeletDir == "" || opts.VendorDir == "" || opts.PodResourcesSocket == "" {
 		return nil, errors.New("the kubelet's directory, the vendor directory and the PodResources socket must all be given")
 	}
-	log, waits := cmp.Or(opts.Log, slog.Default()), cmp.Or(opts.Timing, timing.Default())
-	s := &Sidecar{core: core.New(cfg, opts.Labels, waits.Sticky)}
-	s.core.SetCordon(opts.Cordon)
-	s.frontEnd = deviceplugin.New(s.core, deviceplugin.Options{
-		KubeletDir: opts.KubeletDir, PodResourcesSocket: opts.PodResourcesSocket, Pods: opts.Pods,
-		OnCall: opts.OnCall, Timing: waits, Log: log,
+	log := cmp.Or(opts.Log, slog.Default())
+	waits := cmp.Or(opts.Timing, timing.Default())
+	s := &Sidecar{Core: core.New(cfg, opts.Labels, waits.Sticky)}
+	s.SetCordon(opts.Cordon)
+	s.frontEnd = deviceplugin.New(s.Core, deviceplugin.Options{
+		KubeletDir:         opts.KubeletDir,
+		PodResourcesSocket: opts.PodResourcesSocket,
+		Pods:               opts.Pods,
+		OnCall:             opts.OnCall,
+		Timing:             waits,
+		Log:                log,
 	})
-	s.driver = dra.New(s.core, dra.Options{Node: opts.DRA, OnCall: opts.OnCall, Timing: waits, Log: log})
+	s.driver = dra.New(s.Core, dra.Options{Node: opts.DRA, OnCall: opts.OnCall, Timing: waits, Log: log})
 	var err error
-	if s.vendors, err = upstream.Start(s.core, upstream.Options{
-		Dir: opts.VendorDir, EndpointDir: cmp.Or(opts.VendorEndpointDir, opts.VendorDir), KubeletDir: opts.KubeletDir,
+	s.vendors, err = upstream.Start(s.Core, upstream.Options{
+		Dir:         opts.VendorDir,
+		EndpointDir: cmp.Or(opts.VendorEndpointDir, opts.VendorDir),
+		KubeletDir:  opts.KubeletDir,
 		// Until now the plugin may have been handing out devices through the kubelet itself.
 		BeforeStream: s.frontEnd.Holds.Refresh,
-		Timing:       waits, Log: log,
-	}); err != nil {
+		Timing:       waits,
+		Log:          log,
+	})
+	if err != nil {
 		return nil, err
 	}
+
 	ctx, stop := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
 	tasks.Go(func() { s.frontEnd.Run(ctx, s.vendors) })
 	tasks.Go(func() { s.driver.Run(ctx, s.vendors) })
-	tasks.Go(func() { logProblems(ctx, s.Snapshot, log, waits.Report) })
+	tasks.Go(func() { problems.Log(ctx, s.Snapshot, log, waits.Report) })
 	s.close = sync.OnceFunc(func() {
 		// The kubelet's calls in flight still need the vendors.
 		stop()
@@ -83,31 +94,6 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 
 // Close stops the proxy, removes its sockets and waits for its goroutines.
 func (s *Sidecar) Close() { s.close() }
-
-// SetConfig is [core.Core.SetConfig].
-func (s *Sidecar) SetConfig(cfg *config.Config) error { return s.core.SetConfig(cfg) }
-
-// SetLabels is [core.Core.SetLabels].
-func (s *Sidecar) SetLabels(labels map[string]string) { s.core.SetLabels(labels) }
-
-// SetCordon is [core.Core.SetCordon].
-func (s *Sidecar) SetCordon(entries []string) { s.core.SetCordon(entries) }
-
-// SetFacts is [core.Core.SetFacts].
-func (s *Sidecar) SetFacts(facts map[string]rename.Facts, whyNot string) {
-	s.core.SetFacts(facts, whyNot)
-}
-
-// Books is [core.Core.Books].
-func (s *Sidecar) Books(pods core.Pods) (core.Snapshot, core.Books) { return s.core.Books(pods) }
-
-// SetProblem is [core.Core.SetProblem].
-func (s *Sidecar) SetProblem(subject string, err error) { s.core.SetProblem(subject, err) }
-
-// SetChangingProblem is [core.Core.SetChangingProblem].
-func (s *Sidecar) SetChangingProblem(subject string, err error) {
-	s.core.SetChangingProblem(subject, err)
-}
 
 // Notes explains the holds that are kept for lack of evidence.
 func (s *Sidecar) Notes() []string { return s.frontEnd.Holds.Notes() }

@@ -1,7 +1,6 @@
 package rename
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,19 +16,20 @@ import (
 )
 
 // verdict is yes, no, or the reason why a condition cannot be judged.
-type verdict string
+type verdict struct {
+	matches bool
+	unknown error
+}
 
-const (
-	yes verdict = "yes"
-	no  verdict = "no"
+var (
+	yes = verdict{matches: true}
+	no  = verdict{}
 )
 
-func judged(matches bool) verdict {
-	if matches {
-		return yes
-	}
-	return no
-}
+// noFacts is an error whose cause is that NVML has not described the device.
+type noFacts struct{ error }
+
+func judged(matches bool) verdict { return verdict{matches: matches} }
 
 // and is no if either is: what is unknown cannot matter then.
 func (v verdict) and(w verdict) verdict {
@@ -44,7 +44,7 @@ func matchNode(selector k8slabels.Selector, labels map[string]string) verdict {
 		return yes
 	}
 	if labels == nil {
-		return verdict(counts.ErrUnread.Error())
+		return verdict{unknown: counts.ErrUnread}
 	}
 	v := yes
 	requirements, _ := selector.Requirements()
@@ -52,7 +52,7 @@ func matchNode(selector k8slabels.Selector, labels map[string]string) verdict {
 		value, set := labels[r.Key()]
 		compares := r.Operator() == selection.GreaterThan || r.Operator() == selection.LessThan
 		if _, err := strconv.ParseInt(value, 10, 64); set && compares && err != nil {
-			v = v.and(verdict(counts.Bad(r.Key(), value).Error()))
+			v = v.and(verdict{unknown: counts.BadLabel{Key: r.Key(), Value: value}})
 		} else {
 			v = v.and(judged(r.Matches(k8slabels.Set(labels))))
 		}
@@ -62,7 +62,8 @@ func matchNode(selector k8slabels.Selector, labels map[string]string) verdict {
 
 // matchDevice judges d, which is at place rank among the devices of its resource.
 func matchDevice(want config.Devices, d Device, rank int) verdict {
-	f, v := d.Facts, yes
+	f := d.Facts
+	v := yes
 	if want.First > 0 {
 		v = judged(rank < want.First)
 	}
@@ -94,23 +95,26 @@ func fromNVML(d Device, fact string, known bool, matches func() bool) verdict {
 	case known:
 		return judged(matches())
 	case d.isNVIDIA():
-		return d.needsNVML(fact)
+		return verdict{unknown: d.needsNVML(fact)}
 	}
 	return no
 }
 
 // needsNVML says why a fact of an NVIDIA device is unknown.
-func (d Device) needsNVML(fact string) verdict {
-	why := cmp.Or(d.WhyNoFacts, "NVML has not reported the device yet")
-	switch id, _, _ := strings.Cut(d.ID, "::"); {
+func (d Device) needsNVML(fact string) error {
+	because := func(why string) error { return fmt.Errorf("%s is unknown, because %s", fact, why) }
+	id, _, _ := strings.Cut(d.ID, device.Separator)
+	switch {
 	case id == "all":
-		why = `NVIDIA's plugin lists all the GPUs of WSL as one device, "all"; write the rule so that it does not need that`
+		return because(`NVIDIA's plugin lists all the GPUs of WSL as one device, "all"; write the rule so that it does not need that`)
 	case !device.IsNVIDIA(id):
-		why = "NVML describes only GPUs that are listed by their UUID; write the rule so that it does not need that"
-	case d.WhyNoFacts == "" && d.Facts.Index != nil:
-		why = "NVML does not report it for this device"
+		return because("NVML describes only GPUs that are listed by their UUID; write the rule so that it does not need that")
+	case d.WhyNoFacts != "":
+		return noFacts{error: because(d.WhyNoFacts)}
+	case d.Facts.Index != nil:
+		return because("NVML does not report it for this device")
 	}
-	return verdict(fact + " is unknown, because " + why)
+	return noFacts{error: because("NVML has not reported the device yet")}
 }
 
 func (d Device) isNVIDIA() bool {
@@ -145,7 +149,7 @@ func matchID(patterns []string, d Device) verdict {
 	case slices.ContainsFunc(d.aliases(), func(id string) bool { return wildcard.MatchAny(patterns, id) }):
 		return yes
 	case d.lacksParent() && slices.ContainsFunc(patterns, mayNameCard):
-		return d.needsNVML("a MIG device's card")
+		return verdict{unknown: d.needsNVML("a MIG device's card")}
 	}
 	return no
 }

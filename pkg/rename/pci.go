@@ -1,13 +1,13 @@
 package rename
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/device"
 )
-
-const amdPartition = "amdgpu_xcp_"
 
 func matchPCI(wanted []string, d Device) verdict {
 	f := d.Facts
@@ -18,12 +18,12 @@ func matchPCI(wanted []string, d Device) verdict {
 	case f.PCIModel != "" && f.PCIAddress != "", !slices.ContainsFunc(wanted, d.mayBe):
 		return no
 	case d.isNVIDIA() && !isAddress:
-		return d.needsNVML("the PCI identity")
-	case strings.HasPrefix(d.ID, amdPartition):
-		return "sysfs does not show which card an AMD partition is on; run share-proxy's container privileged, " +
-			"so that it may read the KFD topology, or choose partitions by ids"
+		return verdict{unknown: d.needsNVML("the PCI identity")}
+	case strings.HasPrefix(d.ID, device.AMDPartitionPrefix):
+		return verdict{unknown: errors.New("sysfs does not show which card an AMD partition is on; run share-proxy's container privileged, " +
+			"so that it may read the KFD topology, or choose partitions by ids")}
 	}
-	return verdict("sysfs shows no PCI identity for a device of " + d.Resource + "; choose it by ids, or narrow the rule's from")
+	return verdict{unknown: fmt.Errorf("sysfs shows no PCI identity for a device of %s; choose it by ids, or narrow the rule's from", d.Resource)}
 }
 
 // mayBe reports whether a device without PCI facts could have this model or address. Its resource
@@ -47,7 +47,7 @@ func (d Device) pciVendor() string {
 	switch {
 	case device.IsNVIDIA(d.ID):
 		return "10de"
-	case strings.HasPrefix(d.ID, amdPartition):
+	case strings.HasPrefix(d.ID, device.AMDPartitionPrefix):
 		return "1002"
 	case strings.HasPrefix(d.Resource, "gpu.intel.com/"), strings.HasPrefix(d.Resource, "npu.intel.com/"):
 		return "8086"

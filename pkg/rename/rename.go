@@ -4,6 +4,7 @@ package rename
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,6 +62,10 @@ type Assignment struct {
 	// Problems say why something is withheld, and what to do. They do not name the device,
 	// so that equal ones can be reported once.
 	Problems []string
+	// LacksFacts is set if one of the problems is that NVML has not described the device.
+	LacksFacts bool
+	// BadLabels has the keys of the node's labels that one of the problems names as no count.
+	BadLabels []string
 	// ShareOf is set on a vendor's own share of a card that a rule divides. It is the ID of the
 	// share that stands for the card, and has all its offers.
 	ShareOf string
@@ -107,7 +112,7 @@ func (a *Assignment) assign(rules []config.Rule, rule int, v verdict, labels map
 		a.passThrough()
 	case v != yes:
 		a.Rule = rule
-		a.problem("may or may not match some devices, so those are withheld: %s", v)
+		a.problem("may or may not match some devices, so those are withheld", v.unknown)
 	case replicated && divides(rules[rule], labels):
 		// Under MPS each of NVIDIA's replicas is capped at its share, so none can stand for the card.
 		a.Problems = append(a.Problems, fmt.Sprintf("rules[%d] is not applied to %s, which passes through: NVIDIA's plugin "+
@@ -126,15 +131,21 @@ func (a *Assignment) take(index int, r config.Rule, labels map[string]string) {
 	a.Rule, a.SizeMiB = index, cmp.Or(r.DeviceMemoryMiB, a.SizeMiB)
 	for i, o := range r.Offers {
 		if o, err := a.resolve(o, labels); err != nil {
-			a.problem("has offer[%d] withheld: %v", i, err)
+			a.problem(fmt.Sprintf("has offer[%d] withheld", i), err)
 		} else {
 			a.Offers = append(a.Offers, o)
 		}
 	}
 }
 
-func (a *Assignment) problem(format string, args ...any) {
-	a.Problems = append(a.Problems, fmt.Sprintf("rules[%d] ", a.Rule)+fmt.Sprintf(format, args...))
+func (a *Assignment) problem(effect string, cause error) {
+	a.Problems = append(a.Problems, fmt.Sprintf("rules[%d] %s: %v", a.Rule, effect, cause))
+	if _, lacksFacts := errors.AsType[noFacts](cause); lacksFacts {
+		a.LacksFacts = true
+	}
+	if bad, isBadLabel := errors.AsType[counts.BadLabel](cause); isBadLabel {
+		a.BadLabels = append(a.BadLabels, bad.Key)
+	}
 }
 
 // resolve gives an offer its name and its count on this device.
@@ -144,7 +155,7 @@ func (a *Assignment) resolve(o config.Offer, labels map[string]string) (_ config
 		if a.Facts.Product == "" && !a.isNVIDIA() {
 			return o, fmt.Errorf("only NVIDIA's devices have a %s, not those of %s; choose them by pci and give a fixed name", api.PlaceholderProduct, a.Resource)
 		} else if a.Facts.Product == "" {
-			return o, fmt.Errorf("its name uses %s, and %s", api.PlaceholderProduct, a.needsNVML("the product"))
+			return o, fmt.Errorf("its name uses %s, and %w", api.PlaceholderProduct, a.needsNVML("the product"))
 		}
 		o.Name = strings.ReplaceAll(o.Name, api.PlaceholderProduct, api.Slug(a.Facts.Product))
 		if err := api.CheckResource(o.Name); err != nil {
@@ -157,7 +168,7 @@ func (a *Assignment) resolve(o config.Offer, labels map[string]string) (_ config
 	if a.SizeMiB == 0 && needsSize(o) {
 		size := "the memory size of a device of " + a.Resource
 		if a.isNVIDIA() {
-			return o, fmt.Errorf("%s; or set deviceMemory in the rule", a.needsNVML(size))
+			return o, fmt.Errorf("%w; or set deviceMemory in the rule", a.needsNVML(size))
 		}
 		return o, fmt.Errorf("%s is unknown; set deviceMemory in the rule", size)
 	}

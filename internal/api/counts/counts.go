@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/config"
 )
@@ -14,15 +15,37 @@ import (
 // ErrUnread stands for nil labels.
 var ErrUnread = errors.New("the node's labels have not been read from the API server yet")
 
-// Bad describes a label that is no count.
-func Bad(key, value string) error {
-	return fmt.Errorf("the node label %s=%q is not a number of replicas; set it to a whole number from 1, or remove it", key, value)
+// BadLabel is a label that is no count.
+type BadLabel struct {
+	Key, Value string
+	// LastGood is the count that stays in use, or 0 if there is none.
+	LastGood int
+}
+
+func (b BadLabel) Error() string {
+	text := fmt.Sprintf("the node label %s=%q is not a number of replicas; set it to a whole number from 1, or remove it", b.Key, b.Value)
+	if b.LastGood > 0 {
+		text += fmt.Sprintf(" (the last good count, %d, stays in use)", b.LastGood)
+	}
+	return text
+}
+
+// BadLabels are sorted by key.
+type BadLabels []BadLabel
+
+// Err returns nil if there are none.
+func (all BadLabels) Err() error {
+	var errs []error
+	for _, bad := range all {
+		errs = append(errs, bad)
+	}
+	return errors.Join(errs...)
 }
 
 func parse(key, value string) (int, error) {
 	n, err := strconv.ParseInt(value, 10, 32)
 	if err != nil || n < 1 {
-		return 0, Bad(key, value)
+		return 0, BadLabel{Key: key, Value: value}
 	}
 	return int(n), nil
 }
@@ -41,24 +64,25 @@ func Replicas(o config.Offer, labels map[string]string) (int, error) {
 
 // Keep returns the labels to judge the rules by. They are the node's, except that a
 // replicasLabel that is no count keeps its value from last, the result of the call before.
-// The error describes such labels; the result is usable all the same.
-func Keep(rules []config.Rule, labels, last map[string]string) (map[string]string, error) {
-	kept, bad := maps.Clone(labels), map[string]error{}
+// It also returns such labels.
+func Keep(rules []config.Rule, labels, last map[string]string) (kept map[string]string, bad BadLabels) {
+	keys := sets.New[string]()
 	for _, r := range rules {
 		for _, o := range r.Offers {
-			key := o.ReplicasLabel
-			value, set := labels[key]
-			if _, err := parse(key, value); set && err != nil {
-				if n, lastErr := parse(key, last[key]); lastErr == nil {
-					kept[key], err = last[key], fmt.Errorf("%w (the last good count, %d, stays in use)", err, n)
-				}
-				bad[key] = err
-			}
+			keys.Insert(o.ReplicasLabel)
 		}
 	}
-	var errs []error
-	for _, key := range slices.Sorted(maps.Keys(bad)) {
-		errs = append(errs, bad[key])
+	kept = maps.Clone(labels)
+	for _, key := range sets.List(keys) {
+		value, set := labels[key]
+		if _, err := parse(key, value); !set || err == nil {
+			continue
+		}
+		lastGood, err := parse(key, last[key])
+		if err == nil {
+			kept[key] = last[key]
+		}
+		bad = append(bad, BadLabel{Key: key, Value: value, LastGood: lastGood})
 	}
-	return kept, errors.Join(errs...)
+	return kept, bad
 }

@@ -26,8 +26,9 @@ func TestABadCountKeepsTheLastGoodOne(t *testing.T) {
 		{labels{}, labels{}, ""},
 		{labels{key: "x"}, labels{key: "x"}, "is not a number of replicas"},
 	} {
-		var err error
-		last, err = Keep(config.Default().Rules, step.set, last)
+		var bad BadLabels
+		last, bad = Keep(config.Default().Rules, step.set, last)
+		err := bad.Err()
 		if !cmp.Equal(last, step.want) || (err == nil) != (step.err == "") || !strings.Contains(fmt.Sprint(err), step.err) {
 			t.Errorf("after %v: got %v, %v; want %v, %q", step.set, last, err, step.want, step.err)
 		}

@@ -7,6 +7,22 @@ import (
 	"time"
 )
 
+// The values of [Device.Health].
+const (
+	Healthy    = "healthy"
+	Unhealthy  = "unhealthy"   // its vendor's plugin reports a fault
+	Refused    = "refused"     // that plugin lists it, but refuses to allocate it
+	VendorAway = "vendor-away" // that plugin cannot be reached
+	Gone       = "gone"        // it is remembered only for the pods that hold it
+)
+
+const (
+	// ViaDRA marks a name or an offer that is made through DRA.
+	ViaDRA = "dra"
+	// Retired is the kind of an offer that only its pods still have.
+	Retired = "retired"
+)
+
 // Report is the output of status -o json. Its keys are part of the product's interface.
 type Report struct {
 	Version   string     `json:"version,omitempty"`

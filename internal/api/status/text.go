@@ -38,7 +38,7 @@ func (r Report) Text() string {
 			row("RESOURCE", "CAPACITY", "ALLOCATABLE", "USED")
 			for _, res := range r.Resources {
 				name := res.Name
-				if res.Via == "dra" {
+				if res.Via == ViaDRA {
 					name += " (DRA)"
 				}
 				row(name, strconv.Itoa(res.Capacity), strconv.Itoa(res.Allocatable), strconv.Itoa(res.Used))
@@ -101,7 +101,7 @@ func (d Device) title() string {
 func (d Device) summary() string {
 	fate := "passes through"
 	switch {
-	case d.Health == "gone":
+	case d.Health == Gone:
 		fate = "still listed until its pods end"
 	case d.ShareOf != "":
 		fate = "the same card as " + d.ShareOf
@@ -109,7 +109,7 @@ func (d Device) summary() string {
 		fate = fmt.Sprintf("rules[%d], withheld (see Problems)", *d.Rule)
 	case d.Withheld:
 		fate = "withheld (see Problems)"
-	case d.Rule != nil && (len(d.Offers) == 0 || d.Offers[0].Kind == "retired"):
+	case d.Rule != nil && (len(d.Offers) == 0 || d.Offers[0].Kind == Retired):
 		fate = fmt.Sprintf("hidden by rules[%d]", *d.Rule)
 	case d.Rule != nil:
 		fate = fmt.Sprintf("rules[%d]", *d.Rule)
@@ -136,7 +136,7 @@ func (o Offer) usage() string {
 	if o.UnitMiB > 0 {
 		text += fmt.Sprintf(" x %d MiB", o.UnitMiB)
 	}
-	if o.Kind == "retired" {
+	if o.Kind == Retired {
 		text += ", retired"
 	} else if o.Used+o.Free < o.Slots {
 		text += fmt.Sprintf(", %d free", o.Free)

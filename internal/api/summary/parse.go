@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
@@ -85,7 +86,7 @@ func (c *checker) card(card Card) {
 			c.fail("an offer has no name")
 		case o.Free > o.Slots:
 			c.fail(fmt.Sprintf("%d of %d slots are said to be free", o.Free, o.Slots))
-		case o.UnitMiB == 0 && (o.Kind == "memory" || o.Kind == "slices"):
+		case o.UnitMiB == 0 && (o.Kind == string(device.Memory) || o.Kind == string(device.Slices)):
 			c.fail("an offer by memory has no unit")
 		}
 	}

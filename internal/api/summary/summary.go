@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 )
 
 const (
@@ -19,15 +20,15 @@ const (
 
 // The words of an [Offer] that are no kind of use.
 const (
-	Retired   = "retired"
-	ViaDRA    = "dra"
+	Retired   = status.Retired
+	ViaDRA    = status.ViaDRA
 	ViaMoving = "moving"
 	// DevicePlugin is where a name moves to from DRA.
 	DevicePlugin = "device-plugin"
 )
 
 // VendorAway is the one fault that lies with the vendor's plugin, and not with the card.
-const VendorAway = "vendor-away"
+const VendorAway = status.VendorAway
 
 // Node is one node's summary. A proxy writes it only when it changes, so it has no time stamp.
 type Node struct {

@@ -17,7 +17,8 @@ import (
 // Report describes both front ends. Lists are empty rather than nil, for those who read the JSON.
 func Report(plan *replicas.Plan, dra pool.Pool) status.Report {
 	r := status.Report{Resources: []status.Resource{}, Devices: []status.Device{}, Problems: []string{}, Notes: []string{}, Refusals: []status.Refusal{}}
-	viaDRA, claims := dra.Offers(), dra.ClaimsByDevice()
+	viaDRA := dra.Offers()
+	claims := dra.ClaimsByDevice()
 	used := map[string]int{} // through the device plugin API
 	for _, u := range dra.Occupancy() {
 		for _, h := range u.Holds {
@@ -38,7 +39,7 @@ func Report(plan *replicas.Plan, dra pool.Pool) status.Report {
 		r.Resources = append(r.Resources, status.Resource{Name: name, Capacity: listed, Allocatable: healthy, Used: used[name]})
 	}
 	for name, c := range dra.Counts() {
-		r.Resources = append(r.Resources, status.Resource{Name: name, Capacity: c.Listed, Allocatable: c.Healthy, Used: c.Held, Via: "dra"})
+		r.Resources = append(r.Resources, status.Resource{Name: name, Capacity: c.Listed, Allocatable: c.Healthy, Used: c.Held, Via: status.ViaDRA})
 	}
 	slices.SortStableFunc(r.Resources, func(a, b status.Resource) int { return cmp.Compare(a.Name, b.Name) })
 	r.Notes = append(r.Notes, dra.Moves()...)
@@ -47,27 +48,42 @@ func Report(plan *replicas.Plan, dra pool.Pool) status.Report {
 
 func describeDevice(u pool.Occupancy, viaDRA sets.Set[pool.OfferKey]) status.Device {
 	f := u.Facts
+	ruleWithholds := u.Rule >= 0 && len(u.Problems) > 0
+	cannotPassThrough := !u.Gone && u.Rule < 0 && len(u.Offers) == 0
 	d := status.Device{
-		Resource: u.Resource, ID: u.ID, Index: f.Index, Product: f.Product, MIGProfile: f.MIGProfile,
-		PCIModel: f.PCIModel, PCIAddress: f.PCIAddress, MemoryMiB: u.SizeMiB, Parent: f.Parent, ShareOf: u.ShareOf,
-		Health: health(u), Cordoned: u.Cordoned,
-		Withheld: u.Rule >= 0 && len(u.Problems) > 0 || !u.Gone && u.Rule < 0 && len(u.Offers) == 0, Offers: []status.Offer{},
+		Resource:   u.Resource,
+		ID:         u.ID,
+		Index:      f.Index,
+		Product:    f.Product,
+		MIGProfile: f.MIGProfile,
+		PCIModel:   f.PCIModel,
+		PCIAddress: f.PCIAddress,
+		MemoryMiB:  u.SizeMiB,
+		Parent:     f.Parent,
+		ShareOf:    u.ShareOf,
+		Health:     health(u),
+		Cordoned:   u.Cordoned,
+		Withheld:   ruleWithholds || cannotPassThrough,
+		Offers:     []status.Offer{},
 	}
 	if u.Rule >= 0 {
 		d.Rule = &u.Rule
 	}
 	for _, o := range u.Offers {
 		d.Offers = append(d.Offers, status.Offer{
-			Name: o.Name, Kind: string(device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB)),
-			UnitMiB: cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB), Slots: o.Replicas, Free: u.Free[o.Name],
+			Name:    o.Name,
+			Kind:    string(device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB)),
+			UnitMiB: cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB),
+			Slots:   o.Replicas,
+			Free:    u.Free[o.Name],
 		})
 		if viaDRA.Has(pool.OfferKey{Resource: u.Resource, ID: u.ID, Name: o.Name}) {
-			d.Offers[len(d.Offers)-1].Via = "dra"
+			d.Offers[len(d.Offers)-1].Via = status.ViaDRA
 		}
 	}
 	for _, h := range u.Holds {
 		if !slices.ContainsFunc(d.Offers, func(o status.Offer) bool { return o.Name == h.Name }) {
-			d.Offers = append(d.Offers, status.Offer{Name: h.Name, Kind: "retired", UnitMiB: h.UnitMiB})
+			d.Offers = append(d.Offers, status.Offer{Name: h.Name, Kind: status.Retired, UnitMiB: h.UnitMiB})
 		}
 	}
 	for i := range d.Offers {
@@ -100,13 +116,13 @@ func podsOf(holds []pool.Holding, name string) []status.Pod {
 func health(u pool.Occupancy) string {
 	switch {
 	case u.Gone:
-		return "gone"
+		return status.Gone
 	case u.Faulty:
-		return "unhealthy"
+		return status.Unhealthy
 	case u.Away:
-		return "vendor-away"
+		return status.VendorAway
 	case u.Refused:
-		return "refused"
+		return status.Refused
 	}
-	return "healthy"
+	return status.Healthy
 }

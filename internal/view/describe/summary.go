@@ -53,7 +53,7 @@ func summarizeCard(id string, d status.Device) summary.Card {
 		Product:  summary.Text(strings.TrimSpace(cmp.Or(d.Product, d.PCIModel) + " " + d.MIGProfile)),
 		Cordoned: d.Cordoned, Withheld: d.Withheld, Overused: d.Usage != nil && d.Usage.Overused,
 	}
-	if d.Health != "healthy" {
+	if d.Health != status.Healthy {
 		c.Fault = d.Health
 	}
 	return c

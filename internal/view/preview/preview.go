@@ -11,6 +11,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -90,12 +91,12 @@ func offers(d status.Device) string {
 	var each []string
 	for _, o := range d.Offers {
 		name := o.Name
-		if o.Via == "dra" {
+		if o.Via == status.ViaDRA {
 			name += " (DRA)"
 		}
 		switch o.Kind {
-		case "retired":
-		case "memory", "slices":
+		case status.Retired:
+		case string(device.Memory), string(device.Slices):
 			each = append(each, fmt.Sprintf("%d x %d MiB as %s", o.Slots, o.UnitMiB, name))
 		default:
 			each = append(each, fmt.Sprintf("%d %s", o.Slots, name))
@@ -114,7 +115,7 @@ func affected(before, after status.Device) (pods []AffectedPod) {
 		switch {
 		case len(o.Pods) == 0 || i < 0:
 			continue
-		case o.Kind == "retired":
+		case o.Kind == status.Retired:
 			effect = fmt.Sprintf("keeps running, but a replacement cannot get this device as %s", o.Name)
 		case o.Via != before.Offers[i].Via:
 			effect = fmt.Sprintf("keeps running, and %s takes no new pod on this node until it has ended", o.Name)

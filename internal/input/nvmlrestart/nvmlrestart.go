@@ -1,11 +1,14 @@
-package main
+// Package nvmlrestart decides when the proxy exits in order to get NVML.
+//
+// NVIDIA's runtime adds that library to a container only as it creates it, and only once the driver
+// and the toolkit are there. So a proxy that came too early can get it only by exiting, for the
+// kubelet to create its container anew.
+package nvmlrestart
 
 import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -13,10 +16,8 @@ import (
 	"github.com/share-proxy/share-proxy/internal/input/facts"
 )
 
-// NVIDIA's runtime adds NVML to a container only as it creates it, and only once the driver and the
-// toolkit are there. So a proxy that came too early can get it only by exiting, for the kubelet to
-// create its container anew.
-var errRestartForNVML = errors.New("NVML is needed, and NVIDIA's plugin has it but this container does not; " +
+// Err is the cause of such an exit.
+var Err = errors.New("NVML is needed, and NVIDIA's plugin has it but this container does not; " +
 	"exiting, so that the kubelet makes a new one")
 
 // retryAfter is how long a container must run for the kubelet to restart it without a back-off.
@@ -36,38 +37,42 @@ type nvmlCase struct {
 }
 
 func (c nvmlCase) restart() bool {
-	return c.listed && c.needed && (!c.tried || c.idle && c.uptime >= retryAfter)
+	mayTryAgain := c.idle && c.uptime >= retryAfter
+	return c.listed && c.needed && (!c.tried || mayTryAgain)
 }
 
 // caseOf describes a proxy that lacks the library. The Node's tags are on by default, so they count
 // as a need only if the driver is known to have come after the container.
 func caseOf(snap core.Snapshot, driverCameLater bool) nvmlCase {
-	c := nvmlCase{idle: true, needed: snap.Config.Node.VRAMCounters || snap.Config.Node.Facts && driverCameLater}
+	tagsNeedIt := snap.Config.Node.Facts && driverCameLater
+	c := nvmlCase{idle: true, needed: snap.Config.Node.VRAMCounters || tagsNeedIt}
 	for _, d := range snap.Devices {
 		c.idle = c.idle && len(d.Offers) == 0
 		if d.WhyNoFacts != "" && !d.Away && !d.Gone {
 			c.listed = true
-			c.needed = c.needed || slices.ContainsFunc(d.Problems, func(p string) bool { return strings.Contains(p, d.WhyNoFacts) })
+			c.needed = c.needed || d.LacksFacts
 		}
 	}
 	return c
 }
 
-// recovery restarts a proxy whose container lacks NVML.
-type recovery struct {
-	restart func(cause error)
+// Judge knows whether this pod has restarted for NVML before.
+type Judge struct {
 	// marker is a file that outlives the container. It holds attempt after a restart.
 	marker, attempt string
 	started         time.Time
 	hadDriver       bool
 }
 
-func newRecovery(dir string, restart func(cause error)) recovery {
+// New returns a judge that keeps its marker in dir, which must outlive the container.
+func New(dir string) Judge {
 	pod, _ := os.Hostname()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return recovery{
-		restart: restart, marker: filepath.Join(dir, "restarted-for-nvml"), attempt: "v1 " + pod + " " + string(boot),
-		started: time.Now(), hadDriver: driverLoaded(),
+	return Judge{
+		marker:    filepath.Join(dir, "restarted-for-nvml"),
+		attempt:   "v1 " + pod + " " + string(boot),
+		started:   time.Now(),
+		hadDriver: driverLoaded(),
 	}
 }
 
@@ -76,20 +81,23 @@ func driverLoaded() bool {
 	return err == nil
 }
 
-func (r recovery) consider(inventory facts.Inventory, snap core.Snapshot) {
+// Consider reports whether to exit now. If so, it has recorded the attempt.
+func (j Judge) Consider(inventory facts.Inventory, snap core.Snapshot) (exit bool) {
 	if inventory.Err == nil {
-		_ = os.Remove(r.marker)
+		_ = os.Remove(j.marker)
 	}
 	// Only a pod is sure to be started again, and only one that asks for the library can get it.
 	asks := os.Getenv("KUBERNETES_SERVICE_HOST") != "" && os.Getenv(api.EnvVisibleDevices) != ""
 	if !asks || !errors.Is(inventory.Err, facts.ErrNoLibrary) {
-		return
+		return false
 	}
-	c := caseOf(snap, !r.hadDriver && driverLoaded())
-	last, _ := os.ReadFile(r.marker)
-	c.tried, c.uptime = string(last) == r.attempt, time.Since(r.started)
-	// Without the marker, nothing would end the restarts.
-	if c.restart() && os.WriteFile(r.marker, []byte(r.attempt), 0o600) == nil {
-		r.restart(errRestartForNVML)
+	c := caseOf(snap, !j.hadDriver && driverLoaded())
+	last, _ := os.ReadFile(j.marker)
+	c.tried = string(last) == j.attempt
+	c.uptime = time.Since(j.started)
+	if !c.restart() {
+		return false
 	}
+	err := os.WriteFile(j.marker, []byte(j.attempt), 0o600)
+	return err == nil // without the marker, nothing would end the restarts
 }

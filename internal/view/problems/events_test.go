@@ -1,4 +1,4 @@
-package main
+package problems
 
 import (
 	"strings"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestAFaultThatLastsIsNewsOnceEvenIfItFlaps(t *testing.T) {
-	log, now := newFaultLog(), time.Now()
+	log, now := new(debouncer), time.Now()
 	for i, step := range []struct {
 		after         time.Duration
 		current, want string

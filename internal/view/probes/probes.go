@@ -1,4 +1,5 @@
-package main
+// Package probes serves the proxy's HTTP routes: the kubelet's probes, and the metrics.
+package probes
 
 import (
 	"context"
@@ -8,15 +9,15 @@ import (
 	"time"
 )
 
-// prober is what the probes ask.
-type prober interface {
+// Proxy is what the probes ask.
+type Proxy interface {
 	Alive() error
 	Ready() error
 	VendorAlive(socketPrefix string) error
 }
 
-// serveHTTP serves probes and metrics until ctx ends. If it stops early, the liveness probe fails.
-func serveHTTP(ctx context.Context, listener net.Listener, p prober, metrics http.Handler) {
+// Serve serves probes and metrics until ctx ends. If it stops early, the liveness probe fails.
+func Serve(ctx context.Context, listener net.Listener, p Proxy, metrics http.Handler) {
 	routes := http.NewServeMux()
 	// The vendor's container waits for the start-up probe, so that one must not wait for the vendor.
 	routes.Handle("GET /startupz", probe(p.Alive))
@@ -26,7 +27,12 @@ func serveHTTP(ctx context.Context, listener net.Listener, p prober, metrics htt
 		probe(func() error { return p.VendorAlive(r.PathValue("prefix")) }).ServeHTTP(w, r)
 	})
 	routes.Handle("GET /metrics", metrics)
-	server := &http.Server{Handler: routes, ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler:      routes,
+		ReadTimeout:  5 * time.Second,
+		WriteTimeout: 30 * time.Second,
+		IdleTimeout:  2 * time.Minute,
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	_ = server.Serve(listener)
 }

@@ -1,4 +1,4 @@
-package main
+package probes
 
 import (
 	"io"
@@ -27,7 +27,7 @@ func TestAnHTTPClientThatStallsIsDropped(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				listener := testkit.NewPipeListener()
-				go serveHTTP(t.Context(), listener, healthy{}, http.NotFoundHandler())
+				go Serve(t.Context(), listener, healthy{}, http.NotFoundHandler())
 				conn := listener.Dial()
 				defer func() { _ = conn.Close() }()
 				testkit.Must(t, conn.SetDeadline(time.Now().Add(5*time.Minute)))
