@@ -49,7 +49,7 @@ type choice struct {
 }
 
 func addChoiceFlag(cmd *cobra.Command, name, short, usage string, allowed ...string) *choice {
-	c := &choice{allowed[0], allowed}
+	c := &choice{value: allowed[0], allowed: allowed}
 	cmd.Flags().VarP(c, name, short, usage)
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 	return c

@@ -83,7 +83,7 @@ func (f *planFlags) run(in io.Reader, out io.Writer) error {
 	if err := printAs(f.format, out, result); err != nil {
 		return err
 	}
-	if len(result.Problems) > 0 || f.strict && result.Unmatched {
+	if len(result.Problems) > 0 || (f.strict && result.Unmatched) {
 		return errFindings
 	}
 	return f.judgeWarnings(cfg)

@@ -2,9 +2,10 @@ package core
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -71,8 +72,12 @@ type accountant struct {
 
 func accountFor(snap Snapshot, holders []Holder, pods Pods) Books {
 	a := &accountant{
-		snap: snap, pods: pods, books: Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}},
-		devices: map[device.Ref]*rename.Assignment{}, cardOf: map[device.Ref]*Card{}, lines: map[*Card]map[lineKey]line{},
+		snap:    snap,
+		pods:    pods,
+		books:   Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}},
+		devices: map[device.Ref]*rename.Assignment{},
+		cardOf:  map[device.Ref]*Card{},
+		lines:   map[*Card]map[lineKey]line{},
 	}
 	a.addCards()
 	if !snap.HoldsKnown {
@@ -143,34 +148,23 @@ func (a *accountant) addHolder(h Holder) {
 }
 
 // addSlot accounts for one of a container's IDs.
-func (a *accountant) addSlot(pod PodRef, b *Allocation, i int) {
-	id := b.IDs[i]
-	found, listed := a.snap.Plan.Device(replicas.Hold{Name: b.Name, ID: id, Granted: b.Granted})
+func (a *accountant) addSlot(pod PodRef, got *Allocation, i int) {
+	id := got.IDs[i]
+	found, listed := a.snap.Plan.Device(replicas.Hold{Name: got.Name, ID: id, Granted: got.Granted})
 	ref := device.Ref{Resource: found.Resource, ID: found.ID}
 	card := a.cardOf[ref]
 	if card == nil {
-		a.doubt(DoubtUnplaced, cardsBehind(b.Name, cmp.Or(found.ID, device.WithoutSlot(id)), listed || b.Granted), pod)
+		a.doubt(DoubtUnplaced, cardsBehind(got.Name, cmp.Or(found.ID, device.WithoutSlot(id)), listed || got.Granted), pod)
 		return
 	}
-	l := line{name: b.Name, amount: Amount{KiB: b.recordedKiB(i), Whole: id == found.ID}}
-	l.kind = device.KindOf(!l.amount.Whole, b.UnitMiB, b.SliceMiB)
+	l := line{name: got.Name, amount: Amount{KiB: got.recordedKiB(i), Whole: id == found.ID}}
+	l.kind = device.KindOf(!l.amount.Whole, got.UnitMiB, got.SliceMiB)
 	if pod.UID == "" {
 		a.doubt(DoubtOwner, only(card), pod)
 	} else {
 		l.pods = []PodRef{pod}
 	}
-	a.enter(lineKey{owner: b.Name, id: id}, ref, l)
-}
-
-// recordedKiB returns what the grant says that one of its IDs books, or 0 if it does not say.
-func (b *Allocation) recordedKiB(i int) int64 {
-	switch {
-	case b.ShareKiB != nil:
-		return b.ShareKiB[i]
-	case b.SliceMiB > 0 && device.WithoutSlot(b.IDs[0]) != device.WithoutSlot(b.IDs[len(b.IDs)-1]):
-		return 0 // an earlier release recorded the size of one card's slices, and another's can differ
-	}
-	return cmp.Or(b.UnitMiB, b.SliceMiB) << 10
+	a.enter(lineKey{owner: got.Name, id: id}, ref, l)
 }
 
 // cardsBehind says which cards a device can be a part of, though it has no place on any. Ours is
@@ -232,7 +226,8 @@ func podsWith(claim pool.Claim, pods Pods) (owners []PodRef) {
 
 // enter puts a line on its device's card. If its grant recorded no size, today's offer gives one to show.
 func (a *accountant) enter(key lineKey, ref device.Ref, l line) {
-	d, card := a.devices[ref], a.cardOf[ref]
+	d := a.devices[ref]
+	card := a.cardOf[ref]
 	offer := slices.IndexFunc(d.Offers, func(o config.Offer) bool { return o.Name == l.name })
 	l.kill = offer >= 0 && d.Offers[offer].KillOveruse
 	var todayKiB int64
@@ -269,21 +264,21 @@ func slotKiB(o *config.Offer, sizeMiB int64) int64 {
 
 // doubtOf returns "" if all is accounted for. Of several doubts it always gives the same one.
 func (a *accountant) doubtOf(account *Account, card *Card) Doubt {
-	found := map[Doubt]bool{}
+	found := sets.New[Doubt]()
 	for _, m := range account.Members {
 		for _, g := range a.gaps {
 			if g.mayBeOf(m.PodRef) && g.mayBeOn(card) {
-				found[g.doubt] = true
+				found.Insert(g.doubt)
 			}
 		}
 		if why := a.doubtOfClaims(m.UID); why != "" {
-			found[why] = true
+			found.Insert(why)
 		}
 	}
 	if len(found) == 0 {
 		return ""
 	}
-	return slices.Max(slices.Collect(maps.Keys(found)))
+	return slices.Max(found.UnsortedList())
 }
 
 // doubtOfClaims returns "" if each of a pod's claims is one of the prepared claims.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -39,7 +40,10 @@ type draState struct {
 
 func newDRAState() draState {
 	return draState{
-		faults: map[string]error{}, replyFaults: map[pool.OfferKey]error{}, claims: map[string]pool.Claim{}, heldAt: map[string]Mark{},
+		faults:      map[string]error{},
+		replyFaults: map[pool.OfferKey]error{},
+		claims:      map[string]pool.Claim{},
+		heldAt:      map[string]Mark{},
 	}
 }
 
@@ -49,9 +53,7 @@ func (s *draState) noteRetired(retired []pool.Device) {
 	before := s.retiredAt
 	s.retiredAt = make(map[string]Mark, len(retired))
 	for _, d := range retired {
-		if s.retiredAt[d.Name] = before[d.Name]; before[d.Name] == 0 {
-			s.retiredAt[d.Name] = s.now
-		}
+		s.retiredAt[d.Name] = cmp.Or(before[d.Name], s.now)
 	}
 }
 
@@ -70,7 +72,10 @@ func (c *Core) judgePool() (changed bool) {
 	}
 	before := c.catalog
 	c.catalog = pool.NewCatalog(c.layout.Published, pool.Plugin{
-		Plan: c.plan, HoldsKnown: c.ledger.complete, Registered: registered, PodUID: c.ledger.byPod().uidOf,
+		Plan:       c.plan,
+		HoldsKnown: c.ledger.complete,
+		Registered: registered,
+		PodUID:     c.ledger.byPod().uidOf,
 	})
 	c.catalog.TaintNotReady(func(d *pool.Device) bool { return len(c.dra.faults) > 0 || c.dra.replyFaults[d.OfferKey()] != nil })
 	return before == nil || !slices.EqualFunc(before.Entries, c.catalog.Entries, func(a, b pool.Entry) bool { return a.Taint == b.Taint })
@@ -80,8 +85,8 @@ func (c *Core) judgePool() (changed bool) {
 // not keep its name from DRA: if its pod has died, only a list can make the kubelet say so.
 func (c *Core) mayBeListedAgain(id string, entries []entry) bool {
 	_, exists := c.inventory.facts[id]
-	if i := strings.LastIndex(id, "::"); i > 0 && !exists {
-		_, exists = c.inventory.facts[id[:i]]
+	if !exists {
+		_, exists = c.inventory.facts[device.WithoutSlot(id)]
 	}
 	if exists || device.IsNVIDIA(id) {
 		return exists
@@ -95,7 +100,9 @@ func (c *Core) mayBeListedAgain(id string, entries []entry) bool {
 func (c *Core) RestorePool(devices []pool.Device, claims map[string]pool.Claim, lost map[string]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.layout.Published, c.dra.claims, c.dra.lost = pool.Published{Retired: devices}, claims, lost
+	c.layout.Published = pool.Published{Retired: devices}
+	c.dra.claims = claims
+	c.dra.lost = lost
 	c.inputsChanged()
 }
 
@@ -167,7 +174,8 @@ func (c *Core) HeldAfter(uid string, mark Mark) bool {
 func (c *Core) DropRetired(since Mark, allocated map[string]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	claimed, retired := c.pool().Claimed(), c.layout.Published.Retired
+	claimed := c.pool().Claimed()
+	retired := c.layout.Published.Retired
 	kept := slices.DeleteFunc(slices.Clone(retired), func(d pool.Device) bool {
 		return c.dra.retiredAt[d.Name] <= since && !allocated[d.Name] && !claimed[d.Name]
 	})

@@ -50,8 +50,10 @@ func applyCordon(entries []string, devices []rename.Device) ([]rename.Device, Co
 			result.Unknown = append(result.Unknown, entry)
 		}
 		for i, d := range devices {
-			if matched == nil && mayMean(entry, d) || mayBePartition(entry, d) {
-				devices[i].Cordoned, inDoubt = true, true
+			mayBeMeant := matched == nil && mayMean(entry, d)
+			if mayBeMeant || mayBePartition(entry, d) {
+				devices[i].Cordoned = true
+				inDoubt = true
 			}
 		}
 	}
@@ -78,7 +80,8 @@ func mayMean(entry string, d rename.Device) bool {
 	_, isShare := device.CardID(d.ID)
 	if device.IsNVIDIA(d.ID) {
 		isIndex := strings.Trim(entry, "0123456789") == ""
-		return d.Facts.Index == nil && (isIndex || isAddress || strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(d.ID, "MIG-"))
+		mayBeParent := strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(d.ID, "MIG-")
+		return d.Facts.Index == nil && (isIndex || isAddress || mayBeParent)
 	}
 	return isAddress && isShare && d.Facts.PCIAddress == ""
 }

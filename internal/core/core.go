@@ -74,10 +74,14 @@ func (c *Core) Plan() (plan *replicas.Plan, changed <-chan struct{}) {
 
 // inputsChanged plans from the start.
 func (c *Core) inputsChanged() {
-	for again := true; again; again = c.inventory.forgetUnheld(c.pool().Occupancy) {
+	for {
 		c.layout = c.layOut(c.config)
 		c.plan = c.ledger.applyTo(c.layout.Idle)
 		c.judgePool()
+		dropped := c.inventory.forgetUnheld(c.pool().Occupancy)
+		if !dropped {
+			break
+		}
 	}
 	c.dra.noteRetired(c.layout.Published.Retired)
 	c.ledger.forgetAbsent(c.layout.Devices)
@@ -87,8 +91,13 @@ func (c *Core) inputsChanged() {
 
 func (c *Core) layOut(cfg *config.Config) Layout {
 	return LayOut(Inputs{
-		Config: cfg, Labels: c.nodeLabels, Cordon: c.cordon, Devices: c.inventory.devices(),
-		LastLabels: c.layout.Labels, Published: c.layout.Published, DRAUnusable: c.dra.unusable,
+		Config:      cfg,
+		Labels:      c.nodeLabels,
+		Cordon:      c.cordon,
+		Devices:     c.inventory.devices(),
+		LastLabels:  c.layout.Labels,
+		Published:   c.layout.Published,
+		DRAUnusable: c.dra.unusable,
 	})
 }
 
@@ -96,11 +105,14 @@ func (c *Core) layOut(cfg *config.Config) Layout {
 func (c *Core) holdsChanged() {
 	before := c.plan
 	c.plan = c.ledger.applyTo(c.layout.Idle)
-	if tainted := c.judgePool(); c.inventory.forgetUnheld(c.pool().Occupancy) {
+	tainted := c.judgePool()
+	dropped := c.inventory.forgetUnheld(c.pool().Occupancy)
+	switch {
+	case dropped:
 		c.inputsChanged()
-	} else if tainted || !sameLists(before, c.plan) {
+	case tainted || !sameLists(before, c.plan):
 		c.announce()
-	} else {
+	default:
 		c.updated.Notify() // the views care, but the front ends' lists are as they were
 	}
 }

@@ -31,7 +31,8 @@ func (inv *inventory) faults(devices []rename.Assignment) (faults []Fault) {
 		if !a.Faulty {
 			continue
 		}
-		card, cause := device.KeyOf(a.Resource, a.ID), inv.causeOfFault(a.Device)
+		card := device.KeyOf(a.Resource, a.ID)
+		cause := inv.causeOfFault(a.Device)
 		if cause == "" || seen.Has(card) {
 			continue
 		}

@@ -30,7 +30,8 @@ func (c *Core) Reserve(req Request) (replicas.Grant, *replicas.Refusal) {
 		return grant, refusal
 	}
 	refuse := func(reason replicas.Reason, why string) (replicas.Grant, *replicas.Refusal) {
-		return replicas.Grant{}, &replicas.Refusal{Reason: reason, Message: fmt.Sprintf("share-proxy refused %d of %s [%s]: %s", len(req.IDs), req.Name, reason, why)}
+		message := fmt.Sprintf("share-proxy refused %d of %s [%s]: %s", len(req.IDs), req.Name, reason, why)
+		return replicas.Grant{}, &replicas.Refusal{Reason: reason, Message: message}
 	}
 	held := c.ledger.held(req.Name, req.IDs)
 	switch {
@@ -40,7 +41,8 @@ func (c *Core) Reserve(req Request) (replicas.Grant, *replicas.Refusal) {
 		return refuse(replicas.InUse, fmt.Sprintf("the kubelet chose %s, but nothing shows that the pod that holds it has ended; "+
 			"create the pod again", held[0]))
 	}
-	h := Holder{Allocations: []Allocation{NewAllocation(req.Name, slices.Compact(slices.Sorted(slices.Values(req.IDs))), grant.Env)}}
+	ids := slices.Compact(slices.Sorted(slices.Values(req.IDs)))
+	h := Holder{Allocations: []Allocation{NewAllocation(req.Name, ids, grant.Env)}}
 	c.ledger.set(req.Owner, h)
 	c.ledger.noteUse(req.Name, grant)
 	if grant.UnitMiB > 0 {
@@ -75,9 +77,9 @@ func (c *Core) endRecent(name string, owner Owner) {
 func (c *Core) Release(owner Owner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, b := range c.ledger.holders[owner].Allocations {
-		if c.ledger.recent[b.Name].owner == owner {
-			delete(c.ledger.recent, b.Name)
+	for _, a := range c.ledger.holders[owner].Allocations {
+		if c.ledger.recent[a.Name].owner == owner {
+			delete(c.ledger.recent, a.Name)
 		}
 	}
 	c.ledger.release(owner)
@@ -128,7 +130,8 @@ func (c *Core) Held(name string, ids []string) []string {
 func (c *Core) KeepListed(name string, ids []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before, kept := c.ledger.kept[name], map[string]*Allocation{}
+	before := c.ledger.kept[name]
+	kept := map[string]*Allocation{}
 	for _, id := range ids {
 		if entries := c.ledger.slots[device.Slot{Name: name, ID: id}]; len(entries) > 0 {
 			kept[id] = entries[0].allocation
@@ -136,7 +139,8 @@ func (c *Core) KeepListed(name string, ids []string) {
 			kept[id] = before[id]
 		}
 	}
-	if c.ledger.kept[name] = kept; len(kept) == 0 {
+	c.ledger.kept[name] = kept
+	if len(kept) == 0 {
 		delete(c.ledger.kept, name)
 	}
 	if len(before) > 0 {

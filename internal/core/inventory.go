@@ -3,6 +3,8 @@ package core
 import (
 	"maps"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -26,7 +28,7 @@ type inventory struct {
 	// whyNoFacts explains a device that facts lacks.
 	whyNoFacts string
 	// vanished has the hardware that had facts and no longer has, whether or not a vendor lists it.
-	vanished map[string]bool
+	vanished sets.Set[string]
 }
 
 type vendorRecord struct {
@@ -36,7 +38,7 @@ type vendorRecord struct {
 }
 
 func newInventory() inventory {
-	return inventory{vendors: map[string]*vendorRecord{}, vanished: map[string]bool{}}
+	return inventory{vendors: map[string]*vendorRecord{}, vanished: sets.New[string]()}
 }
 
 func (inv *inventory) setVendor(resource string, v Vendor) {
@@ -55,7 +57,9 @@ func (inv *inventory) setVendor(resource string, v Vendor) {
 			delete(r.gone, id)
 		} else {
 			// Some plugins report a fault only by leaving the device out.
-			d.Gone, d.Faulty, d.Replayable = true, d.Faulty || v.Answers, false
+			d.Gone = true
+			d.Faulty = d.Faulty || v.Answers
+			d.Replayable = false
 			r.gone[id] = d
 		}
 	}
@@ -64,30 +68,34 @@ func (inv *inventory) setVendor(resource string, v Vendor) {
 
 func (inv *inventory) setFacts(facts map[string]rename.Facts, whyNot string) {
 	for id := range inv.facts {
-		inv.vanished[id] = true
+		inv.vanished.Insert(id)
 	}
 	for id := range facts {
-		delete(inv.vanished, id)
+		inv.vanished.Delete(id)
 	}
-	inv.facts, inv.whyNoFacts = facts, whyNot
+	inv.facts = facts
+	inv.whyNoFacts = whyNot
 }
 
 func (inv *inventory) devices() (all []rename.Device) {
-	partitioned := map[string]bool{}
+	partitioned := sets.New[string]()
 	for _, f := range inv.facts {
-		partitioned[f.Parent] = true
+		partitioned.Insert(f.Parent)
 	}
 	for _, r := range inv.vendors {
 		for _, known := range []map[string]rename.Device{r.Devices, r.gone} {
 			for id, d := range known {
 				hardware := device.HardwareID(id)
 				facts, described := inv.facts[hardware]
-				if d.Away, d.Facts = !r.Answers, facts; !described && device.IsNVIDIA(id) {
+				d.Away = !r.Answers
+				d.Facts = facts
+				if !described && device.IsNVIDIA(id) {
 					d.WhyNoFacts = inv.whyNoFacts
 				}
-				if inv.vanished[hardware] {
-					d.Gone, d.Faulty = true, true
-				} else if d.Away && partitioned[hardware] { // it may have been put in MIG mode since its reply was kept
+				if inv.vanished.Has(hardware) {
+					d.Gone = true
+					d.Faulty = true
+				} else if d.Away && partitioned.Has(hardware) { // it may have been put in MIG mode since its reply was kept
 					d.Replayable = false
 				}
 				all = append(all, d)
@@ -99,13 +107,13 @@ func (inv *inventory) devices() (all []rename.Device) {
 
 // forgetUnheld drops the gone devices that nobody holds, and the vendors with nothing left.
 // It reports whether it dropped a device of the plan.
-func (inv *inventory) forgetUnheld(usage func() []pool.Occupancy) (dropped bool) {
+func (inv *inventory) forgetUnheld(occupancy func() []pool.Occupancy) (dropped bool) {
 	anyGone := false
 	for _, r := range inv.vendors {
 		anyGone = anyGone || len(r.gone) > 0
 	}
 	if anyGone {
-		for _, u := range usage() {
+		for _, u := range occupancy() {
 			gone := inv.vendors[u.Resource].gone
 			if _, ok := gone[u.ID]; ok && len(u.Holds) == 0 {
 				delete(gone, u.ID)

@@ -1,77 +1,16 @@
 package core
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api"
-	"github.com/share-proxy/share-proxy/internal/api/containerenv"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
-
-// Owner is a front end's key for something that holds slots: a request, a pod or a claim.
-type Owner string
-
-// Holder is what one owner holds.
-type Holder struct {
-	// Pod is the name to show, or empty if it is not known.
-	Pod string
-	// UID is the pod's, or empty if it is not known.
-	UID         string
-	Allocations []Allocation
-	// Partial is set if the pod may have slots that Allocations lacks, or if nothing records what its
-	// slots were granted as. That happens when the kubelet's checkpoint was lost or cannot be read, and
-	// for a moment while a pod's containers are admitted. What such a pod has booked is not certain.
-	Partial bool
-}
-
-// Allocation is the slots of one name that one container got. It is read-only.
-type Allocation struct {
-	Name string
-	IDs  []string
-	// These say what the IDs stand for, as in [replicas.Hold].
-	Granted    bool
-	UnitMiB    int64
-	SliceMiB   int64
-	WholeCards []string
-	// ShareKiB has what each ID booked at the grant, or 0: a replica's even share of its card, or the size
-	// of a slice in a grant of several cards. It is nil if the grant has no such record.
-	ShareKiB []int64
-}
-
-// NewAllocation reads what IDs stand for from the variables that their container was given.
-// The IDs must be sorted and distinct, and at least one.
-func NewAllocation(name string, ids []string, env map[string]string) Allocation {
-	mib, _ := strconv.ParseInt(env[api.EnvMemoryMiB], 10, 64)
-	sliceMiB, _ := strconv.ParseInt(env[api.EnvSliceMiB], 10, 64)
-	if sliceMiB > 0 {
-		mib = 0
-	}
-	return Allocation{
-		Name: name, IDs: ids,
-		Granted: env[api.EnvResource] == name, UnitMiB: mib / int64(len(ids)), SliceMiB: sliceMiB,
-		WholeCards: strings.FieldsFunc(env[api.EnvWholeCards], func(r rune) bool { return r == ',' }),
-		ShareKiB:   containerenv.ParseShares(env[api.EnvShareKiB], len(ids)),
-	}
-}
-
-// sliceMiBOf returns the size of the slice that one of the IDs stands for, or 0 if it is no slice.
-func (b *Allocation) sliceMiBOf(id string) int64 {
-	if b.SliceMiB == 0 || b.ShareKiB == nil {
-		return b.SliceMiB
-	}
-	return cmp.Or(b.ShareKiB[slices.Index(b.IDs, id)]>>10, b.SliceMiB)
-}
-
-// hasSmallerSlice reports whether the ID stands for a slice, and for a larger one in the other booking.
-func (b *Allocation) hasSmallerSlice(id string, other *Allocation) bool {
-	return b.SliceMiB > 0 && b.sliceMiBOf(id) < other.sliceMiBOf(id)
-}
 
 // entry is one owner's hold on a slot.
 type entry struct {
@@ -105,8 +44,11 @@ type ledger struct {
 
 func newLedger() ledger {
 	return ledger{
-		holders: map[Owner]Holder{}, slots: map[device.Slot][]entry{}, kept: map[string]map[string]*Allocation{},
-		recent: map[string]entry{}, lastUse: map[device.Key]cardUse{},
+		holders: map[Owner]Holder{},
+		slots:   map[device.Slot][]entry{},
+		kept:    map[string]map[string]*Allocation{},
+		recent:  map[string]entry{},
+		lastUse: map[device.Key]cardUse{},
 	}
 }
 
@@ -114,19 +56,20 @@ func newLedger() ledger {
 func (l *ledger) set(owner Owner, h Holder) {
 	l.release(owner)
 	l.holders[owner] = h
-	for i, b := range h.Allocations {
-		for _, id := range b.IDs {
-			key := device.Slot{Name: b.Name, ID: id}
-			l.slots[key] = append(l.slots[key], entry{owner, h.Pod, &h.Allocations[i]})
+	for i, a := range h.Allocations {
+		for _, id := range a.IDs {
+			key := device.Slot{Name: a.Name, ID: id}
+			l.slots[key] = append(l.slots[key], entry{owner: owner, pod: h.Pod, allocation: &h.Allocations[i]})
 		}
 	}
 }
 
 func (l *ledger) release(owner Owner) {
-	for _, b := range l.holders[owner].Allocations {
-		for _, id := range b.IDs {
-			key := device.Slot{Name: b.Name, ID: id}
-			if l.slots[key] = slices.DeleteFunc(l.slots[key], func(e entry) bool { return e.owner == owner }); len(l.slots[key]) == 0 {
+	for _, a := range l.holders[owner].Allocations {
+		for _, id := range a.IDs {
+			key := device.Slot{Name: a.Name, ID: id}
+			l.slots[key] = slices.DeleteFunc(l.slots[key], func(e entry) bool { return e.owner == owner })
+			if len(l.slots[key]) == 0 {
 				delete(l.slots, key)
 			}
 		}
@@ -147,10 +90,15 @@ func (l *ledger) held(name string, ids []string) (held []string) {
 // applyTo plans the devices of idle with these holds.
 func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 	holds := make([]replicas.Hold, 0, len(l.slots))
-	add := func(key device.Slot, pod string, b *Allocation) {
+	add := func(key device.Slot, pod string, a *Allocation) {
 		h := replicas.Hold{
-			Name: key.Name, ID: key.ID, Pod: pod, Granted: b.Granted, UnitMiB: b.UnitMiB, SliceMiB: b.sliceMiBOf(key.ID),
-			WholeCard: slices.Contains(b.WholeCards, key.ID),
+			Name:      key.Name,
+			ID:        key.ID,
+			Pod:       pod,
+			Granted:   a.Granted,
+			UnitMiB:   a.UnitMiB,
+			SliceMiB:  a.sliceMiBOf(key.ID),
+			WholeCard: slices.Contains(a.WholeCards, key.ID),
 		}
 		if latest, ok := l.recent[key.Name]; ok {
 			h.Recent = latest.allocation.IDs[0] == key.ID
@@ -160,7 +108,8 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 	for key, entries := range l.slots {
 		// The newest entry that knows what the slot stands for, and the newest name, are the best. But a slice
 		// counts at its largest, since an init container may use the size that it got before a change of config.
-		pod, allocation := "", entries[0].allocation
+		pod := ""
+		allocation := entries[0].allocation
 		for _, e := range entries {
 			if e.pod != "" {
 				pod = e.pod
@@ -173,7 +122,8 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 	}
 	for name, kept := range l.kept {
 		for id, allocation := range kept {
-			if key := (device.Slot{Name: name, ID: id}); len(l.slots[key]) == 0 {
+			key := device.Slot{Name: name, ID: id}
+			if len(l.slots[key]) == 0 {
 				add(key, "", allocation)
 			}
 		}
@@ -185,7 +135,7 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 }
 
 func useOf(name string, g replicas.Grant) cardUse {
-	return cardUse{name, device.KindOf(g.Shared, g.UnitMiB, 0), g.Env[api.EnvSliceMiB]}
+	return cardUse{name: name, kind: device.KindOf(g.Shared, g.UnitMiB, 0), sliceSize: g.Env[api.EnvSliceMiB]}
 }
 
 // changesUse reports whether a grant would be the first of its name and kind on one of its cards
@@ -202,13 +152,13 @@ func (l *ledger) noteUse(name string, g replicas.Grant) {
 
 // forgetAbsent drops the last use of the cards that are not among devices.
 func (l *ledger) forgetAbsent(devices []rename.Assignment) {
-	present := make(map[device.Key]bool, len(l.lastUse))
+	present := sets.New[device.Key]()
 	for _, d := range devices {
 		if _, used := l.lastUse[cardOf(d.Device)]; used {
-			present[cardOf(d.Device)] = true
+			present.Insert(cardOf(d.Device))
 		}
 	}
-	maps.DeleteFunc(l.lastUse, func(card device.Key, _ cardUse) bool { return !present[card] })
+	maps.DeleteFunc(l.lastUse, func(card device.Key, _ cardUse) bool { return !present.Has(card) })
 }
 
 func cardOf(d rename.Device) device.Key { return device.KeyOf(d.Resource, d.ID) }

@@ -22,9 +22,9 @@ func (l *ledger) byPod() holdersByPod {
 
 // uidOf returns the UID of a hold's pod, or "" unless exactly one pod of that name has the slot.
 func (pods holdersByPod) uidOf(hold replicas.Hold) (uid string) {
-	hasSlot := func(b Allocation) bool {
-		_, found := slices.BinarySearch(b.IDs, hold.ID)
-		return found && b.Name == hold.Name
+	hasSlot := func(a Allocation) bool {
+		_, found := slices.BinarySearch(a.IDs, hold.ID)
+		return found && a.Name == hold.Name
 	}
 	for _, h := range pods[hold.Pod] {
 		if !slices.ContainsFunc(h.Allocations, hasSlot) {

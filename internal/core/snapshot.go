@@ -144,7 +144,8 @@ func (c *Core) SetAdmittable(name string, count int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if before, ok := c.admittable[name]; !ok || before != count {
-		if c.admittable[name] = count; !ok {
+		c.admittable[name] = count
+		if !ok {
 			c.judgePool()
 		}
 		c.announce()

@@ -10,7 +10,8 @@ import (
 // CheckUnits refuses a change from p to the assignments next if it alters the memory unit of a name that
 // pods hold: a request of 10 would mean one size in a running pod and another in the next.
 func CheckUnits(p *replicas.Plan, next []rename.Assignment) error {
-	held, offered := map[string]int64{}, map[string]int64{}
+	held := map[string]int64{}
+	offered := map[string]int64{}
 	for _, u := range p.Occupancy() {
 		for _, h := range u.Holds {
 			held[h.Name] = h.UnitMiB

@@ -68,8 +68,12 @@ type Proxy struct{ sidecar *sidecar.Sidecar }
 // Peers may start and restart in any order.
 func Start(cfg *config.Config, opts Options) (*Proxy, error) {
 	inner := sidecar.Options{
-		KubeletDir: opts.KubeletDir, PodResourcesSocket: opts.PodResourcesSocket,
-		VendorDir: opts.VendorDir, VendorEndpointDir: opts.VendorEndpointDir, Labels: opts.Labels, Log: opts.Log,
+		KubeletDir:         opts.KubeletDir,
+		PodResourcesSocket: opts.PodResourcesSocket,
+		VendorDir:          opts.VendorDir,
+		VendorEndpointDir:  opts.VendorEndpointDir,
+		Labels:             opts.Labels,
+		Log:                opts.Log,
 	}
 	if opts.OnCall != nil {
 		inner.OnCall = func(c core.Call) { opts.OnCall(Call(c)) }
@@ -78,7 +82,7 @@ func Start(cfg *config.Config, opts Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Proxy{s}, nil
+	return &Proxy{sidecar: s}, nil
 }
 
 // Close stops the proxy, removes its sockets and waits for its goroutines. Running pods keep their devices.
@@ -99,8 +103,14 @@ func (p *Proxy) SetFacts(facts map[string]rename.Facts) { p.sidecar.SetFacts(fac
 func (p *Proxy) Snapshot() Snapshot {
 	s := p.sidecar.Snapshot()
 	return Snapshot{
-		Config: s.Config, Labels: s.Labels, BadLabels: s.BadLabels, Plan: s.Plan,
-		Vendors: s.Vendors, Admittable: s.Admittable, Problems: s.Problems, Changed: s.Changed,
+		Config:     s.Config,
+		Labels:     s.Labels,
+		BadLabels:  s.BadLabels,
+		Plan:       s.Plan,
+		Vendors:    s.Vendors,
+		Admittable: s.Admittable,
+		Problems:   s.Problems,
+		Changed:    s.Changed,
 	}
 }
 

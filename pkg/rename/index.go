@@ -51,14 +51,19 @@ type cut struct {
 func classOf(d Device) class {
 	f := d.Facts
 	return class{
-		resource: d.Resource, product: f.Product, nvidia: d.isNVIDIA(),
-		knowsPCI: f.PCIModel != "" && f.PCIAddress != "", knowsIndex: f.Index != nil, knowsCard: !d.lacksParent(),
+		resource:   d.Resource,
+		product:    f.Product,
+		nvidia:     d.isNVIDIA(),
+		knowsPCI:   f.PCIModel != "" && f.PCIAddress != "",
+		knowsIndex: f.Index != nil,
+		knowsCard:  !d.lacksParent(),
 	}
 }
 
 // newRuleIndex indexes the rules for the class of d. onNode has the verdict of each rule's nodes.
 func newRuleIndex(rules []config.Rule, onNode []verdict, d Device) *ruleIndex {
-	x, c := &ruleIndex{byKey: map[ruleKey][]int{}}, classOf(d)
+	x := &ruleIndex{byKey: map[ruleKey][]int{}}
+	c := classOf(d)
 	for i, r := range rules {
 		if onNode[i] == no || !wildcard.MatchAny(r.From, d.Resource) || matchDevice(config.Devices{Product: r.Devices.Product}, d, 0) == no {
 			continue
@@ -72,7 +77,8 @@ func newRuleIndex(rules []config.Rule, onNode []verdict, d Device) *ruleIndex {
 		}
 		for _, key := range keys {
 			x.byKey[key] = append(x.byKey[key], i)
-			if at := (cut{key.field, len(key.text)}); key.field <= idEnd && !slices.Contains(x.cuts, at) {
+			at := cut{field: key.field, length: len(key.text)}
+			if key.field <= idEnd && !slices.Contains(x.cuts, at) {
 				x.cuts = append(x.cuts, at)
 			}
 		}
@@ -87,18 +93,18 @@ func (c class) keysOf(want config.Devices) (keys []ruleKey) {
 		for _, pattern := range want.IDs {
 			start, _, _ := strings.Cut(pattern, "*")
 			if end := pattern[strings.LastIndex(pattern, "*")+1:]; len(end) > len(start) {
-				keys = append(keys, ruleKey{idEnd, end})
+				keys = append(keys, ruleKey{field: idEnd, text: end})
 			} else {
-				keys = append(keys, ruleKey{idStart, start})
+				keys = append(keys, ruleKey{field: idStart, text: start})
 			}
 		}
 	case want.PCI != nil && c.knowsPCI:
 		for _, identity := range want.PCI {
-			keys = append(keys, ruleKey{pciIdentity, identity})
+			keys = append(keys, ruleKey{field: pciIdentity, text: identity})
 		}
 	case want.Indexes != nil && c.knowsIndex:
 		for _, index := range want.Indexes {
-			keys = append(keys, ruleKey{cardIndex, strconv.Itoa(index)})
+			keys = append(keys, ruleKey{field: cardIndex, text: strconv.Itoa(index)})
 		}
 	}
 	return keys
@@ -106,14 +112,16 @@ func (c class) keysOf(want config.Devices) (keys []ruleKey) {
 
 // first returns the earliest rule for which judge does not say no, or -1.
 func (x *ruleIndex) first(d Device, judge func(rule int) verdict) (rule int, v verdict) {
-	rule, v = -1, no
+	rule = -1
+	v = no
 	try := func(candidates []int) {
 		for _, i := range candidates {
 			if rule >= 0 && i >= rule {
 				return
 			}
 			if w := judge(i); w != no {
-				rule, v = i, w
+				rule = i
+				v = w
 			}
 		}
 	}
@@ -126,13 +134,13 @@ func (x *ruleIndex) first(d Device, judge func(rule int) verdict) (rule int, v v
 			if at.field == idEnd {
 				text = id[len(id)-at.length:]
 			}
-			try(x.byKey[ruleKey{at.field, text}])
+			try(x.byKey[ruleKey{field: at.field, text: text}])
 		}
 	}
-	try(x.byKey[ruleKey{pciIdentity, d.Facts.PCIModel}])
-	try(x.byKey[ruleKey{pciIdentity, d.Facts.PCIAddress}])
+	try(x.byKey[ruleKey{field: pciIdentity, text: d.Facts.PCIModel}])
+	try(x.byKey[ruleKey{field: pciIdentity, text: d.Facts.PCIAddress}])
 	if d.Facts.Index != nil {
-		try(x.byKey[ruleKey{cardIndex, strconv.Itoa(*d.Facts.Index)}])
+		try(x.byKey[ruleKey{field: cardIndex, text: strconv.Itoa(*d.Facts.Index)}])
 	}
 	try(x.always)
 	return rule, v

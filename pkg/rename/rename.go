@@ -85,13 +85,15 @@ func Assign(rules []config.Rule, labels map[string]string, devices []Device) []A
 	for i, r := range rules {
 		onNode[i] = matchNode(r.Nodes, labels)
 	}
-	ranks, indexes := map[string]int{}, map[class]*ruleIndex{}
+	ranks := map[string]int{}
+	indexes := map[class]*ruleIndex{}
 	for i := range all {
 		a := &all[i]
 		if a.Gone {
 			continue
 		}
-		c, rank := classOf(a.Device), ranks[a.Resource]
+		c := classOf(a.Device)
+		rank := ranks[a.Resource]
 		if indexes[c] == nil {
 			indexes[c] = newRuleIndex(rules, onNode, a.Device)
 		}
@@ -107,7 +109,8 @@ func Assign(rules []config.Rule, labels map[string]string, devices []Device) []A
 
 // assign acts on the verdict of the first rule that did not say no.
 func (a *Assignment) assign(rules []config.Rule, rule int, v verdict, labels map[string]string) {
-	switch _, replicated := device.NVIDIAReplica(a.ID); {
+	_, replicated := device.NVIDIAReplica(a.ID)
+	switch {
 	case v == no:
 		a.passThrough()
 	case v != yes:
@@ -128,7 +131,8 @@ func (a *Assignment) passThrough() {
 }
 
 func (a *Assignment) take(index int, r config.Rule, labels map[string]string) {
-	a.Rule, a.SizeMiB = index, cmp.Or(r.DeviceMemoryMiB, a.SizeMiB)
+	a.Rule = index
+	a.SizeMiB = cmp.Or(r.DeviceMemoryMiB, a.SizeMiB)
 	for i, o := range r.Offers {
 		if o, err := a.resolve(o, labels); err != nil {
 			a.problem(fmt.Sprintf("has offer[%d] withheld", i), err)
@@ -172,15 +176,18 @@ func (a *Assignment) resolve(o config.Offer, labels map[string]string) (_ config
 		}
 		return o, fmt.Errorf("%s is unknown; set deviceMemory in the rule", size)
 	}
-	slotMiB, key := o.MemoryUnitMiB, "memoryUnit"
+	slotMiB := o.MemoryUnitMiB
+	key := "memoryUnit"
 	if slotMiB == 0 {
-		slotMiB, key = o.ReplicaMemoryMiB, "replicaMemory"
+		slotMiB = o.ReplicaMemoryMiB
+		key = "replicaMemory"
 	}
 	if slotMiB == 0 {
 		o.Replicas, err = counts.Replicas(o, labels)
 		return o, err
 	}
-	if o.Replicas = int(a.SizeMiB / slotMiB); o.Replicas == 0 {
+	o.Replicas = int(a.SizeMiB / slotMiB)
+	if o.Replicas == 0 {
 		return o, fmt.Errorf("a device of %d MiB is smaller than one unit of %s; lower %s", a.SizeMiB, o.Name, key)
 	}
 	return o, nil

@@ -21,11 +21,10 @@ func divides(r config.Rule, labels map[string]string) bool {
 // fault on all. If a rule divides one of them, the first stands for the card and the others are not
 // offered, so that the card's replicas and memory are offered once.
 func joinShares(all []Assignment, rules []config.Rule, labels map[string]string) {
-	type card struct{ resource, id string }
-	cards := map[card][]*Assignment{}
+	cards := map[device.Ref][]*Assignment{}
 	for i := range all {
 		if id, isShare := device.CardID(all[i].ID); isShare && !all[i].Gone {
-			key := card{all[i].Resource, id}
+			key := device.Ref{Resource: all[i].Resource, ID: id}
 			cards[key] = append(cards[key], &all[i])
 		}
 	}
@@ -38,7 +37,8 @@ func joinShares(all []Assignment, rules []config.Rule, labels map[string]string)
 		if i < 0 {
 			continue
 		}
-		first, divided := shares[0], *shares[i]
+		first := shares[0]
+		divided := *shares[i]
 		divided.Device = first.Device
 		*first = divided
 		for _, a := range shares[1:] {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -56,69 +58,106 @@ type Grant struct {
 // part is what a request asks of one device.
 type part struct {
 	feed
-	slots map[int]bool
+	slots sets.Set[int]
 }
 
 // Check judges one container's request against every limit. The IDs count as free even if they are
 // held, since the kubelet asks again only for those it has freed or passes on within a pod.
 func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
-	o, l := p.offered[name], p.lists[name]
-	var parts []part
-	partOf, count := map[int]int{}, 0
-	refuse := func(reason Reason, format string, args ...any) (Grant, *Refusal) {
-		return Grant{}, &Refusal{reason, fmt.Sprintf("share-proxy refused %d of %s [%s]: %s. %s",
-			len(ids), name, reason, fmt.Sprintf(format, args...), p.describeRoom(o, parts))}
+	o := p.offered[name]
+	parts, unlisted := p.partsOf(name, ids)
+	refuse := func(reason Reason, why string) *Refusal {
+		message := fmt.Sprintf("share-proxy refused %d of %s [%s]: %s. %s", len(ids), name, reason, why, p.describeRoom(o, parts))
+		return &Refusal{Reason: reason, Message: message}
 	}
-	for _, id := range ids {
-		i, index, ok := l.slot(o, id)
-		if !ok {
-			return refuse(NotListed, "%.100q is not on offer; the node's devices or config may just have changed, so create the pod again", id)
-		}
-		j, seen := partOf[i]
-		if !seen {
-			j, partOf[i], parts = len(parts), len(parts), append(parts, part{o.feeds[i], map[int]bool{}})
-		}
-		if !parts[j].slots[index] {
-			parts[j].slots[index] = true
-			count++
-		}
+	if unlisted != nil {
+		return Grant{}, refuse(NotListed, fmt.Sprintf("%.100q is not on offer; "+
+			"the node's devices or config may just have changed, so create the pod again", *unlisted))
 	}
-	if count == 0 {
-		return refuse(NotListed, "the request names no device")
+	if len(parts) == 0 {
+		return Grant{}, refuse(NotListed, "the request names no device")
+	}
+	count := 0
+	for _, part := range parts {
+		count += len(part.slots)
 	}
 	for _, part := range parts {
-		offer, id := part.offer, p.devices[part.device].ID
-		switch r := p.roomOf(part.feed, part.slots); {
-		case offer.MaxPerContainer > 0 && count > offer.MaxPerContainer:
-			return refuse(TooMany, "a container may have at most %d (maxPerContainer); lower the request", offer.MaxPerContainer)
-		case offer.MemoryUnitMiB > 0 && len(parts) > 1 && slices.Max(p.freeOf(o, parts)) >= count:
-			return refuse(NoRoom, "%d MiB must fit on one device, and the kubelet chose units of %d different devices, since it did not know "+
-				"of the room on another; create the pod again", int64(count)*offer.MemoryUnitMiB, len(parts))
-		case offer.MemoryUnitMiB > 0 && len(parts) > 1:
-			return refuse(NoRoom, "%d MiB must fit on one device, and none has that much free; "+
-				"ask for less, or create the pod again to wait for room", int64(count)*offer.MemoryUnitMiB)
-		case offer.RequireDistinct && p.slotsOnCard(part, parts) > 1 && p.cardsWithRoom(o, parts) >= count:
-			return refuse(NotDistinct, "the kubelet chose one card twice (requireDistinct), though %d have a free slot now; create the pod again", count)
-		case offer.RequireDistinct && p.slotsOnCard(part, parts) > 1:
-			return refuse(NotDistinct, "fewer than %d different cards have a free slot (requireDistinct); "+
-				"ask for fewer, or create the pod again when more are free", count)
-		case r.closed == Unhealthy:
-			return refuse(Unhealthy, "the vendor's plugin reports a fault on %s; create the pod again to get another device", id)
-		case r.closed == Cordoned:
-			return refuse(Cordoned, "%s has just been cordoned; create the pod again to get another device", id)
-		case r.closed == HoldsUnknown:
-			return refuse(HoldsUnknown, "what other pods hold cannot be read from the kubelet; see share-proxy status on this node")
-		case r.closed == VendorError:
-			return refuse(VendorError, "the vendor's plugin refuses %s; create the pod again to get another device", id)
-		case r.closed == VendorAway:
-			return refuse(VendorAway, "the vendor's plugin for %s is not running; create the pod again when it is back", id)
-		case r.closed == InUse:
-			return refuse(InUse, "another pod has %s as %s; create the pod again to wait for a free device", id, r.blocker)
-		case r.free < len(part.slots):
-			return refuse(NoRoom, "%s has too few free slots; create the pod again to wait for room", id)
+		reason, why := p.judgeShape(o, part, parts, count)
+		if reason == "" {
+			reason, why = p.judgeRoom(part)
+		}
+		if reason != "" {
+			return Grant{}, refuse(reason, why)
 		}
 	}
 	return p.grant(parts), nil
+}
+
+// partsOf sorts a request's IDs by device. It stops at the first that the name does not list, and returns that too.
+func (p *Plan) partsOf(name string, ids []string) (parts []part, unlisted *string) {
+	o := p.offered[name]
+	l := p.lists[name]
+	partOf := map[int]int{} // by feed
+	for n, id := range ids {
+		i, index, ok := l.slot(o, id)
+		if !ok {
+			return parts, &ids[n]
+		}
+		if _, seen := partOf[i]; !seen {
+			partOf[i] = len(parts)
+			parts = append(parts, part{feed: o.feeds[i], slots: sets.New[int]()})
+		}
+		parts[partOf[i]].slots.Insert(index)
+	}
+	return parts, nil
+}
+
+// judgeShape says why an offer does not allow a request of count slots in these parts, if so.
+func (p *Plan) judgeShape(o *offering, part part, parts []part, count int) (_ Reason, why string) {
+	offer := part.offer
+	mib := int64(count) * offer.MemoryUnitMiB
+	splitsMemory := offer.MemoryUnitMiB > 0 && len(parts) > 1
+	repeatsCard := offer.RequireDistinct && p.slotsOnCard(part, parts) > 1
+	switch {
+	case offer.MaxPerContainer > 0 && count > offer.MaxPerContainer:
+		return TooMany, fmt.Sprintf("a container may have at most %d (maxPerContainer); lower the request", offer.MaxPerContainer)
+	case splitsMemory && slices.Max(p.freeOf(o, parts)) >= count:
+		return NoRoom, fmt.Sprintf("%d MiB must fit on one device, and the kubelet chose units of %d different devices, since it did not know "+
+			"of the room on another; create the pod again", mib, len(parts))
+	case splitsMemory:
+		return NoRoom, fmt.Sprintf("%d MiB must fit on one device, and none has that much free; "+
+			"ask for less, or create the pod again to wait for room", mib)
+	case repeatsCard && p.cardsWithRoom(o, parts) >= count:
+		return NotDistinct, fmt.Sprintf("the kubelet chose one card twice (requireDistinct), though %d have a free slot now; "+
+			"create the pod again", count)
+	case repeatsCard:
+		return NotDistinct, fmt.Sprintf("fewer than %d different cards have a free slot (requireDistinct); "+
+			"ask for fewer, or create the pod again when more are free", count)
+	}
+	return "", ""
+}
+
+// judgeRoom says why a device cannot give its part of a request now, if so.
+func (p *Plan) judgeRoom(part part) (_ Reason, why string) {
+	id := p.devices[part.device].ID
+	r := p.roomOf(part.feed, part.slots)
+	switch {
+	case r.closed == Unhealthy:
+		return Unhealthy, fmt.Sprintf("the vendor's plugin reports a fault on %s; create the pod again to get another device", id)
+	case r.closed == Cordoned:
+		return Cordoned, fmt.Sprintf("%s has just been cordoned; create the pod again to get another device", id)
+	case r.closed == HoldsUnknown:
+		return HoldsUnknown, "what other pods hold cannot be read from the kubelet; see share-proxy status on this node"
+	case r.closed == VendorError:
+		return VendorError, fmt.Sprintf("the vendor's plugin refuses %s; create the pod again to get another device", id)
+	case r.closed == VendorAway:
+		return VendorAway, fmt.Sprintf("the vendor's plugin for %s is not running; create the pod again when it is back", id)
+	case r.closed == InUse:
+		return InUse, fmt.Sprintf("another pod has %s as %s; create the pod again to wait for a free device", id, r.blocker)
+	case r.free < len(part.slots):
+		return NoRoom, fmt.Sprintf("%s has too few free slots; create the pod again to wait for room", id)
+	}
+	return "", ""
 }
 
 // slotsOnCard counts a request's slots on the card of one of its parts.
@@ -146,7 +185,7 @@ func (p *Plan) grant(parts []part) Grant {
 
 // freeOf returns what each feed of a name can grant, a refused request's own IDs included.
 func (p *Plan) freeOf(o *offering, parts []part) []int {
-	asked := map[int]map[int]bool{}
+	asked := map[int]sets.Set[int]{}
 	for _, part := range parts {
 		asked[part.device] = part.slots
 	}
@@ -158,10 +197,10 @@ func (p *Plan) freeOf(o *offering, parts []part) []int {
 }
 
 func (p *Plan) cardsWithRoom(o *offering, parts []part) int {
-	cards := map[device.Key]bool{}
+	cards := sets.New[device.Key]()
 	for i, free := range p.freeOf(o, parts) {
 		if d := &p.devices[o.feeds[i].device]; free > 0 {
-			cards[device.KeyOf(d.Resource, d.ID)] = true
+			cards.Insert(device.KeyOf(d.Resource, d.ID))
 		}
 	}
 	return len(cards)

@@ -18,10 +18,14 @@ func (p *Plan) env(parts []part) map[string]string {
 	var wholeCards []string
 	shareKiB := map[string]int64{}
 	for _, part := range parts {
-		d, shares := &p.devices[part.device], p.sharesOffered(part.device)
+		d := &p.devices[part.device]
+		shares := p.sharesOffered(part.device)
 		granted = append(granted, containerenv.Part{
-			Offer: part.offer, Slots: int64(p.slotsOnCard(part, parts)), Total: int64(part.offer.Replicas * shares),
-			SizeMiB: d.SizeMiB, DetectedMiB: d.Facts.MemoryMiB,
+			Offer:       part.offer,
+			Slots:       int64(p.slotsOnCard(part, parts)),
+			Total:       int64(part.offer.Replicas * shares),
+			SizeMiB:     d.SizeMiB,
+			DetectedMiB: d.Facts.MemoryMiB,
 		})
 		kib := granted[len(granted)-1].ShareKiB()
 		if part.offer.ReplicaMemoryMiB > 0 && len(parts) > 1 { // the variable for slices has room for one size only

@@ -4,11 +4,17 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // place is a slot of a device.
-type place struct{ device, index int }
+type place struct {
+	// device is a position in the plan's devices. Variables with one are called dev.
+	device int
+	index  int
+}
 
 // use is a hold as it bears on one device.
 type use struct {
@@ -24,11 +30,12 @@ type use struct {
 }
 
 func (u use) kind() device.Kind {
-	return device.KindOf(u.index != bare || u.sibling && u.isVendorShare(), u.unitMiB, u.sliceMiB)
+	onOwnShare := u.sibling && u.isVendorShare()
+	return device.KindOf(u.index != bare || onOwnShare, u.unitMiB, u.sliceMiB)
 }
 
-func onDevice(places []place, device int) bool {
-	return slices.ContainsFunc(places, func(at place) bool { return at.device == device })
+func onDevice(places []place, dev int) bool {
+	return slices.ContainsFunc(places, func(at place) bool { return at.device == dev })
 }
 
 // heldUnder is what pods hold under one name.
@@ -37,8 +44,8 @@ type heldUnder struct {
 	lost    []string // IDs that no device answers to
 }
 
-// book enters the holds in p.uses, and sorts them by name.
-func (p *Plan) book(holds []Hold) map[string]heldUnder {
+// enter puts the holds into p.uses, and sorts them by name.
+func (p *Plan) enter(holds []Hold) map[string]heldUnder {
 	held := map[string]heldUnder{}
 	holds = slices.Clone(holds)
 	for i := range holds {
@@ -50,7 +57,7 @@ func (p *Plan) book(holds []Hold) map[string]heldUnder {
 			p.uses[at.device] = append(p.uses[at.device], u)
 		}
 		if len(p.cards) > 0 {
-			p.bookSiblings(h, places)
+			p.enterOnSiblings(h, places)
 		}
 		under := held[h.Name]
 		if len(places) == 0 {
@@ -66,21 +73,23 @@ func (p *Plan) book(holds []Hold) map[string]heldUnder {
 func (p *Plan) newUse(h *Hold, index int) use {
 	u := use{Hold: h, index: index, unitMiB: h.UnitMiB, sliceMiB: h.SliceMiB}
 	if o := p.offered[h.Name]; o != nil && !h.Granted && index != bare {
-		u.unitMiB, u.sliceMiB = o.feeds[0].offer.MemoryUnitMiB, o.feeds[0].offer.ReplicaMemoryMiB
+		u.unitMiB = o.feeds[0].offer.MemoryUnitMiB
+		u.sliceMiB = o.feeds[0].offer.ReplicaMemoryMiB
 	}
 	return u
 }
 
-// bookSiblings enters a hold on the other shares of its card.
-func (p *Plan) bookSiblings(h *Hold, places []place) {
+// enterOnSiblings enters a hold on the other shares of its card.
+func (p *Plan) enterOnSiblings(h *Hold, places []place) {
 	index := bare
 	if _, slot, ok := splitID(h.ID); ok {
 		index = slot
 	}
 	u := p.newUse(h, index)
-	u.sibling, u.shownElsewhere = true, len(places) > 0
-	for _, device := range p.siblings(u, places) {
-		p.uses[device] = append(p.uses[device], u)
+	u.sibling = true
+	u.shownElsewhere = len(places) > 0
+	for _, dev := range p.siblings(u, places) {
+		p.uses[dev] = append(p.uses[dev], u)
 	}
 }
 
@@ -89,7 +98,7 @@ func (p *Plan) bookSiblings(h *Hold, places []place) {
 func (l *layout) resolve(h Hold) (places []place, ours bool) {
 	o := l.offered[h.Name]
 	if i, index, ok := o.find(h.ID); ok {
-		fed := place{o.feeds[i].device, index}
+		fed := place{device: o.feeds[i].device, index: index}
 		places = append(places, fed)
 		if id := l.devices[fed.device].ID; len(l.byID[id]) > 1 && device.IsGlobalID(id) {
 			places = append(places, slices.DeleteFunc(l.candidates(h.ID), func(at place) bool { return at == fed })...)
@@ -103,27 +112,27 @@ func (l *layout) resolve(h Hold) (places []place, ours bool) {
 	return slices.DeleteFunc(places, func(at place) bool { return !l.concerns(h, at.device) }), o != nil || h.Granted
 }
 
-func (l *layout) isVendorName(name string, device int) bool {
+func (l *layout) isVendorName(name string, dev int) bool {
 	// NVIDIA's renameByDefault is the only renaming that a vendor does before the proxy comes.
-	resource := l.devices[device].Resource
+	resource := l.devices[dev].Resource
 	return name == resource || strings.TrimSuffix(name, ".shared") == resource
 }
 
 // concerns reports whether a hold whose ID fits a device is about that device. Under another
 // plugin's name, an ID such as "0" says nothing about our device "0", but a UUID or PCI address does.
-func (l *layout) concerns(h Hold, index int) bool {
-	return h.Granted || l.offered[h.Name] != nil || l.isVendorName(h.Name, index) || device.IsGlobalID(l.devices[index].ID)
+func (l *layout) concerns(h Hold, dev int) bool {
+	return h.Granted || l.offered[h.Name] != nil || l.isVendorName(h.Name, dev) || device.IsGlobalID(l.devices[dev].ID)
 }
 
 // candidates reads an ID both ways, as a vendor's and as a slot's. Devices that are gone count only
 // when no other answers to it.
 func (l *layout) candidates(id string) (places []place) {
-	for _, device := range l.byID[id] {
-		places = append(places, place{device, bare})
+	for _, dev := range l.byID[id] {
+		places = append(places, place{device: dev, index: bare})
 	}
 	if base, index, ok := splitID(id); ok {
-		for _, device := range l.byID[base] {
-			places = append(places, place{device, index})
+		for _, dev := range l.byID[base] {
+			places = append(places, place{device: dev, index: index})
 		}
 	}
 	gone := func(at place) bool { return l.devices[at.device].Gone }
@@ -151,12 +160,15 @@ func (r room) grantable() int {
 
 // roomOf is the one judge of sharing, for lists, preferences and grants alike.
 // The slots in ignore, under the offer's own name, count as free.
-func (p *Plan) roomOf(f feed, ignore map[int]bool) (r room) {
-	o, d := f.offer, &p.devices[f.device]
-	offered, taken, slicedMiB := device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB), 0, int64(0)
+func (p *Plan) roomOf(f feed, ignore sets.Set[int]) (r room) {
+	o := f.offer
+	d := &p.devices[f.device]
+	offered := device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB)
+	var taken int
+	var slicedMiB int64
 	for _, u := range p.uses[f.device] {
-		own := u.Name == o.Name && (u.listed || u.sibling && u.kind() == device.Memory)
-		if own && u.listed && ignore[u.index] {
+		own := u.Name == o.Name && (u.listed || (u.sibling && u.kind() == device.Memory))
+		if own && u.listed && ignore.Has(u.index) {
 			continue
 		}
 		bothReplicas := offered == u.kind() && (offered == device.Replicas || offered == device.Slices)
@@ -166,7 +178,8 @@ func (p *Plan) roomOf(f feed, ignore map[int]bool) (r room) {
 		}
 		sameMemory := own && offered == device.Memory && u.unitMiB == o.MemoryUnitMiB
 		if compatible := sameMemory || bothReplicas; !compatible {
-			r.closed, r.blocker = InUse, u.Name
+			r.closed = InUse
+			r.blocker = u.Name
 		}
 	}
 	r.free = max(0, o.Replicas-taken)

@@ -38,8 +38,8 @@ func newLayout(assignments []rename.Assignment) *layout {
 	for _, check := range []func(string, *offering) map[int]string{l.mixedUnits, l.collisions, l.oversized} {
 		withheld := false
 		for _, name := range slices.Sorted(maps.Keys(l.offered)) {
-			for device, why := range check(name, l.offered[name]) {
-				l.withhold(device, name, why)
+			for dev, why := range check(name, l.offered[name]) {
+				l.withhold(dev, name, why)
 				withheld = true
 			}
 		}
@@ -63,14 +63,14 @@ func (l *layout) index() {
 				l.offered[offer.Name] = o
 			}
 			o.byID[d.ID] = len(o.feeds)
-			o.feeds = append(o.feeds, feed{i, &d.Offers[j]})
+			o.feeds = append(o.feeds, feed{device: i, offer: &d.Offers[j]})
 		}
 	}
 }
 
 // withhold takes one offer off a device, leaving the caller's slices as they were.
-func (l *layout) withhold(device int, name, why string) {
-	d := &l.devices[device]
+func (l *layout) withhold(dev int, name, why string) {
+	d := &l.devices[dev]
 	d.Offers = slices.DeleteFunc(slices.Clone(d.Offers), func(o config.Offer) bool { return o.Name == name })
 	d.Problems = append(slices.Clip(d.Problems), why)
 }
@@ -108,7 +108,8 @@ func (l *layout) collisions(name string, o *offering) map[int]string {
 			e := l.devices[other.device]
 			why := fmt.Sprintf("device %q of %s and device %q of %s are withheld from %s, where their IDs collide; "+
 				"offer them under different names", d.ID, d.Resource, e.ID, e.Resource, name)
-			withheld[f.device], withheld[other.device] = why, why
+			withheld[f.device] = why
+			withheld[other.device] = why
 		}
 	}
 	return withheld
@@ -120,14 +121,16 @@ func (o *offering) find(id string) (i, index int, ok bool) {
 		return 0, 0, false
 	}
 	base, index, split := splitID(id)
-	shared, hasBase := 0, false
+	var shared int
+	var hasBase bool
 	if split {
-		if shared, hasBase = o.byID[base]; hasBase && !o.feeds[shared].offer.Exclusive() {
-			return shared, index, true
-		}
+		shared, hasBase = o.byID[base]
 	}
-	if i, ok = o.byID[id]; ok {
-		return i, bare, true
+	if hasBase && !o.feeds[shared].offer.Exclusive() {
+		return shared, index, true
+	}
+	if whole, found := o.byID[id]; found {
+		return whole, bare, true
 	}
 	return shared, index, hasBase
 }

@@ -27,8 +27,8 @@ func (p *Plan) newList(name string, held heldUnder) *list {
 	l := &list{runs: make([]run, 0, len(feeds)), feedRuns: make([]struct{ from, to int }, len(feeds))}
 	advertised := p.advertised(feeds)
 	slices.Sort(held.devices)
-	others := slices.DeleteFunc(slices.Compact(held.devices), func(device int) bool {
-		_, offered := slices.BinarySearchFunc(feeds, device, func(f feed, device int) int { return f.device - device })
+	others := slices.DeleteFunc(slices.Compact(held.devices), func(dev int) bool {
+		_, offered := slices.BinarySearchFunc(feeds, dev, func(f feed, dev int) int { return f.device - dev })
 		return offered
 	})
 	for i, f := range feeds {
@@ -41,8 +41,8 @@ func (p *Plan) newList(name string, held heldUnder) *list {
 		p.appendRuns(l, name, f.device, first, r.free, r.closed == "" && (advertised < 0 || advertised == i))
 		l.feedRuns[i].to = len(l.runs)
 	}
-	for _, device := range others {
-		p.appendRuns(l, name, device, 0, 0, false)
+	for _, dev := range others {
+		p.appendRuns(l, name, dev, 0, 0, false)
 	}
 	// From 1.34 the kubelet panics on a held ID that its plugin does not list.
 	slices.Sort(held.lost)
@@ -54,27 +54,29 @@ func (p *Plan) newList(name string, held heldUnder) *list {
 
 // appendRuns lists a device's held slots, and as free ones the lowest other indexes from next on.
 // While the held ones are within the configured count, the IDs therefore never change.
-func (p *Plan) appendRuns(l *list, name string, device, next, free int, freeHealthy bool) {
-	d, start := &p.devices[device], len(l.runs)
+func (p *Plan) appendRuns(l *list, name string, dev, next, free int, freeHealthy bool) {
+	d := &p.devices[dev]
+	start := len(l.runs)
 	add := func(from, to int, healthy bool) {
 		if last := len(l.runs) - 1; last >= start && l.runs[last].to == from && l.runs[last].healthy == healthy {
 			l.runs[last].to = to
 		} else if from < to {
-			l.runs = append(l.runs, run{d.ID, from, to, healthy, d.NUMA})
+			l.runs = append(l.runs, run{id: d.ID, from: from, to: to, healthy: healthy, numa: d.NUMA})
 		}
 	}
-	for _, index := range p.heldSlots(name, device) {
+	for _, index := range p.heldSlots(name, dev) {
 		n := min(free, max(0, index-next))
 		add(next, next+n, freeHealthy)
 		add(index, index+1, !d.Faulty)
-		next, free = max(next, index+1), free-n
+		next = max(next, index+1)
+		free -= n
 	}
 	add(next, next+free, freeHealthy)
 }
 
 // heldSlots returns the sorted indexes that name lists as held on a device.
-func (p *Plan) heldSlots(name string, device int) (indexes []int) {
-	for _, u := range p.uses[device] {
+func (p *Plan) heldSlots(name string, dev int) (indexes []int) {
+	for _, u := range p.uses[dev] {
 		if u.listed && u.Name == name {
 			indexes = append(indexes, u.index)
 		}
@@ -89,7 +91,8 @@ func (p *Plan) advertised(feeds []feed) int {
 	if len(feeds) == 0 || feeds[0].offer.MemoryUnitMiB == 0 || feeds[0].offer.MaxPerContainer == 1 {
 		return -1
 	}
-	best, most := 0, 0
+	best := 0
+	most := 0
 	for i, f := range feeds {
 		free := p.roomOf(f, nil).grantable()
 		recent := slices.ContainsFunc(p.uses[f.device], func(u use) bool { return u.Recent && u.Name == f.offer.Name })
@@ -97,7 +100,8 @@ func (p *Plan) advertised(feeds []feed) int {
 			return i
 		}
 		if free > most {
-			best, most = i, free
+			best = i
+			most = free
 		}
 	}
 	return best

@@ -59,7 +59,7 @@ func (p *Plan) WithIncompleteHolds(holds []Hold) *Plan { return p.withHolds(hold
 
 func (p *Plan) withHolds(holds []Hold, incomplete bool) *Plan {
 	next := &Plan{layout: p.layout, uses: map[int][]use{}, lists: make(map[string]*list, len(p.offered)), holdsUnknown: incomplete}
-	held := next.book(holds)
+	held := next.enter(holds)
 	for name := range p.offered {
 		next.lists[name] = next.newList(name, held[name])
 	}
@@ -82,7 +82,7 @@ func (p *Plan) Slots(name string) iter.Seq[Slot] {
 	return func(yield func(Slot) bool) {
 		for _, r := range p.runs(name) {
 			for i := r.from; i < r.to; i++ {
-				if !yield(Slot{slotID(r.id, i), r.healthy, r.numa}) {
+				if !yield(Slot{ID: slotID(r.id, i), Healthy: r.healthy, NUMA: r.numa}) {
 					return
 				}
 			}
@@ -154,13 +154,15 @@ func (p *Plan) Occupancy() []Occupancy {
 				u.Holds = make([]Hold, 0, len(p.uses[i])-j)
 			}
 			h := *use.Hold
-			h.UnitMiB, h.SliceMiB = use.unitMiB, use.sliceMiB
+			h.UnitMiB = use.unitMiB
+			h.SliceMiB = use.sliceMiB
 			u.Holds = append(u.Holds, h)
 		}
 		slices.SortFunc(u.Holds, func(a, b Hold) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 		for j, o := range d.Offers {
-			if u.Free[o.Name] = 0; !o.DRA {
-				u.Free[o.Name] = p.roomOf(feed{i, &d.Offers[j]}, nil).grantable()
+			u.Free[o.Name] = 0
+			if !o.DRA {
+				u.Free[o.Name] = p.roomOf(feed{device: i, offer: &d.Offers[j]}, nil).grantable()
 			}
 		}
 		all[i] = u

@@ -3,6 +3,8 @@ package replicas
 import (
 	"cmp"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Preference is the answer to the kubelet's offer of free IDs.
@@ -32,10 +34,11 @@ type choice struct {
 // Prefer chooses size IDs: distinct devices first, then by the offer's policy, then in a fixed
 // order. Memory units all come from one device. It always answers; Check has the last word.
 func (p *Plan) Prefer(name string, available, mustInclude []string, size int) (pref Preference) {
-	must := make(map[string]bool, len(mustInclude))
+	must := sets.New[string]()
 	for _, id := range mustInclude {
-		if !must[id] {
-			must[id], pref.IDs = true, append(pref.IDs, id)
+		if !must.Has(id) {
+			must.Insert(id)
+			pref.IDs = append(pref.IDs, id)
 		}
 	}
 	choices := p.gather(name, available, must, &pref)
@@ -90,7 +93,8 @@ func (p *Plan) keepOneSharePerCard(choices []*choice) {
 		if other := kept[card]; other == nil {
 			kept[card] = c
 		} else if len(c.must) > 0 {
-			other.room, kept[card] = 0, c
+			other.room = 0
+			kept[card] = c
 		} else {
 			c.room = 0
 		}
@@ -98,8 +102,9 @@ func (p *Plan) keepOneSharePerCard(choices []*choice) {
 }
 
 // gather sorts the offered IDs by device, in the order of the feeds, and finds the freed ones.
-func (p *Plan) gather(name string, available []string, must map[string]bool, pref *Preference) []*choice {
-	o, l := p.offered[name], p.lists[name]
+func (p *Plan) gather(name string, available []string, must sets.Set[string], pref *Preference) []*choice {
+	o := p.offered[name]
+	l := p.lists[name]
 	if l == nil {
 		return nil
 	}
@@ -116,7 +121,7 @@ func (p *Plan) gather(name string, available []string, must map[string]bool, pre
 	for _, id := range available {
 		i, index, ok := l.slot(o, id)
 		switch {
-		case len(must) > 0 && must[id]:
+		case len(must) > 0 && must.Has(id):
 		case !ok:
 			unusable = append(unusable, id)
 		case choices[i].offered == nil:
@@ -141,35 +146,34 @@ func (p *Plan) heldAmong(name string, ids []string) []string {
 	if len(ids) == 0 {
 		return nil
 	}
-	held := map[string]bool{}
+	held := sets.New[string]()
 	for _, uses := range p.uses {
 		for _, u := range uses {
 			if u.Name == name {
-				held[u.ID] = true
+				held.Insert(u.ID)
 			}
 		}
 	}
-	return slices.DeleteFunc(ids, func(id string) bool { return !held[id] })
+	return slices.DeleteFunc(ids, func(id string) bool { return !held.Has(id) })
 }
 
 func (p *Plan) measure(name string, c *choice, pref *Preference) {
-	var ignore map[int]bool
+	var ignore sets.Set[int]
 	if held := p.heldSlots(name, c.device); len(held) > 0 {
-		ignore = map[int]bool{}
-		for _, index := range c.must {
-			ignore[index] = true
-		}
+		ignore = sets.New(c.must...)
 		c.offered = slices.DeleteFunc(c.offered, func(index int) bool {
 			_, isHeld := slices.BinarySearch(held, index)
 			if isHeld {
-				ignore[index], c.freed = true, append(c.freed, index)
+				ignore.Insert(index)
+				c.freed = append(c.freed, index)
 				pref.Freed = append(pref.Freed, slotID(p.devices[c.device].ID, index))
 			}
 			return isHeld
 		})
 	}
 	r := p.roomOf(c.feed, ignore)
-	c.room, c.load = min(r.grantable(), len(c.must)+len(c.offered)+len(c.freed)), c.offer.Replicas-r.free
+	c.room = min(r.grantable(), len(c.must)+len(c.offered)+len(c.freed))
+	c.load = c.offer.Replicas - r.free
 }
 
 func (c *choice) size() int { return len(c.must) + c.taken }
@@ -213,7 +217,8 @@ func (p *Plan) askVendor(choices []*choice, size int, pref *Preference) {
 	if slices.ContainsFunc(choices, func(c *choice) bool { return !c.offer.Exclusive() }) {
 		return
 	}
-	candidates, must := map[string][]string{}, map[string]int{}
+	candidates := map[string][]string{}
+	must := map[string]int{}
 	for _, c := range choices {
 		if d := &p.devices[c.device]; c.room > 0 {
 			candidates[d.Resource] = append(candidates[d.Resource], d.ID)
@@ -222,7 +227,8 @@ func (p *Plan) askVendor(choices []*choice, size int, pref *Preference) {
 	}
 	for _, c := range choices {
 		if resource := p.devices[c.device].Resource; len(candidates[resource]) >= size && must[resource] == len(pref.IDs) {
-			pref.Resource, pref.Candidates = resource, candidates[resource]
+			pref.Resource = resource
+			pref.Candidates = candidates[resource]
 			return
 		}
 	}
@@ -233,13 +239,11 @@ func topUp(ids, available []string, size int) []string {
 	if len(ids) >= size {
 		return ids
 	}
-	have := make(map[string]bool, len(ids))
-	for _, id := range ids {
-		have[id] = true
-	}
+	have := sets.New(ids...)
 	for _, id := range slices.Sorted(slices.Values(available)) {
-		if len(ids) < size && !have[id] {
-			have[id], ids = true, append(ids, id)
+		if len(ids) < size && !have.Has(id) {
+			have.Insert(id)
+			ids = append(ids, id)
 		}
 	}
 	return ids

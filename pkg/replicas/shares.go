@@ -19,7 +19,8 @@ func (l *layout) findCards() {
 			l.cards[id] = &card{}
 		}
 		c := l.cards[id]
-		if c.shares = append(c.shares, i); !d.Gone && d.ShareOf == "" {
+		c.shares = append(c.shares, i)
+		if !d.Gone && d.ShareOf == "" {
 			c.open = append(c.open, i)
 		}
 	}
@@ -39,8 +40,8 @@ func (l *layout) cardOf(id string) *card {
 
 // sharesOffered returns the number of shares in which a device's card is on offer. It is 1 for a
 // device that stands for a whole card.
-func (l *layout) sharesOffered(index int) int {
-	if id, isShare := device.CardID(l.devices[index].ID); isShare {
+func (l *layout) sharesOffered(dev int) int {
+	if id, isShare := device.CardID(l.devices[dev].ID); isShare {
 		return max(1, len(l.cards[id].open))
 	}
 	return 1
@@ -50,12 +51,12 @@ func (l *layout) sharesOffered(index int) int {
 // shares may run side by side, so one of those takes nothing from the rest.
 func (l *layout) siblings(u use, places []place) (devices []int) {
 	c := l.cardOf(u.ID)
-	if c == nil || len(c.open) > 1 && u.isVendorShare() {
+	if c == nil || (len(c.open) > 1 && u.isVendorShare()) {
 		return nil
 	}
-	for _, device := range c.open {
-		if l.concerns(*u.Hold, device) && !onDevice(places, device) {
-			devices = append(devices, device)
+	for _, dev := range c.open {
+		if l.concerns(*u.Hold, dev) && !onDevice(places, dev) {
+			devices = append(devices, dev)
 		}
 	}
 	return devices

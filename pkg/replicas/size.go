@@ -5,6 +5,8 @@ import (
 	"sort"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // maxListBytes is the largest message that the kubelet reads. A longer one ends its stream.
@@ -12,37 +14,45 @@ const maxListBytes = 4 << 20
 
 // oversized withholds a whole name whose list could pass the kubelet's limit.
 func (l *layout) oversized(name string, o *offering) map[int]string {
-	fits := func(count func(feed) int) bool {
-		size := 0
-		for _, f := range o.feeds {
-			size += l.listBytes(f, count(f))
-		}
-		return size <= maxListBytes
-	}
-	if fits(func(f feed) int { return f.offer.Replicas }) {
+	if l.fits(o, func(f feed) int { return f.offer.Replicas }) {
 		return nil
 	}
-	fix := "offer its devices under several names"
+	why := fmt.Sprintf("%s is withheld: its list could pass the 4 MiB that the kubelet reads; %s", name, l.adviseOnSize(o))
+	withheld := map[int]string{}
+	for _, f := range o.feeds {
+		withheld[f.device] = why
+	}
+	return withheld
+}
+
+// fits reports whether a name's list would fit if each device had count slots.
+func (l *layout) fits(o *offering, count func(feed) int) bool {
+	size := 0
+	for _, f := range o.feeds {
+		size += l.listBytes(f, count(f))
+	}
+	return size <= maxListBytes
+}
+
+// adviseOnSize says how to make a list fit.
+func (l *layout) adviseOnSize(o *offering) string {
 	if first := o.feeds[0].offer; first.MemoryUnitMiB > 0 || first.ReplicaMemoryMiB > 0 {
 		key := "memoryUnit"
 		if first.ReplicaMemoryMiB > 0 {
 			key = "replicaMemory"
 		}
 		unit := sort.Search(1<<30, func(unit int) bool {
-			return unit > 0 && fits(func(f feed) int { return int(l.devices[f.device].SizeMiB) / unit })
+			return unit > 0 && l.fits(o, func(f feed) int { return int(l.devices[f.device].SizeMiB) / unit })
 		})
-		fix = fmt.Sprintf("the smallest %s that fits is %dMi", key, unit)
-	} else if most := sort.Search(maxListBytes, func(n int) bool {
-		return !fits(func(f feed) int { return min(n+1, f.offer.Replicas) })
-	}); most > 0 {
-		fix = fmt.Sprintf("the most that fits is replicas: %d", most)
+		return fmt.Sprintf("the smallest %s that fits is %dMi", key, unit)
 	}
-	why := fmt.Sprintf("%s is withheld: its list could pass the 4 MiB that the kubelet reads; %s", name, fix)
-	withheld := map[int]string{}
-	for _, f := range o.feeds {
-		withheld[f.device] = why
+	most := sort.Search(maxListBytes, func(n int) bool {
+		return !l.fits(o, func(f feed) int { return min(n+1, f.offer.Replicas) })
+	})
+	if most > 0 {
+		return fmt.Sprintf("the most that fits is replicas: %d", most)
 	}
-	return withheld
+	return "offer its devices under several names"
 }
 
 // listBytes is the encoded size of count slots of a device when all are unhealthy, the worst case.
@@ -64,8 +74,13 @@ func (l *layout) listBytes(f feed, count int) (size int) {
 	if count == 1 && f.offer.MemoryUnitMiB+f.offer.ReplicaMemoryMiB == 0 {
 		return field(field(len(d.ID)) + rest)
 	}
-	for digits, from, to := 1, 0, 10; from < count; digits, from, to = digits+1, to, to*10 {
-		size += (min(to, count) - from) * field(field(len(d.ID)+len("::")+digits)+rest)
+	// The indexes from ≤ i < to have the same number of digits.
+	from := 0
+	to := 10
+	for digits := 1; from < count; digits++ {
+		size += (min(to, count) - from) * field(field(len(d.ID)+len(device.Separator)+digits)+rest)
+		from = to
+		to *= 10
 	}
 	return size
 }

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -71,7 +72,7 @@ func check(node ast.Node) string {
 			return assignAdvice
 		}
 	case *ast.CompositeLit:
-		if isUnnamedStruct(node) {
+		if isUnnamedStruct(node, node.Type) || hasUnnamedElement(node) {
 			return literalAdvice
 		}
 	case *ast.ArrayType:
@@ -91,16 +92,33 @@ func checkHeader(init ast.Stmt) string {
 	return headerAdvice
 }
 
-// isUnnamedStruct goes without type information, so it takes any literal of a named type for a
-// struct, and does not see one whose type is left out.
-func isUnnamedStruct(literal *ast.CompositeLit) bool {
+// hasUnnamedElement looks at the elements of a slice or map, whose type is left out.
+func hasUnnamedElement(literal *ast.CompositeLit) bool {
+	var elementType ast.Expr
+	switch container := literal.Type.(type) {
+	case *ast.ArrayType:
+		elementType = container.Elt
+	case *ast.MapType:
+		elementType = container.Value
+	}
+	return slices.ContainsFunc(literal.Elts, func(element ast.Expr) bool {
+		if pair, isPair := element.(*ast.KeyValueExpr); isPair {
+			element = pair.Value
+		}
+		inner, isLiteral := element.(*ast.CompositeLit)
+		return isLiteral && inner.Type == nil && isUnnamedStruct(inner, elementType)
+	})
+}
+
+// isUnnamedStruct has no type information, so it takes any named type for a struct.
+func isUnnamedStruct(literal *ast.CompositeLit, literalType ast.Expr) bool {
 	if len(literal.Elts) < 2 {
 		return false
 	}
 	if _, named := literal.Elts[0].(*ast.KeyValueExpr); named {
 		return false
 	}
-	switch literal.Type.(type) {
+	switch literalType.(type) {
 	case *ast.Ident, *ast.SelectorExpr, *ast.IndexExpr, *ast.StructType:
 		return true
 	}

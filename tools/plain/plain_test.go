@@ -20,6 +20,7 @@ func TestWhatIsPlain(t *testing.T) {
 		"switch n++; n {}":             headerAdvice,
 		"a, b = append(a, 1), b+1":     assignAdvice,
 		"_ = pkg.T{1, 2}":              literalAdvice,
+		"_ = []T{{1, 2}}":              literalAdvice,
 		"_ = map[[2]string]bool{}":     pairAdvice,
 	} {
 		dir := t.TempDir()

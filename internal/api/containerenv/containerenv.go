@@ -53,12 +53,14 @@ func slotMiB(o *config.Offer) int64 { return cmp.Or(o.MemoryUnitMiB, o.ReplicaMe
 // that the shares of a card never add up to more than all of it.
 func memoryOf(parts []Part) (mib, fraction string) {
 	const scale = 10000
-	leastMiB, least := int64(math.MaxInt64), int64(scale)
+	leastMiB := int64(math.MaxInt64)
+	least := int64(scale)
 	for _, p := range parts {
 		own := cmp.Or(p.Slots*slotMiB(p.Offer), p.SizeMiB*p.Slots/p.Total)
 		// A framework takes its fraction of the real size, whatever deviceMemory says.
 		if size := cmp.Or(p.DetectedMiB, p.SizeMiB); size > 0 {
-			leastMiB, least = min(leastMiB, own), min(least, scale*own/size)
+			leastMiB = min(leastMiB, own)
+			least = min(least, scale*own/size)
 		} else {
 			least = min(least, scale*p.Slots/p.Total)
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/device"
 )
@@ -17,10 +19,11 @@ const Annotation = api.Prefix + "cordon"
 
 // Split returns the entries of the annotation, without repeats.
 func Split(value string) (entries []string) {
-	seen := map[string]bool{}
+	seen := sets.New[string]()
 	for entry := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		if !seen[entry] {
-			seen[entry], entries = true, append(entries, entry)
+		if !seen.Has(entry) {
+			seen.Insert(entry)
+			entries = append(entries, entry)
 		}
 	}
 	return entries
@@ -42,7 +45,8 @@ func Match(entry string, devices []Device) (matched []int) {
 	card, _ := device.CardID(entry)
 	address, isAddress := device.PCIAddress(entry)
 	for i, d := range devices {
-		if own, _ := device.CardID(d.ID); own == card || d.Parent == card || isAddress && d.PCIAddress == address {
+		own, _ := device.CardID(d.ID)
+		if own == card || d.Parent == card || (isAddress && d.PCIAddress == address) {
 			matched = append(matched, i)
 		}
 	}

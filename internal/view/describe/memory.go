@@ -44,8 +44,10 @@ func StallNotes(devices []rename.Assignment) (notes []string) {
 	byName := map[string]units{}
 	for _, d := range devices {
 		for _, o := range d.Offers {
-			if u, n := byName[o.Name], int64(o.Replicas); o.MemoryUnitMiB > 0 && !o.DRA {
-				byName[o.Name] = units{o.MemoryUnitMiB, max(u.largest, n), u.total + n}
+			if o.MemoryUnitMiB > 0 && !o.DRA {
+				u := byName[o.Name]
+				n := int64(o.Replicas)
+				byName[o.Name] = units{mib: o.MemoryUnitMiB, largest: max(u.largest, n), total: u.total + n}
 			}
 		}
 	}

@@ -41,7 +41,7 @@ type outcome struct {
 	took     sets.Set[int]
 	bypassed bool
 	// matched has the keys of the selectors that match a device, and matchedPassing of those that match a passing one.
-	matched, matchedPassing map[string]bool
+	matched, matchedPassing sets.Set[string]
 }
 
 func newOutcome(rules []config.Rule, labels map[string]string, assignments []rename.Assignment) outcome {
@@ -81,11 +81,11 @@ func (o outcome) notesOn(index int) []string {
 			return []string{fmt.Sprintf(".from matches nothing: the vendors here list %s; check the spelling", strings.Join(o.listed, ", "))}
 		}
 	case rename.Assign([]config.Rule{{From: []string{"*"}, Nodes: r.Nodes}}, o.labels, o.devices[:1])[0].Rule < 0:
-		if o.matchedPassing[key] {
+		if o.matchedPassing.Has(key) {
 			return []string{fmt.Sprintf(".nodes does not match this node: its labels do not satisfy %q; "+
 				"label the node if the rule should apply", r.Nodes.String())}
 		}
-	case !o.matched[key]:
+	case !o.matched.Has(key):
 		if takesFromAny(r, o.passing) || o.hasPartOfProduct(r) {
 			return []string{".devices matches no device; compare it with the IDs, indexes, products and PCI identities listed here"}
 		}
@@ -102,7 +102,7 @@ func (o outcome) notesOn(index int) []string {
 
 func (o outcome) notesOnItems(r config.Rule) (notes []string) {
 	for _, item := range items(r.Devices) {
-		if !o.matched[selectorKey(r.From, item.alone)] {
+		if !o.matched.Has(selectorKey(r.From, item.alone)) {
 			notes = append(notes, fmt.Sprintf(".devices.%s matches no device; check it, or remove it", item.text))
 		}
 	}
@@ -111,14 +111,15 @@ func (o outcome) notesOnItems(r config.Rule) (notes []string) {
 
 // hasPartOfProduct reports whether a rule names a product of this node without its first words, as T4 for Tesla T4.
 func (o outcome) hasPartOfProduct(r config.Rule) bool {
-	return slices.ContainsFunc(partsOfProduct(r), func(d config.Devices) bool { return o.matched[selectorKey(r.From, d)] })
+	return slices.ContainsFunc(partsOfProduct(r), func(d config.Devices) bool { return o.matched.Has(selectorKey(r.From, d)) })
 }
 
 func partsOfProduct(r config.Rule) []config.Devices {
 	if r.Devices.Product == "" {
 		return nil
 	}
-	end, middle := r.Devices, r.Devices
+	end := r.Devices
+	middle := r.Devices
 	end.Product = "* " + r.Devices.Product
 	middle.Product = end.Product + " *"
 	return []config.Devices{end, middle}
@@ -161,22 +162,22 @@ func selectorsOf(rules []config.Rule) (selectors []config.Rule) {
 
 // matching returns the keys of the selectors that match a device. It tries them all at once, as the
 // rules of one config, and again without those that took a device, until none does.
-func matching(selectors []config.Rule, devices []rename.Device) map[string]bool {
-	matched := map[string]bool{}
+func matching(selectors []config.Rule, devices []rename.Device) sets.Set[string] {
+	matched := sets.New[string]()
 	for len(selectors) > 0 {
-		took := map[int]bool{}
+		took := sets.New[int]()
 		for _, a := range rename.Assign(selectors, nil, devices) {
 			if a.Rule >= 0 {
-				took[a.Rule] = true
+				took.Insert(a.Rule)
 			}
 		}
 		if len(took) == 0 {
 			break
 		}
 		for i := range took {
-			matched[selectorKey(selectors[i].From, selectors[i].Devices)] = true
+			matched.Insert(selectorKey(selectors[i].From, selectors[i].Devices))
 		}
-		selectors = slices.DeleteFunc(selectors, func(r config.Rule) bool { return matched[selectorKey(r.From, r.Devices)] })
+		selectors = slices.DeleteFunc(selectors, func(r config.Rule) bool { return matched.Has(selectorKey(r.From, r.Devices)) })
 	}
 	return matched
 }
@@ -190,13 +191,13 @@ type item struct {
 
 func items(d config.Devices) (all []item) {
 	for _, id := range d.IDs {
-		all = append(all, item{fmt.Sprintf("ids: %q", id), config.Devices{IDs: []string{id}}})
+		all = append(all, item{text: fmt.Sprintf("ids: %q", id), alone: config.Devices{IDs: []string{id}}})
 	}
 	for _, pci := range d.PCI {
-		all = append(all, item{fmt.Sprintf("pci: %q", pci), config.Devices{PCI: []string{pci}}})
+		all = append(all, item{text: fmt.Sprintf("pci: %q", pci), alone: config.Devices{PCI: []string{pci}}})
 	}
 	for _, index := range d.Indexes {
-		all = append(all, item{fmt.Sprintf("indexes: %d", index), config.Devices{Indexes: []int{index}}})
+		all = append(all, item{text: fmt.Sprintf("indexes: %d", index), alone: config.Devices{Indexes: []int{index}}})
 	}
 	return all
 }

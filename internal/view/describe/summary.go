@@ -19,39 +19,52 @@ func Summarize(snap core.Snapshot, measured usage.Report) summary.Node {
 	report := Report(snap.Plan, snap.Pool)
 	AddUsage(&report, measured)
 	s := summary.Node{
-		Version: summary.Version, HoldsUnknown: !snap.HoldsKnown, Problems: len(snap.Problems) + len(measured.Problems()),
-		Cordon: snap.Cordon.Entries, UnknownCordon: snap.Cordon.Unknown, Cards: []summary.Card{},
+		Version:       summary.Version,
+		HoldsUnknown:  !snap.HoldsKnown,
+		Problems:      len(snap.Problems) + len(measured.Problems()),
+		Cordon:        snap.Cordon.Entries,
+		UnknownCordon: snap.Cordon.Unknown,
+		Cards:         []summary.Card{},
 	}
-	offers, moving := map[pool.OfferKey]config.Offer{}, snap.Pool.Moving()
+	offers := map[pool.OfferKey]config.Offer{}
+	moving := snap.Pool.Moving()
 	for _, d := range snap.Devices {
 		for _, o := range d.Offers {
 			offers[pool.OfferKey{Resource: d.Resource, ID: d.ID, Name: o.Name}] = o
 		}
 	}
-	places := map[[2]string]int{} // by resource and card
+	places := map[device.Ref]int{} // by the card's part of the ID
 	for _, d := range report.Devices {
 		id, _ := device.CardID(d.ID)
-		i, seen := places[[2]string{d.Resource, id}]
-		if !seen {
-			i, places[[2]string{d.Resource, id}] = len(s.Cards), len(s.Cards)
+		card := device.Ref{Resource: d.Resource, ID: id}
+		if _, seen := places[card]; !seen {
+			places[card] = len(s.Cards)
 			s.Cards = append(s.Cards, summarizeCard(id, d))
 		}
+		i := places[card]
 		for _, o := range d.Offers {
 			key := pool.OfferKey{Resource: d.Resource, ID: d.ID, Name: o.Name}
 			s.Cards[i].Offers = addOffer(s.Cards[i].Offers, summarizeOffer(o, offers[key], moving.Has(key)))
 		}
 	}
 	if len(s.Cards) > summary.MaxCards {
-		s.Cards, s.Omitted = s.Cards[:summary.MaxCards], len(s.Cards)-summary.MaxCards
+		s.Omitted = len(s.Cards) - summary.MaxCards
+		s.Cards = s.Cards[:summary.MaxCards]
 	}
 	return s
 }
 
 func summarizeCard(id string, d status.Device) summary.Card {
 	c := summary.Card{
-		ID: summary.Text(id), Parent: summary.Text(d.Parent), Index: d.Index, PCIAddress: summary.Text(d.PCIAddress), MemoryMiB: d.MemoryMiB,
-		Product:  summary.Text(strings.TrimSpace(cmp.Or(d.Product, d.PCIModel) + " " + d.MIGProfile)),
-		Cordoned: d.Cordoned, Withheld: d.Withheld, Overused: d.Usage != nil && d.Usage.Overused,
+		ID:         summary.Text(id),
+		Parent:     summary.Text(d.Parent),
+		Index:      d.Index,
+		PCIAddress: summary.Text(d.PCIAddress),
+		MemoryMiB:  d.MemoryMiB,
+		Product:    summary.Text(strings.TrimSpace(cmp.Or(d.Product, d.PCIModel) + " " + d.MIGProfile)),
+		Cordoned:   d.Cordoned,
+		Withheld:   d.Withheld,
+		Overused:   d.Usage != nil && d.Usage.Overused,
 	}
 	if d.Health != status.Healthy {
 		c.Fault = d.Health
@@ -61,8 +74,15 @@ func summarizeCard(id string, d status.Device) summary.Card {
 
 func summarizeOffer(o status.Offer, limits config.Offer, moving bool) summary.Offer {
 	s := summary.Offer{
-		Name: o.Name, Kind: o.Kind, Via: o.Via, UnitMiB: o.UnitMiB, Slots: o.Slots, Used: o.Used, Free: o.Free,
-		MaxPerContainer: limits.MaxPerContainer, RequireDistinct: limits.RequireDistinct,
+		Name:            o.Name,
+		Kind:            o.Kind,
+		Via:             o.Via,
+		UnitMiB:         o.UnitMiB,
+		Slots:           o.Slots,
+		Used:            o.Used,
+		Free:            o.Free,
+		MaxPerContainer: limits.MaxPerContainer,
+		RequireDistinct: limits.RequireDistinct,
 	}
 	if moving {
 		s.Via = summary.ViaMoving

@@ -153,7 +153,7 @@ func isHealthy(snap core.Snapshot, card device.Key) (listed bool) {
 		if d.Faulty {
 			return false
 		}
-		listed = listed || !d.Away && !d.Gone
+		listed = listed || (!d.Away && !d.Gone)
 	}
 	return listed
 }

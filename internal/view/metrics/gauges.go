@@ -57,69 +57,112 @@ func (gauges) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (g gauges) Collect(out chan<- prometheus.Metric) {
-	emit := func(d *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
-	}
-	type pair [2]string
 	snap := g.Snapshot()
-	held, states, perDevice := map[string]int{}, map[pair]int{}, map[pair]*slotCounts{}
-	largestMiB, cordons := map[string]int64{}, 0
-	entry := func(name, id string) *slotCounts {
-		e := perDevice[pair{name, id}]
-		if e == nil {
-			if e = new(slotCounts); len(perDevice) < maxDeviceSeries {
-				perDevice[pair{name, id}] = e
-			}
+	occupancy := snap.Pool.Occupancy()
+	collectStates(out, snap, occupancy)
+	collectDeviceSlots(out, occupancy)
+	collectLargestFree(out, occupancy)
+	collectNames(out, snap, occupancy)
+	emit(out, moves, float64(len(snap.Pool.Moves())))
+	emit(out, ready, one(g.Ready() == nil))
+	emit(out, problems, float64(len(snap.Problems)))
+}
+
+func emit(out chan<- prometheus.Metric, d *prometheus.Desc, value float64, labels ...string) {
+	out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+}
+
+// collectStates gives the state of the vendors' plugins and of their devices.
+func collectStates(out chan<- prometheus.Metric, snap core.Snapshot, occupancy []pool.Occupancy) {
+	type group struct{ resource, state string }
+	counts := map[group]int{}
+	cordons := 0
+	for _, d := range occupancy {
+		g := group{resource: d.Resource, state: stateOf(d)}
+		counts[g]++
+		if g.state == "faulty" && counts[g] <= maxDeviceSeries {
+			emit(out, faulty, 1, d.Resource, d.ID)
 		}
-		return e
-	}
-	for _, u := range snap.Pool.Occupancy() {
-		state := pair{u.Resource, stateOf(u)}
-		if states[state]++; state[1] == "faulty" && states[state] <= maxDeviceSeries {
-			emit(faulty, 1, u.Resource, u.ID)
-		}
-		if u.Cordoned && cordons < maxDeviceSeries {
+		if d.Cordoned && cordons < maxDeviceSeries {
 			cordons++
-			emit(cordoned, 1, u.Resource, u.ID)
-		}
-		for _, o := range u.Offers {
-			e, free := entry(o.Name, u.ID), u.Free[o.Name]
-			e.slots, e.free = o.Replicas, free
-			if unit := cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB); unit > 0 {
-				largestMiB[o.Name] = max(largestMiB[o.Name], unit*int64(min(free, cmp.Or(o.MaxPerContainer, free))))
-			}
-		}
-		for _, h := range u.Holds {
-			held[h.Name] += h.Slots
-			entry(h.Name, u.ID).held += h.Slots
+			emit(out, cordoned, 1, d.Resource, d.ID)
 		}
 	}
-	for key, e := range perDevice {
-		emit(deviceSlots, float64(e.slots), key[:]...)
-		emit(deviceHeld, float64(e.held), key[:]...)
-		emit(deviceFree, float64(e.free), key[:]...)
+	for resource, connected := range snap.Vendors {
+		emit(out, vendorUp, one(connected), resource)
+		for _, state := range []string{"offered", "hidden", "withheld", "faulty"} {
+			emit(out, devices, float64(counts[group{resource: resource, state: state}]), resource, state)
+		}
+	}
+}
+
+// collectDeviceSlots gives the slots of each device under each name.
+func collectDeviceSlots(out chan<- prometheus.Metric, occupancy []pool.Occupancy) {
+	type series struct{ name, device string }
+	all := map[series]*slotCounts{}
+	countsOf := func(key series) *slotCounts {
+		counts := cmp.Or(all[key], new(slotCounts))
+		if len(all) < maxDeviceSeries {
+			all[key] = counts
+		}
+		return counts
+	}
+	for _, d := range occupancy {
+		for _, o := range d.Offers {
+			counts := countsOf(series{name: o.Name, device: d.ID})
+			counts.slots = o.Replicas
+			counts.free = d.Free[o.Name]
+		}
+		for _, h := range d.Holds {
+			countsOf(series{name: h.Name, device: d.ID}).held += h.Slots
+		}
+	}
+	for key, counts := range all {
+		emit(out, deviceSlots, float64(counts.slots), key.name, key.device)
+		emit(out, deviceHeld, float64(counts.held), key.name, key.device)
+		emit(out, deviceFree, float64(counts.free), key.name, key.device)
+	}
+}
+
+func collectLargestFree(out chan<- prometheus.Metric, occupancy []pool.Occupancy) {
+	largestMiB := map[string]int64{}
+	for _, d := range occupancy {
+		for _, o := range d.Offers {
+			unit := cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB)
+			if unit == 0 {
+				continue
+			}
+			free := d.Free[o.Name]
+			bookable := min(free, cmp.Or(o.MaxPerContainer, free))
+			largestMiB[o.Name] = max(largestMiB[o.Name], unit*int64(bookable))
+		}
 	}
 	for name, largest := range largestMiB {
-		emit(largestFree, float64(largest*mib), name)
+		emit(out, largestFree, float64(largest*mib), name)
 	}
-	counts := snap.Pool.Counts()
-	for _, name := range snap.Names() {
-		listed, healthy := snap.Plan.Count(name)
-		_, watched := snap.Admittable[name]
-		emit(slots, float64(healthy+counts[name].Healthy), name, "healthy")
-		emit(slots, float64(listed-healthy+counts[name].Listed-counts[name].Healthy), name, "unhealthy")
-		emit(slotsHeld, float64(held[name]), name)
-		emit(kubeletUp, one(watched || !snap.Plan.Lists(name) && snap.DriverRegistered), name)
-	}
-	emit(moves, float64(len(snap.Pool.Moves())))
-	for resource, connected := range snap.Vendors {
-		emit(vendorUp, one(connected), resource)
-		for _, state := range []string{"offered", "hidden", "withheld", "faulty"} {
-			emit(devices, float64(states[pair{resource, state}]), resource, state)
+}
+
+// collectNames gives the totals of each name, over both front ends.
+func collectNames(out chan<- prometheus.Metric, snap core.Snapshot, occupancy []pool.Occupancy) {
+	held := map[string]int{}
+	for _, d := range occupancy {
+		for _, h := range d.Holds {
+			held[h.Name] += h.Slots
 		}
 	}
-	emit(ready, one(g.Ready() == nil))
-	emit(problems, float64(len(snap.Problems)))
+	published := snap.Pool.Counts()
+	for _, name := range snap.Names() {
+		listed, healthy := snap.Plan.Count(name)
+		listed += published[name].Listed
+		healthy += published[name].Healthy
+		emit(out, slots, float64(healthy), name, "healthy")
+		emit(out, slots, float64(listed-healthy), name, "unhealthy")
+		emit(out, slotsHeld, float64(held[name]), name)
+
+		_, watched := snap.Admittable[name]
+		servedByDRA := !snap.Plan.Lists(name) && snap.DriverRegistered
+		emit(out, kubeletUp, one(watched || servedByDRA), name)
+	}
 }
 
 func stateOf(u pool.Occupancy) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -31,7 +32,7 @@ type Metrics struct {
 	configValid                    prometheus.Gauge
 
 	mu    sync.Mutex
-	names map[string]bool
+	names sets.Set[string]
 }
 
 // New returns the metrics of a proxy that starts with a valid config.
@@ -52,7 +53,7 @@ func New(version string) *Metrics {
 		configValid: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: prefix + "config_valid", Help: "1 if the config in use is the one in the file; 0 if an older one was kept.",
 		}),
-		names: map[string]bool{},
+		names: sets.New[string](),
 	}
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: prefix + "build_info", Help: "Always 1, with the version.", ConstLabels: prometheus.Labels{"version": version},
@@ -68,7 +69,7 @@ func New(version string) *Metrics {
 
 // Handler serves the metrics, with those that describe p. Call it once.
 func (m *Metrics) Handler(p Proxy) http.Handler {
-	m.registry.MustRegister(gauges{p})
+	m.registry.MustRegister(gauges{Proxy: p})
 	// Compression would take a megabyte of memory to save a few kilobytes.
 	serve := promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -83,11 +84,11 @@ func (m *Metrics) Handler(p Proxy) http.Handler {
 func (m *Metrics) label(name string) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.names[name] && len(m.names) >= maxNames {
+	if !m.names.Has(name) && len(m.names) >= maxNames {
 		name = "other"
 	}
-	if !m.names[name] {
-		m.names[name] = true
+	if !m.names.Has(name) {
+		m.names.Insert(name)
 		m.allocations.WithLabelValues(name)
 		m.replays.WithLabelValues(name)
 		for _, reason := range reasons {

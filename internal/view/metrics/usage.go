@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/usage"
@@ -34,7 +35,7 @@ var (
 
 // ShowUsage adds what latest reports at each scrape. Only with pods set do pods' names appear. Call it once.
 func (m *Metrics) ShowUsage(latest func() usage.Report, pods bool) {
-	m.registry.MustRegister(usageGauges{latest, pods})
+	m.registry.MustRegister(usageGauges{latest: latest, pods: pods})
 }
 
 type usageGauges struct {
@@ -55,13 +56,14 @@ func (g usageGauges) Collect(out chan<- prometheus.Metric) {
 	report := g.latest()
 	out <- prometheus.MustNewConstMetric(kills, prometheus.CounterValue, float64(report.KillCount))
 	var rows []podRow
-	seen := map[string]bool{}
+	seen := sets.New[string]()
 	for _, c := range report.Cards {
 		// Two vendors can use one ID, and one repeated series would fail the whole scrape.
-		if seen[c.ID] || len(seen) == maxDeviceSeries {
+		if seen.Has(c.ID) || len(seen) == maxDeviceSeries {
 			continue
 		}
-		seen[c.ID], rows = true, append(rows, podRows(c)...)
+		seen.Insert(c.ID)
+		rows = append(rows, podRows(c)...)
 		collectCard(out, c)
 	}
 	if g.pods {
@@ -109,11 +111,12 @@ type podRow struct {
 // podRows has a card's holders, and as having booked 0, the other pods on it.
 func podRows(c status.CardUsage) (rows []podRow) {
 	for _, p := range c.Pods {
-		rows = append(rows, podRow{c.ID, p})
+		rows = append(rows, podRow{device: c.ID, PodUsage: p})
 	}
 	for _, u := range c.Unbooked {
 		if u.Pod != "" {
-			rows = append(rows, podRow{c.ID, status.PodUsage{Name: u.Pod, UsedMiB: u.UsedMiB, BookedMiB: new(int64)}})
+			stranger := status.PodUsage{Name: u.Pod, UsedMiB: u.UsedMiB, BookedMiB: new(int64)}
+			rows = append(rows, podRow{device: c.ID, PodUsage: stranger})
 		}
 	}
 	return rows
@@ -121,16 +124,19 @@ func podRows(c status.CardUsage) (rows []podRow) {
 
 func collectPods(out chan<- prometheus.Metric, rows []podRow) {
 	slices.SortStableFunc(rows, func(a, b podRow) int { return cmp.Compare(orZero(b.UsedMiB), orZero(a.UsedMiB)) })
-	seen := map[[2]string]bool{}
+	type series struct{ pod, device string }
+	seen := sets.New[series]()
 	for _, r := range rows {
 		// A pod can be there beside the last one of its name.
-		if seen[[2]string{r.Name, r.device}] || len(seen) == maxPodSeries {
+		key := series{pod: r.Name, device: r.device}
+		if seen.Has(key) || len(seen) == maxPodSeries {
 			continue
 		}
-		seen[[2]string{r.Name, r.device}] = true
+		seen.Insert(key)
 		namespace, pod, named := strings.Cut(r.Name, "/")
 		if !named {
-			namespace, pod = "", r.Name
+			namespace = ""
+			pod = r.Name
 		}
 		gauge(out, podUsed, r.UsedMiB, mib, namespace, pod, r.device)
 		gauge(out, podBooked, r.BookedMiB, mib/float64(max(r.SharedBy, 1)), namespace, pod, r.device)

@@ -66,7 +66,8 @@ func (n *Node) AddDevice(flag string) error {
 }
 
 func (n *Node) addDevices(at strictyaml.Value) {
-	d, count := rename.Device{Resource: "nvidia.com/gpu"}, 1
+	d := rename.Device{Resource: "nvidia.com/gpu"}
+	count := 1
 	f := &d.Facts
 	at.Fields(nil, strictyaml.Fields{
 		"resource": func(v strictyaml.Value) {

@@ -71,15 +71,17 @@ func Compare(cfg *config.Config, running describe.State, labels map[string]strin
 	if err := core.CheckUnits(now, layout.Devices); err != nil {
 		r.AddProblems("the running proxy would keep its old config: " + err.Error())
 	}
-	r.Changes, r.AffectedPods = []string{}, []AffectedPod{}
-	type key struct{ resource, id string }
-	current := map[key]status.Device{}
+	r.Changes = []string{}
+	r.AffectedPods = []AffectedPod{}
+	current := map[device.Ref]status.Device{}
 	for _, d := range running.Report.Devices {
-		current[key{d.Resource, d.ID}] = d
+		current[device.Ref{Resource: d.Resource, ID: d.ID}] = d
 	}
 	for _, after := range r.Devices {
-		before := current[key{after.Resource, after.ID}]
-		if was, is := offers(before), offers(after); was != is {
+		before := current[device.Ref{Resource: after.Resource, ID: after.ID}]
+		was := offers(before)
+		is := offers(after)
+		if was != is {
 			r.Changes = append(r.Changes, fmt.Sprintf("%s: %s -> %s", after.ID, was, is))
 			r.AffectedPods = append(r.AffectedPods, affected(before, after)...)
 		}
@@ -129,7 +131,7 @@ func affected(before, after status.Device) (pods []AffectedPod) {
 			continue
 		}
 		for _, p := range o.Pods {
-			pods = append(pods, AffectedPod{p.Name, after.ID, effect})
+			pods = append(pods, AffectedPod{Pod: p.Name, Device: after.ID, Effect: effect})
 		}
 	}
 	return pods
