@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/core"
@@ -149,7 +151,7 @@ func (d *daemon) connect() error {
 	}
 	d.agent = node.New(client, d.NodeName, d.Log)
 	if d.WatchPods {
-		d.pods = podwatch.New(client.Pods, d.NodeName, d.Log)
+		d.pods = podwatch.New(client.CoreV1().Pods(metav1.NamespaceAll), d.NodeName, d.Log)
 		d.Sidecar.Pods = d.pods
 	}
 	return nil

@@ -19,9 +19,6 @@ func (d *daemon) state(req describe.Request) describe.State {
 	s.Report.Node = d.NodeName
 	s.Report.Refusals = d.refusals.Latest()
 	s.Report.Notes = append(s.Report.Notes, d.notes(snap)...)
-	if d.agent != nil {
-		s.Report.AddProblems(d.agent.Problems()...)
-	}
 	return s
 }
 

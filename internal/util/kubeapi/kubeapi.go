@@ -3,11 +3,7 @@ package kubeapi
 
 import (
 	"fmt"
-	"log/slog"
-	"maps"
 	"math/rand/v2"
-	"slices"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,25 +36,10 @@ func (b *Backoff) After(err error) time.Duration {
 	return b.Next()
 }
 
-// Failures remembers which tasks are failing, and logs when one starts to and when it works again.
-type Failures struct {
-	Log *slog.Logger
-
-	mu     sync.Mutex
-	byTask map[string]string
-}
-
-// Note records the outcome of a task, which is worded to follow "cannot".
-func (f *Failures) Note(task string, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	before, failing := f.byTask[task]
+// Explain adds the likely fix to the error of a task, which is worded to follow "cannot". It returns nil for nil.
+func Explain(task string, err error) error {
 	if err == nil {
-		if failing {
-			f.Log.Info("resolved", "problem", before)
-		}
-		delete(f.byTask, task)
-		return
+		return nil
 	}
 	fix := "check that the API server can be reached from this pod"
 	if Denied(err) {
@@ -66,17 +47,5 @@ func (f *Failures) Note(task string, err error) {
 	} else if apierrors.IsNotFound(err) {
 		fix = "set --node-name from the pod's spec.nodeName"
 	}
-	if f.byTask == nil {
-		f.byTask = map[string]string{}
-	}
-	if f.byTask[task] = fmt.Sprintf("cannot %s: %v; %s", task, err, fix); !failing {
-		f.Log.Warn("needs attention", "problem", f.byTask[task])
-	}
-}
-
-// Problems describes the tasks that are failing.
-func (f *Failures) Problems() []string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Sorted(maps.Values(f.byTask))
+	return fmt.Errorf("cannot %s: %w; %s", task, err, fix)
 }

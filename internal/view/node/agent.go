@@ -5,31 +5,16 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
-	"maps"
-	"math/rand/v2"
-	"strconv"
+	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
-	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
-)
-
-const (
-	taskRead  = "read the Node, so its labels stay as last seen"
-	taskWrite = "patch the Node's status, so its labels and annotations stay as they are and the scheduler learns counts from the kubelet, up to 10 s late"
 )
 
 // Proxy is what the agent reads from and reports to.
@@ -37,178 +22,81 @@ type Proxy interface {
 	Snapshot() core.Snapshot
 	SetLabels(map[string]string)
 	SetCordon(entries []string)
+	SetChangingProblem(subject string, err error)
 }
 
-// Agent owns the proxy's view of the Node.
+// Agent runs the parts that read and write the Node. They share only the client.
 type Agent struct {
-	api    *kubeapi.Client
-	name   string
-	events chan *corev1.Event
-	// A lost Event is logged, but is no lasting problem.
-	failures, eventFailures kubeapi.Failures
-	// These are rung when something other than the proxy's state has changed.
-	countsDue, tagsDue, summaryDue wait.Bell
-
-	mu        sync.Mutex
-	node      *corev1.Node // nil until read
-	inventory facts.Inventory
-	leaving   bool
-	// summaryRefused is set while the summary may not be written.
-	summaryRefused error
-
-	// summarizing is held over a patch of the summary, so that an older one cannot land after the last.
-	summarizing chan struct{}
-	// patching is held over a patch of the counts, so that an older one cannot land after Withdraw's.
-	patching chan struct{}
-	ours     map[string]bool // names with counts that may still need a patch
+	log     *slog.Logger
+	client  *client
+	counts  *countPublisher
+	tags    *tagPublisher
+	summary *summaryPublisher
+	events  *eventSender
 }
 
 // New returns an agent for the named Node.
-func New(api *kubeapi.Client, name string, log *slog.Logger) *Agent {
+func New(api kubernetes.Interface, name string, log *slog.Logger) *Agent {
+	c := &client{api: api.CoreV1().Nodes(), name: name}
 	return &Agent{
-		api: api, name: name, events: make(chan *corev1.Event, 256), countsDue: wait.NewBell(), tagsDue: wait.NewBell(),
-		failures: kubeapi.Failures{Log: log}, eventFailures: kubeapi.Failures{Log: log},
-		inventory: facts.Inventory{Partial: true}, patching: make(chan struct{}, 1), ours: map[string]bool{},
-		summarizing: make(chan struct{}, 1), summaryDue: wait.NewBell(),
+		log:     log,
+		client:  c,
+		counts:  newCountPublisher(c),
+		tags:    newTagPublisher(c),
+		summary: newSummaryPublisher(c),
+		events:  newEventSender(api.CoreV1(), name, log),
 	}
 }
 
-// Run works until ctx ends.
+// Run works until ctx ends. Call it once.
 func (a *Agent) Run(ctx context.Context, p Proxy) {
+	watcher := &watcher{client: a.client, proxy: p}
 	var tasks sync.WaitGroup
-	tasks.Go(func() { a.watchNode(ctx, p) })
-	tasks.Go(func() { a.publishCounts(ctx, p) })
-	tasks.Go(func() { a.publishTags(ctx, p) })
-	tasks.Go(func() { a.sendEvents(ctx) })
+	tasks.Go(func() { watcher.run(ctx) })
+	tasks.Go(func() { a.counts.run(ctx, p) })
+	tasks.Go(func() { a.tags.run(ctx, p) })
+	tasks.Go(func() { a.events.run(ctx) })
 	tasks.Wait()
 }
 
-// SetInventory gives the hardware to tag the Node with.
-func (a *Agent) SetInventory(inventory facts.Inventory) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.inventory = inventory
-	a.tagsDue.Ring()
-}
-
-// Problems says what the agent cannot do now.
-func (a *Agent) Problems() []string { return a.failures.Problems() }
-
 // ReadCordon asks for the Node's cordon once, and does not wait long.
 func (a *Agent) ReadCordon(ctx context.Context) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	node, err := a.api.Nodes.Get(ctx, a.name, metav1.GetOptions{})
+	node, err := a.client.get(ctx, 2*time.Second)
 	if err != nil {
 		return nil, err
 	}
 	return cordon.Split(node.Annotations[cordon.Annotation]), nil
 }
 
-// watchNode reads the Node and then watches it, again and again. An informer would need the
-// permission to list Nodes, which the proxy does not have.
-func (a *Agent) watchNode(ctx context.Context, p Proxy) {
-	var labels map[string]string
-	var cordoned string
-	var heard bool
-	see := func(node *corev1.Node, reset bool) {
-		a.observe(node, reset)
-		if value := node.Annotations[cordon.Annotation]; !heard || value != cordoned {
-			cordoned = value
-			p.SetCordon(cordon.Split(value))
-		}
-		if !heard || !maps.Equal(labels, node.Labels) {
-			labels, heard = node.Labels, true
-			p.SetLabels(labels)
-		}
-	}
-	var pause kubeapi.Backoff
-	for {
-		begun := time.Now()
-		err := a.follow(ctx, see)
-		if ctx.Err() != nil {
-			return
-		}
-		if time.Since(begun) > time.Minute {
-			pause = 0
-		} else {
-			a.failures.Note(taskRead, err)
-		}
-		if !wait.Sleep(ctx, pause.Next()) {
-			return
-		}
-	}
+// SetInventory gives the hardware to tag the Node with.
+func (a *Agent) SetInventory(inventory facts.Inventory) { a.tags.setInventory(inventory) }
+
+// PublishSummary keeps the Node's summary up to date until ctx ends.
+func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarizer) {
+	a.summary.run(ctx, p, summarize)
 }
 
-// follow passes on the Node as it is now and then every change, for some minutes.
-func (a *Agent) follow(ctx context.Context, see func(node *corev1.Node, reset bool)) error {
-	// A watch is silent about a Node that does not exist; a read says so.
-	read, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
-	defer cancel()
-	node, err := a.api.Nodes.Get(read, a.name, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	see(node, true)
+// RefreshSummary says that the summary may be out of date for a reason that the proxy's state does not show.
+func (a *Agent) RefreshSummary() { a.summary.due.Ring() }
 
-	length := 5*time.Minute + rand.N(5*time.Minute)
-	ctx, cancel = context.WithTimeout(ctx, length+kubeapi.CallTimeout)
-	defer cancel()
-	events, err := a.api.Nodes.Watch(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, a.name).String(), TimeoutSeconds: new(int64(length.Seconds())),
-	})
-	if err != nil {
-		return err
+// Withdraw sets the allocatable count of every name to 0 and keeps it there, so that no pod is
+// bound to the node while the proxy is away. It reports whether the Node now says so.
+func (a *Agent) Withdraw(ctx context.Context, p Proxy) bool {
+	a.counts.leaving.Store(true)
+	a.summary.leaving.Store(true)
+	snap, agreed, err := a.counts.sync(ctx, p)
+	if err != nil && ctx.Err() == nil {
+		// A problem is logged only once it has lasted, and the proxy is about to exit.
+		a.log.Warn("cannot set the Node's counts to 0 before stopping", "error", err)
 	}
-	defer events.Stop()
-	for event := range events.ResultChan() {
-		if event.Type == watch.Error {
-			return apierrors.FromObject(event.Object)
-		} else if node, ok := event.Object.(*corev1.Node); ok && event.Type != watch.Deleted {
-			a.failures.Note(taskRead, nil)
-			see(node, false)
-		}
-	}
-	return nil
+	return agreed && snap.Config.Node.Allocatable && len(snap.Plan.Names()) > 0
 }
 
-// observe keeps the newest of what the watch and the patches have returned, unless reset is set.
-func (a *Agent) observe(node *corev1.Node, reset bool) {
-	version := func(o *corev1.Node) uint64 {
-		n, _ := strconv.ParseUint(o.ResourceVersion, 10, 64)
-		return n
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if reset || a.node == nil || version(node) >= version(a.node) {
-		a.node = node
-		a.countsDue.Ring()
-		a.tagsDue.Ring()
-		a.summaryDue.Ring()
-	}
+// MarkStopped says in the summary that the proxy has left. Call it after [Agent.Withdraw], and after
+// the context of [Agent.PublishSummary] has ended, or it may have to wait for that one's patch.
+func (a *Agent) MarkStopped(ctx context.Context, summarize Summarizer) {
+	_, _ = a.summary.sync(ctx, summarize) // readers have other ways to tell that the proxy has gone
 }
 
-// write is [Agent.send] for a patch whose failure is a problem.
-func (a *Agent) write(ctx context.Context, p patch) (*corev1.Node, error) {
-	node, err := a.send(ctx, p)
-	if ctx.Err() == nil {
-		a.failures.Note(taskWrite, err)
-	}
-	return node, err
-}
-
-// send applies a patch, and returns the Node as it is then. It goes through the status, which takes
-// labels and annotations too but never the spec.
-func (a *Agent) send(ctx context.Context, p patch) (*corev1.Node, error) {
-	body, err := json.Marshal(p)
-	if err != nil {
-		return nil, err
-	}
-	call, cancel := context.WithTimeout(ctx, kubeapi.CallTimeout)
-	defer cancel()
-	node, err := a.api.Nodes.Patch(call, a.name, types.MergePatchType, body, metav1.PatchOptions{}, "status")
-	if err == nil {
-		a.observe(node, false)
-	}
-	return node, err
-}
+// Notes says why the last Event or the summary was not written, if so. That is no problem for any pod.
+func (a *Agent) Notes() []string { return slices.Concat(a.events.notes(), a.summary.notes()) }

@@ -25,12 +25,12 @@ func TestLabelsFollowTheNodeAndOutlastAnOutage(t *testing.T) {
 		w.do(func() { w.refuse[http.MethodGet], w.node.Labels["pool"] = -1, "b" })
 		time.Sleep(time.Hour)
 		w.want("in an outage", pool, "a")
-		if n := strings.Count(w.log.String(), "WARN"); n != 1 || len(w.agent.Problems()) != 1 {
-			w.Errorf("%d warnings and the problems %q, want one of each", n, w.agent.Problems())
+		if n := strings.Count(w.log.String(), "WARN"); n != 1 || len(w.problems()) != 1 {
+			w.Errorf("%d warnings and the problems %q, want one of each", n, w.problems())
 		}
 		w.do(func() { clear(w.refuse) })
 		time.Sleep(30 * time.Second)
-		w.want("after it", func() string { return fmt.Sprint(pool(), len(w.agent.Problems())) }, "b0")
+		w.want("after it", func() string { return fmt.Sprint(pool(), len(w.problems())) }, "b0")
 	})
 }
 

@@ -2,10 +2,10 @@ package node
 
 import (
 	"context"
-	"maps"
-	"strconv"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
@@ -15,83 +15,96 @@ import (
 // count is what the Node should say of one name.
 type count struct{ capacity, allocatable int64 }
 
-// publishCounts tells the scheduler at once what the kubelet would tell it within 10 s. In between,
-// it would go on binding pods that can only be refused. Changes during a patch share the next one.
-func (a *Agent) publishCounts(ctx context.Context, p Proxy) {
-	var pause kubeapi.Backoff
-	for {
-		snap, agreed, err := a.syncCounts(ctx, p)
+// countPublisher tells the scheduler at once what the kubelet would tell it within 10 s. In between,
+// the scheduler would go on binding pods that can only be refused.
+type countPublisher struct {
+	client *client
+	// leaving makes every allocatable count 0.
+	leaving atomic.Bool
+
+	// lock is held over a patch, so that an older one cannot land after Withdraw's. It is a channel
+	// because Withdraw must give up at its deadline, even behind a patch that hangs.
+	lock chan struct{}
+	// ours are the names whose counts may still need a patch.
+	ours sets.Set[string]
+}
+
+func newCountPublisher(c *client) *countPublisher {
+	return &countPublisher{
+		client: c,
+		lock:   make(chan struct{}, 1),
+		ours:   sets.New[string](),
+	}
+}
+
+// run publishes until ctx ends. Changes during a patch share the next one.
+func (c *countPublisher) run(ctx context.Context, p Proxy) {
+	backoff := kubeapi.NewBackoff()
+	for ctx.Err() == nil {
+		_, nodeChanged := c.client.latest()
+		snap, agreed, err := c.sync(ctx, p)
 		if !agreed {
-			if !wait.Sleep(ctx, pause.After(err)) {
-				return
-			}
+			wait.Sleep(ctx, kubeapi.PauseAfter(err, backoff))
 			continue
 		}
-		pause = 0
+		backoff = kubeapi.NewBackoff()
 		select {
 		case <-snap.Changed:
-		case <-a.countsDue:
+		case <-nodeChanged:
 		case <-ctx.Done():
-			return
 		}
 	}
 }
 
-// Withdraw sets the allocatable count of every name to 0 and keeps it there, so that no pod is
-// bound to the node while the proxy is away. It reports whether the Node now says so.
-func (a *Agent) Withdraw(ctx context.Context, p Proxy) bool {
-	a.mu.Lock()
-	a.leaving = true
-	a.mu.Unlock()
-	snap, agreed, _ := a.syncCounts(ctx, p) // a failure has been logged
-	return agreed && snap.Config.Node.Allocatable && len(snap.Plan.Names()) > 0
-}
-
-// syncCounts patches what differs, and reports whether the Node then agreed.
-func (a *Agent) syncCounts(ctx context.Context, p Proxy) (snap core.Snapshot, agreed bool, err error) {
+// sync patches what differs, and reports whether the Node then agreed.
+func (c *countPublisher) sync(ctx context.Context, p Proxy) (snap core.Snapshot, agreed bool, _ error) {
 	select {
-	case a.patching <- struct{}{}:
-		defer func() { <-a.patching }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return snap, false, ctx.Err()
 	}
 	snap = p.Snapshot()
-	a.mu.Lock()
-	node, leaving := a.node, a.leaving
-	a.mu.Unlock()
+	node, _ := c.client.latest()
 	if node == nil || !snap.Config.Node.Allocatable {
 		return snap, true, nil
 	}
-	want := wantedCounts(snap, a.ours, leaving)
+	want := wantedCounts(snap, c.ours, c.leaving.Load())
 	for name := range want {
-		a.ours[name] = true
+		c.ours.Insert(name)
 	}
 	if change := countsPatch(node, want); change.size() > 0 {
-		if node, err = a.write(ctx, change); err != nil || countsPatch(node, want).size() > 0 {
+		patched, err := c.client.patch(ctx, change)
+		reportPatch(ctx, p, err)
+		if err != nil || countsPatch(patched, want).size() > 0 {
 			return snap, false, err
 		}
 	}
 	// A name that has gone is zeroed once. After that it may be another plugin's.
-	maps.DeleteFunc(a.ours, func(name string, _ bool) bool { return !snap.Plan.Lists(name) })
+	for name := range c.ours {
+		if !snap.Plan.Lists(name) {
+			c.ours.Delete(name)
+		}
+	}
 	return snap, true, nil
 }
 
 // wantedCounts has 0 allocatable for a name that the kubelet does not watch: it could admit nothing.
-func wantedCounts(snap core.Snapshot, former map[string]bool, leaving bool) map[string]count {
+func wantedCounts(snap core.Snapshot, former sets.Set[string], leaving bool) map[string]count {
 	want := map[string]count{}
 	for name := range former {
 		want[name] = count{}
 	}
 	for _, name := range snap.Plan.Names() {
 		admittable, watched := snap.Admittable[name]
-		if !watched && !former[name] {
+		if !watched && !former.Has(name) {
 			continue
 		}
 		if leaving {
 			admittable = 0
 		}
 		listed, _ := snap.Plan.Count(name)
-		want[name] = count{int64(listed), int64(admittable)}
+		want[name] = count{capacity: int64(listed), allocatable: int64(admittable)}
 	}
 	return want
 }
@@ -102,11 +115,4 @@ func countsPatch(node *corev1.Node, want map[string]count) (p patch) {
 		p.Status.Allocatable.setCount(node.Status.Allocatable, name, c.allocatable)
 	}
 	return p
-}
-
-// setCount takes a missing key for 0, as the scheduler does.
-func (c *changes) setCount(have corev1.ResourceList, name string, want int64) {
-	if q := have[corev1.ResourceName(name)]; q.CmpInt64(want) != 0 {
-		c.set(name, new(strconv.FormatInt(want, 10)))
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -42,25 +43,43 @@ type world struct {
 	// refuse gives the status code for a method; -1 is no connection.
 	refuse  map[string]int
 	patches int
-	events  []corev1.Event
-	snap    core.Snapshot
-	changed chan struct{}
-	labels  map[string]string
-	cordon  []string
+	// refuseCounts is the status code for only those patches that change a count.
+	refuseCounts int
+	events       []corev1.Event
+	snap         core.Snapshot
+	changed      chan struct{}
+	labels       map[string]string
+	cordon       []string
+
+	// problemsMu is taken after mu, so that want can read the problems.
+	problemsMu sync.Mutex
+	bySubject  map[string]string
 }
 
 func inWorld(t *testing.T, test func(*world)) {
+	beforeRun(t, func(w *world) {
+		go w.agent.Run(w.Context(), w)
+		synctest.Wait()
+		test(w)
+	})
+}
+
+// beforeRun is inWorld with an agent that does not run yet.
+func beforeRun(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, log: testkit.NewLog(t), watcher: wait.NewBell(), refuse: map[string]int{}, changed: make(chan struct{})}
 		w.node.Labels, w.node.Annotations = map[string]string{"pool": "ci"}, map[string]string{"theirs": "x"}
 		w.node.Status.Capacity, w.node.Status.Allocatable = corev1.ResourceList{}, corev1.ResourceList{}
 		w.snap = core.Snapshot{Config: config.Default(), Plan: replicas.New(nil)}
 		w.node.APIVersion, w.node.Kind = "v1", "Node"
-		api, err := kubeapi.NewClient(rest.Config{Host: "api.invalid", Transport: w})
+		w.bySubject = map[string]string{}
+		api, err := kubeapi.NewClient(rest.Config{
+			Host:          "api.invalid",
+			Transport:     w,
+			ContentConfig: rest.ContentConfig{ContentType: "application/json"},
+		})
 		testkit.Must(t, err)
 		w.agent = New(api, "n", slog.New(slog.NewTextHandler(w.log, nil)))
-		go w.agent.Run(t.Context(), w)
-		synctest.Wait()
 		test(w)
 	})
 }
@@ -106,6 +125,32 @@ func (w *world) SetCordon(entries []string) {
 	w.cordon = entries
 }
 
+// SetChangingProblem does what the proxy does: it logs a new problem, and announces its start and its end.
+func (w *world) SetChangingProblem(subject string, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.problemsMu.Lock()
+	defer w.problemsMu.Unlock()
+	_, had := w.bySubject[subject]
+	delete(w.bySubject, subject)
+	if err != nil {
+		w.bySubject[subject] = err.Error()
+	}
+	if err != nil && !had {
+		_, _ = fmt.Fprintln(w.log, "WARN", err)
+	}
+	if had != (err != nil) {
+		close(w.changed)
+		w.changed = make(chan struct{})
+	}
+}
+
+func (w *world) problems() []string {
+	w.problemsMu.Lock()
+	defer w.problemsMu.Unlock()
+	return slices.Sorted(maps.Values(w.bySubject))
+}
+
 func (w *world) want(what string, got func() string, want string) {
 	w.Helper()
 	synctest.Wait()
@@ -135,10 +180,13 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodPatch {
 		w.patches++
 	}
+	refusal := func(code int) *http.Response {
+		return answer(code, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "message": "no"}`, code))
+	}
 	if code := w.refuse[req.Method]; code < 0 {
 		return nil, errors.New("connection refused")
 	} else if code > 0 {
-		return answer(code, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d, "message": "no"}`, code)), nil
+		return refusal(code), nil
 	}
 	switch req.Method + " " + strings.TrimPrefix(req.URL.Path, "/") + " " + req.URL.Query().Get("fieldSelector") {
 	case "GET api/v1/nodes metadata.name=n":
@@ -152,6 +200,9 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	case "PATCH api/v1/nodes/n/status ":
 		var p patch
 		_ = json.NewDecoder(req.Body).Decode(&p)
+		if w.refuseCounts != 0 && len(p.Status.Allocatable) > 0 {
+			return refusal(w.refuseCounts), nil
+		}
 		apply(w.node.Labels, p.Metadata.Labels, strings.Clone)
 		apply(w.node.Annotations, p.Metadata.Annotations, strings.Clone)
 		apply(w.node.Status.Capacity, p.Status.Capacity, resource.MustParse)

@@ -1,5 +1,11 @@
 package node
 
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
 // changes sets keys, or removes those that are nil.
 type changes map[string]*string
 
@@ -24,4 +30,26 @@ func (c *changes) set(key string, value *string) {
 		*c = changes{}
 	}
 	(*c)[key] = value
+}
+
+// setCount takes a missing key for 0, as the scheduler does.
+func (c *changes) setCount(have corev1.ResourceList, name string, want int64) {
+	if q := have[corev1.ResourceName(name)]; q.CmpInt64(want) != 0 {
+		c.set(name, new(strconv.FormatInt(want, 10)))
+	}
+}
+
+// diff returns the changes from have to want. A key that is not wanted goes only if it is removable.
+func diff(have, want map[string]string, removable func(key string) bool) (c changes) {
+	for key, value := range want {
+		if old, ok := have[key]; !ok || old != value {
+			c.set(key, &value)
+		}
+	}
+	for key := range have {
+		if _, wanted := want[key]; !wanted && removable(key) {
+			c.set(key, nil)
+		}
+	}
+	return c
 }

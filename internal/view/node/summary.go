@@ -4,10 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apiwait "k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
@@ -22,105 +26,137 @@ const (
 	// longestPause is reached under manifests whose policy does not know the key. The first pauses
 	// are short, because the API server goes by the old policy for a moment after an upgrade.
 	longestPause = 5 * time.Minute
-	// firstCardsWait is how long a new proxy leaves the last one's summary alone, for lack of cards.
+	// firstCardsWait is how long a new proxy that has no cards yet leaves the last proxy's summary alone.
 	firstCardsWait = 15 * time.Second
 )
 
 // Summarizer describes the node's cards now. It returns nil if the Node is to have no summary.
 type Summarizer func() *summary.Node
 
-// PublishSummary keeps the Node's summary up to date until ctx ends. It has a patch of its own, so
-// that a policy which refuses the key stops nothing else.
-func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarizer) {
+// summaryPublisher keeps the summary in the Node's annotation. It has a patch of its own, so that
+// a policy which refuses the key stops nothing else.
+type summaryPublisher struct {
+	client *client
+	// due is rung for a change that neither the proxy's state nor the Node shows.
+	due wait.Bell
+	// leaving marks the summary as stopped.
+	leaving atomic.Bool
+	// patching is held over a patch, so that an older one cannot land after MarkStopped's.
+	patching sync.Mutex
+
+	mu sync.Mutex
+	// refused is set while the summary may not be written.
+	refused error
+}
+
+func newSummaryPublisher(c *client) *summaryPublisher {
+	return &summaryPublisher{client: c, due: wait.NewBell()}
+}
+
+// newRefusalBackoff gives the pauses after patches that were denied.
+func newRefusalBackoff() *apiwait.Backoff {
+	return &apiwait.Backoff{
+		Duration: summaryGap,
+		Factor:   2,
+		Steps:    math.MaxInt,
+		Cap:      longestPause,
+	}
+}
+
+// run publishes until ctx ends.
+func (s *summaryPublisher) run(ctx context.Context, p Proxy, summarize Summarizer) {
 	awaitCards(ctx, summarize)
-	var pause kubeapi.Backoff
-	refusedPause := summaryGap
+	afterFailure := kubeapi.NewBackoff()
+	afterRefusal := newRefusalBackoff()
 	for wait.Sleep(ctx, summarySettle) {
 		updated := p.Snapshot().Updated
-		switch wrote, err := a.syncSummary(ctx, summarize); {
+		_, nodeChanged := s.client.latest()
+		wrote, err := s.sync(ctx, summarize)
+		switch {
 		case kubeapi.Denied(err):
-			wait.Sleep(ctx, refusedPause)
-			refusedPause = min(2*refusedPause, longestPause)
+			wait.Sleep(ctx, afterRefusal.Step())
 		case err != nil:
-			wait.Sleep(ctx, max(summaryGap, pause.Next()))
+			wait.Sleep(ctx, max(summaryGap, afterFailure.Step()))
 		case wrote:
-			pause, refusedPause = 0, summaryGap
+			afterFailure = kubeapi.NewBackoff()
+			afterRefusal = newRefusalBackoff()
 			wait.Sleep(ctx, summaryGap-summarySettle)
 		default:
 			select {
 			case <-updated:
-			case <-a.summaryDue:
+			case <-nodeChanged:
+			case <-s.due:
 			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-// RefreshSummary says that the summary may be out of date for a reason that the proxy's state does not show.
-func (a *Agent) RefreshSummary() { a.summaryDue.Ring() }
-
 func awaitCards(ctx context.Context, summarize Summarizer) {
 	ctx, cancel := context.WithTimeout(ctx, firstCardsWait)
 	defer cancel()
-	for {
-		if s := summarize(); s == nil || len(s.Cards) > 0 || !wait.Sleep(ctx, summarySettle) {
+	for ctx.Err() == nil {
+		if s := summarize(); s == nil || len(s.Cards) > 0 {
 			return
 		}
+		wait.Sleep(ctx, summarySettle)
 	}
 }
 
-// MarkStopped says in the summary that the proxy has left. Call it after [Agent.Withdraw].
-func (a *Agent) MarkStopped(ctx context.Context, summarize Summarizer) {
-	_, _ = a.syncSummary(ctx, summarize) // readers have other ways to tell
-}
-
-// Notes says why the summary or the last Event was not written, if so. That is no problem for any pod.
-func (a *Agent) Notes() []string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	notes := a.eventFailures.Problems()
-	if a.summaryRefused == nil {
-		return notes
-	}
-	return append(notes, fmt.Sprintf("cannot write the annotation %s, so kubectl share-proxy knows little of this node: %v; apply the manifests of this release",
-		summary.Annotation, a.summaryRefused))
-}
-
-func (a *Agent) syncSummary(ctx context.Context, summarize Summarizer) (wrote bool, _ error) {
-	select {
-	case a.summarizing <- struct{}{}:
-		defer func() { <-a.summarizing }()
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
-	a.mu.Lock()
-	node, leaving := a.node, a.leaving
-	a.mu.Unlock()
+// sync patches the annotation if it differs.
+func (s *summaryPublisher) sync(ctx context.Context, summarize Summarizer) (wrote bool, _ error) {
+	s.patching.Lock()
+	defer s.patching.Unlock()
+	node, _ := s.client.latest()
 	if node == nil {
 		return false, nil
 	}
+	leaving := s.leaving.Load()
+	change, err := summaryPatch(node, summarize(), leaving)
+	if err != nil {
+		return false, err
+	}
+	if change.size() > 0 {
+		_, err = s.client.patch(ctx, change)
+	}
+	s.noteRefusal(err)
+	return change.size() > 0, err
+}
+
+// summaryPatch completes a summary from the Node, and returns the patch that stores it. Nil removes the annotation.
+func summaryPatch(node *corev1.Node, s *summary.Node, stopped bool) (change patch, _ error) {
 	want := map[string]string{}
-	if s := summarize(); s != nil {
-		s.BootID, s.Stopped, s.FormerNames = node.Status.NodeInfo.BootID, leaving, formerNames(node, s.Names())
+	if s != nil {
+		s.BootID = node.Status.NodeInfo.BootID
+		s.Stopped = stopped
+		s.FormerNames = formerNames(node, s.Names())
 		text, err := json.Marshal(s)
 		if err != nil {
-			return false, err
+			return change, err
 		}
 		want[summary.Annotation] = string(text)
 	}
-	var change patch
 	change.Metadata.Annotations = diff(node.Annotations, want, func(key string) bool { return key == summary.Annotation })
-	var err error
-	if change.size() > 0 {
-		_, err = a.send(ctx, change)
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.summaryRefused = nil
+	return change, nil
+}
+
+func (s *summaryPublisher) noteRefusal(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refused = nil
 	if kubeapi.Denied(err) {
-		a.summaryRefused = err
+		s.refused = err
 	}
-	return change.size() > 0, err
+}
+
+func (s *summaryPublisher) notes() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.refused == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("cannot write the annotation %s, so kubectl share-proxy knows little of this node: %v; "+
+		"apply the manifests of this release", summary.Annotation, s.refused)}
 }
 
 // formerNames lets the kubectl plugin's cleanup know a name for ours after the config has dropped it.

@@ -99,7 +99,7 @@ func TestASummaryThatIsRefusedIsOnlyANote(t *testing.T) {
 		w.publishSummary(new(0))
 		time.Sleep(time.Hour)
 		state := func() string {
-			return fmt.Sprint(len(w.agent.Notes()), len(w.agent.Problems()), w.patches <= 18, w.summary() != "")
+			return fmt.Sprint(len(w.agent.Notes()), len(w.problems()), w.patches <= 18, w.summary() != "")
 		}
 		w.want("notes, problems, few patches and a summary", state, "1 0 true false")
 		w.do(func() { clear(w.refuse) })

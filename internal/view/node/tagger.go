@@ -3,9 +3,11 @@ package node
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
@@ -24,58 +26,111 @@ const (
 	tagGap = time.Second
 )
 
-// publishTags writes a change of hardware or sharing at once, and changing figures once a minute.
-func (a *Agent) publishTags(ctx context.Context, p Proxy) {
-	// Repairs are limited, because whatever undid a tag may do so again.
-	repairs := rate.NewLimiter(rate.Every(figuresEvery), 5)
-	begun := time.Now()
-	var written tags
-	var figuresAt time.Time
-	var pause kubeapi.Backoff
-	for {
-		snap, again := p.Snapshot(), time.Hour
-		a.mu.Lock()
-		node, inventory := a.node, a.inventory
-		a.mu.Unlock()
-		if early := startupWait - time.Since(begun); early > 0 && !hasAllInputs(snap, inventory) {
-			again = early
-		} else if node != nil {
-			want := wantedTags(snap.Config.Node, inventory, shares(snap))
-			figuresIn := figuresEvery - time.Since(figuresAt)
-			change, bare := want.patchFor(node, figuresIn <= 0), want.patchFor(node, false)
-			switch {
-			case change.size() == 0:
-				written = want
-				if figuresIn > 0 {
-					again = figuresIn
-				}
-			case change.size() == bare.size() && want.sameHardware(written) && !repairs.Allow():
-				again = figuresEvery / 4
-			default:
-				gap := tagGap
-				if _, err := a.write(ctx, change); err != nil {
-					gap = pause.After(err)
-				} else if written, pause = want, 0; touchesFigures(change, want) {
-					figuresAt = time.Now()
-				}
-				if !wait.Sleep(ctx, gap) {
-					return
-				}
-				continue
+// tagPublisher writes a change of hardware or sharing at once, and changing figures once a minute.
+type tagPublisher struct {
+	client *client
+
+	inventory        atomic.Pointer[facts.Inventory]
+	inventoryChanged wait.Bell
+
+	// The rest belongs to run.
+	begun time.Time
+	// written are the tags that the Node last had in full.
+	written        tags
+	figuresWritten time.Time
+	// repairs limits the writes of tags that someone has undone, and may undo again.
+	repairs *rate.Limiter
+}
+
+func newTagPublisher(c *client) *tagPublisher {
+	t := &tagPublisher{
+		client:           c,
+		inventoryChanged: wait.NewBell(),
+		repairs:          rate.NewLimiter(rate.Every(figuresEvery), 5),
+	}
+	t.inventory.Store(&facts.Inventory{Partial: true})
+	return t
+}
+
+func (t *tagPublisher) setInventory(inventory facts.Inventory) {
+	t.inventory.Store(&inventory)
+	t.inventoryChanged.Ring()
+}
+
+// run publishes until ctx ends.
+func (t *tagPublisher) run(ctx context.Context, p Proxy) {
+	t.begun = time.Now()
+	backoff := kubeapi.NewBackoff()
+	for ctx.Err() == nil {
+		snap := p.Snapshot()
+		node, nodeChanged := t.client.latest()
+		next := t.decide(snap, node)
+		if next.change.size() == 0 {
+			select {
+			case <-snap.Changed:
+			case <-nodeChanged:
+			case <-t.inventoryChanged:
+			case <-time.After(next.recheck):
+			case <-ctx.Done():
 			}
+			continue
 		}
-		select {
-		case <-snap.Changed:
-		case <-a.tagsDue:
-		case <-time.After(again):
-		case <-ctx.Done():
-			return
+
+		_, err := t.client.patch(ctx, next.change)
+		reportPatch(ctx, p, err)
+		if err != nil {
+			wait.Sleep(ctx, kubeapi.PauseAfter(err, backoff))
+			continue
 		}
+		backoff = kubeapi.NewBackoff()
+		t.written = next.want
+		if touchesFigures(next.change, next.want) {
+			t.figuresWritten = time.Now()
+		}
+		wait.Sleep(ctx, tagGap)
 	}
 }
 
+// tagStep is either a change to write now, with the tags that it leads to, or the longest time to wait.
+type tagStep struct {
+	change  patch
+	want    tags
+	recheck time.Duration
+}
+
+func (t *tagPublisher) decide(snap core.Snapshot, node *corev1.Node) tagStep {
+	inventory := *t.inventory.Load()
+	if left := startupWait - time.Since(t.begun); left > 0 && !hasAllInputs(snap, inventory) {
+		return tagStep{recheck: left}
+	}
+	if node == nil {
+		return tagStep{recheck: time.Hour}
+	}
+	want := wantedTags(snap.Config.Node, inventory, shares(snap))
+	figuresDueIn := figuresEvery - time.Since(t.figuresWritten)
+	change := want.patchFor(node, figuresDueIn <= 0)
+	if change.size() == 0 {
+		t.written = want
+		if figuresDueIn > 0 {
+			return tagStep{recheck: figuresDueIn}
+		}
+		return tagStep{recheck: time.Hour}
+	}
+	renewsFigures := change.size() != want.patchFor(node, false).size()
+	if !renewsFigures && want.sameHardware(t.written) { // the change only repairs what was written before
+		allowed := t.repairs.Allow()
+		if !allowed {
+			return tagStep{recheck: figuresEvery / 4}
+		}
+	}
+	return tagStep{change: change, want: want}
+}
+
 func hasAllInputs(snap core.Snapshot, inventory facts.Inventory) bool {
-	return len(snap.Vendors) > 0 && snap.Labels != nil && !slices.ContainsFunc(snap.Devices, func(d rename.Assignment) bool {
+	if len(snap.Vendors) == 0 || snap.Labels == nil {
+		return false
+	}
+	return !slices.ContainsFunc(snap.Devices, func(d rename.Assignment) bool {
 		_, lookedUp := slices.BinarySearch(inventory.IDs, d.ID)
 		return !lookedUp
 	})

@@ -16,7 +16,7 @@ import (
 // tags is what the Node should say about the hardware.
 type tags struct {
 	labels, annotations map[string]string
-	// figures are the annotations that change all the time.
+	// figures are the annotations of free and used memory, which change all the time.
 	figures  map[string]string
 	counters map[string]int64
 	// keepFacts and keepCounters spare keys that look stale, because the cards are not all known.
@@ -25,8 +25,12 @@ type tags struct {
 
 func wantedTags(settings config.Node, inventory facts.Inventory, sharing bool) tags {
 	t := tags{
-		labels: map[string]string{}, annotations: map[string]string{}, figures: map[string]string{}, counters: map[string]int64{},
-		keepFacts: inventory.Partial && settings.Facts, keepCounters: inventory.Partial && settings.VRAMCounters,
+		labels:       map[string]string{},
+		annotations:  map[string]string{},
+		figures:      map[string]string{},
+		counters:     map[string]int64{},
+		keepFacts:    inventory.Partial && settings.Facts,
+		keepCounters: inventory.Partial && settings.VRAMCounters,
 	}
 	if settings.Facts {
 		t.labels[api.SharingLabel] = strconv.FormatBool(sharing)
@@ -93,7 +97,8 @@ func (t tags) patchFor(node *corev1.Node, figures bool) (p patch) {
 	p.Metadata.Annotations = diff(node.Annotations, annotations, func(key string) bool {
 		return !t.keepFacts && (strings.HasPrefix(key, api.DeviceAnnotationPrefix) || strings.HasPrefix(key, api.SumAnnotationPrefix))
 	})
-	p.Status.Capacity, p.Status.Allocatable = t.counterChanges(node.Status.Capacity), t.counterChanges(node.Status.Allocatable)
+	p.Status.Capacity = t.counterChanges(node.Status.Capacity)
+	p.Status.Allocatable = t.counterChanges(node.Status.Allocatable)
 	return p
 }
 
@@ -103,22 +108,9 @@ func (t tags) counterChanges(have corev1.ResourceList) (c changes) {
 	}
 	for key := range have {
 		name := string(key)
-		if _, wanted := t.counters[name]; !wanted && !t.keepCounters && (name == api.VRAMCounter || strings.HasPrefix(name, api.DeviceCounterPrefix)) {
+		isCounter := name == api.VRAMCounter || strings.HasPrefix(name, api.DeviceCounterPrefix)
+		if _, wanted := t.counters[name]; isCounter && !wanted && !t.keepCounters {
 			c.set(name, nil)
-		}
-	}
-	return c
-}
-
-func diff(have, want map[string]string, removable func(key string) bool) (c changes) {
-	for key, value := range want {
-		if old, ok := have[key]; !ok || old != value {
-			c.set(key, &value)
-		}
-	}
-	for key := range have {
-		if _, wanted := want[key]; !wanted && removable(key) {
-			c.set(key, nil)
 		}
 	}
 	return c
