@@ -26,7 +26,8 @@ type countPublisher struct {
 	// because Withdraw must give up at its deadline, even behind a patch that hangs.
 	lock chan struct{}
 	// ours are the names whose counts may still need a patch.
-	ours sets.Set[string]
+	ours     sets.Set[string]
+	reporter patchReporter
 }
 
 func newCountPublisher(c *client) *countPublisher {
@@ -67,6 +68,7 @@ func (c *countPublisher) sync(ctx context.Context, p Proxy) (snap core.Snapshot,
 	snap = p.Snapshot()
 	node, _ := c.client.latest()
 	if node == nil || !snap.Config.Node.Allocatable {
+		c.reporter.nothingToPatch(ctx, p)
 		return snap, true, nil
 	}
 	want := wantedCounts(snap, c.ours, c.leaving.Load())
@@ -75,11 +77,12 @@ func (c *countPublisher) sync(ctx context.Context, p Proxy) (snap core.Snapshot,
 	}
 	if change := countsPatch(node, want); change.size() > 0 {
 		patched, err := c.client.patch(ctx, change)
-		reportPatch(ctx, p, err)
+		c.reporter.report(ctx, p, err)
 		if err != nil || countsPatch(patched, want).size() > 0 {
 			return snap, false, err
 		}
 	}
+	c.reporter.nothingToPatch(ctx, p)
 	// A name that has gone is zeroed once. After that it may be another plugin's.
 	for name := range c.ours {
 		if !snap.Plan.Lists(name) {

@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 )
 
@@ -26,4 +29,36 @@ func TestAProblemInTheSummaryCausesNoLoopOfWrites(t *testing.T) {
 			return fmt.Sprint(w.patches, strings.Contains(w.summary(), `"problems":1`))
 		}, "60 true")
 	})
+}
+
+func TestAFailedPatchIsNoProblemOnceTheNodeIsRightUnlessItWasDenied(t *testing.T) {
+	setCount := func(count string) func(*world) {
+		return func(w *world) { w.node.Status.Allocatable["a.com/s"] = resource.MustParse(count) }
+	}
+	setTag := func(value string) func(*world) {
+		return func(w *world) { w.node.Labels[api.SharingLabel] = value }
+	}
+	for name, tc := range map[string]struct {
+		code        int
+		spoil, mend func(*world)
+		want        string
+	}{
+		"a count after an outage": {code: http.StatusServiceUnavailable, spoil: setCount("3"), mend: setCount("4"), want: "0"},
+		"a tag after an outage":   {code: http.StatusServiceUnavailable, spoil: setTag("false"), mend: setTag("true"), want: "0"},
+		"a count after a denial":  {code: http.StatusForbidden, spoil: setCount("3"), mend: setCount("4"), want: "1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				problems := func() string { return fmt.Sprint(len(w.problems())) }
+				w.offer("a.com/s", 4, 4)
+				time.Sleep(time.Hour)
+				w.do(func() { w.refuse[http.MethodPatch] = tc.code })
+				w.do(func() { tc.spoil(w) })
+				w.want("problems while the Node is wrong", problems, "1")
+				w.do(func() { tc.mend(w) })
+				time.Sleep(2 * time.Minute)
+				w.want("problems once it is right", problems, tc.want)
+			})
+		})
+	}
 }

@@ -39,7 +39,8 @@ type tagPublisher struct {
 	written        tags
 	figuresWritten time.Time
 	// repairs limits the writes of tags that someone has undone, and may undo again.
-	repairs *rate.Limiter
+	repairs  *rate.Limiter
+	reporter patchReporter
 }
 
 func newTagPublisher(c *client) *tagPublisher {
@@ -65,6 +66,9 @@ func (t *tagPublisher) run(ctx context.Context, p Proxy) {
 		snap := p.Snapshot()
 		node, nodeChanged := t.client.latest()
 		next := t.decide(snap, node)
+		if next.upToDate {
+			t.reporter.nothingToPatch(ctx, p)
+		}
 		if next.change.size() == 0 {
 			select {
 			case <-snap.Changed:
@@ -77,7 +81,7 @@ func (t *tagPublisher) run(ctx context.Context, p Proxy) {
 		}
 
 		_, err := t.client.patch(ctx, next.change)
-		reportPatch(ctx, p, err)
+		t.reporter.report(ctx, p, err)
 		if err != nil {
 			wait.Sleep(ctx, kubeapi.PauseAfter(err, backoff))
 			continue
@@ -96,6 +100,8 @@ type tagStep struct {
 	change  patch
 	want    tags
 	recheck time.Duration
+	// upToDate is set if the wait is because the Node has all the tags.
+	upToDate bool
 }
 
 func (t *tagPublisher) decide(snap core.Snapshot, node *corev1.Node) tagStep {
@@ -112,9 +118,9 @@ func (t *tagPublisher) decide(snap core.Snapshot, node *corev1.Node) tagStep {
 	if change.size() == 0 {
 		t.written = want
 		if figuresDueIn > 0 {
-			return tagStep{recheck: figuresDueIn}
+			return tagStep{recheck: figuresDueIn, upToDate: true}
 		}
-		return tagStep{recheck: time.Hour}
+		return tagStep{recheck: time.Hour, upToDate: true}
 	}
 	renewsFigures := change.size() != want.patchFor(node, false).size()
 	if !renewsFigures && want.sameHardware(t.written) { // the change only repairs what was written before
