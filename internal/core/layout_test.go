@@ -1,0 +1,29 @@
+package core
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/test/testkit"
+)
+
+func TestEachLabelThatIsNoCountIsNamedByOneProblem(t *testing.T) {
+	cfg, err := config.Parse([]byte(`{version: v1, rules: [
+		{from: a.io/gpu, offer: [{replicasLabel: x.io/a}]},
+		{from: b.io/gpu, offer: [{replicasLabel: x.io/b}]},
+		{from: c.io/gpu, offer: [{replicasLabel: x.io/kept}]},
+		{from: absent.io/gpu, offer: [{replicasLabel: x.io/unused}]}]}`))
+	testkit.Must(t, err)
+	labels := map[string]string{"x.io/a": "one", "x.io/b": "two", "x.io/kept": "three", "x.io/unused": "four"}
+	layout := LayOut(Inputs{
+		Config: cfg, Labels: labels, LastLabels: map[string]string{"x.io/kept": "3"},
+		Devices: []rename.Device{{Resource: "a.io/gpu", ID: "0"}, {Resource: "b.io/gpu", ID: "1"}, {Resource: "c.io/gpu", ID: "2"}},
+	})
+	for key := range labels {
+		if n := strings.Count(strings.Join(layout.Problems, "\n"), key+"="); n != 1 {
+			t.Errorf("%s is named %d times in %q", key, n, layout.Problems)
+		}
+	}
+}
