@@ -100,7 +100,7 @@ func everyMetric(h *host) string {
 }
 
 func TestEveryMetricAndReasonIsDocumented(t *testing.T) {
-	doc, err := os.ReadFile("../../docs/operations.md")
+	doc, err := os.ReadFile("../../docs/reference/metrics.md")
 	testkit.Must(t, err)
 	for _, m := range regexp.MustCompile(`# TYPE share_proxy_(\w+)|reason="(\w+)"`).FindAllStringSubmatch(everyMetric(busyHost(t)), -1) {
 		if name := m[1] + m[2]; !strings.Contains(string(doc), "`"+name+"`") {

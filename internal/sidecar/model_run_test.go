@@ -22,7 +22,7 @@ func modelDefault(t *testing.T, name, value string) {
 }
 
 // TestModel puts the whole proxy through random histories of a node, and judges it by a model that
-// shares no code with it. docs/testing.md lists the steps and the invariants.
+// shares no code with it. docs/contributing/testing.md lists the steps and the invariants.
 func TestModel(t *testing.T) {
 	modelDefault(t, "rapid.seed", "1")
 	modelDefault(t, "rapid.checks", "12")

@@ -2,7 +2,7 @@
 
 // Command gpu-check tries share-proxy on this machine's NVIDIA GPUs, with no cluster, network or
 // Go. It changes no setting of a GPU, and kills only its own children. make gpu-check builds it
-// into a folder, beside the two programs that it runs; see docs/gpu-check.md.
+// into a folder, beside the two programs that it runs; see docs/tasks/gpu-check.md.
 package main
 
 import (
