@@ -32,7 +32,7 @@ type draState struct {
 	// claims is replaced at each change, since snapshots share it.
 	claims map[string]pool.Claim
 	// lost has the UIDs of the claims that were prepared, but whose record is damaged.
-	lost map[string]bool
+	lost sets.Set[string]
 	now  Mark
 	// retiredAt is by device, and heldAt by claim.
 	retiredAt, heldAt map[string]Mark
@@ -97,7 +97,7 @@ func (c *Core) mayBeListedAgain(id string, entries []entry) bool {
 
 // RestorePool gives what an earlier proxy had published and prepared. It must come before any vendor,
 // so that no card of those claims is offered in another way. Lost has the claims of which only the UID is left.
-func (c *Core) RestorePool(devices []pool.Device, claims map[string]pool.Claim, lost map[string]bool) {
+func (c *Core) RestorePool(devices []pool.Device, claims map[string]pool.Claim, lost sets.Set[string]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.layout.Published = pool.Published{Retired: devices}
@@ -152,7 +152,7 @@ func (c *Core) ReleaseClaim(uid string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, held := c.dra.claims[uid]
-	if held || c.dra.lost[uid] {
+	if held || c.dra.lost.Has(uid) {
 		delete(c.dra.lost, uid)
 		c.dra.claims = maps.Clone(c.dra.claims)
 		delete(c.dra.claims, uid)

@@ -47,7 +47,7 @@ func (f *FrontEnd) checkInterval() time.Duration { return 60 * f.Timing.Poll }
 func (f *FrontEnd) checkDirs(ctx context.Context) {
 	for {
 		pause := f.checkInterval()
-		for part, dir := range map[string]string{partState: f.store.dir, partSpecs: f.CDIDir} {
+		for part, dir := range map[string]string{partState: f.store.Dir(), partSpecs: f.CDIDir} {
 			fault := tryWriting(dir)
 			f.core.SetDriverFault(part, fault)
 			if fault != nil {

@@ -19,11 +19,15 @@ import (
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/dra/store"
 	"github.com/share-proxy/share-proxy/internal/upstream"
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
+
+// damagedDevices is the subject of the problem that the file of the devices cannot be read.
+const damagedDevices = "dra devices"
 
 // Node says where the driver runs. The zero value is a node on which it cannot.
 type Node struct {
@@ -50,7 +54,7 @@ type Options struct {
 type FrontEnd struct {
 	Options
 	core  *core.Core
-	store *store
+	store *store.Store
 	// ranBefore is set if an earlier proxy was a DRA driver here. The kubelet may then have claims to unprepare.
 	ranBefore bool
 	// suspect is rung when a claim finds no room, which a claim that was never unprepared can cause.
@@ -76,17 +80,21 @@ func New(c *core.Core, opts Options) *FrontEnd {
 		suspect: wait.NewBell(), writeFailed: wait.NewBell(), readFailed: wait.NewBell(), absences: make(chan (<-chan struct{})),
 	}
 	if opts.StateDir != "" {
-		var found stored
-		f.store, found = openStore(opts.StateDir, func(subject string, err error) {
+		var found store.Contents
+		f.store, found = store.Open(opts.StateDir, func(d store.Damage) {
 			// The problem can end before it would be logged, when the file is written anew.
-			f.Log.Warn("a file of the DRA driver is damaged", "error", err)
-			c.SetProblem(subject, err)
+			f.Log.Warn("a file of the DRA driver is damaged", "error", d.Err)
+			subject := damagedDevices
+			if d.IsClaim {
+				subject = claimSubject(d.UID)
+			}
+			c.SetProblem(subject, d.Err)
 		})
-		for uid := range found.lost {
+		for uid := range found.Lost {
 			f.leftovers.noteTrouble(uid, "")
 		}
-		c.RestorePool(found.devices, found.claims, found.lost)
-		f.ranBefore = found.exists
+		c.RestorePool(found.Devices, found.Claims, found.Lost)
+		f.ranBefore = found.Exists
 	}
 	c.SetDriver(core.ErrDriverStarting)
 	c.SetDriverFault(partServer, core.ErrDriverStarting)

@@ -45,7 +45,10 @@ func (f *FrontEnd) handOver() (entries []pool.Entry, unsaved bool) {
 	snap := f.core.Snapshot()
 	if h.unsaved || h.differsFrom(snap.Pool.Catalog) {
 		// A device must be on disk before a claim can have it. If it cannot be, all go out with a taint.
-		err := f.store.saveDevices(snap.Published.All())
+		err := f.store.SaveDevices(snap.Published.All())
+		if err != nil {
+			err = unwritable(f.store.Dir(), err)
+		}
 		f.core.SetDriverFault(partDevices, err)
 		h.unsaved = err != nil
 		if h.unsaved {

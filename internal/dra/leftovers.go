@@ -112,7 +112,7 @@ func (f *FrontEnd) reportIfReallocated(object *resourceapi.ResourceClaim, mark c
 	uid := string(object.UID)
 	defer f.turns.take(uid)()
 	claim := f.summarize(object)
-	kept, wasPrepared := f.store.claim(uid)
+	kept, wasPrepared := f.store.Claim(uid)
 	if wasPrepared && !f.core.HeldAfter(uid, mark) && !kept.Claim.SameDevices(claim) {
 		f.core.SetProblem(claimSubject(uid), fmt.Errorf(
 			"pod %s has the earlier devices of the claim %s, which the scheduler takes for free; delete the pod and create it again", claim.Pod, claim.Name))
@@ -125,7 +125,7 @@ func (f *FrontEnd) releaseStale(uid string, mark core.Mark) error {
 	if f.core.HeldAfter(uid, mark) {
 		return nil
 	}
-	kept, wasPrepared := f.store.claim(uid)
+	kept, wasPrepared := f.store.Claim(uid)
 	if err := f.release(uid); err != nil {
 		return err
 	}

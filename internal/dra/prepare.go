@@ -18,6 +18,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/dra/store"
 	"github.com/share-proxy/share-proxy/internal/util/refusal"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -88,7 +89,7 @@ func (f *FrontEnd) summarize(claim *resourceapi.ResourceClaim) pool.Claim {
 func (f *FrontEnd) prepare(ctx context.Context, uid string, claim pool.Claim) (cdiNames map[string][]string, err error) {
 	defer f.turns.take(uid)()
 	f.leftovers.forgetReleased(uid)
-	if kept, found := f.store.claim(uid); found {
+	if kept, found := f.store.Claim(uid); found {
 		if !kept.Claim.SameDevices(claim) {
 			// The scheduler allocates a claim again only once no pod has it, so the kubelet failed to unprepare it.
 			if err := f.release(uid); err != nil {
@@ -130,11 +131,11 @@ func (f *FrontEnd) prepare(ctx context.Context, uid string, claim pool.Claim) (c
 }
 
 // renew takes up a claim that is prepared already. Its pod may be a new one.
-func (f *FrontEnd) renew(uid string, kept record, claim pool.Claim) {
+func (f *FrontEnd) renew(uid string, kept store.Record, claim pool.Claim) {
 	if kept.Claim.Pod != claim.Pod || kept.Claim.PodUID != claim.PodUID {
 		claim.Uses = kept.Claim.Uses
 		kept.Claim = claim
-		if err := f.store.saveClaim(uid, kept); err != nil { // the file has the right devices still
+		if err := f.store.SaveClaim(uid, kept); err != nil { // the file has the right devices still
 			f.writeFailed.Ring()
 		}
 	}
@@ -171,7 +172,7 @@ func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim,
 	}
 	defer func() {
 		// One that is stored was prepared before a reboot, or may be in use.
-		if _, stored := f.store.claim(uid); err != nil && !stored {
+		if _, stored := f.store.Claim(uid); err != nil && !stored {
 			f.core.ReleaseClaim(uid)
 		}
 	}()
@@ -192,7 +193,7 @@ func (f *FrontEnd) tryPrepare(ctx context.Context, uid string, claim pool.Claim,
 		return nil, false, refusal.New(replicas.NotListed,
 			"the kubelet still has the claim %s as prepared with its earlier devices; delete the pod and create it again", claim.Name)
 	}
-	err = f.store.saveClaim(uid, record{Claim: held.Claim, Devices: held.Devices, CDINames: cdiNames, Spec: spec})
+	err = f.store.SaveClaim(uid, store.Record{Claim: held.Claim, Devices: held.Devices, CDINames: cdiNames, Spec: spec})
 	if err == nil {
 		err = f.writeSpec(uid, spec)
 	}
@@ -245,7 +246,7 @@ func sameSet(a, b []string) bool { return sets.New(a...).Equal(sets.New(b...)) }
 
 // release undoes whatever there is of a claim. The caller has the claim's turn.
 func (f *FrontEnd) release(uid string) error {
-	if err := errors.Join(f.removeSpec(uid), f.store.removeClaim(uid)); err != nil {
+	if err := errors.Join(f.removeSpec(uid), f.store.RemoveClaim(uid)); err != nil {
 		return fmt.Errorf("share-proxy cannot release the claim: %w; mount its directories writable", err)
 	}
 	f.core.ReleaseClaim(uid)

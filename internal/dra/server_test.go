@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -40,10 +42,13 @@ func TestAReportWithoutDevicesIsRenewedWithinTheDefaultLease(t *testing.T) {
 }
 
 func TestOnlyTheEndOfAServerIsAFault(t *testing.T) {
-	dir := stateDirWith(t, map[string]string{registrySocket: "", pluginSocket: ""}) + "/dra"
+	dir := t.TempDir()
+	for _, socket := range []string{registrySocket, pluginSocket} {
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, socket), nil, 0o600))
+	}
 	synctest.Test(t, func(t *testing.T) {
 		p := newPlugin(Node{RegistryDir: dir, PluginDir: dir})
-		p.core.RestorePool([]pool.Device{sliceDevice}, nil, nil)
+		p.core.RestorePool([]pool.Device{{Name: "a-0", ID: "a", Share: pool.Whole}}, nil, nil)
 		p.server.state = serverState{accepted: true, connections: 1}
 		ctx, replaced := context.WithCancel(t.Context())
 		go func() {

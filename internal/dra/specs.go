@@ -58,12 +58,12 @@ func (f *FrontEnd) keepSpecs(ctx context.Context, removed wait.Bell) {
 
 func (f *FrontEnd) restoreSpec(uid string) {
 	defer f.turns.take(uid)()
-	kept, _ := f.store.claim(uid)
+	kept, _ := f.store.Claim(uid)
 	if kept.Spec == nil || f.hasSpec(uid) {
 		return
 	}
 	kept.SpecRestored = true
-	err := f.store.saveClaim(uid, kept)
+	err := f.store.SaveClaim(uid, kept)
 	if err == nil {
 		err = f.writeSpec(uid, kept.Spec)
 	}

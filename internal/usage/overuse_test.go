@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
@@ -454,7 +456,7 @@ func TestAClaimCountsOnlyIfAllOfAPodsClaimsAreKnown(t *testing.T) {
 		n.expectSpared("ns/a 3000/1024 its claims are not all known")
 	})
 	onStoppedNode(t, "dra, "+killing, func(n *node) {
-		n.RestorePool(nil, n.Snapshot().Pool.Claims, map[string]bool{"damaged": true})
+		n.RestorePool(nil, n.Snapshot().Pool.Claims, sets.New("damaged"))
 		n.Record(core.Update{Complete: true})
 		n.startMonitor(access{settled: true})
 		n.prepare("claim", 1024, "a")

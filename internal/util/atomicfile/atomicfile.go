@@ -16,7 +16,8 @@ func Write(path string, data []byte) error {
 func WriteDurably(path string, data []byte) error { return write(path, data, (*os.File).Sync) }
 
 func write(path string, data []byte, sync func(*os.File) error) error {
-	dir, next := filepath.Dir(path), path+".new"
+	dir := filepath.Dir(path)
+	next := path + ".new"
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -25,7 +26,8 @@ func write(path string, data []byte, sync func(*os.File) error) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err := errors.Join(err, sync(file), file.Close()); err != nil {
+	err = errors.Join(err, sync(file), file.Close())
+	if err != nil {
 		_ = os.Remove(next) // on a full disk it would keep what little space it got
 		return err
 	}

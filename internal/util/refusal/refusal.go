@@ -17,7 +17,10 @@ func New(reason replicas.Reason, format string, args ...any) *replicas.Refusal {
 
 // Of returns err as a refusal, or nil if it is nil. Any error that is not one yet is a vendor's.
 func Of(err error) *replicas.Refusal {
-	if refusal, ok := errors.AsType[*replicas.Refusal](err); ok || err == nil {
+	if err == nil {
+		return nil
+	}
+	if refusal, ok := errors.AsType[*replicas.Refusal](err); ok {
 		return refusal
 	}
 	return New(replicas.VendorError, "the call to the vendor's plugin failed: %s", status.Convert(err).Message())

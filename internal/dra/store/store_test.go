@@ -1,4 +1,4 @@
-package dra
+package store
 
 import (
 	"os"
@@ -62,13 +62,13 @@ func stateDirWith(t *testing.T, files map[string]string) string {
 }
 
 // wantStored opens a state directory, and returns the store and the problems that it reported.
-func wantStored(t *testing.T, dir string, devices []pool.Device, claims map[string]pool.Claim) (s *store, problems []string) {
+func wantStored(t *testing.T, dir string, devices []pool.Device, claims map[string]pool.Claim) (s *Store, problems []string) {
 	t.Helper()
-	s, found := openStore(dir, func(_ string, err error) { problems = append(problems, err.Error()) })
-	if damaged := len(slices.DeleteFunc(slices.Clone(problems), func(p string) bool { return !strings.Contains(p, claimPrefix) })); len(found.lost) != damaged {
-		t.Errorf("the lost claims are %v, and the problems %q", found.lost, problems)
+	s, found := Open(dir, func(d Damage) { problems = append(problems, d.Err.Error()) })
+	if damaged := len(slices.DeleteFunc(slices.Clone(problems), func(p string) bool { return !strings.Contains(p, claimPrefix) })); len(found.Lost) != damaged {
+		t.Errorf("the lost claims are %v, and the problems %q", found.Lost, problems)
 	}
-	if diff := cmp.Diff(stored{true, devices, claims, found.lost}, found, cmp.AllowUnexported(stored{})); diff != "" {
+	if diff := cmp.Diff(Contents{Exists: true, Devices: devices, Claims: claims, Lost: found.Lost}, found); diff != "" {
 		t.Errorf("the store has (-want +got):\n%s\nproblems: %q", diff, problems)
 	}
 	return s, problems
@@ -85,11 +85,11 @@ func TestVersion1OfTheStoreIsRead(t *testing.T) {
 func TestWhatIsSavedIsReadBackOnce(t *testing.T) {
 	const uid = "../odd uid"
 	dir, both := t.TempDir(), []pool.Device{memoryDevice, sliceDevice}
-	s, _ := openStore(dir, func(_ string, err error) { t.Error(err) })
-	testkit.Must(t, s.saveDevices(both))
-	testkit.Must(t, s.saveClaim(uid, record{Claim: modelClaim, Devices: both[:1], CDINames: modelCDINames}))
+	s, _ := Open(dir, func(d Damage) { t.Error(d.Err) })
+	testkit.Must(t, s.SaveDevices(both))
+	testkit.Must(t, s.SaveClaim(uid, Record{Claim: modelClaim, Devices: both[:1], CDINames: modelCDINames}))
 	wantStored(t, dir, both, map[string]pool.Claim{uid: modelClaim})
-	testkit.Must(t, s.removeClaim(uid))
+	testkit.Must(t, s.RemoveClaim(uid))
 	wantStored(t, dir, both, map[string]pool.Claim{})
 }
 
