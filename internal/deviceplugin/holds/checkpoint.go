@@ -44,7 +44,8 @@ func parseCheckpoint(data []byte) (checkpoint, error) {
 	}
 	if err := json.Unmarshal(data, &file); err != nil {
 		return nil, fmt.Errorf("not the format that this release knows: %w", err)
-	} else if file.Data == nil {
+	}
+	if file.Data == nil {
 		return nil, fmt.Errorf("not the format that this release knows: it has no key %q", "Data")
 	}
 	pods := checkpoint{}
@@ -61,7 +62,10 @@ func parseCheckpoint(data []byte) (checkpoint, error) {
 		// If it cannot be read, the IDs are held all the same.
 		var reply pluginapi.ContainerAllocateResponse
 		_ = proto.Unmarshal(e.AllocResp, &reply)
-		pods[e.PodUID] = append(pods[e.PodUID], allocation{e.ContainerName, core.NewAllocation(e.ResourceName, slices.Compact(ids), reply.Envs)})
+		pods[e.PodUID] = append(pods[e.PodUID], allocation{
+			container:  e.ContainerName,
+			Allocation: core.NewAllocation(e.ResourceName, slices.Compact(ids), reply.Envs),
+		})
 	}
 	return pods, nil
 }

@@ -5,10 +5,14 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
-// This file says what each piece of evidence proves. A read is given with the tick at which it began.
+// This file says what each piece of evidence proves. The parameter begun is the tick at which
+// the read of that evidence began.
 
 // seeCall takes in a call of the kubelet for a name. The kubelet serves one container at a time and
 // asks once for each of its names, so the containers that got this name before are done.
@@ -19,19 +23,20 @@ func (r *records) seeCall(name string) {
 // seeOffered takes in held IDs that the kubelet has offered as free. Their pods have ended, or the
 // kubelet has forgotten the IDs. Either way those pods are not passing them on to a next container.
 func (r *records) seeOffered(name string, ids []string) {
-	offered := make(map[string]bool, len(ids))
 	for _, id := range ids {
-		offered[id] = true
-		for _, h := range r.bySlot[slot{name, id}] {
+		for _, h := range r.bySlot[device.Slot{Name: name, ID: id}] {
 			h.admitted = true
 		}
 	}
+	offered := sets.New(ids...)
 	for _, g := range r.grants {
-		g.offered = g.offered || g.Name == name && slices.ContainsFunc(g.IDs, func(id string) bool { return offered[id] })
+		if !g.offered && g.Name == name {
+			g.offered = offered.HasAny(g.IDs...)
+		}
 	}
 }
 
-// seeCheckpoint takes in a checkpoint of unknown age, which can only add.
+// seeCheckpoint takes in a checkpoint of unknown age. It may be outdated, so it can start holds but ends none.
 func (r *records) seeCheckpoint(file checkpoint, begun tick) {
 	for uid, allocations := range file {
 		h := r.holders[uid]
@@ -50,7 +55,8 @@ func (r *records) seeCheckpoint(file checkpoint, begun tick) {
 		}
 	}
 	for uid, h := range r.holders {
-		if h.missing = file[uid] == nil; h.missing && h.ended {
+		h.missing = file[uid] == nil
+		if h.missing && h.ended {
 			delete(r.holders, uid)
 		}
 	}
@@ -60,11 +66,14 @@ func (r *records) seeCheckpoint(file checkpoint, begun tick) {
 // attribute hands the oldest grant that an allocation matches over to the allocation's pod. An earlier
 // pod's entry for the same IDs is not mistaken for it, because held IDs are granted only after a read.
 func (r *records) attribute(a allocation, h *holder) {
-	if i := slices.IndexFunc(r.grants, func(g *grant) bool { return g.Name == a.Name && slices.Equal(g.IDs, a.IDs) }); i >= 0 {
-		match := r.grants[i]
-		h.admitted, h.listAtGrant = h.admitted || match.offered, match.listAtGrant
-		r.dropGrants(func(g *grant) bool { return g == match })
+	i := slices.IndexFunc(r.grants, func(g *grant) bool { return g.Name == a.Name && slices.Equal(g.IDs, a.IDs) })
+	if i < 0 {
+		return
 	}
+	match := r.grants[i]
+	h.admitted = h.admitted || match.offered
+	h.listAtGrant = match.listAtGrant
+	r.dropGrants(func(g *grant) bool { return g == match })
 }
 
 // seeRewritten takes in a checkpoint that the kubelet wrote after begun. What was known by then and
@@ -73,7 +82,7 @@ func (r *records) seeRewritten(file checkpoint, begun, listBegun tick) {
 	r.seeCheckpoint(file, begun)
 	for uid, h := range r.holders {
 		switch {
-		case h.seenAt > begun:
+		case h.seenAt > begun: // it may be newer than the file
 		case h.missing && r.stillRuns(h): // the kubelet has lost its checkpoint
 		case h.missing:
 			r.end(h)
@@ -92,10 +101,7 @@ func (r *records) stillRuns(h *holder) bool {
 	return r.watching && exists && pod.Reported && !pod.Finished && r.list != nil && r.list.has(pod.Name)
 }
 
-// seeList takes in an answer of PodResources, or nil for a failure. Holders are known by UID and
-// listed pods by name, and a slot joins the two. That is sound because the holders were read first:
-// if the slot has changed hands since, it is the dead pod that gets the wrong name. Only our own names
-// can join, since the kubelet may have given another plugin's ID to two live pods.
+// seeList takes in an answer of PodResources, or nil for a failure.
 func (r *records) seeList(list *podList, begun tick, ourName func(string) bool) {
 	r.seeArrivals(list, begun)
 	if list == nil {
@@ -103,24 +109,10 @@ func (r *records) seeList(list *podList, begun tick, ourName func(string) bool) 
 	}
 	r.seeConnection(list, begun)
 	r.recallRunning()
-	shown, listOnly := map[*holder]bool{}, map[string][]slot{}
-	for pod, slots := range list.pods {
-		for _, s := range slots {
-			known := false
-			for _, h := range r.bySlot[s] {
-				if h.name == "" && ourName(s.name) {
-					r.rename(h, pod)
-				}
-				shown[h], known = shown[h] || h.name == pod, known || h.name == pod || h.name == ""
-			}
-			if !known && !slices.ContainsFunc(r.grants, func(g *grant) bool { return g.has(s) }) {
-				listOnly[pod] = append(listOnly[pod], s)
-			}
-		}
-	}
+	shown, listOnly := r.matchHolders(list, ourName)
 	for _, h := range r.holders {
 		switch {
-		case shown[h]:
+		case shown.Has(h):
 			h.shownOn = list.connection
 		case h.shownOn == list.connection && h.fromAPIServer():
 			// A kubelet that has just started lists only some of its pods, so only the same one counts.
@@ -132,11 +124,42 @@ func (r *records) seeList(list *podList, begun tick, ourName func(string) bool) 
 	r.setListOnly(listOnly, list.connection)
 }
 
+// matchHolders gives holders the names of their pods. It returns the holders that the list shows with a
+// slot, and for each pod the slots that no holder or grant accounts for.
+//
+// Holders are known by UID and listed pods by name, and a slot joins the two. That is sound because the
+// holders were read first: if the slot has changed hands since, it is the dead pod that gets the wrong
+// name. Only our own names can join, since the kubelet may have given another plugin's ID to two live pods.
+func (r *records) matchHolders(list *podList, ourName func(string) bool) (shown sets.Set[*holder], listOnly map[string][]device.Slot) {
+	shown = sets.New[*holder]()
+	listOnly = map[string][]device.Slot{}
+	for pod, slots := range list.pods {
+		for _, s := range slots {
+			known := false
+			for _, h := range r.bySlot[s] {
+				if h.name == "" && ourName(s.Name) {
+					r.rename(h, pod)
+				}
+				if h.name == pod {
+					shown.Insert(h)
+				}
+				known = known || h.name == pod || h.name == ""
+			}
+			if !known && !r.isGranted(s) {
+				listOnly[pod] = append(listOnly[pod], s)
+			}
+		}
+	}
+	return shown, listOnly
+}
+
 // seeArrivals compares a list with the one before. The kubelet lists a pod before it admits it, and
 // admits one at a time. So if a pod is new, every admission that had begun by the earlier list is over.
 func (r *records) seeArrivals(list *podList, begun tick) {
-	before, beforeAt := r.list, r.listedAt
-	r.list, r.listedAt = list, begun
+	before := r.list
+	beforeAt := r.listedAt
+	r.list = list
+	r.listedAt = begun
 	if list == nil {
 		return
 	}
@@ -168,7 +191,8 @@ func (l *podList) has(pod string) bool {
 	return listed
 }
 
-func (r *records) setListOnly(shown map[string][]slot, connection int) {
+// setListOnly holds the slots that only PodResources shows. It ends those that the same kubelet showed before and no longer does.
+func (r *records) setListOnly(shown map[string][]device.Slot, connection int) {
 	if len(shown) > 0 {
 		// A 1.30 or 1.31 kubelet goes on listing the devices of a finished pod.
 		for _, pod := range r.pods {
@@ -179,7 +203,7 @@ func (r *records) setListOnly(shown map[string][]slot, connection int) {
 	}
 	r.dropListOnly(func(pod string, s *listOnlyPod) bool { return shown[pod] == nil && s.shownOn == connection })
 	for pod, slots := range shown {
-		slices.SortFunc(slots, func(x, y slot) int { return cmp.Or(cmp.Compare(x.name, y.name), cmp.Compare(x.id, y.id)) })
+		slices.SortFunc(slots, func(x, y device.Slot) int { return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.ID, y.ID)) })
 		s := &listOnlyPod{slots: slices.Compact(slots), shownOn: connection, seenAt: r.tick()}
 		if old := r.listOnly[pod]; old == nil || !slices.Equal(old.slots, s.slots) {
 			r.put(listOnlyOwner(pod), core.Holder{Pod: pod, Allocations: s.allocations(), Partial: true})
@@ -199,18 +223,20 @@ func (r *records) dropListOnly(chosen func(pod string, s *listOnlyPod) bool) {
 
 func listOnlyOwner(pod string) core.Owner { return core.Owner("listed/" + pod) }
 
+// allocations groups the slots by name, since the records do not keep their containers.
 func (s *listOnlyPod) allocations() (all []core.Allocation) {
 	for _, slot := range s.slots {
-		if len(all) == 0 || all[len(all)-1].Name != slot.name {
-			all = append(all, core.Allocation{Name: slot.name})
+		if len(all) == 0 || all[len(all)-1].Name != slot.Name {
+			all = append(all, core.Allocation{Name: slot.Name})
 		}
 		last := &all[len(all)-1]
-		last.IDs = append(last.IDs, slot.id)
+		last.IDs = append(last.IDs, slot.ID)
 	}
 	return all
 }
 
-// seeWatch takes in the state of the Pod watch. It reports whether the kubelet may have news too.
+// seeWatch takes in the state of the Pod watch. It reports whether the kubelet's records may have
+// changed too, and so are worth reading.
 func (r *records) seeWatch(pods core.Pods, working bool) (news bool) {
 	news = working != r.watching
 	for uid, before := range r.pods {
@@ -222,15 +248,20 @@ func (r *records) seeWatch(pods core.Pods, working bool) (news bool) {
 	}
 	for uid, pod := range pods {
 		before := r.pods[uid]
-		news = news || len(pod.Requests) > 0 && (pod.Reported != before.Reported || pod.Finished != before.Finished)
+		progressed := pod.Reported != before.Reported || pod.Finished != before.Finished
+		if progressed && len(pod.Requests) > 0 {
+			news = true
+		}
 	}
-	r.pods, r.watching = pods, working
+	r.pods = pods
+	r.watching = working
 	for _, h := range r.holders {
 		r.judgeByAPI(h)
 	}
 	return news
 }
 
+// judgeByAPI names a holder after its pod, and ends it if the Pod watch has shown that pod as finished or deleted.
 func (r *records) judgeByAPI(h *holder) {
 	pod, exists := r.pods[h.uid]
 	if exists {
@@ -249,7 +280,7 @@ func (r *records) seeFreshPods(pods core.Pods, begun tick) {
 		}
 	}
 	// A static pod is admitted before the API server hears of it, but the kubelet lists it.
-	known := &podList{pods: map[string][]slot{}}
+	known := &podList{pods: map[string][]device.Slot{}}
 	if r.admitted != nil {
 		maps.Copy(known.pods, r.admitted.pods)
 	}

@@ -31,6 +31,7 @@ func notReplaced(old, newer []allocation) []allocation {
 	return slices.DeleteFunc(slices.Clone(old), func(a allocation) bool { return slices.ContainsFunc(newer, a.sameRequest) })
 }
 
+// sameRequest reports whether both are for the same container and name.
 func (a allocation) sameRequest(b allocation) bool {
 	return a.container == b.container && a.Name == b.Name
 }
@@ -152,7 +153,8 @@ func (r *records) lossNotes(ourName func(string) bool) (notes []string) {
 		}
 		lacking := h.unserved(pod, ourName)
 		if len(lacking) > 0 && !h.ended && r.stillRuns(h) && r.listOnly[pod.Name] == nil {
-			notes = append(notes, fmt.Sprintf("the kubelet has no record of all that %s got of %s, as happens when its checkpoint is lost. "+
+			notes = append(notes, fmt.Sprintf("the kubelet has no record of all that %s got of %s, "+
+				"as happens when its checkpoint is lost. "+
 				"Other pods can be given the same slots; delete that pod and create it again", pod.Name, strings.Join(lacking, ", ")))
 		}
 	}

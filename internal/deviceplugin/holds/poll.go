@@ -2,9 +2,12 @@ package holds
 
 import (
 	"context"
-	"slices"
+	"math"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	k8swait "k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -14,18 +17,18 @@ import (
 const (
 	// idlePolls is the time between reads, in polls, while no hold needs them.
 	idlePolls = 60
-	// maxRetryPolls is the longest time, in polls, before an open question is asked again.
+	// maxRetryPolls is the longest time, in polls, before an unconfirmed hold is checked again.
 	maxRetryPolls = 300
 )
 
-// Run notices when pods end, until ctx does.
+// Run notices when pods end, and returns when ctx ends.
 func (t *Tracker) Run(ctx context.Context) {
 	var watch sync.WaitGroup
 	defer watch.Wait()
 	if t.opts.Pods != nil {
 		watch.Go(func() { t.followPods(ctx) })
 	}
-	p := poller{Tracker: t, rewrites: retry{poll: t.opts.Timing.Poll}, lists: retry{poll: t.opts.Timing.Poll}}
+	p := poller{Tracker: t, rewrites: newRecheck(t.opts.Timing.Poll), lists: newRecheck(t.opts.Timing.Poll)}
 	for ctx.Err() == nil {
 		p.readKubelet(ctx)
 		if p.listPods(ctx) {
@@ -75,10 +78,11 @@ func (t *Tracker) awaitNextRead(ctx context.Context) {
 	}
 }
 
-// poller decides when the background reads are worth the dearer kinds of evidence.
+// poller makes the background reads. It decides when to ask for the two costly kinds of evidence:
+// a rewrite of the checkpoint, and a list of the API server's pods.
 type poller struct {
 	*Tracker
-	rewrites, lists retry
+	rewrites, lists recheck
 	// listChanges is the records' count at the last rewrite.
 	listChanges int
 	// pollAgo is a tick from at least a poll ago, and thisPoll a later one, taken at thisPollAt.
@@ -91,7 +95,8 @@ func (p *poller) readKubelet(ctx context.Context) {
 	_, rewritten := p.read(ctx, func(r *records, plan *replicas.Plan) bool {
 		unconfirmed := r.forRewrite(plan)
 		changes = r.listChanges
-		return p.rewrites.due(unconfirmed) || len(unconfirmed) > 0 && changes != p.listChanges
+		podsChanged := changes != p.listChanges
+		return p.rewrites.due(unconfirmed) || (len(unconfirmed) > 0 && podsChanged)
 	})
 	if rewritten {
 		plan, _ := p.core.Plan()
@@ -105,7 +110,9 @@ func (p *poller) readKubelet(ctx context.Context) {
 // listPods asks the API server about the holds that have lasted for a poll, and reports whether it did.
 func (p *poller) listPods(ctx context.Context) bool {
 	if time.Since(p.thisPollAt) >= p.opts.Timing.Poll {
-		p.pollAgo, p.thisPoll, p.thisPollAt = p.thisPoll, p.tick(), time.Now()
+		p.pollAgo = p.thisPoll
+		p.thisPoll = p.tick()
+		p.thisPollAt = time.Now()
 	}
 	plan, _ := p.core.Plan()
 	p.mu.Lock()
@@ -116,38 +123,39 @@ func (p *poller) listPods(ctx context.Context) bool {
 	}
 	begun := p.tick()
 	pods, err := p.opts.Pods.List(ctx)
-	if p.lists.asked(unconfirmed, false); err != nil {
+	p.lists.asked(unconfirmed, false)
+	if err != nil {
 		return false // the watch reports what is wrong with the API server
 	}
 	p.record(func(r *records) { r.seeFreshPods(pods, begun) })
 	return true
 }
 
-// retry asks about a new hold at once, and about the same ones less and less often.
-type retry struct {
-	poll time.Duration
-	// open are the sorted owners that the last answer left.
-	open  []core.Owner
-	pause time.Duration
-	at    time.Time
+// recheck says when to ask about unconfirmed holds: at once for a new one, and less and less often for the same ones.
+type recheck struct {
+	// open has the owners that the last answer left unconfirmed.
+	open             sets.Set[core.Owner]
+	initial, backoff k8swait.Backoff
+	at               time.Time
 }
 
-func (r *retry) due(unconfirmed []core.Owner) bool {
-	return r.anyNew(unconfirmed) || len(unconfirmed) > 0 && !time.Now().Before(r.at)
+func newRecheck(poll time.Duration) recheck {
+	initial := k8swait.Backoff{Duration: 4 * poll, Factor: 4, Steps: math.MaxInt, Cap: maxRetryPolls * poll}
+	return recheck{initial: initial, backoff: initial}
 }
 
-func (r *retry) anyNew(unconfirmed []core.Owner) bool {
-	return slices.ContainsFunc(unconfirmed, func(owner core.Owner) bool {
-		_, known := slices.BinarySearch(r.open, owner)
-		return !known
-	})
-}
-
-// asked notes the holds that are still open. Afresh starts the pauses over, as a new hold does.
-func (r *retry) asked(open []core.Owner, afresh bool) {
-	if afresh || r.anyNew(open) {
-		r.pause = r.poll
+func (r *recheck) due(unconfirmed []core.Owner) bool {
+	if len(unconfirmed) == 0 {
+		return false
 	}
-	r.pause = min(4*max(r.pause, r.poll), maxRetryPolls*r.poll)
-	r.open, r.at = open, time.Now().Add(r.pause)
+	return !r.open.HasAll(unconfirmed...) || !time.Now().Before(r.at)
+}
+
+// asked notes the holds that an answer has left unconfirmed. The back-off starts over if one of them is new, or if reset is set.
+func (r *recheck) asked(open []core.Owner, reset bool) {
+	if reset || !r.open.HasAll(open...) {
+		r.backoff = r.initial
+	}
+	r.open = sets.New(open...)
+	r.at = time.Now().Add(r.backoff.Step())
 }

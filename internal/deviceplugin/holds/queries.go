@@ -4,23 +4,27 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
-// This file asks the records what is still open, and which evidence would decide it.
+// This file only reads the records. It says which holds are unconfirmed, and which evidence would settle them.
 
-// ours reports whether a booking is of a name or a device of the plan, and not another plugin's.
-func ours(plan *replicas.Plan, b core.Allocation) bool {
-	_, onOurDevice := plan.Device(replicas.Hold{Name: b.Name, ID: b.IDs[0], Granted: b.Granted})
-	return onOurDevice || plan.Lists(b.Name)
+// ours reports whether an allocation is of a name or a device of the plan, and not another plugin's.
+func ours(plan *replicas.Plan, a core.Allocation) bool {
+	_, onOurDevice := plan.Device(replicas.Hold{Name: a.Name, ID: a.IDs[0], Granted: a.Granted})
+	return onOurDevice || plan.Lists(a.Name)
 }
 
 // unwatched returns the live holders of our slots whose end the Pod watch would not report.
 func (r *records) unwatched(plan *replicas.Plan) (holders []*holder) {
 	for uid, h := range r.holders {
-		_, watched := r.pods[uid]
-		if h.ended || r.watching && watched && h.fromAPIServer() {
+		_, inWatch := r.pods[uid]
+		watched := r.watching && inWatch && h.fromAPIServer()
+		if h.ended || watched {
 			continue
 		}
 		if slices.ContainsFunc(h.allocations, func(a allocation) bool { return ours(plan, a.Allocation) }) {
@@ -62,7 +66,7 @@ func (r *records) forRewrite(plan *replicas.Plan) (owners []core.Owner) {
 }
 
 // forFreshList returns the sorted owners that a list of the API server might end. It leaves out those
-// that came after before, which the watch or the checkpoint will most likely show by themselves.
+// newer than the tick before, which the watch or the checkpoint will most likely show by themselves.
 func (r *records) forFreshList(plan *replicas.Plan, before tick) (owners []core.Owner) {
 	if !r.watching {
 		return nil
@@ -88,28 +92,37 @@ func (r *records) forFreshList(plan *replicas.Plan, before tick) (owners []core.
 // can skip the preference for a device on a NUMA node. Such a device needs more evidence: the
 // holder's spec in pods, or else that no pod has arrived since the holder's last grant.
 func (r *records) passesOn(name string, ids []string, onNUMANode bool, pods core.Pods) bool {
-	running := map[string]bool{}
-	if r.list != nil {
-		for _, slots := range r.list.pods {
-			for _, s := range slots {
-				running[s.id] = running[s.id] || s.name == name
-			}
-		}
-	}
-	judged := map[*holder]bool{}
+	running := r.runningIDs(name)
+	judged := sets.New[*holder]()
 	for _, id := range ids {
-		s := slot{name, id}
-		if running[id] || len(r.bySlot[s]) == 0 || slices.ContainsFunc(r.grants, func(g *grant) bool { return g.has(s) }) {
+		s := device.Slot{Name: name, ID: id}
+		if running.Has(id) || len(r.bySlot[s]) == 0 || r.isGranted(s) {
 			return false
 		}
 		for _, h := range r.bySlot[s] {
-			if !judged[h] && !r.inAdmission(h, name, onNUMANode, pods) {
+			if !judged.Has(h) && !r.inAdmission(h, name, onNUMANode, pods) {
 				return false
 			}
-			judged[h] = true
+			judged.Insert(h)
 		}
 	}
 	return true
+}
+
+// runningIDs returns the IDs of a name that the latest answer of PodResources shows.
+func (r *records) runningIDs(name string) sets.Set[string] {
+	running := sets.New[string]()
+	if r.list == nil {
+		return running
+	}
+	for _, slots := range r.list.pods {
+		for _, s := range slots {
+			if s.Name == name {
+				running.Insert(s.ID)
+			}
+		}
+	}
+	return running
 }
 
 // inAdmission reports whether a holder can have another container that asks for name.
@@ -117,11 +130,13 @@ func (r *records) inAdmission(h *holder, name string, onNUMANode bool, pods core
 	if h.admitted {
 		return false
 	}
-	pod, known := pods[h.uid]
-	if !known {
-		return !onNUMANode || r.list != nil && h.listAtGrant != nil && !r.list.addsTo(h.listAtGrant)
+	if pod, known := pods[h.uid]; known {
+		return h.served(name) < pod.Requests[name]
 	}
-	return h.served(name) < pod.Requests[name]
+	if !onNUMANode {
+		return true
+	}
+	return r.list != nil && h.listAtGrant != nil && !r.list.addsTo(h.listAtGrant)
 }
 
 // notes explains the holds that may have no pod behind them, and the pods whose holds are not all known.
@@ -138,8 +153,9 @@ func (r *records) notes(plan *replicas.Plan) (notes []string) {
 	}
 	for _, h := range r.unwatched(plan) {
 		if h.shownOn == 0 {
-			notes = append(notes, fmt.Sprintf("%s stays held by %s, which only the kubelet's checkpoint shows. That pod has it in an init "+
-				"container, or has ended and a 1.30 or 1.31 kubelet keeps it until another pod arrives", describe(h.allocations[0].Allocation), h.label()))
+			notes = append(notes, fmt.Sprintf("%s stays held by %s, which only the kubelet's checkpoint shows. "+
+				"That pod has it in an init container, or has ended and a 1.30 or 1.31 kubelet keeps it until another pod arrives",
+				describe(h.allocations[0].Allocation), h.label()))
 		}
 	}
 	notes = append(notes, r.lossNotes(plan.Lists)...)
@@ -147,9 +163,9 @@ func (r *records) notes(plan *replicas.Plan) (notes []string) {
 	return notes
 }
 
-func describe(b core.Allocation) string {
-	if len(b.IDs) > 1 {
-		return fmt.Sprintf("%s of %s, with %d more,", b.IDs[0], b.Name, len(b.IDs)-1)
+func describe(a core.Allocation) string {
+	if len(a.IDs) > 1 {
+		return fmt.Sprintf("%s of %s, with %d more,", a.IDs[0], a.Name, len(a.IDs)-1)
 	}
-	return b.IDs[0] + " of " + b.Name
+	return a.IDs[0] + " of " + a.Name
 }

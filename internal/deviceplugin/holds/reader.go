@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,21 +14,20 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	k8swait "k8s.io/apimachinery/pkg/util/wait"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/util/unixrpc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
-
-// slot is an ID under a name.
-type slot struct{ name, id string }
 
 // podList is an answer of PodResources. It has a pod from before its admission, but not the devices
 // of its plain init containers.
 type podList struct {
 	// pods has every pod by namespace/name, with its slots.
-	pods map[string][]slot
+	pods map[string][]device.Slot
 	// connection is the same for lists that came from one run of the kubelet.
 	connection int
 }
@@ -43,7 +43,7 @@ type kubelet interface {
 	close()
 }
 
-// reader is the real kubelet.
+// reader gets the evidence from the real kubelet.
 type reader struct {
 	socket, file string
 	conn         *grpc.ClientConn
@@ -56,7 +56,11 @@ type reader struct {
 }
 
 func newReader(podResourcesSocket, kubeletDir string) *reader {
-	return &reader{socket: podResourcesSocket, file: filepath.Join(kubeletDir, api.CheckpointFile), seed: maphash.MakeSeed()}
+	return &reader{
+		socket: podResourcesSocket,
+		file:   filepath.Join(kubeletDir, api.CheckpointFile),
+		seed:   maphash.MakeSeed(),
+	}
 }
 
 func (r *reader) checkpoint() (_ checkpoint, absent bool, _ error) {
@@ -69,7 +73,8 @@ func (r *reader) checkpoint() (_ checkpoint, absent bool, _ error) {
 		r.parsed, err = parseCheckpoint(data)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("cannot read the kubelet's checkpoint %s, so no card can switch between whole, shared and memory use: %w; "+
+		return nil, false, fmt.Errorf("cannot read the kubelet's checkpoint %s, "+
+			"so no card can switch between whole, shared and memory use: %w; "+
 			"share-proxy must run as root, with access to that directory", r.file, err)
 	}
 	return r.parsed, false, nil
@@ -80,8 +85,13 @@ func (r *reader) awaitRewrite(ctx context.Context, provoke func() bool) bool {
 	if !provoke() {
 		return false
 	}
-	for pause := time.Millisecond / 2; wait.Sleep(ctx, pause); pause = min(2*pause, 16*time.Millisecond) {
-		if now, err := os.Stat(r.file); err == nil && (before == nil || !os.SameFile(before, now) || !now.ModTime().Equal(before.ModTime())) {
+	backoff := k8swait.Backoff{Duration: time.Millisecond / 2, Factor: 2, Steps: math.MaxInt, Cap: 16 * time.Millisecond}
+	for wait.Sleep(ctx, backoff.Step()) {
+		now, err := os.Stat(r.file)
+		if err != nil {
+			continue
+		}
+		if before == nil || !os.SameFile(before, now) || !now.ModTime().Equal(before.ModTime()) {
 			return true
 		}
 	}
@@ -101,7 +111,7 @@ func (r *reader) list(ctx context.Context) (*podList, error) {
 		return nil, fmt.Errorf("cannot list pods at %s, so cards are released late: %w; if the kubelet is running, "+
 			"point --pod-resources-socket and its volume at pod-resources/ in the kubelet's --root-dir", r.socket, err)
 	}
-	list := &podList{pods: make(map[string][]slot, len(resp.PodResources)), connection: r.connections}
+	list := &podList{pods: make(map[string][]device.Slot, len(resp.PodResources)), connection: r.connections}
 	for _, pod := range resp.PodResources {
 		// A pod that is being deleted can be listed beside its successor of the same name.
 		name := pod.Namespace + "/" + pod.Name
@@ -109,7 +119,7 @@ func (r *reader) list(ctx context.Context) (*podList, error) {
 		for _, container := range pod.Containers {
 			for _, devices := range container.Devices {
 				for _, id := range devices.DeviceIds {
-					slots = append(slots, slot{devices.ResourceName, id})
+					slots = append(slots, device.Slot{Name: devices.ResourceName, ID: id})
 				}
 			}
 		}
@@ -120,7 +130,8 @@ func (r *reader) list(ctx context.Context) (*podList, error) {
 
 func (r *reader) call(ctx context.Context) (resp *podresources.ListPodResourcesResponse, err error) {
 	if r.conn == nil {
-		if r.conn, err = unixrpc.Dial(ctx, r.socket); err != nil {
+		r.conn, err = unixrpc.Dial(ctx, r.socket)
+		if err != nil {
 			return nil, err
 		}
 		r.connections++

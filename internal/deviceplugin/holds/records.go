@@ -22,13 +22,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // tick orders events. The records have no clock.
 type tick int
 
-// records has the evidence so far. They do no I/O and have no lock.
+// records has the evidence so far. Its methods do no I/O, and the tracker's lock guards it.
 type records struct {
 	now tick
 
@@ -36,7 +38,7 @@ type records struct {
 	holders  map[string]*holder      // by pod UID
 	listOnly map[string]*listOnlyPod // by namespace/name
 	// bySlot has the holders that have not ended.
-	bySlot map[slot][]*holder
+	bySlot map[device.Slot][]*holder
 
 	// list is the latest answer of PodResources, asked for at listedAt. It is nil after a failure.
 	list     *podList
@@ -102,15 +104,18 @@ type holder struct {
 // listOnlyPod is a pod whose slots only PodResources shows. An earlier proxy granted them, and the
 // checkpoint does not have them yet or cannot be read.
 type listOnlyPod struct {
-	slots   []slot // sorted
+	slots   []device.Slot // sorted
 	shownOn int
 	seenAt  tick
 }
 
 func newRecords() *records {
 	return &records{
-		holders: map[string]*holder{}, listOnly: map[string]*listOnlyPod{}, bySlot: map[slot][]*holder{},
-		forgotten: map[string]*holder{}, deleted: map[string]tick{},
+		holders:   map[string]*holder{},
+		listOnly:  map[string]*listOnlyPod{},
+		bySlot:    map[device.Slot][]*holder{},
+		forgotten: map[string]*holder{},
+		deleted:   map[string]tick{},
 	}
 }
 
@@ -161,7 +166,10 @@ func (r *records) markOver(chosen func(*grant) bool) {
 	}
 }
 
-func (g *grant) has(s slot) bool { return g.Name == s.name && hasID(g.IDs, s.id) }
+// isGranted reports whether a slot belongs to a grant that the checkpoint has not shown yet.
+func (r *records) isGranted(s device.Slot) bool {
+	return slices.ContainsFunc(r.grants, func(g *grant) bool { return g.Name == s.Name && hasID(g.IDs, s.ID) })
+}
 
 func hasID(sorted []string, id string) bool {
 	_, found := slices.BinarySearch(sorted, id)
@@ -176,27 +184,35 @@ func (h *holder) fromAPIServer() bool { return len(h.uid) == 36 && h.uid[8] == '
 
 // setAllocations replaces what a holder has.
 func (r *records) setAllocations(h *holder, allocations []allocation) {
-	if !h.ended {
-		r.unindex(h)
-	}
-	if h.allocations = allocations; h.ended {
+	if h.ended {
+		h.allocations = allocations
 		return
 	}
-	for _, a := range allocations {
+	r.unindex(h)
+	h.allocations = allocations
+	r.index(h)
+	r.publish(h)
+}
+
+// index adds a holder to bySlot.
+func (r *records) index(h *holder) {
+	for _, a := range h.allocations {
 		for _, id := range a.IDs {
-			if s := (slot{a.Name, id}); !slices.Contains(r.bySlot[s], h) {
+			s := device.Slot{Name: a.Name, ID: id}
+			if !slices.Contains(r.bySlot[s], h) {
 				r.bySlot[s] = append(r.bySlot[s], h)
 			}
 		}
 	}
-	r.publish(h)
 }
 
+// unindex removes a holder from bySlot.
 func (r *records) unindex(h *holder) {
 	for _, a := range h.allocations {
 		for _, id := range a.IDs {
-			s := slot{a.Name, id}
-			if r.bySlot[s] = slices.DeleteFunc(r.bySlot[s], func(other *holder) bool { return other == h }); len(r.bySlot[s]) == 0 {
+			s := device.Slot{Name: a.Name, ID: id}
+			r.bySlot[s] = slices.DeleteFunc(r.bySlot[s], func(other *holder) bool { return other == h })
+			if len(r.bySlot[s]) == 0 {
 				delete(r.bySlot, s)
 			}
 		}
@@ -204,13 +220,16 @@ func (r *records) unindex(h *holder) {
 }
 
 func (r *records) rename(h *holder, name string) {
-	if h.name != name {
-		if h.name = name; !h.ended {
-			r.publish(h)
-		}
+	if h.name == name {
+		return
+	}
+	h.name = name
+	if !h.ended {
+		r.publish(h)
 	}
 }
 
+// publish adds a holder to the update for the core.
 func (r *records) publish(h *holder) {
 	held := core.Holder{Pod: h.label(), UID: h.uid, Partial: h.partial}
 	for _, a := range h.allocations {
@@ -222,11 +241,12 @@ func (r *records) publish(h *holder) {
 // label is the pod as status shows it.
 func (h *holder) label() string {
 	if h.name == "" {
-		return "uid:" + h.uid
+		return api.UnnamedPodPrefix + h.uid
 	}
 	return h.name
 }
 
+// end releases a holder's slots. Its record stays, so that an outdated checkpoint cannot bring them back.
 func (r *records) end(h *holder) {
 	if !h.ended {
 		r.unindex(h)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/device"
 )
 
 // The tables write a pod with its IDs as p=a,b. A pod's UID follows from its name, and the pod
@@ -40,11 +41,11 @@ func checkpointOf(text string) checkpoint {
 }
 
 func listOf(connection int, text string) *podList {
-	list := &podList{pods: map[string][]slot{}, connection: connection}
+	list := &podList{pods: map[string][]device.Slot{}, connection: connection}
 	eachPod(text, func(pod string, ids []string) {
 		list.pods[pod] = nil
 		for _, id := range ids {
-			list.pods[pod] = append(list.pods[pod], slot{"n", id})
+			list.pods[pod] = append(list.pods[pod], device.Slot{Name: "n", ID: id})
 		}
 	})
 	return list

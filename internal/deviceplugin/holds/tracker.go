@@ -33,17 +33,17 @@ type Tracker struct {
 	opts    Options
 	core    *core.Core
 	kubelet kubelet
-	// turn is full during a read, so that reads are applied in their order.
+	// turn is a lock whose wait can be cancelled. It is held during a read, so that reads are applied in their order.
 	turn chan struct{}
 	// readSoon is rung when the holds should be read ahead of their time.
 	readSoon wait.Bell
 	grants   atomic.Int64
-	// mayList is set by the first read that shows lists to be harmless.
+	// mayList is the answer of [Tracker.MayList].
 	mayList atomic.Bool
 
 	mu      sync.Mutex
 	records *records
-	// failed is set if the last read did.
+	// failed is set if the last read had an error.
 	failed bool
 }
 
@@ -53,7 +53,14 @@ func NewTracker(c *core.Core, opts Options) *Tracker {
 }
 
 func newTracker(c *core.Core, opts Options, k kubelet) *Tracker {
-	return &Tracker{opts: opts, core: c, kubelet: k, turn: make(chan struct{}, 1), readSoon: wait.NewBell(), records: newRecords()}
+	return &Tracker{
+		opts:     opts,
+		core:     c,
+		kubelet:  k,
+		turn:     make(chan struct{}, 1),
+		readSoon: wait.NewBell(),
+		records:  newRecords(),
+	}
 }
 
 // Close drops the connection to the kubelet. Nothing else may be running.
@@ -69,9 +76,10 @@ func (t *Tracker) NewOwner() core.Owner {
 // [Tracker.PassesOn] can tell this pod's next container from another pod.
 func (t *Tracker) Confirm(ctx context.Context, owner core.Owner, name string, onNUMANode bool) {
 	t.mu.Lock()
-	begun, unseen := t.records.tick(), onNUMANode && (!t.records.watching || !awaitsAdmission(t.records.pods, name))
+	begun := t.records.tick()
+	needsList := onNUMANode && (!t.records.watching || !awaitsAdmission(t.records.pods, name))
 	t.mu.Unlock()
-	if unseen {
+	if needsList {
 		t.Refresh(ctx)
 	}
 	t.record(func(r *records) {
@@ -79,7 +87,8 @@ func (t *Tracker) Confirm(ctx context.Context, owner core.Owner, name string, on
 		if r.listedAt > begun {
 			listAtGrant = r.list
 		}
-		r.addGrant(owner, t.core.Confirm(owner), listAtGrant)
+		allocation := t.core.Confirm(owner)
+		r.addGrant(owner, allocation, listAtGrant)
 	})
 	t.readSoon.Ring()
 }
@@ -136,8 +145,8 @@ func (t *Tracker) Refresh(ctx context.Context) {
 	t.read(ctx, func(*records, *replicas.Plan) bool { return false })
 }
 
-// LookAgain reads the kubelet's records as exactly as they can be had, and reports whether it could
-// read the checkpoint. During an admission they have every earlier grant, and no dead pod.
+// LookAgain reads the kubelet's records and has it rewrite its checkpoint. It reports whether it could
+// read the checkpoint. During an admission the records then have every earlier grant, and no dead pod.
 func (t *Tracker) LookAgain(ctx context.Context) (verified bool) {
 	verified, _ = t.read(ctx, func(*records, *replicas.Plan) bool { return true })
 	return verified
@@ -150,7 +159,8 @@ func (t *Tracker) record(see func(*records)) {
 	see(t.records)
 	plan, _ := t.core.Plan()
 	t.records.markPartial(plan.Lists)
-	if u := t.records.takeUpdate(); u.Complete || len(u.Holders)+len(u.Ended) > 0 {
+	u := t.records.takeUpdate()
+	if u.Complete || len(u.Holders)+len(u.Ended) > 0 {
 		t.core.Record(u)
 	}
 }
@@ -179,7 +189,8 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*records, *replica
 	listBegun := t.tick()
 	listing, cancel := context.WithTimeout(ctx, readTimeout)
 	list, listErr := t.kubelet.list(listing)
-	if cancel(); ctx.Err() != nil {
+	cancel()
+	if ctx.Err() != nil {
 		return false, false
 	}
 	// A missing file means a new node only if the kubelet answers.
@@ -188,7 +199,8 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*records, *replica
 	t.record(func(r *records) {
 		plan, _ := t.core.Plan()
 		r.seeList(list, listBegun, plan.Lists)
-		if r.update.Complete = readable; fileErr == nil || errors.Is(fileErr, errDamaged) {
+		r.update.Complete = readable
+		if fileErr == nil || errors.Is(fileErr, errDamaged) {
 			t.mayList.Store(true)
 		}
 		rewrite = wantsRewrite(r, plan)
@@ -196,22 +208,38 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*records, *replica
 
 	if rewrite {
 		rewriteBegun := t.tick()
-		waiting, cancel := context.WithTimeout(ctx, readTimeout)
-		defer cancel()
-		if t.kubelet.awaitRewrite(waiting, t.opts.ResendList) {
-			if file, absent, fileErr = t.kubelet.checkpoint(); fileErr == nil && !absent {
-				readable, rewritten = true, true
-				t.record(func(r *records) {
-					r.seeRewritten(file, rewriteBegun, listBegun)
-					r.update.Complete = true
-				})
-			}
+		if t.awaitRewrite(ctx) {
+			rewritten, fileErr = t.readRewritten(rewriteBegun, listBegun)
 		}
 	}
-	err := errors.Join(fileErr, listErr)
+	t.report(errors.Join(fileErr, listErr))
+	return readable || rewritten, rewritten
+}
+
+// awaitRewrite asks the kubelet to rewrite its checkpoint, and reports whether it did so in time.
+func (t *Tracker) awaitRewrite(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return t.kubelet.awaitRewrite(ctx, t.opts.ResendList)
+}
+
+// readRewritten takes in a checkpoint that the kubelet wrote after begun, and reports whether it could.
+func (t *Tracker) readRewritten(begun, listBegun tick) (bool, error) {
+	file, absent, err := t.kubelet.checkpoint()
+	if err != nil || absent {
+		return false, err
+	}
+	t.record(func(r *records) {
+		r.seeRewritten(file, begun, listBegun)
+		r.update.Complete = true
+	})
+	return true, nil
+}
+
+// report notes how a read has ended.
+func (t *Tracker) report(err error) {
 	t.core.SetProblem("holds", err)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.failed = err != nil
-	return readable, rewritten
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -28,13 +29,13 @@ type node struct {
 	file, records      checkpoint
 	listed             *podList
 	pods               core.Pods
-	changed            chan struct{}
+	changed            wait.Broadcast
 	lists, writes, api int
 }
 
 // newNode offers the devices a and b as n.
 func newNode(watch bool, offer config.Offer) *node {
-	n := &node{changed: make(chan struct{}), listed: listOf(1, "")}
+	n := &node{listed: listOf(1, "")}
 	n.core = core.New(&config.Config{Rules: []config.Rule{{From: []string{"*"}, Offers: []config.Offer{offer}}}}, nil, time.Second)
 	n.core.SetVendor("n", core.Vendor{Answers: true, Devices: map[string]rename.Device{"a": {Resource: "n", ID: "a"}, "b": {Resource: "n", ID: "b"}}})
 	opts := Options{Timing: timing.Default()}
@@ -49,8 +50,7 @@ func (n *node) set(records, listed, pods string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.records, n.listed, n.pods = checkpointOf(records), listOf(1, listed), podsOf(pods)
-	close(n.changed)
-	n.changed = make(chan struct{})
+	n.changed.Notify()
 }
 
 // start runs the tracker on a node whose checkpoint is up to date.
@@ -99,7 +99,7 @@ func (n *node) close() {}
 func (n *node) Pods() (core.Pods, bool, <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.pods, true, n.changed
+	return n.pods, true, n.changed.Next()
 }
 
 func (n *node) List(context.Context) (core.Pods, error) {
