@@ -15,7 +15,7 @@ import (
 )
 
 // Allocate is the one path from a request to the vendors and back. The kubelet's whole pod handling
-// waits for it, so it waits for nothing that may never come.
+// waits for it, so every wait in it has a limit.
 func (s *pluginServer) Allocate(ctx context.Context, req *pluginapi.AllocateRequest) (resp *pluginapi.AllocateResponse, err error) {
 	call := core.Call{Method: "Allocate", Name: s.name}
 	defer s.finish(&call, time.Now(), &err)
@@ -44,7 +44,10 @@ func (s *pluginServer) Allocate(ctx context.Context, req *pluginapi.AllocateRequ
 	return resp, nil
 }
 
-func (s *pluginServer) allocateContainer(ctx context.Context, owner core.Owner, req *pluginapi.ContainerAllocateRequest) (_ *pluginapi.AllocateResponse, replayed bool, _ error) {
+// allocateContainer reserves one container's slots for owner, and gets the vendors' reply for them.
+func (s *pluginServer) allocateContainer(
+	ctx context.Context, owner core.Owner, req *pluginapi.ContainerAllocateRequest,
+) (_ *pluginapi.AllocateResponse, replayed bool, _ error) {
 	grant, refusal := s.reserve(ctx, core.Request{Owner: owner, Name: s.name, IDs: req.DevicesIds})
 	if refusal != nil {
 		return nil, false, refusal
@@ -53,7 +56,8 @@ func (s *pluginServer) allocateContainer(ctx context.Context, owner core.Owner, 
 	from, refusal := s.sent.grantableAt(plan, req.DevicesIds)
 	if refusal != nil {
 		return nil, false, refusal
-	} else if !from.IsZero() {
+	}
+	if !from.IsZero() {
 		wait.Sleep(ctx, time.Until(from))
 	}
 	return s.vendors.Allocate(ctx, grant, req.ProtoReflect().GetUnknown())
@@ -80,6 +84,7 @@ func isFinal(refusal *replicas.Refusal) bool {
 	return refusal.Reason == replicas.TooMany || refusal.Reason == replicas.NotDistinct || refusal.Reason == replicas.ReplyClash
 }
 
+// onNUMANode reports whether the device of one of the IDs has a NUMA node. The kubelet may then skip the preference.
 func (s *pluginServer) onNUMANode(ids []string) bool {
 	plan, _ := s.core.Plan()
 	return slices.ContainsFunc(ids, func(id string) bool {

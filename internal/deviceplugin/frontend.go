@@ -43,8 +43,11 @@ type FrontEnd struct {
 func New(c *core.Core, opts Options) *FrontEnd {
 	f := &FrontEnd{Options: opts, core: c, streams: map[string]*pluginServer{}}
 	f.Holds = holds.NewTracker(c, holds.Options{
-		KubeletDir: opts.KubeletDir, PodResourcesSocket: opts.PodResourcesSocket, Pods: opts.Pods,
-		ResendList: f.resendShortestList, Timing: opts.Timing,
+		KubeletDir:         opts.KubeletDir,
+		PodResourcesSocket: opts.PodResourcesSocket,
+		Pods:               opts.Pods,
+		ResendList:         f.resendShortestList,
+		Timing:             opts.Timing,
 	})
 	return f
 }
@@ -82,7 +85,8 @@ func (f *FrontEnd) resendShortestList() bool {
 	var least int
 	for name, s := range f.streams {
 		if n, _ := plan.Count(name); plan.Lists(name) && (shortest == nil || n < least) {
-			shortest, least = s, n
+			shortest = s
+			least = n
 		}
 	}
 	if shortest != nil {

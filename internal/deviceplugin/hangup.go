@@ -30,13 +30,15 @@ func (l *hangUpListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	l.open.Add(1)
-	return &countedConn{conn, sync.OnceFunc(func() {
+	closed := sync.OnceFunc(func() {
 		if l.open.Add(-1) == 0 {
 			l.hungUp.Ring()
 		}
-	})}, nil
+	})
+	return &countedConn{UnixConn: conn, closed: closed}, nil
 }
 
+// countedConn tells its listener when it is closed.
 type countedConn struct {
 	*net.UnixConn
 	closed func()

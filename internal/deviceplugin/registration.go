@@ -5,12 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/util/sets"
+	k8swait "k8s.io/apimachinery/pkg/util/wait"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -18,12 +21,11 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
-const (
-	// registerTimeout covers the kubelet's dial-back, and then the wait for its stream.
-	registerTimeout = 15 * time.Second
-	minBackoff      = 2 * time.Millisecond
-	maxBackoff      = 2 * time.Second
-)
+// registerTimeout covers the kubelet's dial-back, and then the wait for its stream.
+const registerTimeout = 15 * time.Second
+
+// registerBackoff spaces the attempts to register a name.
+var registerBackoff = k8swait.Backoff{Duration: 2 * time.Millisecond, Factor: 2, Steps: math.MaxInt, Cap: 2 * time.Second}
 
 // registerAll keeps one registration with the kubelet going for each name of the plan.
 func (f *FrontEnd) registerAll(ctx context.Context) {
@@ -35,14 +37,15 @@ func (f *FrontEnd) registerAll(ctx context.Context) {
 	defer registrations.Wait()
 	restarts := newRestartWatch(f.KubeletDir)
 	registrations.Go(func() { restarts.run(ctx) })
-	running, ended := map[string]bool{}, make(chan string)
+	running := sets.New[string]()
+	ended := make(chan string)
 	for {
 		plan, changed := f.core.Plan()
 		for _, name := range plan.Names() {
-			if running[name] || !f.Holds.MayList() {
+			if running.Has(name) || !f.Holds.MayList() {
 				continue
 			}
-			running[name] = true
+			running.Insert(name)
 			registrations.Go(func() {
 				f.keepRegistered(ctx, name, restarts)
 				select {
@@ -53,7 +56,7 @@ func (f *FrontEnd) registerAll(ctx context.Context) {
 		}
 		select {
 		case name := <-ended:
-			delete(running, name)
+			running.Delete(name)
 		case <-changed:
 		case <-ctx.Done():
 			return
@@ -65,32 +68,35 @@ func (f *FrontEnd) registerAll(ctx context.Context) {
 func (f *FrontEnd) keepRegistered(ctx context.Context, name string, restarts *restartWatch) {
 	subject := "kubelet " + name
 	defer f.core.SetProblem(subject, nil)
-	for backoff := minBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+	backoff := registerBackoff
+	for ctx.Err() == nil {
 		if plan, _ := f.core.Plan(); !plan.Lists(name) {
 			return
 		}
-		restarted, begun := restarts.next(), time.Now()
+		restarted := restarts.next()
+		begun := time.Now()
 		err := f.serveOnce(ctx, name, subject)
-		if time.Since(begun) > maxBackoff {
-			backoff = minBackoff
+		if time.Since(begun) > registerBackoff.Cap {
+			backoff = registerBackoff
 		}
 		// Up to 1.36 the end of a stream disconnects whichever plugin then has its name. So the next
 		// registration waits until the kubelet has seen that end, unless the kubelet is a new one.
 		switch {
 		case err == nil:
 			wait.Sleep(ctx, f.Timing.Propagation)
-			backoff = minBackoff
+			backoff = registerBackoff
 		case errors.Is(err, errStreamEnded):
-			wait.For(ctx, restarted, max(backoff, f.Timing.Propagation))
+			wait.For(ctx, restarted, max(backoff.Duration, f.Timing.Propagation))
 		default:
 			f.core.SetProblem(subject, err)
-			wait.For(ctx, restarted, backoff)
+			wait.For(ctx, restarted, backoff.Duration)
 		}
 		select {
 		case <-restarted:
-			backoff = minBackoff
+			backoff = registerBackoff
 		default:
 		}
+		backoff.Step()
 	}
 }
 
@@ -121,37 +127,53 @@ func (f *FrontEnd) serveOnce(ctx context.Context, name, subject string) error {
 	defer serving.Wait()
 	defer server.Stop()
 
-	register, cancel := context.WithTimeout(ctx, registerTimeout)
-	defer cancel()
-	if _, err := pluginapi.NewRegistrationClient(kubelet).Register(register, &pluginapi.RegisterRequest{
-		Version: pluginapi.Version, Endpoint: endpoint, ResourceName: name, Options: plugin.options,
-	}); err != nil {
-		return fmt.Errorf("the kubelet did not accept %s: %w; see its log", name, err)
-	}
-	select {
-	case <-plugin.opened:
-	case <-listener.hungUp:
-		return errStreamEnded
-	case <-register.Done():
-		return fmt.Errorf("the kubelet accepted %s but did not ask for its devices; see its log", name)
+	if err := plugin.register(ctx, kubelet, endpoint, listener.hungUp); err != nil {
+		return err
 	}
 	_ = kubelet.Close()
 	f.core.SetProblem(subject, nil)
 	f.Log.Info("registered with the kubelet", "resource", name, "socket", endpoint)
+	return plugin.awaitEnd(ctx, server)
+}
 
+// register announces the server's socket to the kubelet, and waits until the kubelet has opened its stream.
+func (s *pluginServer) register(ctx context.Context, kubelet *grpc.ClientConn, endpoint string, hungUp wait.Bell) error {
+	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
+	defer cancel()
+	_, err := pluginapi.NewRegistrationClient(kubelet).Register(ctx, &pluginapi.RegisterRequest{
+		Version:      pluginapi.Version,
+		Endpoint:     endpoint,
+		ResourceName: s.name,
+		Options:      s.options,
+	})
+	if err != nil {
+		return fmt.Errorf("the kubelet did not accept %s: %w; see its log", s.name, err)
+	}
 	select {
-	case err = <-plugin.ended:
+	case <-s.opened:
+		return nil
+	case <-hungUp:
+		return errStreamEnded
+	case <-ctx.Done():
+		return fmt.Errorf("the kubelet accepted %s but did not ask for its devices; see its log", s.name)
+	}
+}
+
+// awaitEnd waits until the stream or ctx ends. Unless the kubelet ended the stream, it then stops the server gracefully.
+func (s *pluginServer) awaitEnd(ctx context.Context, server *grpc.Server) error {
+	select {
+	case err := <-s.ended:
+		if err != nil {
+			s.Log.Info("the kubelet's stream ended", "resource", s.name)
+			return errStreamEnded
+		}
 	case <-ctx.Done():
 	}
-	if err != nil {
-		f.Log.Info("the kubelet's stream ended", "resource", name)
-		return errStreamEnded
-	}
 	// Let calls in flight finish, and the last list reach the kubelet.
-	close(plugin.closing)
-	hurry := time.AfterFunc(f.Timing.Drain, server.Stop)
+	close(s.closing)
+	hurry := time.AfterFunc(s.Timing.Drain, server.Stop)
 	defer hurry.Stop()
 	server.GracefulStop()
-	f.Log.Info("left the kubelet", "resource", name)
+	s.Log.Info("left the kubelet", "resource", s.name)
 	return nil
 }

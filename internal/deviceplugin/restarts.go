@@ -3,11 +3,11 @@ package deviceplugin
 import (
 	"context"
 	"path/filepath"
-	"sync"
 
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // restartWatch tells when a kubelet makes its socket. It only shortens waits: without inotify,
@@ -15,14 +15,12 @@ import (
 type restartWatch struct {
 	dir     string
 	watcher *fsnotify.Watcher // nil if the node has no inotify instance left
-
-	mu      sync.Mutex
-	created chan struct{}
+	created wait.Broadcast
 }
 
 func newRestartWatch(dir string) *restartWatch {
 	watcher, _ := fsnotify.NewWatcher()
-	return &restartWatch{dir: dir, watcher: watcher, created: make(chan struct{})}
+	return &restartWatch{dir: dir, watcher: watcher}
 }
 
 // next returns a channel that is closed at the next start of a kubelet.
@@ -30,9 +28,7 @@ func (w *restartWatch) next() <-chan struct{} {
 	if w.watcher != nil {
 		_ = w.watcher.Add(w.dir) // each time, since the directory may be new or not there yet
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.created
+	return w.created.Next()
 }
 
 func (w *restartWatch) run(ctx context.Context) {
@@ -50,9 +46,6 @@ func (w *restartWatch) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		w.mu.Lock()
-		close(w.created)
-		w.created = make(chan struct{})
-		w.mu.Unlock()
+		w.created.Notify()
 	}
 }

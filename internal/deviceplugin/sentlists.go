@@ -9,9 +9,10 @@ import (
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
-// sentLists is the lists of one stream that the kubelet may be looking at. From 1.34 it panics if the
-// one it has when Allocate returns lacks a granted ID, and an ID that it chose may have gone and come
-// back since. It acknowledges no list, so a grant of such an ID waits for the newer list to arrive.
+// sentLists remembers the lists of one stream that the kubelet may still be using. From 1.34 the kubelet
+// panics if Allocate grants an ID that its current list lacks. That can happen when an ID leaves the list
+// and comes back after the kubelet has chosen it. The kubelet acknowledges no list, so the grant of such
+// an ID waits until the newer list has had time to arrive.
 type sentLists struct {
 	name        string
 	propagation time.Duration
@@ -22,13 +23,14 @@ type sentLists struct {
 	earlier []earlierList
 }
 
+// earlierList is a list that has been replaced, and that the kubelet may use until a time.
 type earlierList struct {
 	plan  *replicas.Plan
 	until time.Time // zero while the next list is being sent
 }
 
-// next returns what the stream is to send. If its list is new, done must follow. The plan is fetched
-// under the lock, so either it has a reserved ID or grantableAt sees that it does not.
+// next returns what the stream is to send. If its list is new, done must follow. The plan is fetched under
+// the lock, so that a list without a reserved ID cannot be sent without grantableAt knowing of it.
 func (s *sentLists) next(c *core.Core) core.Listing {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -45,11 +47,13 @@ func (s *sentLists) next(c *core.Core) core.Listing {
 func (s *sentLists) done(sameIDs bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch last := len(s.earlier) - 1; {
-	case last < 0 || !s.earlier[last].until.IsZero():
-	case sameIDs:
+	last := len(s.earlier) - 1
+	if last < 0 || !s.earlier[last].until.IsZero() {
+		return
+	}
+	if sameIDs {
 		s.earlier = slices.Delete(s.earlier, last, last+1)
-	default:
+	} else {
 		s.earlier[last].until = time.Now().Add(s.propagation)
 	}
 }

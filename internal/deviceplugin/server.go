@@ -35,10 +35,18 @@ type pluginServer struct {
 
 func newPluginServer(f *FrontEnd, name string) *pluginServer {
 	return &pluginServer{
-		FrontEnd: f, name: name, sent: sentLists{name: name, propagation: f.Timing.Propagation}, resend: wait.NewBell(),
-		// Preferences are wanted even where the vendor has none: they show which IDs the kubelet takes for free.
-		options: &pluginapi.DevicePluginOptions{GetPreferredAllocationAvailable: true, PreStartRequired: f.core.Listing(name).PreStart},
-		opened:  make(chan struct{}), ended: make(chan error, 1), closing: make(chan struct{}),
+		FrontEnd: f,
+		name:     name,
+		sent:     sentLists{name: name, propagation: f.Timing.Propagation},
+		resend:   wait.NewBell(),
+		// Preferences are wanted even where the vendor has none: they show which IDs the kubelet considers free.
+		options: &pluginapi.DevicePluginOptions{
+			GetPreferredAllocationAvailable: true,
+			PreStartRequired:                f.core.Listing(name).PreStart,
+		},
+		opened:  make(chan struct{}),
+		ended:   make(chan error, 1),
+		closing: make(chan struct{}),
 	}
 }
 
@@ -65,25 +73,30 @@ func (s *pluginServer) sendLists(kubelet pluginapi.DevicePlugin_ListAndWatchServ
 	var sent *replicas.Plan
 	var sentIDs uint64
 	count := admittable{delay: s.Timing.Propagation}
-	for resend := false; ; {
+	resend := false
+	for {
 		now := s.sent.next(s.core)
 		if now.Orphaned {
 			// An empty list would take the held IDs from the kubelet, which can panic it. The end of
 			// the stream only makes them unhealthy.
 			return nil
 		}
-		if changed := sent == nil || !now.Plan.SameList(sent, s.name); changed || resend {
+		changed := sent == nil || !now.Plan.SameList(sent, s.name)
+		if changed || resend {
 			listed, healthy := now.Plan.Count(s.name)
 			s.core.SetAdmittable(s.name, count.lower(healthy))
 			list, ids := listOf(now.Plan, s.name)
 			if err := kubelet.Send(list); err != nil {
 				return err
 			}
-			if s.sent.done(ids == sentIDs); changed {
+			s.sent.done(ids == sentIDs)
+			if changed {
 				s.Log.Info("listed", "resource", s.name, "slots", listed, "healthy", healthy)
 				count.noteSent(healthy)
 			}
-			sent, sentIDs, resend = now.Plan, ids, false
+			sent = now.Plan
+			sentIDs = ids
+			resend = false
 		}
 		if !now.Plan.Lists(s.name) || now.PreStart != s.options.PreStartRequired {
 			return nil
@@ -100,34 +113,6 @@ func (s *pluginServer) sendLists(kubelet pluginapi.DevicePlugin_ListAndWatchServ
 			return kubelet.Context().Err()
 		}
 	}
-}
-
-// admittable is the healthy count that the kubelet has surely taken in. It falls before a list is
-// sent, and rises a delay after.
-type admittable struct {
-	delay time.Duration
-	count int
-	// due fires when the count can rise to least, the lowest sent since it was set.
-	due           <-chan time.Time
-	least, latest int
-}
-
-func (a *admittable) lower(healthy int) int {
-	a.count = min(a.count, healthy)
-	return a.count
-}
-
-func (a *admittable) noteSent(healthy int) {
-	if a.least, a.latest = min(a.least, healthy), healthy; a.due == nil {
-		a.least, a.due = healthy, time.After(a.delay)
-	}
-}
-
-func (a *admittable) raise() int {
-	if a.count, a.due = a.least, nil; a.count < a.latest {
-		a.noteSent(a.latest)
-	}
-	return a.count
 }
 
 var idSeed = maphash.MakeSeed()
@@ -161,13 +146,14 @@ func (f *FrontEnd) finish(call *core.Call, begun time.Time, err *error) {
 			*err = status.Error(codes.FailedPrecondition, call.Refusal.Message)
 		} else {
 			// The vendor's code and details stay as they are.
-			vendors := status.Convert(*err).Proto()
+			vendorStatus := status.Convert(*err).Proto()
 			call.Refusal = refusal.Of(*err)
-			vendors.Message = call.Refusal.Message
-			*err = status.ErrorProto(vendors)
+			vendorStatus.Message = call.Refusal.Message
+			*err = status.ErrorProto(vendorStatus)
 		}
 		call.Replayed = false
-		f.Log.Warn("refused a request", "method", call.Method, "resource", call.Name, "reason", call.Refusal.Reason, "message", call.Refusal.Message)
+		f.Log.Warn("refused a request", "method", call.Method, "resource", call.Name,
+			"reason", call.Refusal.Reason, "message", call.Refusal.Message)
 	} else if call.Replayed {
 		f.Log.Info("answered from cached replies, since the vendor's plugin is down", "resource", call.Name)
 	}
