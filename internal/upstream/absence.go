@@ -46,7 +46,8 @@ func (v *Vendors) WhyNone() error {
 func pluginsIn(dir string) (plugins []string) {
 	sockets, _ := unixrpc.Sockets(dir) // the front end reports a directory that cannot be read
 	for _, path := range sockets {
-		if name := filepath.Base(path); name != api.KubeletSocket && !strings.HasPrefix(name, api.SocketPrefix) && unixrpc.Answers(path) {
+		name := filepath.Base(path)
+		if name != api.KubeletSocket && !strings.HasPrefix(name, api.SocketPrefix) && unixrpc.Answers(path) {
 			plugins = append(plugins, name)
 		}
 	}

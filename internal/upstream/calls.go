@@ -24,7 +24,8 @@ func byResource(devices []rename.Device) (batches []batch) {
 	for _, d := range devices {
 		i := slices.IndexFunc(batches, func(b batch) bool { return b.resource == d.Resource })
 		if i < 0 {
-			i, batches = len(batches), append(batches, batch{resource: d.Resource})
+			i = len(batches)
+			batches = append(batches, batch{resource: d.Resource})
 		}
 		batches[i].ids = append(batches[i].ids, d.ID)
 	}
@@ -39,9 +40,11 @@ type answer struct {
 }
 
 // Allocate returns the reply for one container's grant, with the grant's variables added. It reports
-// whether kept replies stood in for an absent vendor. Unknown has the fields of a newer API to pass on.
-// An error is a [*replicas.Refusal], or the vendor's own status.
-func (v *Vendors) Allocate(ctx context.Context, grant replicas.Grant, unknown protoreflect.RawFields) (_ *pluginapi.AllocateResponse, replayed bool, _ error) {
+// whether kept replies stood in for an absent vendor. The parameter unknown has the request's fields
+// from a newer API, which are passed on. An error is a [*replicas.Refusal], or the vendor's own status.
+func (v *Vendors) Allocate(
+	ctx context.Context, grant replicas.Grant, unknown protoreflect.RawFields,
+) (_ *pluginapi.AllocateResponse, replayed bool, _ error) {
 	// The resources are asked together, so that hung ones cost one wait in all.
 	batches := byResource(grant.Devices)
 	answers := make([]answer, len(batches))
@@ -57,7 +60,8 @@ func (v *Vendors) Allocate(ctx context.Context, grant replicas.Grant, unknown pr
 		if a.err != nil {
 			return nil, false, a.err
 		}
-		replies, replayed = append(replies, a.replies...), replayed || a.replayed
+		replies = append(replies, a.replies...)
+		replayed = replayed || a.replayed
 	}
 	reply, err := merge(replies, grant.Env)
 	if err != nil {
@@ -94,7 +98,8 @@ func (v *Vendors) ask(ctx context.Context, b batch, shared bool, unknown protore
 			return answer{err: err}
 		}
 		// The devices may have gone during the wait, or the vendor may be back without them.
-		if _, kept = v.lookUp(b, shared); v.mayBeReplaced(conn) {
+		_, kept = v.lookUp(b, shared)
+		if v.mayBeReplaced(conn) {
 			kept = nil
 		}
 	}
@@ -118,20 +123,22 @@ func (v *Vendors) lookUp(b batch, shared bool) (conn *vendorConn, kept []*plugin
 	if slices.Contains(kept, nil) {
 		kept = nil
 	}
-	if conn = r.answering(); conn != nil && conn.slowOn != "" && kept != nil {
+	conn = r.answering()
+	if conn != nil && conn.slowOn != "" && kept != nil {
 		return nil, kept
 	}
 	return conn, kept
 }
 
+// mayBeReplaced reports whether the vendor has registered anew since this connection last answered a ping.
 func (v *Vendors) mayBeReplaced(conn *vendorConn) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return conn.registrationsSince > 0
 }
 
-// findRefused closes the devices that a vendor's error is about. Of several it asks for each alone,
-// since the error may be about just one, or about their number.
+// findRefused marks the devices that a vendor's error is about, so that they take no new pod. If there are
+// several, it asks for each one alone, since the error may be about just one, or about their number.
 func (v *Vendors) findRefused(ctx context.Context, conn *vendorConn, ids []string, err error) {
 	if !aboutDevice(err) {
 		return
@@ -187,7 +194,8 @@ func (v *Vendors) PreStart(ctx context.Context, devices []rename.Device) (*plugi
 		reply, err := conn.PreStartContainer(ctx, &pluginapi.PreStartContainerRequest{DevicesIds: b.ids})
 		if timedOut(err) {
 			return nil, v.timeout(b.resource)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		KeepUnknown(resp, reply)

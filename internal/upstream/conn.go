@@ -46,7 +46,7 @@ type vendorConn struct {
 	registrationsSince int
 }
 
-// transport is the part of a gRPC connection that calls do not cover.
+// transport is what is needed of a gRPC connection besides the plugin's calls.
 type transport interface {
 	GetState() connectivity.State
 	Close() error
@@ -62,12 +62,20 @@ func (v *Vendors) connect(ctx context.Context, resource, socket string) error {
 	client, err := unixrpc.Dial(ctx, socket)
 	for err != nil {
 		if time.Now().After(giveUp) || !wait.Sleep(ctx, 10*time.Millisecond) {
-			return fmt.Errorf("cannot reach the plugin: %w; --vendor-endpoint-dir must be the directory in which it makes its socket", err)
+			return fmt.Errorf("cannot reach the plugin: %w; "+
+				"--vendor-endpoint-dir must be the directory in which it makes its socket", err)
 		}
 		client, err = unixrpc.Dial(ctx, socket)
 	}
-	conn := &vendorConn{DevicePluginClient: pluginapi.NewDevicePluginClient(client), transport: client, resource: resource, socket: filepath.Base(socket), registered: time.Now()}
-	if conn.options, err = conn.GetDevicePluginOptions(ctx, &pluginapi.Empty{}); err != nil {
+	conn := &vendorConn{
+		DevicePluginClient: pluginapi.NewDevicePluginClient(client),
+		transport:          client,
+		resource:           resource,
+		socket:             filepath.Base(socket),
+		registered:         time.Now(),
+	}
+	conn.options, err = conn.GetDevicePluginOptions(ctx, &pluginapi.Empty{})
+	if err != nil {
 		_ = client.Close()
 		return fmt.Errorf("the plugin at %s did not give its options: %w; see its log", socket, err)
 	}
@@ -79,7 +87,8 @@ func (v *Vendors) connect(ctx context.Context, resource, socket string) error {
 // follow passes on a connection's lists until its stream ends.
 func (v *Vendors) follow(conn *vendorConn) {
 	ctx, end := context.WithCancel(v.ctx)
-	conn.ended, conn.wake = ctx.Done(), wait.NewBell()
+	conn.ended = ctx.Done()
+	conn.wake = wait.NewBell()
 	v.workers.Go(func() { v.maintain(ctx, conn) })
 	err := v.receive(ctx, conn)
 	end()
@@ -109,17 +118,19 @@ func (v *Vendors) receive(ctx context.Context, conn *vendorConn) error {
 func devicesOf(resource string, list *pluginapi.ListAndWatchResponse) map[string]rename.Device {
 	devices := make(map[string]rename.Device, len(list.Devices))
 	for _, d := range list.Devices {
-		device := rename.Device{Resource: resource, ID: d.ID, Faulty: d.Health != pluginapi.Healthy}
+		entry := rename.Device{Resource: resource, ID: d.ID, Faulty: d.Health != pluginapi.Healthy}
 		for _, node := range d.Topology.GetNodes() {
-			device.NUMA = append(device.NUMA, node.GetID())
+			entry.NUMA = append(entry.NUMA, node.GetID())
 		}
-		devices[d.ID] = device
+		devices[d.ID] = entry
 	}
 	return devices
 }
 
 // allocate asks for one container, passing on the fields of the kubelet's request that we do not know.
-func (conn *vendorConn) allocate(ctx context.Context, limit time.Duration, ids []string, unknown protoreflect.RawFields) (*pluginapi.AllocateResponse, error) {
+func (conn *vendorConn) allocate(
+	ctx context.Context, limit time.Duration, ids []string, unknown protoreflect.RawFields,
+) (*pluginapi.AllocateResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	req := &pluginapi.ContainerAllocateRequest{DevicesIds: ids}
@@ -152,6 +163,11 @@ func aboutDevice(err error) bool {
 	default:
 		return true
 	}
+}
+
+// answered reports whether a call ended with the plugin's own answer, which may be an error.
+func (conn *vendorConn) answered(ctx context.Context, err error) bool {
+	return !timedOut(err) && ctx.Err() == nil && !conn.lost(ctx, err)
 }
 
 // lost reports whether a call failed because the plugin is gone, and not because it said no.

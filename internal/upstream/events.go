@@ -28,7 +28,8 @@ func (v *Vendors) takeList(conn *vendorConn, devices map[string]rename.Device, f
 		return
 	}
 	if !slices.Contains(r.conns, conn) {
-		r.conns, r.preStart = append(r.conns, conn), conn.options.PreStartRequired
+		r.conns = append(r.conns, conn)
+		r.preStart = conn.options.PreStartRequired
 	}
 	delete(v.missing, conn.socket)
 	conn.devices = devices
@@ -36,22 +37,27 @@ func (v *Vendors) takeList(conn *vendorConn, devices map[string]rename.Device, f
 	v.publish(r)
 }
 
+// endStream removes a connection whose stream has ended.
 func (v *Vendors) endStream(conn *vendorConn) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if r := v.resources[conn.resource]; r != nil && slices.Contains(r.conns, conn) {
-		if r.removeConn(conn); conn.registrationsSince > 0 {
-			v.supersede(r)
-		}
-		if len(r.conns) == 0 {
-			v.noteMissing(conn.socket)
-		}
-		v.publish(r)
+	r := v.resources[conn.resource]
+	if r == nil || !slices.Contains(r.conns, conn) {
+		return
 	}
+	r.removeConn(conn)
+	if conn.registrationsSince > 0 {
+		v.supersede(r)
+	}
+	if len(r.conns) == 0 {
+		v.noteMissing(conn.socket)
+	}
+	v.publish(r)
 }
 
 // noteRegistration handles a vendor that is back under other resource names, as after a change of
-// the MIG layout. Its resources that are away are superseded, and the rest must show that they are not.
+// the MIG layout. Its resources that are away are superseded. The others are pinged, to
+// learn whether their process is still there.
 func (v *Vendors) noteRegistration(conn *vendorConn) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -87,7 +93,7 @@ func (v *Vendors) supersede(r *resource) {
 	}
 }
 
-// markSlow has a plugin's shared devices replayed, because an Allocate of this one was late.
+// markSlow starts the replay of a plugin's shared devices, because an Allocate of the device id was late.
 func (v *Vendors) markSlow(conn *vendorConn, id string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -104,7 +110,8 @@ func (v *Vendors) markHung(conn *vendorConn, id string) {
 		return
 	}
 	v.Log.Info("vendor does not answer", "resource", r.name)
-	conn.hung, conn.slowOn = true, id
+	conn.hung = true
+	conn.slowOn = id
 	conn.wake.Ring()
 	v.publish(r)
 	for _, relative := range v.relatives(r.name) {
@@ -115,11 +122,13 @@ func (v *Vendors) markHung(conn *vendorConn, id string) {
 	}
 }
 
+// markAnswering undoes markSlow and markHung.
 func (v *Vendors) markAnswering(conn *vendorConn) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	wasHung := conn.hung
-	conn.hung, conn.slowOn = false, ""
+	conn.hung = false
+	conn.slowOn = ""
 	if r := v.resources[conn.resource]; wasHung && r.newest() == conn {
 		v.Log.Info("vendor answers again", "resource", r.name)
 		if r.devices == nil {
@@ -142,7 +151,7 @@ type outcome struct {
 	err   error
 }
 
-// takeOutcomes keeps each device's reply, or closes the device if the vendor would not give one.
+// takeOutcomes keeps each device's reply, or marks the device as refused if the vendor would not give one.
 func (v *Vendors) takeOutcomes(conn *vendorConn, outcomes map[string]outcome) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -161,7 +170,8 @@ func (v *Vendors) takeOutcomes(conn *vendorConn, outcomes map[string]outcome) {
 			r.replies[id] = o.reply
 			delete(r.refused, id)
 		} else if !wasRefused {
-			changed, r.refused[id] = true, status.Convert(o.err).Message()
+			changed = true
+			r.refused[id] = status.Convert(o.err).Message()
 			delete(r.replies, id)
 			conn.wake.Ring()
 		}
@@ -184,11 +194,13 @@ func (v *Vendors) reopenRefused(conn *vendorConn) {
 // expireWithin drops an absent vendor's devices after d, unless that is due sooner already.
 func (v *Vendors) expireWithin(r *resource, d time.Duration) {
 	at := time.Now().Add(d)
-	if r.answering() != nil || r.expiry != nil && r.expiresAt.Before(at) {
+	dueSooner := r.expiry != nil && r.expiresAt.Before(at)
+	if r.answering() != nil || dueSooner {
 		return
 	}
 	r.cancelExpiry()
-	r.expiresAt, r.expiry = at, time.AfterFunc(d, func() {
+	r.expiresAt = at
+	r.expiry = time.AfterFunc(d, func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		if r.expiry != nil && r.expiresAt.Equal(at) {

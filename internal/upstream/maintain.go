@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -17,7 +19,7 @@ type dueCalls struct {
 	// hung and slowOn are the connection's. While either is set, it must first answer again.
 	hung   bool
 	slowOn string
-	// spare is a sound device to compare with, if one is needed and there is one.
+	// spare is a healthy device to ask for, which tells one device's fault from the plugin's. It may be empty.
 	spare string
 	// ping is set if a ping is due now, and registrations is what its answer would clear.
 	ping          bool
@@ -32,7 +34,7 @@ type dueCalls struct {
 // and it checks that the plugin still answers.
 func (v *Vendors) maintain(ctx context.Context, conn *vendorConn) {
 	// A restarted plugin is asked for every device again, since its settings may differ.
-	f := fetcher{Vendors: v, conn: conn, asked: map[string]bool{}}
+	f := fetcher{Vendors: v, conn: conn, asked: sets.New[string](), backoff: v.fetchBackoff()}
 	for nextPing := time.Now().Add(v.Timing.Ping); ctx.Err() == nil; {
 		calls := v.callsDue(conn, f.asked)
 		if calls.hung || calls.slowOn != "" {
@@ -56,11 +58,17 @@ func (v *Vendors) maintain(ctx context.Context, conn *vendorConn) {
 	}
 }
 
-func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
+func (v *Vendors) callsDue(conn *vendorConn, asked sets.Set[string]) dueCalls {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	snap := v.core.Snapshot()
-	calls := dueCalls{hung: conn.hung, slowOn: conn.slowOn, ping: conn.pingDue, registrations: conn.registrationsSince, changed: snap.Changed}
+	calls := dueCalls{
+		hung:          conn.hung,
+		slowOn:        conn.slowOn,
+		ping:          conn.pingDue,
+		registrations: conn.registrationsSince,
+		changed:       snap.Changed,
+	}
 	conn.pingDue = false
 	r := v.resources[conn.resource]
 	if r.newest() != conn {
@@ -71,7 +79,7 @@ func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
 		calls.spare = spareDevice(snap.Pool.Occupancy(), r.name, calls.slowOn)
 	}
 	for _, d := range snap.Devices {
-		if d.Resource == r.name && !d.Faulty && !d.Refused && isShared(d) && (!asked[d.ID] || !d.Replayable) {
+		if d.Resource == r.name && !d.Faulty && !d.Refused && isShared(d) && (!asked.Has(d.ID) || !d.Replayable) {
 			calls.unfetched = append(calls.unfetched, d.ID)
 		}
 	}
@@ -79,11 +87,11 @@ func (v *Vendors) callsDue(conn *vendorConn, asked map[string]bool) dueCalls {
 }
 
 // spareDevice returns a device that an Allocate cannot disturb: one that is on offer, and that no pod has to itself.
-func spareDevice(usage []pool.Occupancy, resource, except string) string {
-	for _, u := range usage {
-		heldWhole := slices.ContainsFunc(u.Holds, func(h pool.Holding) bool { return h.Whole })
-		if u.Resource == resource && u.ID != except && !u.Faulty && !u.Refused && len(u.Offers) > 0 && !heldWhole {
-			return u.ID
+func spareDevice(devices []pool.Occupancy, resource, except string) string {
+	for _, d := range devices {
+		heldWhole := slices.ContainsFunc(d.Holds, func(h pool.Holding) bool { return h.Whole })
+		if d.Resource == resource && d.ID != except && !d.Faulty && !d.Refused && len(d.Offers) > 0 && !heldWhole {
+			return d.ID
 		}
 	}
 	return ""
@@ -100,82 +108,40 @@ func (v *Vendors) checkAnswers(ctx context.Context, conn *vendorConn, calls dueC
 	if calls.ping && calls.registrations == 0 {
 		limit = v.Timing.QuickPing
 	}
-	if err := conn.ping(ctx, limit); err == nil {
+	err := conn.ping(ctx, limit)
+	if err == nil {
 		v.markPinged(conn, calls.registrations)
 	} else if timedOut(err) {
 		v.markHung(conn, "")
 	}
 }
 
-// awaitAnswer repeats the call that timed out. If only that device's calls hang, the vendor is back
-// and the device is closed, so that one stuck card does not take the others away.
+// awaitAnswer checks whether a slow or hung plugin answers again, and pauses if it does not.
 func (v *Vendors) awaitAnswer(ctx context.Context, conn *vendorConn, calls dueCalls) {
-	answered := func(err error) bool { return !timedOut(err) && ctx.Err() == nil && !conn.lost(ctx, err) }
-	var err error
-	if calls.slowOn == "" {
-		err = conn.ping(ctx, v.Timing.VendorCall)
-	} else if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{calls.slowOn}, nil); timedOut(err) && calls.spare != "" {
-		stuck := err
-		if _, err = conn.allocate(ctx, v.Timing.VendorCall, []string{calls.spare}, nil); answered(err) {
-			v.takeOutcomes(conn, map[string]outcome{calls.slowOn: {err: stuck}})
-		}
-	}
-	if answered(err) {
+	err := v.repeatCall(ctx, conn, calls)
+	if conn.answered(ctx, err) {
 		v.markAnswering(conn)
 		return
-	} else if timedOut(err) {
+	}
+	if timedOut(err) {
 		v.markHung(conn, calls.slowOn)
 	}
 	wait.Sleep(ctx, v.Timing.Propagation)
 }
 
-// fetcher asks one connection for the replies of single devices, and backs off while that fails.
-type fetcher struct {
-	*Vendors
-	conn  *vendorConn
-	asked map[string]bool
-	// worked is set once the plugin has given a reply outside an admission. Some give none then, and
-	// their errors say nothing about a device.
-	worked  bool
-	pause   time.Duration
-	retryAt time.Time
-}
-
-// fetch asks for the devices that are due. It returns when to call it again, or 0.
-func (f *fetcher) fetch(ctx context.Context, calls dueCalls) (retryIn time.Duration) {
-	if len(calls.unfetched)+len(calls.refused) == 0 {
-		f.pause, f.retryAt = 0, time.Time{}
-		return 0
+// repeatCall repeats the call that timed out, and returns the error of its last call. If only that
+// device's calls hang, the device is marked as refused, so that one stuck card does not take the others away.
+func (v *Vendors) repeatCall(ctx context.Context, conn *vendorConn, calls dueCalls) error {
+	if calls.slowOn == "" {
+		return conn.ping(ctx, v.Timing.VendorCall)
 	}
-	due := slices.Concat(calls.unfetched, calls.refused)
-	if time.Now().Before(f.retryAt) {
-		due = slices.DeleteFunc(calls.unfetched, func(id string) bool { return f.asked[id] })
-	} else {
-		longest := 30 * f.Timing.Poll
-		if f.pause = min(max(2*f.pause, f.Timing.Poll), longest); !f.worked && f.pause == longest {
-			f.reopenRefused(f.conn) // only a pod's own request can show whether they work
-		} else if !f.worked && calls.spare != "" {
-			due = append(due, calls.spare)
-		}
-		f.retryAt = time.Now().Add(f.pause)
+	_, err := conn.allocate(ctx, v.Timing.VendorCall, []string{calls.slowOn}, nil)
+	if !timedOut(err) || calls.spare == "" {
+		return err
 	}
-	outcomes := map[string]outcome{}
-	for _, id := range due {
-		reply, err := f.conn.allocate(ctx, f.Timing.VendorCall, []string{id}, nil)
-		if ctx.Err() != nil {
-			return 0
-		}
-		if timedOut(err) && !slices.Contains(calls.refused, id) {
-			f.markHung(f.conn, id)
-			break
-		}
-		if err != nil && !f.asked[id] {
-			f.Log.Warn("cannot cache the vendor's reply for a device, so new pods on it fail while that plugin restarts",
-				"resource", f.conn.resource, "device", id, "error", err)
-		}
-		outcomes[id], f.asked[id], f.worked = outcome{reply, err}, true, f.worked || err == nil
+	_, spareErr := conn.allocate(ctx, v.Timing.VendorCall, []string{calls.spare}, nil)
+	if conn.answered(ctx, spareErr) {
+		v.takeOutcomes(conn, map[string]outcome{calls.slowOn: {err: err}})
 	}
-	maps.DeleteFunc(outcomes, func(_ string, o outcome) bool { return o.err != nil && (!f.worked || !aboutDevice(o.err)) })
-	f.takeOutcomes(f.conn, outcomes)
-	return max(time.Until(f.retryAt), time.Millisecond)
+	return spareErr
 }

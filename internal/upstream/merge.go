@@ -14,7 +14,7 @@ import (
 )
 
 // merge joins vendors' replies for one container, and adds env. It leaves its arguments alone.
-// The kubelet would resolve a clash at random, so one is refused by name.
+// The kubelet would resolve a clash at random, so merge returns an error that names it.
 func merge(replies []*pluginapi.AllocateResponse, env map[string]string) (*pluginapi.AllocateResponse, error) {
 	all := proto.CloneOf(replies[0])
 	all.ContainerResponses = all.ContainerResponses[:1]
@@ -27,7 +27,8 @@ func merge(replies []*pluginapi.AllocateResponse, env map[string]string) (*plugi
 		KeepUnknown(all, reply)
 	}
 	var err error
-	if into.Envs, err = mergeMap(into.Envs, env, "the variable"); err != nil {
+	into.Envs, err = mergeMap(into.Envs, env, "the variable")
+	if err != nil {
 		return nil, fmt.Errorf("the vendor's plugin also sets %w; remove it from the offer's env", err)
 	}
 	return all, nil
@@ -47,16 +48,20 @@ func mergeContainer(into, from *pluginapi.ContainerAllocateResponse) (err error)
 		envs = maps.Clone(envs)
 		delete(envs, api.EnvVisibleDevices)
 	}
-	if into.Envs, err = mergeMap(into.Envs, envs, "the variable"); err != nil {
+	into.Envs, err = mergeMap(into.Envs, envs, "the variable")
+	if err != nil {
 		return err
 	}
-	if into.Annotations, err = mergeMap(into.Annotations, from.Annotations, "the annotation"); err != nil {
+	into.Annotations, err = mergeMap(into.Annotations, from.Annotations, "the annotation")
+	if err != nil {
 		return err
 	}
-	if into.Mounts, err = mergeList(into.Mounts, from.Mounts, "the mount", (*pluginapi.Mount).GetContainerPath); err != nil {
+	into.Mounts, err = mergeList(into.Mounts, from.Mounts, "the mount", (*pluginapi.Mount).GetContainerPath)
+	if err != nil {
 		return err
 	}
-	if into.Devices, err = mergeList(into.Devices, from.Devices, "the device node", (*pluginapi.DeviceSpec).GetContainerPath); err != nil {
+	into.Devices, err = mergeList(into.Devices, from.Devices, "the device node", (*pluginapi.DeviceSpec).GetContainerPath)
+	if err != nil {
 		return err
 	}
 	into.CdiDevices, err = mergeList(into.CdiDevices, from.CdiDevices, "the CDI device", (*pluginapi.CDIDevice).GetName)
@@ -71,7 +76,7 @@ func mergeMap(into, from map[string]string, what string) (map[string]string, err
 	clash := ""
 	for key, value := range from {
 		if have, ok := into[key]; ok && have != value && (clash == "" || key < clash) {
-			clash = key
+			clash = key // the first by name, so that the message is always the same
 		}
 		into[key] = value
 	}
@@ -84,7 +89,8 @@ func mergeMap(into, from map[string]string, what string) (map[string]string, err
 func mergeList[T proto.Message](into, from []T, what string, key func(T) string) ([]T, error) {
 	had := len(into)
 	for _, item := range from {
-		if i := slices.IndexFunc(into[:had], func(have T) bool { return key(have) == key(item) }); i < 0 {
+		i := slices.IndexFunc(into[:had], func(have T) bool { return key(have) == key(item) })
+		if i < 0 {
 			into = append(into, item)
 		} else if !proto.Equal(into[i], item) {
 			return nil, fmt.Errorf("%s %s", what, key(item))
@@ -95,7 +101,8 @@ func mergeList[T proto.Message](into, from []T, what string, key func(T) string)
 
 // KeepUnknown carries over the fields of a newer API. Protobuf defines joining them as appending.
 func KeepUnknown(into, from proto.Message) {
-	have, more := into.ProtoReflect().GetUnknown(), from.ProtoReflect().GetUnknown()
+	have := into.ProtoReflect().GetUnknown()
+	more := from.ProtoReflect().GetUnknown()
 	if len(more) > 0 && !bytes.Equal(have, more) {
 		into.ProtoReflect().SetUnknown(slices.Concat(have, more))
 	}

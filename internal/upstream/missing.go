@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Missing names a plugin's socket, with this prefix, that has lost its stream and not brought a new one.
+// Missing returns an error if a plugin whose socket's name has this prefix has lost its stream and not registered again.
 // Intel's plugin can stay up like that for good, and only a restart of its container helps.
 // The complaint lapses with the grace period, since a resource may also have gone for a good reason.
 func (v *Vendors) Missing(prefix string) error {

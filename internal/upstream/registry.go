@@ -32,7 +32,8 @@ type registry struct {
 // wait for their own socket to go, NVIDIA's and AMD's for kubelet.sock to appear. In the other
 // order, a socket that a plugin has just made could be deleted without its noticing.
 func listenForVendors(opts Options) (*registry, error) {
-	dir, path := opts.Dir, filepath.Join(opts.Dir, api.KubeletSocket)
+	dir := opts.Dir
+	path := filepath.Join(dir, api.KubeletSocket)
 	if err := checkVendorDir(opts); err != nil {
 		return nil, err
 	}
@@ -53,18 +54,7 @@ func listenForVendors(opts Options) (*registry, error) {
 		return failed(err)
 	}
 	r := &registry{path: path, listener: listener}
-	err = unixrpc.RemoveSockets(dir, func(socket string) bool {
-		if socket != early && socket != path {
-			r.removed = append(r.removed, filepath.Base(socket))
-		}
-		return socket != early
-	})
-	if err == nil {
-		if r.file, err = os.Stat(early); err == nil {
-			err = os.Rename(early, path)
-		}
-	}
-	if err != nil {
+	if err := r.replaceSockets(dir, early); err != nil {
 		return failed(errors.Join(err, listener.Close()))
 	}
 	listener.SetUnlinkOnClose(false)
@@ -72,12 +62,33 @@ func listenForVendors(opts Options) (*registry, error) {
 	return r, nil
 }
 
+// replaceSockets deletes the other sockets in dir, and then moves the registry's own from early to its place.
+func (r *registry) replaceSockets(dir, early string) error {
+	err := unixrpc.RemoveSockets(dir, func(socket string) bool {
+		if socket != early && socket != r.path {
+			r.removed = append(r.removed, filepath.Base(socket))
+		}
+		return socket != early
+	})
+	if err != nil {
+		return err
+	}
+	r.file, err = os.Stat(early)
+	if err != nil {
+		return err
+	}
+	return os.Rename(early, r.path)
+}
+
 // checkVendorDir keeps the clean-up away from a directory that somebody else serves.
 func checkVendorDir(opts Options) error {
 	vendorDir, err := os.Stat(opts.Dir)
 	kubeletDir, _ := os.Stat(opts.KubeletDir)
-	_, noCheckpoint := os.Stat(filepath.Join(opts.Dir, api.CheckpointFile))
-	if filepath.Clean(opts.Dir) == filepath.Clean(opts.KubeletDir) || err == nil && os.SameFile(vendorDir, kubeletDir) || noCheckpoint == nil {
+	samePath := filepath.Clean(opts.Dir) == filepath.Clean(opts.KubeletDir)
+	sameDir := err == nil && os.SameFile(vendorDir, kubeletDir)
+	_, err = os.Stat(filepath.Join(opts.Dir, api.CheckpointFile))
+	hasCheckpoint := err == nil
+	if samePath || sameDir || hasCheckpoint {
 		return fmt.Errorf("--vendor-dir %s is the kubelet's own directory, whose sockets must not be deleted; "+
 			"use an emptyDir, or a subdirectory of the kubelet's", opts.Dir)
 	}
@@ -93,7 +104,7 @@ func (r *registry) serve(vendors *Vendors) {
 	_ = r.server.Serve(r.listener) // check notices if this ends early
 }
 
-// check says why vendors could not register.
+// check returns an error if vendors can no longer register.
 func (r *registry) check() error {
 	if !r.inPlace() || !unixrpc.Answers(r.path) {
 		return fmt.Errorf("%s has been removed, replaced or closed, so no vendor can register; a restart makes a new one", r.path)
@@ -120,15 +131,19 @@ type registrar struct {
 
 // Register dials back inside the call, as the kubelet does. The real kubelet has no part in the answer.
 func (r registrar) Register(ctx context.Context, req *pluginapi.RegisterRequest) (*pluginapi.Empty, error) {
-	code, err := codes.InvalidArgument, checkRegistration(req, r.vendors.EndpointDir)
-	if err == nil {
-		code, err = codes.Unavailable, r.vendors.connect(ctx, req.ResourceName, filepath.Join(r.vendors.EndpointDir, req.Endpoint))
+	if err := checkRegistration(req, r.vendors.EndpointDir); err != nil {
+		return nil, r.refuse(req, codes.InvalidArgument, err)
 	}
-	if err != nil {
-		r.vendors.Log.Warn("refused a vendor's registration", "resource", req.ResourceName, "error", err)
-		return nil, status.Error(code, "share-proxy: "+err.Error())
+	if err := r.vendors.connect(ctx, req.ResourceName, filepath.Join(r.vendors.EndpointDir, req.Endpoint)); err != nil {
+		return nil, r.refuse(req, codes.Unavailable, err)
 	}
 	return &pluginapi.Empty{}, nil
+}
+
+// refuse logs why a registration failed, and returns the status for the plugin.
+func (r registrar) refuse(req *pluginapi.RegisterRequest, code codes.Code, err error) error {
+	r.vendors.Log.Warn("refused a vendor's registration", "resource", req.ResourceName, "error", err)
+	return status.Error(code, "share-proxy: "+err.Error())
 }
 
 func checkRegistration(req *pluginapi.RegisterRequest, dir string) error {
@@ -138,15 +153,20 @@ func checkRegistration(req *pluginapi.RegisterRequest, dir string) error {
 	if err := api.CheckResource(req.ResourceName); err != nil {
 		return err
 	}
-	outside := !filepath.IsLocal(req.Endpoint) || filepath.Clean(req.Endpoint) == api.KubeletSocket
-	if root, err := os.OpenRoot(dir); err == nil && !outside {
-		// A root refuses links that lead out of it. A socket that is not there yet may still come.
-		_, err = root.Stat(req.Endpoint)
-		outside = err != nil && !errors.Is(err, fs.ErrNotExist)
-		_ = root.Close()
-	}
-	if outside {
+	if !filepath.IsLocal(req.Endpoint) || filepath.Clean(req.Endpoint) == api.KubeletSocket || linksOutside(dir, req.Endpoint) {
 		return fmt.Errorf("the endpoint %q is not a socket of the plugin's own inside %s; register its file name", req.Endpoint, dir)
 	}
 	return nil
+}
+
+// linksOutside reports whether the endpoint cannot be reached without leaving dir, as with a link that leads out of it.
+func linksOutside(dir, endpoint string) bool {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return false // the dial reports a wrong directory
+	}
+	defer func() { _ = root.Close() }()
+	// A root refuses links that lead out of it. A socket that is not there yet may still come.
+	_, err = root.Stat(endpoint)
+	return err != nil && !errors.Is(err, fs.ErrNotExist)
 }

@@ -54,15 +54,20 @@ func (r *resource) answering() *vendorConn {
 
 // useList takes the devices that a connection listed last.
 func (r *resource) useList(conn *vendorConn) {
-	// A refusal stands neither for another process, nor after a change of the device's health.
-	maps.DeleteFunc(r.refused, func(id, _ string) bool { return r.source != conn || r.devices[id].Faulty != conn.devices[id].Faulty })
+	// A refusal is forgotten when the list comes from another connection, or the device's health has changed.
+	maps.DeleteFunc(r.refused, func(id, _ string) bool {
+		return r.source != conn || r.devices[id].Faulty != conn.devices[id].Faulty
+	})
 	r.source = conn
 	r.setDevices(conn.devices)
 }
 
 func (r *resource) setDevices(devices map[string]rename.Device) {
 	r.devices = devices
-	unlisted := func(id string) bool { _, listed := devices[id]; return !listed }
+	unlisted := func(id string) bool {
+		_, listed := devices[id]
+		return !listed
+	}
 	maps.DeleteFunc(r.replies, func(id string, _ *pluginapi.AllocateResponse) bool { return unlisted(id) })
 	maps.DeleteFunc(r.refused, func(id, _ string) bool { return unlisted(id) })
 }
@@ -92,14 +97,20 @@ func (r *resource) state() core.Vendor {
 		d.Replayable = r.replies[id] != nil
 		devices[id] = d
 	}
-	return core.Vendor{Devices: devices, Registered: len(r.conns) > 0, Answers: r.answering() != nil, PreStart: r.preStart}
+	return core.Vendor{
+		Devices:    devices,
+		Registered: len(r.conns) > 0,
+		Answers:    r.answering() != nil,
+		PreStart:   r.preStart,
+	}
 }
 
 // problem says what is wrong with the resource, or returns nil.
 func (r *resource) problem(grace time.Duration) error {
 	switch {
 	case len(r.conns) == 0 && len(r.devices) > 0:
-		return fmt.Errorf("the vendor's plugin for %s has stopped, and its shared devices stay on offer for %v; see its log", r.name, grace)
+		return fmt.Errorf("the vendor's plugin for %s has stopped, and its shared devices stay on offer for %v; "+
+			"see its log", r.name, grace)
 	case len(r.conns) > 0 && r.answering() == nil:
 		return fmt.Errorf("the vendor's plugin for %s does not answer, and its shared devices stay on offer for %v; "+
 			"see its log, and restart its container", r.name, grace)

@@ -47,7 +47,13 @@ type Vendors struct {
 }
 
 func newVendors(c *core.Core, opts Options) *Vendors {
-	v := &Vendors{Options: opts, core: c, resources: map[string]*resource{}, stopped: map[string]error{}, missing: map[string]time.Time{}}
+	v := &Vendors{
+		Options:   opts,
+		core:      c,
+		resources: map[string]*resource{},
+		stopped:   map[string]error{},
+		missing:   map[string]time.Time{},
+	}
 	v.ctx, v.stop = context.WithCancel(context.Background())
 	return v
 }
@@ -80,5 +86,5 @@ func (v *Vendors) Close() {
 	}
 }
 
-// Alive says why vendors could not register.
+// Alive returns an error if the socket on which vendors register no longer works.
 func (v *Vendors) Alive() error { return v.registry.check() }

@@ -11,10 +11,11 @@ import (
 // Answers reports whether something listens on a socket.
 func Answers(socket string) bool {
 	conn, err := net.Dial("unix", socket)
-	if err == nil {
-		_ = conn.Close()
+	if err != nil {
+		return false
 	}
-	return err == nil
+	_ = conn.Close()
+	return true
 }
 
 // Sockets returns the paths of the sockets in dir. It goes by file type, because the names of AMD's

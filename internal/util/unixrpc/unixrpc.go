@@ -14,8 +14,8 @@ const (
 	// maxMessage is far above the kubelet's limit, so that a list too long for it is read and
 	// explained, and does not end a vendor's stream.
 	maxMessage = 256 << 20
-	// A fixed window takes the longest list in one piece, and spares every call the pings with
-	// which gRPC would probe for a better one.
+	// window is the size of HTTP/2's flow control window. It takes the longest list in one piece.
+	// It is fixed, because gRPC would otherwise send pings with every call to find a better size.
 	window = 8 << 20
 )
 
