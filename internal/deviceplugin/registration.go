@@ -119,7 +119,7 @@ func (f *FrontEnd) serveOnce(ctx context.Context, name, subject string) error {
 		return fmt.Errorf("cannot make a socket in %s: %w; mount it writable, and run as root", dir, errors.Unwrap(err))
 	}
 	plugin := newPluginServer(f, name)
-	server := unixrpc.NewServer(grpc.NumStreamWorkers(2), grpc.ForceServerCodecV2(newCodec()))
+	server := unixrpc.NewServer(grpc.NumStreamWorkers(2))
 	pluginapi.RegisterDevicePluginServer(server, plugin)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) }) // the kubelet's stream ends with it
