@@ -31,7 +31,8 @@ func (l *hangUpListener) Accept() (net.Conn, error) {
 	}
 	l.open.Add(1)
 	closed := sync.OnceFunc(func() {
-		if l.open.Add(-1) == 0 {
+		stillOpen := l.open.Add(-1)
+		if stillOpen == 0 {
 			l.hungUp.Ring()
 		}
 	})

@@ -56,7 +56,8 @@ func (s *pluginServer) GetDevicePluginOptions(context.Context, *pluginapi.Empty)
 
 // ListAndWatch serves the kubelet's one stream for this registration.
 func (s *pluginServer) ListAndWatch(_ *pluginapi.Empty, kubelet pluginapi.DevicePlugin_ListAndWatchServer) error {
-	if s.watched.Swap(true) {
+	alreadyWatched := s.watched.Swap(true)
+	if alreadyWatched {
 		return status.Error(codes.AlreadyExists, "share-proxy: the kubelet already watches this socket; use share-proxy status")
 	}
 	s.addStream(s)

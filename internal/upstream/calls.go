@@ -88,11 +88,17 @@ func (v *Vendors) ask(ctx context.Context, b batch, shared bool, unknown protore
 			return answer{replies: []*pluginapi.AllocateResponse{reply}}
 		case ctx.Err() != nil:
 			return answer{err: err}
-		case timedOut(err) && kept != nil && conn.ping(ctx, v.Timing.QuickPing) == nil:
-			v.markSlow(conn, b.ids[0])
 		case timedOut(err):
-			v.markHung(conn, b.ids[0])
-			failure = v.timeout(b.resource)
+			hung := true
+			if kept != nil { // the call had only the short deadline, so the plugin may just be slow
+				hung = conn.ping(ctx, v.Timing.QuickPing) != nil
+			}
+			if hung {
+				v.markHung(conn, b.ids[0])
+				failure = v.timeout(b.resource)
+			} else {
+				v.markSlow(conn, b.ids[0])
+			}
 		case !conn.lost(ctx, err):
 			v.findRefused(ctx, conn, b.ids, err)
 			return answer{err: err}

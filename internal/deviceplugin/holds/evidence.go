@@ -267,7 +267,8 @@ func (r *records) judgeByAPI(h *holder) {
 	if exists {
 		r.rename(h, pod.Name)
 	}
-	if _, deleted := r.deleted[h.uid]; h.fromAPIServer() && (deleted || pod.Finished) {
+	_, deleted := r.deleted[h.uid]
+	if h.fromAPIServer() && (deleted || pod.Finished) {
 		r.end(h)
 	}
 }
@@ -275,7 +276,8 @@ func (r *records) judgeByAPI(h *holder) {
 // seeFreshPods takes in a list of the API server, which unlike the watch is complete as of begun.
 func (r *records) seeFreshPods(pods core.Pods, begun tick) {
 	for uid, h := range r.holders {
-		if pod, exists := pods[uid]; h.seenAt < begun && h.fromAPIServer() && (!exists || pod.Finished) {
+		pod, exists := pods[uid]
+		if h.seenAt < begun && h.fromAPIServer() && (!exists || pod.Finished) {
 			r.end(h)
 		}
 	}

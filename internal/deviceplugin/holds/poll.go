@@ -31,7 +31,8 @@ func (t *Tracker) Run(ctx context.Context) {
 	p := poller{Tracker: t, rewrites: newRecheck(t.opts.Timing.Poll), lists: newRecheck(t.opts.Timing.Poll)}
 	for ctx.Err() == nil {
 		p.readKubelet(ctx)
-		if p.listPods(ctx) {
+		listed := p.listPods(ctx)
+		if listed {
 			p.readKubelet(ctx)
 		}
 		t.awaitNextRead(ctx)
@@ -42,7 +43,8 @@ func (t *Tracker) followPods(ctx context.Context) {
 	for {
 		pods, working, changed := t.opts.Pods.Pods()
 		t.record(func(r *records) {
-			if r.seeWatch(pods, working) {
+			news := r.seeWatch(pods, working)
+			if news {
 				t.readSoon.Ring()
 			}
 		})

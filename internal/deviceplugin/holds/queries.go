@@ -39,7 +39,7 @@ func (r *records) needsPolling(plan *replicas.Plan) bool {
 	return len(r.grants)+len(r.listOnly) > 0 || len(r.unwatched(plan)) > 0
 }
 
-// forRewrite returns the sorted owners that a rewritten checkpoint might end.
+// forRewrite returns the owners that a rewritten checkpoint might end. One may appear twice.
 func (r *records) forRewrite(plan *replicas.Plan) (owners []core.Owner) {
 	for _, g := range r.grants {
 		if g.overAt != 0 {
@@ -61,11 +61,10 @@ func (r *records) forRewrite(plan *replicas.Plan) (owners []core.Owner) {
 			owners = append(owners, listOnlyOwner(pod))
 		}
 	}
-	slices.Sort(owners)
-	return slices.Compact(owners)
+	return owners
 }
 
-// forFreshList returns the sorted owners that a list of the API server might end. It leaves out those
+// forFreshList returns the owners that a list of the API server might end. It leaves out those
 // newer than the tick before, which the watch or the checkpoint will most likely show by themselves.
 func (r *records) forFreshList(plan *replicas.Plan, before tick) (owners []core.Owner) {
 	if !r.watching {
@@ -81,7 +80,6 @@ func (r *records) forFreshList(plan *replicas.Plan, before tick) (owners []core.
 			owners = append(owners, h.owner())
 		}
 	}
-	slices.Sort(owners)
 	return owners
 }
 

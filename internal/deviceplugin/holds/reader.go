@@ -68,7 +68,8 @@ func (r *reader) checkpoint() (_ checkpoint, absent bool, _ error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return checkpoint{}, true, nil
 	}
-	if sum := maphash.Bytes(r.seed, data); err == nil && (r.parsed == nil || sum != r.sum) {
+	sum := maphash.Bytes(r.seed, data)
+	if err == nil && (r.parsed == nil || sum != r.sum) {
 		r.sum = sum
 		r.parsed, err = parseCheckpoint(data)
 	}
@@ -82,7 +83,8 @@ func (r *reader) checkpoint() (_ checkpoint, absent bool, _ error) {
 
 func (r *reader) awaitRewrite(ctx context.Context, provoke func() bool) bool {
 	before, _ := os.Stat(r.file) // nil if there is none yet
-	if !provoke() {
+	provoked := provoke()
+	if !provoked {
 		return false
 	}
 	backoff := k8swait.Backoff{Duration: time.Millisecond / 2, Factor: 2, Steps: math.MaxInt, Cap: 16 * time.Millisecond}
