@@ -220,7 +220,7 @@ func TestAPendingPod(t *testing.T) {
 }
 
 func TestEveryCauseIsInTheManual(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/kubectl.md")
+	page, err := os.ReadFile("../../../docs/reference/kubectl.md")
 	testkit.Must(t, err)
 	for _, m := range append([]meaning{{cause: refused}, {cause: killed}, {cause: terminating}, {cause: notACount}, {cause: unknownName}}, meanings...) {
 		if !strings.Contains(string(page), "`"+string(m.cause)+"`") {
