@@ -105,7 +105,7 @@ func (t target) devices(ctx context.Context) (devices []cordon.Device, doubt err
 	}
 	report, err := t.client.Report(ctx, t.node, t.proxyNamespace)
 	if err == nil {
-		return report.Cards(), nil
+		return cards.OfReport(report), nil
 	}
 	if n.State == nodes.Current {
 		return devices, fmt.Errorf("the Node's summary may be behind or incomplete, and the proxy cannot be asked: %w", err)

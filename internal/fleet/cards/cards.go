@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
@@ -18,6 +19,14 @@ import (
 func OfSummary(s summary.Node) (devices []cordon.Device) {
 	for _, c := range s.Cards {
 		devices = append(devices, cordon.Device{ID: c.ID, Parent: c.Parent, Index: c.Index, PCIAddress: c.PCIAddress})
+	}
+	return devices
+}
+
+// OfReport returns the devices in the order of the report's.
+func OfReport(r status.Report) (devices []cordon.Device) {
+	for _, d := range r.Devices {
+		devices = append(devices, cordon.Device{ID: d.ID, Parent: d.Parent, Index: d.Index, PCIAddress: d.PCIAddress})
 	}
 	return devices
 }

@@ -8,7 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
-	"github.com/share-proxy/share-proxy/internal/fleet/live"
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/fleet/cards"
 	"github.com/share-proxy/share-proxy/internal/util/podclaims"
 )
 
@@ -17,7 +18,7 @@ const unnamed = "(starting)"
 
 // hold is one pod's slots of one name on one device.
 type hold struct {
-	live.Pod
+	status.Pod
 	resource string
 }
 
@@ -35,9 +36,9 @@ type card struct {
 	claims map[string]bool
 }
 
-func cardIn(report live.Report, entry string) card {
+func cardIn(report status.Report, entry string) card {
 	c := card{cordoned: true, ids: map[string]bool{}, prepared: map[string]bool{}, claims: map[string]bool{}}
-	matched := cordon.Match(entry, report.Cards())
+	matched := cordon.Match(entry, cards.OfReport(report))
 	c.listed = len(matched) > 0 && !report.HoldsUnknown
 	for i, d := range report.Devices {
 		if !slices.Contains(matched, i) {
@@ -47,7 +48,7 @@ func cardIn(report live.Report, entry string) card {
 		}
 		c.ids[d.ID] = true
 		c.cordoned = c.cordoned && (d.Cordoned || d.Health == "gone")
-		c.viaDRA = c.viaDRA || slices.ContainsFunc(d.Offers, func(o live.Offer) bool { return o.Via != "" })
+		c.viaDRA = c.viaDRA || slices.ContainsFunc(d.Offers, func(o status.Offer) bool { return o.Via != "" })
 		for _, claim := range d.Claims {
 			c.prepared[claim] = true
 		}
@@ -59,7 +60,7 @@ func cardIn(report live.Report, entry string) card {
 	return c
 }
 
-func holdsOn(d live.Device) (holds []hold) {
+func holdsOn(d status.Device) (holds []hold) {
 	for _, o := range d.Offers {
 		for _, pod := range o.Pods {
 			holds = append(holds, hold{Pod: pod, resource: o.Name})
@@ -106,7 +107,7 @@ func (c card) mustHave(pod *corev1.Pod, resource string) bool {
 	var elsewhere int64
 	for _, h := range c.elsewhere {
 		if h.resource == resource && (h.Name == "" || h.mayBeOf(pod)) {
-			elsewhere += h.Slots
+			elsewhere += int64(h.Slots)
 		}
 	}
 	return !admitting(pod) && elsewhere < slotsAskedFor(pod, resource)

@@ -19,8 +19,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/fleet/kube"
-	"github.com/share-proxy/share-proxy/internal/fleet/live"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
@@ -37,7 +37,7 @@ const (
 
 // Cluster is the part of [kube.Client] that a drain uses.
 type Cluster interface {
-	Report(ctx context.Context, node, namespace string) (live.Report, error)
+	Report(ctx context.Context, node, namespace string) (status.Report, error)
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	AllocatedTo(ctx context.Context, node, namespace, claim string) (ids []string, err error)
 	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun kube.DryRun) error

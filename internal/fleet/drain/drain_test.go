@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/fleet/kube"
-	"github.com/share-proxy/share-proxy/internal/fleet/live"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
 
@@ -28,7 +28,7 @@ type node struct {
 	// uids has those that the proxy gives for the holders of the card.
 	uids map[string]string
 	// elsewhere are the holders of the other card.
-	elsewhere []live.Pod
+	elsewhere []status.Pod
 	// allocated has the card that the scheduler gave a claim, if the slices show it.
 	allocated map[string]string
 	// The proxy lists no device from awayFrom until awayUntil.
@@ -47,17 +47,17 @@ func podCalled(name string) corev1.Pod {
 	return *pod
 }
 
-func (n *node) Report(context.Context, string, string) (live.Report, error) {
+func (n *node) Report(context.Context, string, string) (status.Report, error) {
 	if time.Now().After(n.awayFrom) && time.Now().Before(n.awayUntil) {
-		return live.Report{}, nil
+		return status.Report{}, nil
 	}
-	var holders []live.Pod
+	var holders []status.Pod
 	for _, name := range n.holders {
-		holders = append(holders, live.Pod{Name: name, UID: n.uids[name], Slots: 1})
+		holders = append(holders, status.Pod{Name: name, UID: n.uids[name], Slots: 1})
 	}
-	return live.Report{Devices: []live.Device{
-		{ID: "GPU-0", Cordoned: !time.Now().Before(n.cordonedAt), Claims: n.claims, Offers: []live.Offer{{Name: fake.SharedGPU, Pods: holders}}},
-		{ID: "GPU-1", Offers: []live.Offer{{Name: fake.SharedGPU, Pods: n.elsewhere}}},
+	return status.Report{Devices: []status.Device{
+		{ID: "GPU-0", Cordoned: !time.Now().Before(n.cordonedAt), Claims: n.claims, Offers: []status.Offer{{Name: fake.SharedGPU, Pods: holders}}},
+		{ID: "GPU-1", Offers: []status.Offer{{Name: fake.SharedGPU, Pods: n.elsewhere}}},
 	}}, nil
 }
 
@@ -209,7 +209,7 @@ func TestDrain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := &node{pods: []corev1.Pod{podCalled("a"), podCalled("b"), podCalled("c")}, holders: []string{"default/a", "default/b"}}
-				n.elsewhere = []live.Pod{{Name: "default/c", Slots: 1}}
+				n.elsewhere = []status.Pod{{Name: "default/c", Slots: 1}}
 				n.ended = func(name string) {
 					n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
 				}

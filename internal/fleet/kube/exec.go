@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/live"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 )
 
 const (
@@ -43,13 +43,19 @@ func (c *Client) Status(ctx context.Context, node, namespace, format string) ([]
 }
 
 // Report is [Client.Status] as a value.
-func (c *Client) Report(ctx context.Context, node, namespace string) (report live.Report, err error) {
+func (c *Client) Report(ctx context.Context, node, namespace string) (status.Report, error) {
 	text, err := c.Status(ctx, node, namespace, "json")
 	if err != nil {
-		return report, err
+		return status.Report{}, err
 	}
+	return parseReport(text, node)
+}
+
+// parseReport takes the output of any release. A key that an older proxy lacks stays zero, and one that a newer proxy adds is skipped.
+func parseReport(text []byte, node string) (status.Report, error) {
+	var report status.Report
 	if err := json.Unmarshal(text, &report); err != nil {
-		return live.Report{}, fmt.Errorf("read the status of the proxy on %s: %w", node, err)
+		return status.Report{}, fmt.Errorf("read the status of the proxy on %s: %w", node, err)
 	}
 	return report, nil
 }
