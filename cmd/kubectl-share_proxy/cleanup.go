@@ -38,7 +38,8 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 	yes := flags.BoolP("yes", "y", false, "do not ask before cleaning all nodes")
 	waits := flags.Bool("wait", true, "wait for the kubelet; if false, remove what can go now, and fail if more is left")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if o.Node, err = chooseNodes(args, o.Selector); err != nil {
+		o.Node, err = chooseNodes(args, o.Selector)
+		if err != nil {
 			return err
 		}
 		for _, name := range o.Resources {
@@ -46,15 +47,11 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 				return fmt.Errorf("--resource: %w", err)
 			}
 		}
-		switch {
-		case o.Timeout < 0:
-			return fmt.Errorf("--timeout is %v; use 0 or more", o.Timeout)
-		case !*waits:
-			o.Timeout = 0
-		case o.Timeout == 0:
-			o.Timeout = math.MaxInt64
+		if err := checkTimeout(o.Timeout); err != nil {
+			return err
 		}
-		if o.Node+o.Selector == "" && o.DryRun == kube.DryRunNone && !*yes && isTerminal(cmd.InOrStdin()) {
+		o.Timeout = cleanupTimeout(o.Timeout, *waits)
+		if o.AllNodes() && o.DryRun == kube.DryRunNone && !*yes && isTerminal(cmd.InOrStdin()) {
 			o.Confirm = func(nodes []string) error { return confirmCleanup(cmd.InOrStdin(), cmd.ErrOrStderr(), nodes) }
 		}
 		client, err := c.connect()
@@ -64,4 +61,15 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 		return cleanup.Run(cmd.Context(), client, o, cmd.OutOrStdout())
 	}
 	return cmd
+}
+
+// cleanupTimeout turns --timeout, where 0 is for ever, and --wait into the time that a cleanup may wait.
+func cleanupTimeout(timeout time.Duration, waits bool) time.Duration {
+	switch {
+	case !waits:
+		return 0
+	case timeout == 0:
+		return math.MaxInt64
+	}
+	return timeout
 }

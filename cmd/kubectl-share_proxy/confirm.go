@@ -20,7 +20,8 @@ func isTerminal(in io.Reader) bool {
 
 // confirmCleanup returns an error unless the answer is yes.
 func confirmCleanup(in io.Reader, out io.Writer, nodes []string) error {
-	term.Line(out, "This removes share-proxy's labels, cordons and resource names from %s: %s.", term.Count(len(nodes), "node"), term.Some(nodes, 8))
+	term.Line(out, "This removes share-proxy's labels, cordons and resource names from %s: %s.",
+		term.Count(len(nodes), "node"), term.Some(nodes, 8))
 	_, _ = fmt.Fprint(out, "Continue? [y/N] ")
 	answer, _ := bufio.NewReader(in).ReadString('\n') // no answer is a no
 	switch strings.ToLower(strings.TrimSpace(answer)) {

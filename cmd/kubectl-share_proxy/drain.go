@@ -1,12 +1,9 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"time"
-
 	"github.com/spf13/cobra"
 
+	"github.com/share-proxy/share-proxy/internal/fleet/cards"
 	"github.com/share-proxy/share-proxy/internal/fleet/drain"
 	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 )
@@ -21,28 +18,17 @@ The card stays cordoned until uncordon, even if the drain fails.`,
 		Example: "  kubectl share-proxy drain gpu-1 3 --timeout 10m",
 	}
 	var o drain.Options
-	var timeout time.Duration
 	flags := cmd.Flags()
 	flags.BoolVar(&o.Force, "force", false, "also evict pods that have no controller, which nothing replaces")
 	flags.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets", false, "go on although pods of DaemonSets stay on the card")
 	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that have an emptyDir, whose data is lost")
 	flags.Int64Var(&o.GraceSeconds, "grace-period", -1, "seconds that each pod has to end; if negative, the pod's own")
-	flags.DurationVar(&timeout, "timeout", 0, "how long to wait before giving up; 0 is for ever")
-	return aboutACard(c, cmd, func(ctx context.Context, t target) (err error) {
-		if timeout < 0 {
-			return fmt.Errorf("--timeout is %v; use 0 or more", timeout)
-		} else if timeout > 0 {
-			var cancel func()
-			ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the --timeout of %v has passed", timeout))
-			defer cancel()
-		}
-		if o.Entry, err = t.cordon(ctx); err != nil {
+	flags.DurationVar(&o.Timeout, "timeout", 0, "how long to wait before giving up; 0 is for ever")
+	return aboutACard(c, cmd, func(client *kube.Client, t cards.Target) error {
+		if err := checkTimeout(o.Timeout); err != nil {
 			return err
 		}
-		o.Node, o.ProxyNamespace, o.DryRun = t.node, t.proxyNamespace, t.dryRun
-		if err = drain.Run(ctx, t.client, o, t.out, cmd.ErrOrStderr()); err != nil && t.dryRun == kube.DryRunNone {
-			return fmt.Errorf("%w\nthe card is not drained; if it was cordoned, it stays so", err)
-		}
-		return err
+		o.Target = t
+		return drain.Run(cmd.Context(), client, o, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	})
 }

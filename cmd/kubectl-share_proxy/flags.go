@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,8 @@ func takes(least, most int) cobra.PositionalArgs {
 func nodeName(arg string) string { return withoutKind(arg, "node") }
 
 func withoutKind(arg, kind string) string {
-	if prefix, name, _ := strings.Cut(arg, "/"); name != "" && (prefix == kind || prefix == kind+"s") {
+	prefix, name, _ := strings.Cut(arg, "/")
+	if name != "" && (prefix == kind || prefix == kind+"s") {
 		return name
 	}
 	return arg
@@ -40,6 +42,13 @@ func chooseNodes(args []string, selector string) (node string, err error) {
 		return "", errors.New("give a node or --selector, not both")
 	}
 	return nodeName(args[0]), nil
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout < 0 {
+		return fmt.Errorf("--timeout is %v; use 0 or more", timeout)
+	}
+	return nil
 }
 
 // choice is a flag that takes one of a few words.
@@ -60,15 +69,20 @@ func (c choice[T]) Set(word string) error {
 }
 
 // addChoiceFlag makes the first word the default.
-func addChoiceFlag[T ~string](cmd *cobra.Command, value *T, name, short, usage string, words ...string) {
-	*value = T(words[0])
-	cmd.Flags().VarP(choice[T]{value, words}, name, short, usage)
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag is new, and exists
+func addChoiceFlag[T ~string](cmd *cobra.Command, value *T, name, short, usage string, choices ...T) {
+	*value = choices[0]
+	var words []string
+	for _, each := range choices {
+		words = append(words, string(each))
+	}
+	cmd.Flags().VarP(choice[T]{value: value, words: words}, name, short, usage)
+	// This fails only for a flag that is missing, or has a completion already.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func addDryRunFlag(cmd *cobra.Command, dryRun *kube.DryRun) {
 	addChoiceFlag(cmd, dryRun, "dry-run", "", "client only prints what would change; server also has the API server check it",
-		string(kube.DryRunNone), string(kube.DryRunClient), string(kube.DryRunServer))
+		kube.DryRunNone, kube.DryRunClient, kube.DryRunServer)
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = string(kube.DryRunClient)
 }
 

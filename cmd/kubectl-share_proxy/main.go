@@ -1,5 +1,13 @@
 // Command kubectl-share_proxy is the kubectl plugin "kubectl share-proxy". It is a program of its
 // own, so that kubectl's libraries do not weigh on every node.
+//
+// This package has only flags, arguments, help and completion. To add a command:
+//
+//  1. Put its work in a new package under internal/fleet, with Options, a Run function, and an interface
+//     Cluster for the calls that it needs. Package overview, the command status, is a short example.
+//  2. If it needs a new call to the API server, add that to internal/fleet/kube.
+//  3. Add a file here that turns its flags into those Options, and list the command in newRoot.
+//  4. Describe it in docs/reference/kubectl.md, and record its flags with go test -promise in this folder.
 package main
 
 import (
@@ -66,18 +74,29 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	c := cluster{genericclioptions.NewConfigFlags(true)}
+	c := cluster{ConfigFlags: genericclioptions.NewConfigFlags(true)}
 	c.AddFlags(root.PersistentFlags())
-	root.AddCommand(newStatusCommand(c), newWhyCommand(c), newCordonCommand(c), newUncordonCommand(c), newDrainCommand(c), newCleanupCommand(c),
-		&cobra.Command{
-			Use:   "version",
-			Short: "Print the plugin's version",
-			Args:  takes(0, 0),
-			Run: func(cmd *cobra.Command, _ []string) {
-				term.Line(cmd.OutOrStdout(), "kubectl share-proxy %s (%s, %s/%s)", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-			},
-		})
+	root.AddCommand(
+		newStatusCommand(c),
+		newWhyCommand(c),
+		newCordonCommand(c),
+		newUncordonCommand(c),
+		newDrainCommand(c),
+		newCleanupCommand(c),
+		newVersionCommand(),
+	)
 	return root
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the plugin's version",
+		Args:  takes(0, 0),
+		Run: func(cmd *cobra.Command, _ []string) {
+			term.Line(cmd.OutOrStdout(), "kubectl share-proxy %s (%s, %s/%s)", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
 }
 
 func buildVersion() string {

@@ -1,4 +1,4 @@
-// Package cards decides how the cordon annotation changes when an admin names a card.
+// Package cards is the commands cordon and uncordon. It finds the card that an admin names, and changes the cordon annotation.
 package cards
 
 import (

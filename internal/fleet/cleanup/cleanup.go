@@ -1,4 +1,4 @@
-// Package cleanup removes what an uninstalled proxy has left on Nodes.
+// Package cleanup is the command cleanup, which removes what an uninstalled proxy has left on Nodes.
 //
 // The kubelet goes on counting a plugin's name for five minutes after the plugin has left, and then
 // writes a capacity of 0 once. So a cleanup works in rounds, until a name stays away.
@@ -50,6 +50,9 @@ type Options struct {
 	// Confirm, if set, is asked before the first change. Its error ends the cleanup.
 	Confirm func(nodes []string) error
 }
+
+// AllNodes reports whether neither a name nor a selector narrows the choice.
+func (o Options) AllNodes() bool { return o.Node == "" && o.Selector == "" }
 
 // cleaner is the state of one cleanup.
 type cleaner struct {
@@ -119,7 +122,7 @@ func (c *cleaner) round(ctx context.Context, first bool) error {
 		names = append(names, t.Name)
 	}
 	// The other nodes of a live install may only be between two of its pods, and need their labels and cordon.
-	if first && len(left) < len(due) && c.Node+c.Selector == "" {
+	if first && len(left) < len(due) && c.AllNodes() {
 		return nil
 	}
 	if first && len(left) > 0 && c.Confirm != nil {

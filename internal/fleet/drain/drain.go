@@ -1,4 +1,4 @@
-// Package drain empties one cordoned card.
+// Package drain is the command drain, which cordons one card and evicts its pods.
 //
 // It does not use kubectl's drain helper, which checks every pod of the node before it filters them,
 // and evicts by name: after waiting for a disruption budget, it could evict a pod's successor on another card.
@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/fleet/cards"
 	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
@@ -37,24 +38,32 @@ const (
 
 // Cluster is the part of [kube.Client] that a drain uses.
 type Cluster interface {
+	cards.Cluster
+	evicter
+}
+
+// evicter is what a drain uses once the card is cordoned.
+type evicter interface {
 	Report(ctx context.Context, node, namespace string) (status.Report, error)
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	AllocatedTo(ctx context.Context, node, namespace, claim string) (ids []string, err error)
 	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun kube.DryRun) error
 }
 
-// Options name the card by its entry in the cordon. The rest are kubectl drain's flags.
+// Options are the card, and the flags that kubectl drain has too.
 type Options struct {
-	Node, Entry, ProxyNamespace                 string
+	cards.Target
 	Force, IgnoreDaemonSets, DeleteEmptyDirData bool
-	GraceSeconds                                int64
-	DryRun                                      kube.DryRun
+	// GraceSeconds is negative for each pod's own grace period.
+	GraceSeconds int64
+	// Timeout is 0 for no limit.
+	Timeout time.Duration
 }
 
 // drainer is the state of one drain.
 type drainer struct {
 	Options
-	cluster     Cluster
+	cluster     evicter
 	out, errOut io.Writer
 	// old has the pods that were on the node once the cordon held. A later one that has the name of a
 	// holder is its successor, on another card.
@@ -66,8 +75,27 @@ type drainer struct {
 	allocated map[podClaim][]string
 }
 
-// Run returns when no pod that can be evicted has the card, or ctx ends.
+// Run cordons the card, and returns when no pod that can be evicted has it, or the time is up.
 func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer) error {
+	if o.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("the --timeout of %v has passed", o.Timeout))
+		defer cancel()
+	}
+	entry, err := cards.Cordon(ctx, cluster, o.Target, out)
+	if err != nil {
+		return err
+	}
+	o.Card = entry
+	err = evictAll(ctx, cluster, o, out, errOut)
+	if err != nil && o.DryRun == kube.DryRunNone {
+		return fmt.Errorf("%w\nthe card is not drained; if it was cordoned, it stays so", err)
+	}
+	return err
+}
+
+// evictAll empties a cordoned card. Here o.Card is its entry in the cordon.
+func evictAll(ctx context.Context, cluster evicter, o Options, out, errOut io.Writer) error {
 	d := drainer{
 		Options: o, cluster: cluster, out: out, errOut: errOut,
 		old: map[types.UID]bool{}, leaving: map[types.UID]string{}, tried: map[types.UID]time.Time{}, allocated: map[podClaim][]string{},
@@ -118,14 +146,14 @@ func (d *drainer) pause() time.Duration {
 }
 
 func (d *drainer) notListed() error {
-	return fmt.Errorf("the proxy on %s does not list %s, or has not read who holds it; see kubectl share-proxy status %[1]s", d.Node, d.Entry)
+	return fmt.Errorf("the proxy on %s does not list %s, or has not read who holds it; see kubectl share-proxy status %[1]s", d.Node, d.Card)
 }
 
 // awaitCordon makes sure that no evicted pod's replacement gets the same card.
 func (d *drainer) awaitCordon(ctx context.Context) error {
 	for start := time.Now(); ; {
 		report, err := d.cluster.Report(ctx, d.Node, d.ProxyNamespace)
-		switch c := cardIn(report, d.Entry); {
+		switch c := cardIn(report, d.Card); {
 		case err != nil:
 			return err
 		case !c.listed:
@@ -161,7 +189,7 @@ func (d *drainer) step(ctx context.Context) (r round, err error) {
 	if err := errors.Join(reportErr, podsErr); err != nil {
 		return r, unseen{err}
 	}
-	c := cardIn(report, d.Entry)
+	c := cardIn(report, d.Card)
 	if !c.listed {
 		return r, unseen{d.notListed()}
 	}
@@ -259,6 +287,6 @@ func (d *drainer) finish(r round) error {
 		term.Line(d.errOut, "Warning: the proxy still holds the card for %s, although no such pod is on it; a process may be left there; %s",
 			strings.Join(r.unreleased, ", "), see)
 	}
-	term.Line(d.out, "card %s of node/%s drained%s", d.Entry, d.Node, d.DryRun.Suffix())
+	term.Line(d.out, "card %s of node/%s drained%s", d.Card, d.Node, d.DryRun.Suffix())
 	return nil
 }

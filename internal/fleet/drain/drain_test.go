@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/fleet/cards"
 	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
@@ -204,7 +205,7 @@ func TestDrain(t *testing.T) {
 		"a dry run needs no cordon": {
 			given: func(n *node, o *Options) { n.cordonedAt, o.DryRun = after(time.Hour), kube.DryRunClient }, shows: "evicting pod default/b (dry run)"},
 		"a card that the proxy lacks": {
-			given: func(_ *node, o *Options) { o.Entry = "GPU-9" }, fails: true, shows: "does not list GPU-9"},
+			given: func(_ *node, o *Options) { o.Card = "GPU-9" }, fails: true, shows: "does not list GPU-9"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -213,14 +214,14 @@ func TestDrain(t *testing.T) {
 				n.ended = func(name string) {
 					n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
 				}
-				o := Options{Node: "n", Entry: "GPU-0", DryRun: kube.DryRunNone}
+				o := Options{Target: cards.Target{Node: "n", Card: "GPU-0", DryRun: kube.DryRunNone}}
 				if tc.given != nil {
 					tc.given(n, &o)
 				}
 				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 				defer cancel()
 				var out strings.Builder
-				err := Run(ctx, n, o, &out, &out)
+				err := evictAll(ctx, n, o, &out, &out)
 				if got, said := strings.Join(n.evicted, " "), fmt.Sprint(&out, err); got != tc.evicted || (err != nil) != tc.fails || !strings.Contains(said, tc.shows) {
 					t.Errorf("evicted %q, want %q; want a failure: %v, and %q in:\n%s", got, tc.evicted, tc.fails, tc.shows, said)
 				}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/fleet/term"
 )
 
 const (
@@ -24,16 +25,16 @@ const (
 
 // Status runs share-proxy status in the proxy's pod on a node. The format is text or json, and the
 // namespace may be empty.
-func (c *Client) Status(ctx context.Context, node, namespace, format string) ([]byte, error) {
+func (c *Client) Status(ctx context.Context, node, namespace string, format term.Format) ([]byte, error) {
 	pod, err := c.proxyOn(ctx, node, namespace)
 	if err != nil {
 		return nil, err
 	}
-	text, err := c.exec(ctx, pod, "share-proxy", "status", "-o", format)
+	text, err := c.exec(ctx, pod, "share-proxy", "status", "-o", string(format))
 	if state := proxyState(pod); err != nil && state != nil && state.Waiting != nil && state.Waiting.Reason != "" {
 		return nil, fmt.Errorf("the proxy in %s/%s is not running (%s); see kubectl describe pod --namespace %[1]s %[2]s", pod.Namespace, pod.Name, state.Waiting.Reason)
 	}
-	if err == nil && format == "json" && !json.Valid(text) {
+	if err == nil && format == term.FormatJSON && !json.Valid(text) {
 		err = fmt.Errorf("its output is not JSON: %.80q", text)
 	}
 	if err != nil {
@@ -44,7 +45,7 @@ func (c *Client) Status(ctx context.Context, node, namespace, format string) ([]
 
 // Report is [Client.Status] as a value.
 func (c *Client) Report(ctx context.Context, node, namespace string) (status.Report, error) {
-	text, err := c.Status(ctx, node, namespace, "json")
+	text, err := c.Status(ctx, node, namespace, term.FormatJSON)
 	if err != nil {
 		return status.Report{}, err
 	}

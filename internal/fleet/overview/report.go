@@ -1,4 +1,5 @@
-// Package overview describes a fleet from its Nodes alone, so it names no pod.
+// Package overview is the command status. It describes a fleet from its Nodes alone, which name no pod.
+// For a single node it also asks the proxy.
 package overview
 
 import (

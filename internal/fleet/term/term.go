@@ -15,6 +15,22 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/escape"
 )
 
+// Format is the value of --output.
+type Format string
+
+// The formats.
+const (
+	FormatText Format = "text"
+	FormatWide Format = "wide"
+	FormatJSON Format = "json"
+)
+
+// Write writes a command's result, which the functions of this package have escaped already.
+func Write(w io.Writer, text string) error {
+	_, err := io.WriteString(w, text)
+	return err
+}
+
 // Lines is [escape.Plain] for a text that may have several lines.
 func Lines(text string) string {
 	var out strings.Builder
