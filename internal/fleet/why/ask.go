@@ -33,7 +33,8 @@ type ask struct {
 func (a ask) String() string {
 	if a.memoryMiB > 0 && a.count > 1 {
 		return fmt.Sprintf("%d x %s of %s", a.count, term.Size(a.memoryMiB), a.name)
-	} else if a.memoryMiB > 0 {
+	}
+	if a.memoryMiB > 0 {
 		return fmt.Sprintf("%s of %s", term.Size(a.memoryMiB), a.name)
 	}
 	return a.written + " of " + a.name
@@ -42,28 +43,21 @@ func (a ask) String() string {
 // asksOf returns the pod's extended resources, and what its claims ask of share-proxy's classes.
 // The offered names tell which name a class stands for.
 func asksOf(pod *corev1.Pod, claims []resourcev1.ResourceClaim, offered []string) (asks []ask, notes []string) {
-	throughClass := func(class string, count, memoryMiB int64) {
-		a := ask{name: class, claim: true, count: count, largest: count, written: fmt.Sprint(count), memoryMiB: memoryMiB}
-		if i := slices.IndexFunc(offered, func(name string) bool { return api.ClassName(name) == class }); i >= 0 {
-			a.name = offered[i]
-		}
+	addClass := func(class string, count, memoryMiB int64) {
 		if strings.HasPrefix(class, api.ClassName("")) {
-			asks = append(asks, a)
+			asks = append(asks, classAsk(class, count, memoryMiB, offered))
 		}
 	}
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	extended := nodes.Extended(requests)
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		total := requests[name]
-		if class, ok := strings.CutPrefix(string(name), resourcev1.ResourceDeviceClassPrefix); ok && !total.IsZero() {
-			throughClass(class, total.Value(), 0)
-		} else if count := extended[string(name)]; count > 0 {
-			a := ask{name: string(name), count: count, written: total.String()}
-			for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-				own := c.Resources.Requests[name]
-				a.largest = max(a.largest, own.Value())
-			}
-			asks = append(asks, a)
+		class, isClass := strings.CutPrefix(string(name), resourcev1.ResourceDeviceClassPrefix)
+		switch count := extended[string(name)]; {
+		case isClass && !total.IsZero():
+			addClass(class, total.Value(), 0)
+		case count > 0:
+			asks = append(asks, ask{name: string(name), count: count, largest: largestRequest(pod, name), written: total.String()})
 		}
 	}
 	for _, claim := range claims {
@@ -73,15 +67,39 @@ func asksOf(pod *corev1.Pod, claims []resourcev1.ResourceClaim, offered []string
 		}
 		for _, request := range claim.Spec.Devices.Requests {
 			r := request.Exactly
-			if r == nil || r.AllocationMode == resourcev1.DeviceAllocationModeAll || len(r.Selectors)+len(r.Tolerations)+len(claim.Spec.Devices.Constraints) > 0 {
-				notes = append(notes, fmt.Sprintf("The request %s of the claim %s has conditions or alternatives that only the scheduler can judge.", request.Name, claim.Name))
+			if !isPlain(r) || len(claim.Spec.Devices.Constraints) > 0 {
+				notes = append(notes, fmt.Sprintf("The request %s of the claim %s has conditions or alternatives that only the scheduler can judge.",
+					request.Name, claim.Name))
 			}
 			if r != nil {
-				throughClass(r.DeviceClassName, cmp.Or(r.Count, 1), memoryMiB(r.Capacity))
+				addClass(r.DeviceClassName, cmp.Or(r.Count, 1), memoryMiB(r.Capacity))
 			}
 		}
 	}
 	return asks, notes
+}
+
+// classAsk names the ask after the offer that the class stands for, if there is one.
+func classAsk(class string, count, memoryMiB int64, offered []string) ask {
+	a := ask{name: class, claim: true, count: count, largest: count, written: fmt.Sprint(count), memoryMiB: memoryMiB}
+	if i := slices.IndexFunc(offered, func(name string) bool { return api.ClassName(name) == class }); i >= 0 {
+		a.name = offered[i]
+	}
+	return a
+}
+
+// largestRequest returns the most that one container asks for.
+func largestRequest(pod *corev1.Pod, name corev1.ResourceName) (largest int64) {
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		request := c.Resources.Requests[name]
+		largest = max(largest, request.Value())
+	}
+	return largest
+}
+
+// isPlain reports whether a request is for a number of devices of one class, with no condition.
+func isPlain(r *resourcev1.ExactDeviceRequest) bool {
+	return r != nil && r.AllocationMode != resourcev1.DeviceAllocationModeAll && len(r.Selectors) == 0 && len(r.Tolerations) == 0
 }
 
 func memoryMiB(capacity *resourcev1.CapacityRequirements) int64 {

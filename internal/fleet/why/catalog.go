@@ -31,8 +31,11 @@ func catalogOf(candidates []Candidate) catalog {
 	note := func(name string, more listing) {
 		l := c[name]
 		c[name] = listing{
-			ours: l.ours || more.ours, most: max(l.most, more.most), unitMiB: cmp.Or(l.unitMiB, more.unitMiB),
-			kind: cmp.Or(l.kind, more.kind), byLimit: l.byLimit || more.byLimit,
+			ours:    l.ours || more.ours,
+			most:    max(l.most, more.most),
+			unitMiB: cmp.Or(l.unitMiB, more.unitMiB),
+			kind:    cmp.Or(l.kind, more.kind),
+			byLimit: l.byLimit || more.byLimit,
 		}
 	}
 	for _, n := range candidates {
@@ -57,6 +60,18 @@ func (c catalog) offered() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool { return !c[name].ours })
 }
 
+// split parts the asks for share-proxy's names from those for other plugins'.
+func (c catalog) split(asks []ask) (ours, others []ask) {
+	for _, a := range asks {
+		if c[a.name].ours {
+			ours = append(ours, a)
+		} else {
+			others = append(others, a)
+		}
+	}
+	return ours, others
+}
+
 // mistake reports what is wrong with the ask itself, if anything, and whether that concerns share-proxy.
 func (c catalog) mistake(a ask) (f *Finding, ours bool) {
 	const million = 1_000_000 // 1M, the least that can be meant as bytes
@@ -68,9 +83,10 @@ func (c catalog) mistake(a ask) (f *Finding, ours bool) {
 		return nil, false
 	}
 	f = &Finding{
-		Cause: notACount, Resource: a.name,
-		Message: fmt.Sprintf("%s is a count, so %s asks for %d of them", a.name, a.written, a.count),
-		Fix:     "Write a plain count, such as 1. For a name by memory, divide the amount by the offer's unit.",
+		Cause:    notACount,
+		Resource: a.name,
+		Message:  fmt.Sprintf("%s is a count, so %s asks for %d of them", a.name, a.written, a.count),
+		Fix:      "Write a plain count, such as 1. For a name by memory, divide the amount by the offer's unit.",
 	}
 	if l.unitMiB > 0 {
 		f.Fix = fmt.Sprintf("Write %s: %d, since each books %s.", a.name, divideUp(a.count, l.unitMiB<<20), term.Size(l.unitMiB))

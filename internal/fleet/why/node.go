@@ -17,7 +17,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 )
 
-// Candidate is a node as one pod meets it.
+// Candidate is a node, with what keeps one pod off it apart from its cards.
 type Candidate struct {
 	nodes.Node
 	// barred says why the pod may not run there, whatever the cards have.
@@ -26,16 +26,22 @@ type Candidate struct {
 	tooSmall string
 }
 
-// Consider keeps little of the Node, so that a whole cluster's fit in memory.
+// Consider keeps little of the Node, so that the candidates of a large cluster fit in memory.
 func Consider(pod *corev1.Pod, node *corev1.Node) Candidate {
-	c := Candidate{Node: nodes.Read(node), tooSmall: tooSmall(pod, node)}
-	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
-	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches { // a malformed term matches nothing
-		c.barred = "its labels do not match the pod's nodeSelector or affinity"
-	} else if taint, found := corev1helper.FindMatchingUntoleratedTaint(klog.Logger{}, nodes.Taints(node), pod.Spec.Tolerations, hard, true); found {
-		c.barred = cmp.Or(nodes.OutOfService(taint), "the pod does not tolerate the taint "+taint.ToString())
+	return Candidate{Node: nodes.Read(node), barred: barred(pod, node), tooSmall: tooSmall(pod, node)}
+}
+
+func barred(pod *corev1.Pod, node *corev1.Node) string {
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // a malformed term matches nothing
+	if !matches {
+		return "its labels do not match the pod's nodeSelector or affinity"
 	}
-	return c
+	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
+	taint, found := corev1helper.FindMatchingUntoleratedTaint(klog.Logger{}, nodes.Taints(node), pod.Spec.Tolerations, hard, true)
+	if !found {
+		return ""
+	}
+	return cmp.Or(nodes.OutOfService(taint), "the pod does not tolerate the taint "+taint.ToString())
 }
 
 func tooSmall(pod *corev1.Pod, node *corev1.Node) string {
@@ -56,21 +62,30 @@ type outcome struct {
 	resource, detail string
 }
 
-// lastingness ranks the causes. Any that is not listed is an obstacle that passes as pods end, and ranks 0.
-var lastingness = map[Cause]int{
-	"": -4, hasRoom: -3, otherPlugin: -2, noSummary: -1,
-	cordoned: 1, faulty: 1, tooMany: 2, tooLarge: 2, needsClaim: 2, notOffered: 3,
+// permanence ranks the causes by how long they last. Any that is not listed passes as pods end, and ranks 0.
+var permanence = map[Cause]int{
+	"":          -4,
+	hasRoom:     -3,
+	otherPlugin: -2,
+	noSummary:   -1,
+	cordoned:    1,
+	faulty:      1,
+	tooMany:     2,
+	tooLarge:    2,
+	needsClaim:  2,
+	notOffered:  3,
 }
 
 // judge returns the most lasting answer to any of the asks, so that nobody ends pods to make room for
 // one that could never run there. Others are the pod's asks of other plugins.
 func (c Candidate) judge(asks, others []ask) (worst outcome) {
 	for _, a := range asks {
-		if cause, detail := c.answer(a); lastingness[cause] > lastingness[worst.cause] {
+		if cause, detail := c.answer(a); permanence[cause] > permanence[worst.cause] {
 			worst = outcome{cause: cause, resource: a.name, detail: detail}
 		}
 	}
-	switch lacks := cmp.Or(c.tooSmall, c.lacks(others)); {
+	lacks := cmp.Or(c.tooSmall, c.lacks(others))
+	switch {
 	case c.barred != "" && worst.cause != notOffered:
 		return outcome{cause: excluded, detail: c.barred}
 	case lacks != "" && meaningOf(worst.cause).ours:
@@ -91,7 +106,8 @@ func (c Candidate) lacks(asks []ask) string {
 func (c Candidate) answer(a ask) (Cause, string) {
 	r := roomFor(a, c.Summary)
 	counts := fmt.Sprintf("%d of %d are allocatable, used ones included", c.Allocatable[a.name], c.Capacity[a.name])
-	switch lacksName := c.Capacity[a.name] == 0 || a.claim || c.retires(a.name); {
+	lacksName := c.Capacity[a.name] == 0 || a.claim || c.retires(a.name)
+	switch {
 	case len(r.supplies) > 0 && c.State == nodes.Stale && (c.Allocatable[a.name] == 0 || !c.Summary.Stopped):
 		return stale, c.Reason
 	case len(r.supplies) > 0 && c.State == nodes.Current:

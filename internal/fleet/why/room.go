@@ -1,7 +1,6 @@
 package why
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,36 +41,17 @@ func roomFor(a ask, s summary.Node) room {
 // judge needs at least one supply. Of several obstacles it names one whose removal would be enough.
 // A name that is moving is judged as it will be afterwards.
 func (r room) judge(n nodes.Node) (Cause, string) {
-	first := r.supplies[0]
+	if cause, detail := r.neverFits(); cause != "" {
+		return cause, detail
+	}
 	switch {
-	case first.byMemory() && !r.claim && first.Via == summary.ViaDRA:
-		return needsClaim, ""
-	case first.byMemory() && !r.claim && first.MovingTo == summary.ViaDRA:
-		return needsClaim, "the name is moving to DRA, so ending its old pods does not help"
-	case (first.Via == summary.ViaDRA || first.MovingTo == summary.ViaDRA) && r.count > resourcev1.AllocationResultsMaxSize:
-		return tooLarge, fmt.Sprintf("DRA gives a claim at most %d devices", resourcev1.AllocationResultsMaxSize)
-	case !slices.ContainsFunc(r.supplies, func(s supply) bool { return s.MaxPerContainer == 0 || r.perContainer(s) <= int64(s.MaxPerContainer) }):
-		return tooMany, fmt.Sprintf("the most is %d", first.MaxPerContainer)
-	case !r.fits(supply.slots) && first.RequireDistinct && int64(len(r.supplies)) < r.largest:
-		return tooLarge, "it has " + term.Count(len(r.supplies), "card") + ", and each slot must be on another (requireDistinct)"
-	case !r.fits(supply.slots):
-		return tooLarge, "its cards have " + r.amounts(supply.slots)
 	case n.Summary.HoldsUnknown:
 		return holdsUnknown, ""
 	case r.fits(supply.free):
 		return r.advertised(n)
 	}
 	for _, cause := range []Cause{cordoned, faulty, moving, heldOtherwise} {
-		reopened := func(s supply) int {
-			switch {
-			case !slices.Equal(s.closures(), []Cause{cause}):
-				return s.Free
-			case cause == moving: // a move ends with the last old pod
-				return s.Slots
-			}
-			return s.unused()
-		}
-		if r.fits(reopened) {
+		if r.fits(func(s supply) int { return s.freeWithout(cause) }) {
 			return cause, r.closed(cause) + r.doubtAboutMove()
 		}
 	}
@@ -86,14 +66,41 @@ func (r room) judge(n nodes.Node) (Cause, string) {
 			}
 		}
 	}
-	switch detail, total := "free: "+r.amounts(supply.free), r.total(supply.free); {
-	case first.byMemory() && total/r.units(first) >= r.devices():
-		return fragmented, detail
-	case first.RequireDistinct && total >= r.count:
-		return notDistinct, detail
-	default:
-		return full, detail
+	return r.whyBusy(), "free: " + r.amounts(supply.free)
+}
+
+// neverFits returns the cause, if any, that would keep the pod off even an empty node.
+func (r room) neverFits() (Cause, string) {
+	first := r.supplies[0]
+	withinLimit := func(s supply) bool { return s.MaxPerContainer == 0 || r.perContainer(s) <= int64(s.MaxPerContainer) }
+	switch {
+	case first.byMemory() && !r.claim && first.Via == summary.ViaDRA:
+		return needsClaim, ""
+	case first.byMemory() && !r.claim && first.MovingTo == summary.ViaDRA:
+		return needsClaim, "the name is moving to DRA, so ending its old pods does not help"
+	case (first.Via == summary.ViaDRA || first.MovingTo == summary.ViaDRA) && r.count > resourcev1.AllocationResultsMaxSize:
+		return tooLarge, fmt.Sprintf("DRA gives a claim at most %d devices", resourcev1.AllocationResultsMaxSize)
+	case !slices.ContainsFunc(r.supplies, withinLimit):
+		return tooMany, fmt.Sprintf("the most is %d", first.MaxPerContainer)
+	case !r.fits(supply.slots) && first.RequireDistinct && int64(len(r.supplies)) < r.largest:
+		return tooLarge, "it has " + term.Count(len(r.supplies), "card") + ", and each slot must be on another (requireDistinct)"
+	case !r.fits(supply.slots):
+		return tooLarge, "its cards have " + r.amounts(supply.slots)
 	}
+	return "", ""
+}
+
+// whyBusy is for a node on which other pods are in the way. It tells too few free slots from badly spread ones.
+func (r room) whyBusy() Cause {
+	first := r.supplies[0]
+	free := r.total(supply.free)
+	switch {
+	case first.byMemory() && free/r.units(first) >= r.devices():
+		return fragmented
+	case first.RequireDistinct && free >= r.count:
+		return notDistinct
+	}
+	return full
 }
 
 // doubtAboutMove is for an earlier proxy, which does not say where a name is moving to.
@@ -138,7 +145,7 @@ func (r room) fits(slots func(supply) int) bool {
 	return r.total(slots) >= r.count
 }
 
-// units is how many slots the pod needs on one card, and devices on how many cards if it asks for memory.
+// units is how many slots the pod needs on one card.
 func (r room) units(s supply) int64 {
 	switch {
 	case !s.byMemory():
@@ -149,6 +156,7 @@ func (r room) units(s supply) int64 {
 	return r.count
 }
 
+// devices is on how many cards the pod needs its units, if it asks for memory.
 func (r room) devices() int64 {
 	if r.claim {
 		return r.count
@@ -187,10 +195,17 @@ func (r room) amounts(slots func(supply) int) string {
 func (r room) closed(cause Cause) string {
 	var each []string
 	for _, s := range r.supplies {
-		if slices.Contains(s.closures(), cause) {
-			state := map[Cause]string{faulty: "faulty (" + s.card.Fault + ")", heldOtherwise: "used as " + strings.Join(s.otherUses(), " and ")}[cause]
-			each = append(each, fmt.Sprintf("card %s is %s", nodes.Label(s.card), cmp.Or(state, string(cause))))
+		if !slices.Contains(s.closures(), cause) {
+			continue
 		}
+		state := string(cause)
+		switch cause {
+		case faulty:
+			state = "faulty (" + s.card.Fault + ")"
+		case heldOtherwise:
+			state = "used as " + strings.Join(s.otherUses(), " and ")
+		}
+		each = append(each, fmt.Sprintf("card %s is %s", nodes.Label(s.card), state))
 	}
 	return term.Some(each, 4)
 }
@@ -230,6 +245,17 @@ func (s supply) mayTakeClaims() bool { return s.Via != "" && s.MovingTo != summa
 func (s supply) slots() int  { return s.Slots }
 func (s supply) free() int   { return s.Free }
 func (s supply) unused() int { return max(s.Slots-s.Used, s.Free) }
+
+// freeWithout returns how many slots would be free if the cause went away.
+func (s supply) freeWithout(cause Cause) int {
+	switch {
+	case !slices.Equal(s.closures(), []Cause{cause}):
+		return s.Free
+	case cause == moving: // a move ends with the last old pod
+		return s.Slots
+	}
+	return s.unused()
+}
 
 // unexplained also counts the slots that are closed for no reason that the summary gives.
 func (s supply) unexplained() int {

@@ -59,7 +59,8 @@ func (c catalog) suggestMemory(a ask) string {
 	case !l.byLimit:
 		return fmt.Sprintf("For GPU memory, use a claim of the class %s with capacity.requests.memory, %s.", api.ClassName(name), inPlace)
 	case a.name == hamiMemory && l.kind == device.Memory:
-		return fmt.Sprintf("For %s, write %s: %d, %s. Each books %s.", term.Size(a.count), name, divideUp(a.count, l.unitMiB), inPlace, term.Size(l.unitMiB))
+		return fmt.Sprintf("For %s, write %s: %d, %s. Each books %s.",
+			term.Size(a.count), name, divideUp(a.count, l.unitMiB), inPlace, term.Size(l.unitMiB))
 	default:
 		return fmt.Sprintf("For GPU memory, ask for %s, %s. Each books %s.", name, inPlace, term.Size(l.unitMiB))
 	}

@@ -27,13 +27,16 @@ func (r Report) Text() string {
 		out.WriteString("\n")
 		f.write(&out, len(r.Asks) > 1)
 	}
-	for _, said := range [][2]string{{"scheduler", r.Scheduler}, {"kubelet", r.Kubelet}} {
-		if said[1] != "" {
-			out.WriteString("\n")
-			term.Line(&out, "The %s says: %s", said[0], said[1])
-		}
-	}
+	quote(&out, "scheduler", r.Scheduler)
+	quote(&out, "kubelet", r.Kubelet)
 	return out.String() + term.Section("Notes", r.Notes)
+}
+
+func quote(out *strings.Builder, component, message string) {
+	if message != "" {
+		out.WriteString("\n")
+		term.Line(out, "The %s says: %s", component, message)
+	}
 }
 
 func (f Finding) write(out *strings.Builder, nameResource bool) {

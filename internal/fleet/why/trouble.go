@@ -6,17 +6,16 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 )
 
-// This file explains what can befall a pod after it has got its devices.
+// This file explains what can happen to a pod after it has got its devices.
 
 // reasonKilled is that of the proxy's Event. Package usage has it too, but links NVIDIA's library.
 const reasonKilled = "GPUMemoryKilled"
@@ -45,10 +44,8 @@ func place(in Input, asks []ask) placed {
 
 // usesDRA reports whether the pod has a claim of share-proxy. One that cannot be read counts if the node has such devices.
 func (p placed) usesDRA() bool {
-	ours := func(r resourcev1.DeviceRequestAllocationResult) bool { return r.Driver == api.Driver }
-	return p.ClaimsUnread && p.node.Summary.UsesDRA() || slices.ContainsFunc(p.Claims, func(c resourcev1.ResourceClaim) bool {
-		return c.Status.Allocation != nil && slices.ContainsFunc(c.Status.Allocation.Devices.Results, ours)
-	})
+	ours, _ := driversOf(p.Claims)
+	return ours || (p.ClaimsUnread && p.node.Summary.UsesDRA())
 }
 
 func (p placed) asksFor(name string) bool {
@@ -86,24 +83,21 @@ func (r *Report) explainTerminating(p placed) {
 	}
 }
 
-// findKill goes by the proxy's Event, since a killed process need not be its container's first.
+// findKill goes by the proxy's Event, since the container's status shows only the end of its main process.
 func (r *Report) findKill(p placed) {
 	if event := latest(p.Events, reasonKilled); event != nil {
 		detail := duration.HumanDuration(p.Now.Sub(event.LastTimestamp.Time)) + " ago: " + event.Message
 		r.Findings = append(r.Findings, p.finding(killed, "It used more GPU memory than it has booked", detail,
 			"Keep the program within its booking, or give the pod a larger one on that card. Otherwise it is killed again."))
 		r.conclude(Ours, "share-proxy has killed one of its processes.")
-	} else if p.EventsUnread && (len(p.asks) > 0 || p.usesDRA()) && endedBySIGKILL(p.Pod) {
+	} else if p.EventsUnread && (len(p.asks) > 0 || p.usesDRA()) && anyContainerKilled(p.Pod) {
 		r.conclude(Unknown, "A container was killed. Only its Events would show whether share-proxy did that, and you may not list them.")
 	}
 }
 
-func endedBySIGKILL(pod *corev1.Pod) bool {
-	bySignal := func(s *corev1.ContainerStateTerminated) bool {
-		return s != nil && s.ExitCode == 137 && s.Reason != "OOMKilled"
-	}
+func anyContainerKilled(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(containerStatuses(pod), func(c corev1.ContainerStatus) bool {
-		return bySignal(c.State.Terminated) || bySignal(c.LastTerminationState.Terminated)
+		return endedBySIGKILL(c.State) || endedBySIGKILL(c.LastTerminationState)
 	})
 }
 
@@ -116,7 +110,7 @@ func (r *Report) findFault(p placed) {
 	var details []string
 	for _, card := range cards {
 		// The other faults keep new pods off a card, and leave running ones alone.
-		broken := card.Fault == "unhealthy" || card.Fault == "gone"
+		broken := card.Fault == status.Unhealthy || card.Fault == status.Gone
 		if broken && (known || slices.ContainsFunc(card.Offers, func(o summary.Offer) bool { return o.Used > 0 })) {
 			details = append(details, fmt.Sprintf("card %s is faulty (%s)", nodes.Label(card), card.Fault))
 		}
@@ -160,7 +154,7 @@ func (p placed) cards() (cards []summary.Card, known bool) {
 		return cards, true
 	}
 	usesDRA := p.usesDRA()
-	serves := func(o summary.Offer) bool { return p.asksFor(o.Name) || usesDRA && o.Via != "" }
+	serves := func(o summary.Offer) bool { return p.asksFor(o.Name) || (usesDRA && o.Via != "") }
 	for _, card := range p.node.Summary.Cards {
 		if slices.ContainsFunc(card.Offers, serves) {
 			cards = append(cards, card)

@@ -1,5 +1,5 @@
-// Package why explains why a pod is Pending, was refused or killed, or does not end. It works from the pod and the Nodes,
-// so it cannot name another pod.
+// Package why is the command why, which explains why a pod is Pending, was refused or killed, or does not end.
+// It works from the pod and the Nodes, so it cannot name another pod.
 package why
 
 import (
@@ -76,55 +76,67 @@ type Node struct {
 // Explain judges each name that the pod asks for on its own, and leaves CPU, memory, volumes and
 // the like to the scheduler's message.
 func Explain(in Input) Report {
-	pod, known := in.Pod, catalogOf(in.Nodes)
-	r := Report{Pod: pod.Namespace + "/" + pod.Name, Phase: string(pod.Status.Phase), Node: pod.Spec.NodeName, Asks: []string{}, Findings: []Finding{}}
+	pod := in.Pod
+	r := Report{
+		Pod:      pod.Namespace + "/" + pod.Name,
+		Phase:    string(pod.Status.Phase),
+		Node:     pod.Spec.NodeName,
+		Asks:     []string{},
+		Findings: []Finding{},
+	}
+	known := catalogOf(in.Nodes)
 	asks, notes := asksOf(pod, in.Claims, known.offered())
-	var ours, others []ask
 	for _, a := range asks {
 		r.Asks = append(r.Asks, a.String())
-		if known[a.name].ours {
-			ours = append(ours, a)
-		} else {
-			others = append(others, a)
-		}
 	}
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
-		if r.explainBound(in, asks, ours) {
-			r.findMistakes(asks, known)
-		}
-		r.nameOnlyNode()
-		return r
-	}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled {
-			r.Scheduler = c.Message
-		}
-	}
-	unjudged := len(notes) > 0 || in.ClaimsUnread
-	if r.Notes = notes; in.ClaimsUnread {
-		r.Notes = append(r.Notes, "A claim of the pod could not be read, so what it asks for is not known.")
-	}
-	blind := countBlind(in.Nodes)
-	if blind > 0 && len(asks) > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("The summary is missing or damaged on %s, so names offered there through DRA are not seen.", term.Count(blind, "node")))
-	}
-	switch mistaken := r.findMistakes(asks, known); {
-	case blind > 0 && slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == unknownName }):
-		r.conclude(Unknown, "No Node shows what it asks for, but not every proxy's offers can be seen.")
-	case r.findWithheld(in.Nodes):
-		r.conclude(Unknown, "No node offers the name now. It is misspelt, or a problem on a node keeps it from being offered.")
-	case mistaken:
-		r.conclude(Ours, "It cannot be scheduled as it is written.")
-	case len(pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
-		r.conclude(Other, notOurs)
-	default:
-		r.weigh(ours, r.findCauses(in.Nodes, ours, others), unjudged)
+		r.explainBound(in, asks, known)
+	} else {
+		r.explainPending(in, asks, known, notes)
 	}
 	r.nameOnlyNode()
 	return r
 }
 
-func countBlind(candidates []Candidate) (count int) {
+// explainPending is for a pod that has no node. The notes are about claims that cannot be judged here.
+func (r *Report) explainPending(in Input, asks []ask, known catalog, notes []string) {
+	for _, c := range in.Pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled {
+			r.Scheduler = c.Message
+		}
+	}
+	r.Notes = notes
+	if in.ClaimsUnread {
+		r.Notes = append(r.Notes, "A claim of the pod could not be read, so what it asks for is not known.")
+	}
+	unreadable := countUnreadable(in.Nodes)
+	if unreadable > 0 && len(asks) > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("The summary is missing or damaged on %s, so names offered there through DRA are not seen.",
+			term.Count(unreadable, "node")))
+	}
+	mistaken := r.findMistakes(asks, known)
+	if unreadable > 0 && r.has(unknownName) {
+		r.conclude(Unknown, "No Node shows what it asks for, but not every proxy's offers can be seen.")
+		return
+	}
+	r.findWithheld(in.Nodes)
+	switch {
+	case r.has(withheld):
+		r.conclude(Unknown, "No node offers the name now. It is misspelt, or a problem on a node keeps it from being offered.")
+	case mistaken:
+		r.conclude(Ours, "It cannot be scheduled as it is written.")
+	case len(in.Pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
+		r.conclude(Other, notOurs)
+	default:
+		ours, others := known.split(asks)
+		lacking := r.findCauses(in.Nodes, ours, others)
+		unjudged := len(notes) > 0 || in.ClaimsUnread
+		r.weigh(readSchedulerMessage(r.Scheduler, ours), lacking, unjudged)
+	}
+}
+
+// countUnreadable counts the nodes that may have a proxy, and have no summary that can be read.
+func countUnreadable(candidates []Candidate) (count int) {
 	for _, c := range candidates {
 		if c.State == nodes.Missing || c.State == nodes.Damaged {
 			count++
@@ -134,32 +146,37 @@ func countBlind(candidates []Candidate) (count int) {
 }
 
 func (r *Report) conclude(verdict Verdict, conclusion string) {
-	r.Verdict, r.Conclusion = verdict, conclusion
+	r.Verdict = verdict
+	r.Conclusion = conclusion
 }
 
-// findMistakes reports whether one of them concerns share-proxy.
+// has reports whether a finding has one of the causes.
+func (r *Report) has(causes ...Cause) bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return slices.Contains(causes, f.Cause) })
+}
+
+// findMistakes adds the mistakes in what the pod asks for. It reports whether one of them concerns share-proxy.
 func (r *Report) findMistakes(asks []ask, known catalog) (mistaken bool) {
 	for _, a := range asks {
 		if f, ours := known.mistake(a); f != nil {
-			r.Findings, mistaken = append(r.Findings, *f), mistaken || ours
+			r.Findings = append(r.Findings, *f)
+			mistaken = mistaken || ours
 		}
 	}
 	return mistaken
 }
 
-// findWithheld adds the nodes that could have a name which no node offers now. It reports whether there are any.
-func (r *Report) findWithheld(candidates []Candidate) bool {
+// findWithheld adds the nodes that withhold devices, if the pod asks for a name that no node offers: it may be theirs.
+func (r *Report) findWithheld(candidates []Candidate) {
 	f := meaningOf(withheld).finding("")
 	for _, c := range candidates {
 		if detail := c.withholds(); detail != "" && c.barred == "" {
-			f.Nodes = append(f.Nodes, Node{c.Name, detail})
+			f.Nodes = append(f.Nodes, Node{Name: c.Name, Detail: detail})
 		}
 	}
-	if f.Nodes == nil || !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Cause == unknownName }) {
-		return false
+	if f.Nodes != nil && r.has(unknownName) {
+		r.Findings = append(r.Findings, f)
 	}
-	r.Findings = append(r.Findings, f)
-	return true
 }
 
 // findCauses groups the nodes by their answer. It returns how many that the pod may use are not known to have room.
@@ -176,7 +193,7 @@ func (r *Report) findCauses(candidates []Candidate, asks, others []ask) (lacking
 		if groups[o.cause] == nil {
 			groups[o.cause] = map[string][]Node{}
 		}
-		groups[o.cause][o.resource] = append(groups[o.cause][o.resource], Node{c.Name, o.detail})
+		groups[o.cause][o.resource] = append(groups[o.cause][o.resource], Node{Name: c.Name, Detail: o.detail})
 	}
 	for _, m := range meanings {
 		for _, resource := range slices.Sorted(maps.Keys(groups[m.cause])) {
