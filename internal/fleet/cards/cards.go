@@ -38,29 +38,47 @@ func Resolve(card string, devices []cordon.Device) (entry string, err error) {
 	if card == "" || len(matched) == 0 {
 		return "", noSuchCard(card, devices)
 	}
-	entry, _ = device.CardID(card)
-	index, notNumber := strconv.Atoi(card)
-	isID := slices.ContainsFunc(devices, func(d cordon.Device) bool { return d.ID == card })
-	if i := slices.IndexFunc(devices, func(d cordon.Device) bool { return d.Index != nil && *d.Index == index }); notNumber == nil && isID && i >= 0 {
-		return "", fmt.Errorf("%s is both the ID of a device and the index of %s; name that card by its ID, or put %[1]s into %[3]s yourself",
-			card, devices[i].ID, cordon.Annotation)
-	}
-	if notNumber == nil && !isID {
-		first := devices[matched[0]]
-		own, _ := device.CardID(first.ID)
-		candidates := []string{cmp.Or(first.Parent, own), first.PCIAddress} // only the address covers all of AMD's partitions
-		i := slices.IndexFunc(candidates, func(e string) bool { return e != "" && slices.Equal(cordon.Match(e, devices), matched) })
-		if i < 0 {
-			return "", fmt.Errorf("the index %s stands for several devices with nothing else in common; name each by its ID", card)
-		}
-		entry = candidates[i]
-	} else if address, ok := device.PCIAddress(card); ok {
-		entry = address
+	entry, err = entryFor(card, matched, devices)
+	if err != nil {
+		return "", err
 	}
 	if !slices.Equal(cordon.Split(entry), []string{entry}) {
 		return "", fmt.Errorf("the ID %q has a comma or a space, so %s cannot list it; hide the device with a rule", entry, cordon.Annotation)
 	}
 	return entry, nil
+}
+
+// entryFor takes the positions of the devices that card names.
+func entryFor(card string, matched []int, devices []cordon.Device) (string, error) {
+	if address, ok := device.PCIAddress(card); ok {
+		return address, nil
+	}
+	index, err := strconv.Atoi(card)
+	if err != nil {
+		id, _ := device.CardID(card)
+		return id, nil
+	}
+	isID := slices.ContainsFunc(devices, func(d cordon.Device) bool { return d.ID == card })
+	if !isID {
+		return entryForIndex(card, matched, devices)
+	}
+	if i := slices.IndexFunc(devices, func(d cordon.Device) bool { return d.Index != nil && *d.Index == index }); i >= 0 {
+		return "", fmt.Errorf("%s is both the ID of a device and the index of %s; name that card by its ID, or put %[1]s into %[3]s yourself",
+			card, devices[i].ID, cordon.Annotation)
+	}
+	return card, nil
+}
+
+// entryForIndex finds a lasting name for exactly the devices that an index names.
+func entryForIndex(index string, matched []int, devices []cordon.Device) (string, error) {
+	first := devices[matched[0]]
+	id, _ := device.CardID(first.ID)
+	for _, entry := range []string{cmp.Or(first.Parent, id), first.PCIAddress} { // only the address covers all of AMD's partitions
+		if entry != "" && slices.Equal(cordon.Match(entry, devices), matched) {
+			return entry, nil
+		}
+	}
+	return "", fmt.Errorf("the index %s stands for several devices with nothing else in common; name each by its ID", index)
 }
 
 // Add returns the entries with one more, unless it is there.
@@ -75,7 +93,7 @@ func Add(entries []string, entry string) []string {
 // An entry that names no card is removed by its own text.
 func Remove(entries []string, card string, devices []cordon.Device) (kept []string, err error) {
 	freed := cordon.Match(card, devices)
-	if card == "" || len(freed) == 0 && !slices.Contains(entries, card) {
+	if card == "" || (len(freed) == 0 && !slices.Contains(entries, card)) {
 		return nil, errors.Join(noSuchCard(card, devices), fmt.Errorf("its cordon has %s", cmp.Or(term.Some(entries, 16), "no entry")))
 	}
 	for _, entry := range entries {

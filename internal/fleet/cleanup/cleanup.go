@@ -14,8 +14,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/fleet/kube"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
@@ -60,18 +60,25 @@ type cleaner struct {
 	cluster Cluster
 	out     io.Writer
 	// said keeps later rounds from repeating a line.
-	said map[string]bool
+	said sets.Set[string]
 	// unfinished has the nodes that need another round, with the names that they wait for.
 	unfinished map[string][]string
 	failures   []string
-	// settled is set after the first round. A dry run shows what that one would do.
+	// settled is set once the kubelet has had a round's time to correct its counts. A dry run assumes that it has.
 	settled bool
 }
 
 // Run cleans every chosen Node that it can, and then reports the others.
 func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
-	c := cleaner{Options: o, cluster: cluster, out: out, said: map[string]bool{}, unfinished: map[string][]string{}}
-	for start, first := time.Now(), true; ; first = false {
+	c := cleaner{
+		Options:    o,
+		cluster:    cluster,
+		out:        out,
+		said:       sets.New[string](),
+		unfinished: map[string][]string{},
+	}
+	start := time.Now()
+	for first := true; ; first = false {
 		c.settled = !first || o.DryRun != kube.DryRunNone
 		if err := c.round(ctx, first); err != nil {
 			return err
@@ -79,11 +86,8 @@ func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
 		if len(c.unfinished) == 0 || o.DryRun != kube.DryRunNone {
 			break
 		}
-		if time.Since(start)+roundInterval > o.Timeout || !wait.Sleep(ctx, roundInterval) {
-			for node, names := range c.unfinished {
-				c.failures = append(c.failures, fmt.Sprintf("node/%s is not clean yet: the kubelet may still count %s; "+
-					"run cleanup again, with --keep for a name that another plugin has now", node, strings.Join(names, ", ")))
-			}
+		if !c.awaitNextRound(ctx, start) {
+			c.giveUp()
 			break
 		}
 	}
@@ -93,9 +97,26 @@ func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
 	return c.failure()
 }
 
+// awaitNextRound returns false if the time does not allow for one.
+func (c *cleaner) awaitNextRound(ctx context.Context, start time.Time) bool {
+	if time.Since(start)+roundInterval > c.Timeout {
+		return false
+	}
+	return wait.Sleep(ctx, roundInterval)
+}
+
+// giveUp counts the unfinished nodes as failures.
+func (c *cleaner) giveUp() {
+	for node, names := range c.unfinished {
+		c.failures = append(c.failures, fmt.Sprintf("node/%s is not clean yet: the kubelet may still count %s; "+
+			"run cleanup again, with --keep for a name that another plugin has now", node, strings.Join(names, ", ")))
+	}
+}
+
 func (c *cleaner) failure() error {
 	const most = 10
-	if slices.Sort(c.failures); len(c.failures) > most {
+	slices.Sort(c.failures)
+	if len(c.failures) > most {
 		c.failures = append(c.failures[:most], "and "+term.Count(len(c.failures)-most, "more node"))
 	}
 	if len(c.failures) == 0 {
@@ -151,9 +172,13 @@ func (c *cleaner) due(ctx context.Context, first bool) (due []target, err error)
 	}
 	consider := func(node *corev1.Node) {
 		p := c.planFor(node, c.settled)
-		if c.unfinished[node.Name] != nil || first && (p.removes() || !p.last() || proxies[node.Name] != "" || published[node.Name] != nil) {
+		hasTrace := p.removes() || !p.last() || proxies[node.Name] != "" || published[node.Name] != nil
+		if c.unfinished[node.Name] != nil || (first && hasTrace) {
 			due = append(due, target{
-				Node: nodes.Read(node), summaryText: node.Annotations[summary.Annotation], labelledPod: proxies[node.Name], slices: published[node.Name],
+				Node:        nodes.Read(node),
+				summaryText: node.Annotations[summary.Annotation],
+				labelledPod: proxies[node.Name],
+				slices:      published[node.Name],
 			})
 		}
 	}
@@ -167,76 +192,4 @@ func (c *cleaner) due(ctx context.Context, first bool) (due []target, err error)
 	}
 	consider(node)
 	return due, nil
-}
-
-func (c *cleaner) clean(ctx context.Context, t target) error {
-	name := t.Name
-	var p plan
-	var labels, annotations []string
-	err := c.cluster.EditNode(ctx, name, c.DryRun, func(node *corev1.Node) (kube.NodeEdit, error) {
-		if node.Annotations[summary.Annotation] != t.summaryText {
-			return kube.NodeEdit{}, errRewritten
-		}
-		p = c.planFor(node, c.settled)
-		labels, annotations = withValues(p.labels, node.Labels, nil), withValues(p.annotations, node.Annotations, []string{cordon.Annotation})
-		return kube.NodeEdit{Labels: removal(p.labels), Annotations: removal(p.annotations), Resources: removal(slices.Concat(p.counters, p.forgotten))}, nil
-	})
-	if err != nil {
-		return err
-	}
-	say := func(format string, items []string, suffix string) {
-		if line := fmt.Sprintf("node/%s: "+format+suffix, name, term.Some(items, 6)); len(items) > 0 && !c.said[line] {
-			c.said[line] = true
-			term.Line(c.out, "%s", line)
-		}
-	}
-	say("removed the labels %s", labels, c.DryRun.Suffix())
-	say("removed the annotations %s", annotations, c.DryRun.Suffix())
-	say("removed the resources %s", slices.Concat(p.forgotten, p.counters), c.DryRun.Suffix())
-	for _, slice := range t.slices {
-		if err := c.cluster.DeleteSlice(ctx, slice, c.DryRun); err != nil {
-			return err
-		}
-	}
-	say("removed the ResourceSlices %s", t.slices, c.DryRun.Suffix())
-	var doubt string
-	if c.DryRun != kube.DryRunNone {
-		doubt = ", unless the proxy left only seconds ago and these are its last counts"
-	}
-	say("left %s: a plugin has healthy devices under that name", p.served, doubt)
-	say("left %s: nothing shows that share-proxy offered it; if it did, name it with --resource", p.unclaimed, "")
-	say("waiting for the kubelet to forget %s, which it does 5 minutes after the proxy has left", p.remembered, "")
-	switch {
-	case p.last() && p.unclaimed != nil:
-		say("%s", []string{"cleaned, unless a name that was left is share-proxy's"}, c.DryRun.Suffix())
-	case p.last():
-		say("%s", []string{"cleaned"}, c.DryRun.Suffix())
-	case p.notReady && len(p.remembered)+len(p.unsettled) > 0:
-		return fmt.Errorf("it is not Ready, so its counts of %s stay as they were; run cleanup again when it is back, or delete the Node",
-			strings.Join(slices.Concat(p.remembered, p.unsettled), ", "))
-	default:
-		c.unfinished[name] = slices.Concat(p.remembered, p.forgotten, p.unsettled)
-	}
-	return nil
-}
-
-// withValues shows the values of the chosen keys, or of all, so that an admin can set them again.
-func withValues(keys []string, values map[string]string, chosen []string) (shown []string) {
-	var bare []string
-	for _, key := range keys {
-		if chosen == nil || slices.Contains(chosen, key) {
-			shown = append(shown, fmt.Sprintf("%s=%.400s", key, values[key]))
-		} else {
-			bare = append(bare, key)
-		}
-	}
-	return append(shown, bare...)
-}
-
-func removal(keys []string) kube.Changes {
-	changes := kube.Changes{}
-	for _, key := range keys {
-		changes[key] = nil
-	}
-	return changes
 }

@@ -38,12 +38,13 @@ func (o Options) signOfLife(t target, pods []corev1.Pod) error {
 	writer := t.Summary.Pod
 	for i := range pods {
 		pod := &pods[i]
-		if kube.MayBeProxy(pod) || writer != nil && writer.UID == string(pod.UID) {
+		if kube.MayBeProxy(pod) || (writer != nil && writer.UID == string(pod.UID)) {
 			return stillHas(t.Name, pod.Namespace+"/"+pod.Name)
 		}
 	}
-	// The kubelet deletes the slices of a driver that has left.
-	contradicted := writer != nil || t.Summary.UsesDRA() && t.slices == nil
+	// A summary only looks current if its pod is not on the node, or if its slices are gone:
+	// the kubelet deletes those of a driver that has left.
+	contradicted := writer != nil || (t.Summary.UsesDRA() && t.slices == nil)
 	if t.State == nodes.Current && !contradicted && !o.Force {
 		return fmt.Errorf("node/%s has a current summary, so a proxy seems to run there; "+
 			"if you have uninstalled it, try again in a minute, and then with --force", t.Name)

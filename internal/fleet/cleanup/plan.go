@@ -35,14 +35,14 @@ func (o Options) planFor(node *corev1.Node, settled bool) (p plan) {
 	n := nodes.Read(node)
 	ours := slices.Concat(o.Resources, n.Summary.Names())
 	// A proxy that has stopped cleanly has set its counts to 0 itself.
-	settled = n.Ready && (settled || n.Summary.Stopped && o.Timeout == 0)
+	settled = n.Ready && (settled || (n.Summary.Stopped && o.Timeout == 0))
 	p.notReady = !n.Ready
 	listed := maps.Clone(n.Capacity)
 	maps.Copy(listed, n.Allocatable)
 	for _, name := range slices.Sorted(maps.Keys(listed)) {
 		switch {
 		case slices.Contains(o.Keep, name):
-		case name == api.VRAMCounter || strings.HasPrefix(name, api.VRAMCounter+".devices."):
+		case name == api.VRAMCounter || strings.HasPrefix(name, api.DeviceCounterPrefix):
 			p.counters = append(p.counters, name)
 		case !slices.Contains(ours, name) && !strings.HasPrefix(name, api.Prefix):
 			if n.Allocatable[name] == 0 {
@@ -59,8 +59,9 @@ func (o Options) planFor(node *corev1.Node, settled bool) (p plan) {
 		}
 	}
 	// The summary goes last, so that a later run still knows the names.
-	kept := func(key string) bool { return slices.Contains(o.Keep, key) || key == summary.Annotation && !p.last() }
-	p.labels, p.annotations = slices.DeleteFunc(nodes.Keys(node.Labels), kept), slices.DeleteFunc(nodes.Keys(node.Annotations), kept)
+	kept := func(key string) bool { return slices.Contains(o.Keep, key) || (key == summary.Annotation && !p.last()) }
+	p.labels = slices.DeleteFunc(nodes.Keys(node.Labels), kept)
+	p.annotations = slices.DeleteFunc(nodes.Keys(node.Annotations), kept)
 	return p
 }
 

@@ -2,10 +2,10 @@ package drain
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/api/status"
@@ -31,13 +31,13 @@ type card struct {
 	// holds are the card's through the device plugin API. Elsewhere has all those of the other cards.
 	holds, elsewhere []hold
 	// prepared has the proxy's claims on the card, as namespace/name.
-	prepared map[string]bool
-	// claims says of each claim of the node's pods whether it has the card.
-	claims map[string]bool
+	prepared sets.Set[string]
+	// claims has those of the node's pods that have the card.
+	claims sets.Set[string]
 }
 
 func cardIn(report status.Report, entry string) card {
-	c := card{cordoned: true, ids: map[string]bool{}, prepared: map[string]bool{}, claims: map[string]bool{}}
+	c := card{cordoned: true, ids: map[string]bool{}, prepared: sets.New[string](), claims: sets.New[string]()}
 	matched := cordon.Match(entry, cards.OfReport(report))
 	c.listed = len(matched) > 0 && !report.HoldsUnknown
 	for i, d := range report.Devices {
@@ -47,11 +47,9 @@ func cardIn(report status.Report, entry string) card {
 			continue
 		}
 		c.ids[d.ID] = true
-		c.cordoned = c.cordoned && (d.Cordoned || d.Health == "gone")
+		c.cordoned = c.cordoned && (d.Cordoned || d.Health == status.Gone)
 		c.viaDRA = c.viaDRA || slices.ContainsFunc(d.Offers, func(o status.Offer) bool { return o.Via != "" })
-		for _, claim := range d.Claims {
-			c.prepared[claim] = true
-		}
+		c.prepared.Insert(d.Claims...)
 		// The pod that a claim is shown with may have left it, and another may have its name.
 		if len(d.Claims) == 0 {
 			c.holds = append(c.holds, holdsOn(d)...)
@@ -114,27 +112,29 @@ func (c card) mustHave(pod *corev1.Pod, resource string) bool {
 }
 
 func (c card) claimedBy(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(claimsOf(pod), func(claim string) bool { return c.claims[claim] })
+	return slices.ContainsFunc(claimsOf(pod), c.claims.Has)
 }
 
 func (c card) hasUnnamedHolder() bool {
 	return slices.ContainsFunc(c.holds, func(h hold) bool { return h.Name == "" })
 }
 
-// beyond returns the holders and prepared claims that none of these pods accounts for.
-func (c card) beyond(pods []*corev1.Pod) []string {
-	others := map[string]bool{}
+// unaccounted returns the holders and prepared claims that belong to none of these pods, and whether one has no name.
+func (c card) unaccounted(pods []*corev1.Pod) (names []string, anyUnnamed bool) {
+	others := sets.New[string]()
 	for _, h := range c.holds {
 		if !slices.ContainsFunc(pods, h.mayBeOf) {
-			others[cmp.Or(h.Name, unnamed)] = true
+			others.Insert(cmp.Or(h.Name, unnamed))
+			anyUnnamed = anyUnnamed || h.Name == ""
 		}
 	}
 	for claim := range c.prepared {
-		if !c.claims[claim] || !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return slices.Contains(claimsOf(pod), claim) }) {
-			others["the claim "+claim] = true
+		hasIt := func(pod *corev1.Pod) bool { return slices.Contains(claimsOf(pod), claim) }
+		if !c.claims.Has(claim) || !slices.ContainsFunc(pods, hasIt) {
+			others.Insert("the claim " + claim)
 		}
 	}
-	return slices.Sorted(maps.Keys(others))
+	return sets.List(others), anyUnnamed
 }
 
 // claimsOf returns namespace/name of each.

@@ -32,7 +32,11 @@ func (d *drainer) placeClaims(ctx context.Context, c card, pods []corev1.Pod) er
 				d.allocated[key] = ids
 			}
 			claim := pod.Namespace + "/" + name
-			c.claims[claim] = c.hasClaim(claim, d.allocated[key])
+			if c.hasClaim(claim, d.allocated[key]) {
+				c.claims.Insert(claim)
+			} else {
+				c.claims.Delete(claim)
+			}
 		}
 	}
 	return nil
@@ -47,5 +51,5 @@ func (c card) hasClaim(claim string, allocated []string) bool {
 	if slices.ContainsFunc(allocated, func(id string) bool { return c.ids[id] }) {
 		return true
 	}
-	return c.prepared[claim] && (len(allocated) == 0 || slices.ContainsFunc(allocated, unlisted))
+	return c.prepared.Has(claim) && (len(allocated) == 0 || slices.ContainsFunc(allocated, unlisted))
 }

@@ -12,12 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/fleet/nodes"
 )
 
 // uid is "" if the proxy gives none.
 func (h hold) uid() string {
-	if uid, ok := strings.CutPrefix(h.Name, "uid:"); ok {
+	if uid, ok := strings.CutPrefix(h.Name, api.UnnamedPodPrefix); ok {
 		return uid
 	}
 	return h.UID
@@ -65,14 +66,14 @@ func (o Options) sortOut(pods []*corev1.Pod) (evict, stay []*corev1.Pod, err err
 				blocked[why] = append(blocked[why], nameOf(pod))
 			}
 		}
-		if static || daemon && pod.DeletionTimestamp == nil {
+		if static || (daemon && pod.DeletionTimestamp == nil) {
 			block(daemon && !o.IgnoreDaemonSets, "belong to a DaemonSet (--ignore-daemonsets leaves them on the card)")
 			stay = append(stay, pod)
 			continue
 		}
 		block(owner == nil && !o.Force, "have no controller, so nothing would replace them (--force evicts them)")
-		block(!o.DeleteEmptyDirData && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }),
-			"would lose the data of an emptyDir (--delete-emptydir-data evicts them)")
+		hasEmptyDir := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
+		block(hasEmptyDir && !o.DeleteEmptyDirData, "would lose the data of an emptyDir (--delete-emptydir-data evicts them)")
 		evict = append(evict, pod)
 	}
 	for _, why := range slices.Sorted(maps.Keys(blocked)) {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -22,29 +23,34 @@ func (c *Client) Claim(ctx context.Context, namespace, name string) (*resourcev1
 // AllocatedTo returns the vendors' IDs of the devices that a claim has of share-proxy on a node.
 func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) (ids []string, _ error) {
 	claim, err := c.Claim(ctx, namespace, name)
-	if apierrors.IsNotFound(err) || err == nil && claim.Status.Allocation == nil {
+	switch {
+	case apierrors.IsNotFound(err):
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("read the claim %s/%s: %w", namespace, name, err)
+	case claim.Status.Allocation == nil:
+		return nil, nil
 	}
-	devices := map[string]bool{}
+	devices := sets.New[string]()
 	for _, r := range claim.Status.Allocation.Devices.Results {
 		if r.Driver == api.Driver && r.Pool == node && (r.AdminAccess == nil || !*r.AdminAccess) {
-			devices[r.Device] = true
+			devices.Insert(r.Device)
 		}
 	}
 	if len(devices) == 0 {
 		return nil, nil
 	}
-	published, err := c.resource.ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: fields.Set{
-		resourcev1.ResourceSliceSelectorDriver: api.Driver, resourcev1.ResourceSliceSelectorNodeName: node,
-	}.String()})
+	oursOnNode := fields.Set{
+		resourcev1.ResourceSliceSelectorDriver:   api.Driver,
+		resourcev1.ResourceSliceSelectorNodeName: node,
+	}
+	published, err := c.resource.ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: oursOnNode.String()})
 	if err != nil {
 		return nil, fmt.Errorf("list ResourceSlices: %w", err)
 	}
 	for _, slice := range published.Items {
 		for _, d := range slice.Spec.Devices {
-			if id := d.Attributes[api.IDAttribute].StringValue; devices[d.Name] && id != nil {
+			if id := d.Attributes[api.IDAttribute].StringValue; devices.Has(d.Name) && id != nil {
 				ids = append(ids, *id)
 			}
 		}
@@ -76,8 +82,9 @@ func (c *Client) DeleteSlice(ctx context.Context, name string, dryRun DryRun) er
 	if dryRun == DryRunClient {
 		return nil
 	}
-	if err := c.resource.ResourceSlices().Delete(ctx, name, metav1.DeleteOptions{DryRun: dryRun.option()}); !apierrors.IsNotFound(err) {
-		return err
+	err := c.resource.ResourceSlices().Delete(ctx, name, metav1.DeleteOptions{DryRun: dryRun.option()})
+	if apierrors.IsNotFound(err) {
+		return nil
 	}
-	return nil
+	return err
 }

@@ -32,7 +32,8 @@ func (c *Client) Status(ctx context.Context, node, namespace string, format term
 	}
 	text, err := c.exec(ctx, pod, "share-proxy", "status", "-o", string(format))
 	if state := proxyState(pod); err != nil && state != nil && state.Waiting != nil && state.Waiting.Reason != "" {
-		return nil, fmt.Errorf("the proxy in %s/%s is not running (%s); see kubectl describe pod --namespace %[1]s %[2]s", pod.Namespace, pod.Name, state.Waiting.Reason)
+		return nil, fmt.Errorf("the proxy in %s/%s is not running (%s); see kubectl describe pod --namespace %[1]s %[2]s",
+			pod.Namespace, pod.Name, state.Waiting.Reason)
 	}
 	if err == nil && format == term.FormatJSON && !json.Valid(text) {
 		err = fmt.Errorf("its output is not JSON: %.80q", text)
@@ -62,8 +63,9 @@ func parseReport(text []byte, node string) (status.Report, error) {
 }
 
 func (c *Client) exec(ctx context.Context, pod *corev1.Pod, command ...string) ([]byte, error) {
+	options := &corev1.PodExecOptions{Container: proxyContainer, Command: command, Stdout: true, Stderr: true}
 	url := c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: proxyContainer, Command: command, Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
+		VersionedParams(options, scheme.ParameterCodec).URL()
 	webSocket, webSocketErr := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, url.String())
 	spdy, spdyErr := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, url)
 	if err := errors.Join(webSocketErr, spdyErr); err != nil {
@@ -77,7 +79,8 @@ func (c *Client) exec(ctx context.Context, pod *corev1.Pod, command ...string) (
 	}
 	ctx, cancel := context.WithTimeout(ctx, execTimeout)
 	defer cancel()
-	stdout, stderr := capped{most: maxReportBytes}, capped{most: 1 << 10}
+	stdout := capped{most: maxReportBytes}
+	stderr := capped{most: 1 << 10}
 	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: &stdout, Stderr: &stderr}); err != nil {
 		if ctx.Err() == nil && len(stderr.text) > 0 { // after a timeout the streams may still be writing
 			err = fmt.Errorf("%w: %s", err, strings.TrimSpace(string(stderr.text)))

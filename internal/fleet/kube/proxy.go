@@ -52,7 +52,8 @@ func onlyProxy(pods []corev1.Pod, node string) (proxy *corev1.Pod, err error) {
 	var found []string
 	for i := range pods {
 		if pod := &pods[i]; isProxy(pod) {
-			proxy, found = pod, append(found, pod.Namespace+"/"+pod.Name)
+			proxy = pod
+			found = append(found, pod.Namespace+"/"+pod.Name)
 		}
 	}
 	switch len(found) {

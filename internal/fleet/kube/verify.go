@@ -57,7 +57,8 @@ func (c *Client) verifyByPods(ctx context.Context, namespace string, group []*no
 		return err
 	}
 	for _, n := range group {
-		switch down, exists := downByUID[n.Summary.Pod.UID]; {
+		down, exists := downByUID[n.Summary.Pod.UID]
+		switch {
 		case !exists:
 			n.MarkStopped("the proxy's pod is gone")
 		case down:
@@ -86,5 +87,5 @@ func (c *Client) verifyBySlices(ctx context.Context, group []*nodes.Node) error 
 
 func proxyIsDown(pod *corev1.Pod) bool {
 	state := proxyState(pod)
-	return finished(pod) || state != nil && state.Running == nil
+	return finished(pod) || (state != nil && state.Running == nil)
 }

@@ -46,30 +46,45 @@ type Node struct {
 // Read keeps no reference to the Node's large parts.
 func Read(node *corev1.Node) Node {
 	n := Node{
-		Name: node.Name, Unschedulable: whyUnschedulable(node), Cordon: cordon.Split(node.Annotations[cordon.Annotation]),
-		Capacity: Extended(node.Status.Capacity), Allocatable: Extended(node.Status.Allocatable),
-		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}),
+		Name:          node.Name,
+		Ready:         isReady(node),
+		Unschedulable: whyUnschedulable(node),
+		Cordon:        cordon.Split(node.Annotations[cordon.Annotation]),
+		Capacity:      Extended(node.Status.Capacity),
+		Allocatable:   Extended(node.Status.Allocatable),
 	}
-	text, published := node.Annotations[summary.Annotation]
-	var err error
-	if !published {
-		n.State, n.Reason = Absent, "it has no label or annotation of share-proxy"
-		if len(Keys(node.Labels))+len(Keys(node.Annotations)) > 0 {
-			n.State, n.Reason = Missing, "no proxy runs there, or its version, config or admission policy keeps it from writing "+summary.Annotation
+	n.Summary, n.State, n.Reason = readSummary(node)
+	if n.State == Current {
+		if reason := n.staleness(node); reason != "" {
+			n.MarkStale(reason)
 		}
-	} else if n.Summary, err = summary.Parse(text); err != nil {
-		n.State, n.Reason = Damaged, err.Error()
-	} else if n.Reason = n.staleness(node); n.Reason != "" {
-		n.State = Stale
-	} else {
-		n.State = Current
 	}
 	if n.Summary.Stopped {
 		n.MarkStopped(n.Reason)
 	}
 	return n
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// readSummary calls any summary Current that can be parsed.
+func readSummary(node *corev1.Node) (s summary.Node, state State, reason string) {
+	text, published := node.Annotations[summary.Annotation]
+	if !published {
+		if len(Keys(node.Labels))+len(Keys(node.Annotations)) == 0 {
+			return s, Absent, "it has no label or annotation of share-proxy"
+		}
+		return s, Missing, "no proxy runs there, or its version, config or admission policy keeps it from writing " + summary.Annotation
+	}
+	s, err := summary.Parse(text)
+	if err != nil {
+		return s, Damaged, err.Error()
+	}
+	return s, Current, ""
 }
 
 // MarkStale notes that the proxy does not run just now.
@@ -89,9 +104,11 @@ func (n *Node) MarkStopped(reason string) {
 	}
 }
 
-// staleness goes by other evidence, since a summary has no time stamp.
+// staleness says why the summary describes the past, if it does. It has no time stamp, so the rest of the Node must show that.
 func (n Node) staleness(node *corev1.Node) string {
-	switch written, now := n.Summary.BootID, node.Status.NodeInfo.BootID; {
+	written := n.Summary.BootID
+	now := node.Status.NodeInfo.BootID
+	switch {
 	case n.Summary.Stopped:
 		return "the proxy has stopped"
 	case written != "" && now != "" && written != now:
@@ -102,7 +119,7 @@ func (n Node) staleness(node *corev1.Node) string {
 	for _, card := range n.Summary.Cards {
 		for _, o := range card.Offers {
 			// A held slot counts as allocatable too, unless its card is faulty.
-			healthy := o.Free > 0 || o.Used > 0 && card.Fault == "" && o.Kind != summary.Retired
+			healthy := o.Free > 0 || (o.Used > 0 && card.Fault == "" && o.Kind != summary.Retired)
 			if o.Via == "" && healthy && n.Allocatable[o.Name] == 0 {
 				return fmt.Sprintf("it has slots of %s, and the Node has none allocatable; the proxy is down, or a change is seconds old", o.Name)
 			}
@@ -114,7 +131,7 @@ func (n Node) staleness(node *corev1.Node) string {
 // Incomplete reports whether the proxy may offer names that the summary lacks. A proxy that has
 // only just started describes no card.
 func (n Node) Incomplete() bool {
-	return n.State == Missing || n.State == Damaged || n.Summary.Omitted > 0 || n.State == Current && len(n.Summary.Cards) == 0
+	return n.State == Missing || n.State == Damaged || n.Summary.Omitted > 0 || (n.State == Current && len(n.Summary.Cards) == 0)
 }
 
 // Keys returns share-proxy's keys among labels or annotations, sorted.

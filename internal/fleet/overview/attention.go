@@ -11,8 +11,10 @@ import (
 	"github.com/share-proxy/share-proxy/internal/fleet/term"
 )
 
+// attention returns a sentence for each thing that an admin should know about a node.
 func attention(n nodes.Node) []string {
-	lines, s := []string{}, n.Summary
+	s := n.Summary
+	lines := []string{}
 	note := func(applies bool, format string, args ...any) {
 		if applies {
 			lines = append(lines, fmt.Sprintf(format, args...))

@@ -56,8 +56,14 @@ func NewReport() *Report { return &Report{Nodes: []Node{}, Totals: []Load{}} }
 // Add appends a node.
 func (r *Report) Add(n nodes.Node) {
 	node := Node{
-		Name: n.Name, Summary: n.State, Proxy: n.Summary.Proxy, Unschedulable: n.Unschedulable != "", Cordon: n.Cordon,
-		Resources: []Load{}, Cards: n.Summary.Cards, Attention: attention(n),
+		Name:          n.Name,
+		Summary:       n.State,
+		Proxy:         n.Summary.Proxy,
+		Unschedulable: n.Unschedulable != "",
+		Cordon:        n.Cordon,
+		Resources:     []Load{},
+		Cards:         n.Summary.Cards,
+		Attention:     attention(n),
 	}
 	if node.Cards == nil {
 		node.Cards = []summary.Card{}
@@ -75,7 +81,14 @@ func (r *Report) Add(n nodes.Node) {
 }
 
 func loadOf(o summary.Offer) Load {
-	load := Load{Name: o.Name, Via: o.Via, Retired: o.Kind == summary.Retired, Slots: int64(o.Slots), Used: int64(o.Used), Free: int64(o.Free)}
+	load := Load{
+		Name:    o.Name,
+		Via:     o.Via,
+		Retired: o.Kind == summary.Retired,
+		Slots:   int64(o.Slots),
+		Used:    int64(o.Used),
+		Free:    int64(o.Free),
+	}
 	if o.UnitMiB > 0 {
 		load.LargestMiB = new(int64(min(o.Free, cmp.Or(o.MaxPerContainer, o.Free))) * o.UnitMiB)
 	}
@@ -89,10 +102,12 @@ func add(loads []Load, more Load) []Load {
 		return slices.Insert(loads, i, more)
 	}
 	l := &loads[i]
-	l.Slots, l.Used, l.Free = l.Slots+more.Slots, l.Used+more.Used, l.Free+more.Free
+	l.Slots += more.Slots
+	l.Used += more.Used
+	l.Free += more.Free
 	l.Via = commonVia(*l, more)
 	l.Retired = l.Retired && more.Retired
-	if l.LargestMiB == nil || more.LargestMiB != nil && *more.LargestMiB > *l.LargestMiB {
+	if l.LargestMiB == nil || (more.LargestMiB != nil && *more.LargestMiB > *l.LargestMiB) {
 		l.LargestMiB = more.LargestMiB
 	}
 	return loads

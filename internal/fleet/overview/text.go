@@ -29,14 +29,16 @@ func (r *Report) Wide() string {
 			rows = appendLoads(rows, []string{n.Name, n.state(), "-", "-", "-", "-"}, nil, n.noRoom())
 		}
 		for _, card := range n.Cards {
-			index, loads := "-", []Load{}
+			index := "-"
 			if card.Index != nil {
 				index = strconv.Itoa(*card.Index)
 			}
+			var loads []Load
 			for _, o := range card.Offers {
 				loads = add(loads, loadOf(o))
 			}
-			rows = appendLoads(rows, []string{n.Name, n.state(), index, card.ID, cmp.Or(card.Product, "-"), n.stateOf(card)}, loads, n.noRoom())
+			first := []string{n.Name, n.state(), index, card.ID, cmp.Or(card.Product, "-"), n.stateOf(card)}
+			rows = appendLoads(rows, first, loads, n.noRoom())
 		}
 	}
 	return term.Table(rows) + r.footer()
@@ -122,7 +124,8 @@ func products(cards []summary.Card) string {
 	counts := map[string]int{}
 	for _, card := range cards {
 		product := cmp.Or(card.Product, "device")
-		if counts[product]++; counts[product] == 1 {
+		counts[product]++
+		if counts[product] == 1 {
 			kinds = append(kinds, product)
 		}
 	}

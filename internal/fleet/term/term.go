@@ -97,8 +97,9 @@ func JSON[T any](w io.Writer, value T) error {
 type jsonEscaper struct{ out *bufio.Writer }
 
 func (e jsonEscaper) Write(text []byte) (int, error) {
-	for rest := text; ; {
-		i := bytes.IndexFunc(rest, func(r rune) bool { return r == utf8.RuneError || r != '\n' && !unicode.IsPrint(r) })
+	rest := text
+	for {
+		i := bytes.IndexFunc(rest, func(r rune) bool { return r == utf8.RuneError || (r != '\n' && !unicode.IsPrint(r)) })
 		if i < 0 {
 			_, err := e.out.Write(rest)
 			return len(text), err
@@ -116,7 +117,8 @@ func (e jsonEscaper) Write(text []byte) (int, error) {
 func Size(mib int64) string {
 	if mib == 0 {
 		return "0"
-	} else if mib%1024 == 0 {
+	}
+	if mib%1024 == 0 {
 		return fmt.Sprintf("%dGi", mib/1024)
 	}
 	return fmt.Sprintf("%dMi", mib)

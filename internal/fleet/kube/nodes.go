@@ -1,0 +1,94 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/client-go/util/retry"
+)
+
+// Node reads one.
+func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	return c.core.Nodes().Get(ctx, name, metav1.GetOptions{})
+}
+
+// EachNode visits the Nodes that match a label selector, by name. Only a few pages are in memory at a time.
+func (c *Client) EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error {
+	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+		return c.core.Nodes().List(ctx, o)
+	})
+	pages.PageSize = 250
+	pages.PageBufferSize = 0
+	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(node runtime.Object) error {
+		visit(node.(*corev1.Node))
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("list Nodes: %w", err)
+	}
+	return nil
+}
+
+// Changes sets keys, and removes those that are nil.
+type Changes map[string]*string
+
+// NodeEdit is a change to a Node.
+type NodeEdit struct {
+	Labels, Annotations Changes
+	// Resources apply to capacity and allocatable alike.
+	Resources Changes
+}
+
+// EditNode applies what decide makes of the Node. If someone else writes first, it decides again.
+func (c *Client) EditNode(ctx context.Context, name string, dryRun DryRun, decide func(*corev1.Node) (NodeEdit, error)) error {
+	backoff := retry.DefaultBackoff
+	backoff.Steps = 10
+	backoff.Factor = 1.5
+	backoff.Jitter = 1
+	return retry.RetryOnConflict(backoff, func() error {
+		node, err := c.Node(ctx, name)
+		if err != nil {
+			return err
+		}
+		edit, err := decide(node)
+		if err != nil {
+			return err
+		}
+		if dryRun == DryRunClient || len(edit.Labels)+len(edit.Annotations)+len(edit.Resources) == 0 {
+			return nil
+		}
+		return c.patchNode(ctx, name, node.ResourceVersion, edit, dryRun)
+	})
+}
+
+// patchNode fails with a conflict unless the Node still has that version.
+func (c *Client) patchNode(ctx context.Context, name, resourceVersion string, edit NodeEdit, dryRun DryRun) error {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string  `json:"resourceVersion"`
+			Labels          Changes `json:"labels,omitempty"`
+			Annotations     Changes `json:"annotations,omitempty"`
+		} `json:"metadata"`
+		Status map[string]Changes `json:"status,omitempty"`
+	}
+	patch.Metadata.ResourceVersion = resourceVersion
+	patch.Metadata.Labels = edit.Labels
+	patch.Metadata.Annotations = edit.Annotations
+	var subresource []string
+	if len(edit.Resources) > 0 { // a patch of the status may change the metadata too
+		patch.Status = map[string]Changes{"capacity": edit.Resources, "allocatable": edit.Resources}
+		subresource = []string{"status"}
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = c.core.Nodes().Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{DryRun: dryRun.option()}, subresource...)
+	return err
+}
