@@ -33,7 +33,7 @@ func checkRules(rules []placedRule) {
 			for _, name := range r.namesOf(o) {
 				f, seen := byName[name]
 				if !seen {
-					byName[name] = first{o, r.offersAt[i]}
+					byName[name] = first{Offer: o, at: r.offersAt[i]}
 				} else if key := difference(f.Offer, o); key != "" {
 					r.offersAt[i].Failf("offers %s with a different %s than %s does; offers of one name may differ only in "+
 						"replicas, replicasLabel and overuse, so make them agree or choose another name", name, key, f.at.Path())
@@ -60,7 +60,8 @@ func (r Rule) namesOf(o Offer) []string {
 }
 
 func checkKinds(r placedRule) {
-	kinds, taken := map[device.Kind]value{}, map[string]value{}
+	kinds := map[device.Kind]value{}
+	taken := map[string]value{}
 	for i, o := range r.Offers {
 		at := r.offersAt[i]
 		if other, ok := kinds[o.kind()]; ok && o.kind() != device.Replicas {

@@ -1,5 +1,18 @@
 // Package config reads share-proxy's configuration, in its own format or in that of NVIDIA's
 // time-slicing. A Config that Parse returned is valid, and read-only from then on.
+//
+// # Adding a key
+//
+// A contributor who adds a key to share-proxy's own format changes these:
+//
+//  1. The struct in config.go gets a field, whose zero value keeps today's behaviour.
+//  2. The key gets a reader in the table of its section: parseOffer in offer.go, parseRule or
+//     parseDevices in rule.go, and Node.fields or readOwn in parse.go.
+//  3. The table homes in parse.go says where it belongs, for a user who has put it elsewhere.
+//  4. If offers of one name must agree in it, difference in check.go compares it.
+//  5. schema.json and docs/reference/configuration.md describe it. A test compares the schema with the readers.
+//
+// What the key does is up to the packages that read the field.
 package config
 
 import (

@@ -6,10 +6,25 @@ import (
 
 // nvidiaHomes tells where each key of NVIDIA's format belongs, for one that is found elsewhere.
 var nvidiaHomes = map[string]string{
-	"version": "at the top", "sharing": "at the top", "flags": "at the top", "imex": "at the top", "node": "at the top", "rules": "at the top",
-	"migStrategy": "under flags", "timeSlicing": "under sharing", "mps": "under sharing",
-	"renameByDefault": inTimeSlicing, "failRequestsGreaterThanOne": inTimeSlicing, "resources": inTimeSlicing,
-	"name": inResource, "rename": inResource, "devices": inResource, "replicas": inResource,
+	"version": "at the top",
+	"sharing": "at the top",
+	"flags":   "at the top",
+	"imex":    "at the top",
+	"node":    "at the top",
+	"rules":   "at the top",
+
+	"migStrategy": "under flags",
+	"timeSlicing": "under sharing",
+	"mps":         "under sharing",
+
+	"renameByDefault":            inTimeSlicing,
+	"failRequestsGreaterThanOne": inTimeSlicing,
+	"resources":                  inTimeSlicing,
+
+	"name":     inResource,
+	"rename":   inResource,
+	"devices":  inResource,
+	"replicas": inResource,
 }
 
 const (
@@ -34,7 +49,8 @@ func (c *Config) readNVIDIA(file strictyaml.File) {
 		"flags":   c.noteVendorKey,
 		"imex":    c.noteVendorKey,
 		"resources": func(v value) {
-			if c.noteVendorKey(v); v.IsList() {
+			c.noteVendorKey(v)
+			if v.IsList() {
 				v.Failf("misplaced key; a list of resources belongs under sharing.timeSlicing, so check the indentation")
 			}
 		},

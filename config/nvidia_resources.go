@@ -143,7 +143,8 @@ func parseNVIDIADeviceList(list value) (choices []Devices) {
 			d.Indexes = append(d.Indexes, index)
 			continue
 		}
-		switch text, ok := item.Text(); {
+		text, ok := item.Text()
+		switch {
 		case migIndex.MatchString(text):
 			d.MIGIndexes = append(d.MIGIndexes, migIndex.ReplaceAllString(text, "$1:$2"))
 		case device.IsNVIDIA(text):

@@ -9,47 +9,41 @@ import (
 
 func parseOffer(at value) (o Offer) {
 	at.Fields(homes, fields{
-		"name":     func(v value) { o.Name = parseName(v) },
-		"replicas": func(v value) { o.Replicas = v.Int(1) },
-		"replicasLabel": func(v value) {
-			key, ok := v.Text()
-			if err := api.CheckLabel(key); ok && err != nil {
-				v.Failf("%q is %v", key, err)
-			}
-			o.ReplicasLabel = key
-		},
-		"policy": func(v value) {
-			policy, ok := v.Text()
-			if o.Packed = policy == "packed"; ok && !o.Packed && policy != "least-used" {
-				v.Failf("%q is not a policy; write least-used or packed", policy)
-			}
-		},
+		"name":            func(v value) { o.Name = parseName(v) },
+		"replicas":        func(v value) { o.Replicas = v.Int(1) },
+		"replicasLabel":   func(v value) { o.ReplicasLabel = parseLabelKey(v) },
+		"policy":          func(v value) { o.Packed = parseWord(v, "a policy", "least-used", "packed") == "packed" },
 		"maxPerContainer": func(v value) { o.MaxPerContainer = v.Int(1) },
 		"requireDistinct": func(v value) { o.RequireDistinct = v.Bool() },
 		"memoryUnit":      func(v value) { o.MemoryUnitMiB = parseWholeMiB(v) },
 		"replicaMemory":   func(v value) { o.ReplicaMemoryMiB = parseWholeMiB(v) },
 		"env":             func(v value) { o.Env = parseEnv(v) },
-		"overuse": func(v value) {
-			action, ok := v.Text()
-			if o.KillOveruse = action == "kill"; ok && !o.KillOveruse && action != "report" {
-				v.Failf("%q is not a way to deal with overuse; write report or kill", action)
-			}
-		},
+		"overuse":         func(v value) { o.KillOveruse = parseWord(v, "a way to deal with overuse", "report", "kill") == "kill" },
 	})
 	switch {
 	case at.Has("memoryUnit"):
-		refuseBeside(at, "memoryUnit, which books units of the emptiest device", "replicas", "replicasLabel", "replicaMemory", "policy", "requireDistinct")
+		refuseBeside(at, "memoryUnit, which books units of the emptiest device",
+			"replicas", "replicasLabel", "replicaMemory", "policy", "requireDistinct")
 	case at.Has("replicaMemory"):
 		refuseBeside(at, "replicaMemory, which gives each device as many replicas as fit", "replicas", "replicasLabel")
 	default:
 		// A mistake in replicas has been reported already, and leaves 0.
 		whole := (o.Replicas == 1 || !at.Has("replicas")) && !at.Has("replicasLabel")
-		if o.Replicas = max(o.Replicas, 1); o.KillOveruse && whole {
+		if o.KillOveruse && whole {
 			at.Failf(`"overuse: kill" has no meaning for whole devices, since a pod may use all of one; ` +
 				"remove it, or give replicas, replicaMemory or memoryUnit")
 		}
+		o.Replicas = max(o.Replicas, 1)
 	}
 	return o
+}
+
+func parseLabelKey(v value) string {
+	key, ok := v.Text()
+	if err := api.CheckLabel(key); ok && err != nil {
+		v.Failf("%q is %v", key, err)
+	}
+	return key
 }
 
 func refuseBeside(offer value, other string, keys ...string) {

@@ -17,7 +17,8 @@ func Parse(data []byte) (*Config, error) {
 	file, err := strictyaml.ParseFile(data)
 	if errors.Is(err, strictyaml.ErrEmpty) {
 		return nil, errors.New(`the config is empty; to pass every device through, write "version: v1"`)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	c := &Config{Node: Node{Facts: true, Allocatable: true}}
@@ -54,7 +55,7 @@ func isNVIDIAs(file strictyaml.File) bool {
 // hasRules also counts a list under a misspelt key, which would otherwise be dropped with only a warning.
 func hasRules(root value) bool {
 	for key, v := range root.All() {
-		if key == "rules" || v.IsList() && strictyaml.Resembles(key, "rules") {
+		if key == "rules" || (v.IsList() && strictyaml.Resembles(key, "rules")) {
 			return true
 		}
 	}
@@ -63,12 +64,36 @@ func hasRules(root value) bool {
 
 // homes tells where each key belongs, for one that is found elsewhere.
 var homes = map[string]string{
-	"version": "at the top", "rules": "at the top", "node": "at the top",
-	"from": "in a rule", "nodes": "in a rule", "devices": "in a rule", "deviceMemory": "in a rule", "offer": "in a rule", "via": "in a rule",
-	"ids": inDevices, "pci": inDevices, "indexes": inDevices, "product": inDevices,
-	"name": inOffer, "replicas": inOffer, "replicasLabel": inOffer, "policy": inOffer, "maxPerContainer": inOffer,
-	"requireDistinct": inOffer, "memoryUnit": inOffer, "replicaMemory": inOffer, "env": inOffer, "overuse": inOffer,
-	"facts": "under node", "allocatable": "under node", "vramCounters": "under node",
+	"version": "at the top",
+	"rules":   "at the top",
+	"node":    "at the top",
+
+	"from":         "in a rule",
+	"nodes":        "in a rule",
+	"devices":      "in a rule",
+	"deviceMemory": "in a rule",
+	"offer":        "in a rule",
+	"via":          "in a rule",
+
+	"ids":     inDevices,
+	"pci":     inDevices,
+	"indexes": inDevices,
+	"product": inDevices,
+
+	"name":            inOffer,
+	"replicas":        inOffer,
+	"replicasLabel":   inOffer,
+	"policy":          inOffer,
+	"maxPerContainer": inOffer,
+	"requireDistinct": inOffer,
+	"memoryUnit":      inOffer,
+	"replicaMemory":   inOffer,
+	"env":             inOffer,
+	"overuse":         inOffer,
+
+	"facts":        "under node",
+	"allocatable":  "under node",
+	"vramCounters": "under node",
 }
 
 const (

@@ -2,6 +2,7 @@ package config
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,18 +22,14 @@ type placedRule struct {
 
 func parseRule(at value) placedRule {
 	r := placedRule{at: at}
-	before, dra := at.Mistakes(), false
+	before := at.Mistakes()
+	var dra bool
 	at.Fields(homes, fields{
 		"from":         func(v value) { r.From = eachOf(v, parseFrom) },
 		"nodes":        func(v value) { r.Nodes = parseSelector(v) },
 		"devices":      func(v value) { r.Devices = parseDevices(v) },
 		"deviceMemory": func(v value) { r.DeviceMemoryMiB, _ = v.MiB() },
-		"via": func(v value) {
-			via, ok := v.Text()
-			if dra = via == "dra"; ok && !dra && via != "device-plugin" {
-				v.Failf("%q is not a way to offer devices; write device-plugin or dra", via)
-			}
-		},
+		"via":          func(v value) { dra = parseWord(v, "a way to offer devices", "device-plugin", "dra") == "dra" },
 		"offer": func(v value) {
 			if v.IsNull() {
 				v.Failf(`has no value; list the offers, or write "offer: []" to hide the devices`)
@@ -62,6 +59,15 @@ func eachOf[T any](v value, parse func(value) T) (list []T) {
 		v.Failf("is empty, so it would match nothing; add an item or remove the key")
 	}
 	return list
+}
+
+// parseWord reads one of a few words. What says what they are, as in "a policy".
+func parseWord(v value, what string, words ...string) string {
+	word, ok := v.Text()
+	if ok && !slices.Contains(words, word) {
+		v.Failf("%q is not %s; write %s", word, what, strings.Join(words, " or "))
+	}
+	return word
 }
 
 func parseFrom(v value) string {
@@ -98,12 +104,13 @@ func parseSelector(v value) labels.Selector {
 }
 
 func parseDevices(at value) (d Devices) {
-	if n := at.Fields(homes, fields{
+	keys := at.Fields(homes, fields{
 		"ids":     func(v value) { d.IDs = eachOf(v, parseID) },
 		"pci":     func(v value) { d.PCI = eachOf(v, parsePCI) },
 		"indexes": func(v value) { d.Indexes = eachOf(v, func(v value) int { return v.Int(0) }) },
 		"product": func(v value) { d.Product, _ = v.Text() },
-	}); n == 0 && at.IsMap() {
+	})
+	if keys == 0 && at.IsMap() {
 		at.Failf("is empty; give ids, pci, indexes or product, or remove the key to match every device")
 	}
 	return d

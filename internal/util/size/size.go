@@ -21,5 +21,6 @@ func ParseMiB(text string) (mib int64, whole bool, err error) {
 			return q.Value() >> 20, q.Value()%(1<<20) == 0, nil
 		}
 	}
-	return 0, false, fmt.Errorf("%.80q is not a size from 1Mi to 1024Ti; write it with a unit, as in 16Gi or 512Mi; GB and MB are refused, since people mean different sizes by them", text)
+	return 0, false, fmt.Errorf("%.80q is not a size from 1Mi to 1024Ti; write it with a unit, as in 16Gi or 512Mi; "+
+		"GB and MB are refused, since people mean different sizes by them", text)
 }

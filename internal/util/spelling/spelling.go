@@ -15,7 +15,8 @@ func Distance(a, b string) int {
 			if a[i] != b[j] {
 				change++
 			}
-			diagonal, row[j+1] = row[j+1], min(change, row[j+1]+1, row[j]+1)
+			diagonal = row[j+1]
+			row[j+1] = min(change, row[j+1]+1, row[j]+1)
 		}
 	}
 	return row[len(b)]

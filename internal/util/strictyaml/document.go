@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -54,12 +53,16 @@ func Parse(data []byte) (Value, error) {
 }
 
 // ParseFile is Parse for a caller that decides for itself whether more may follow the first document.
-func ParseFile(data []byte) (f File, _ error) {
-	found, budget := &findings{replaced: map[*yaml.Node]pair{}}, maxWeight
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+func ParseFile(data []byte) (File, error) {
+	var f File
+	found := &findings{replaced: map[*yaml.Node]pair{}}
+	budget := maxWeight
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var doc yaml.Node
 		err := decoder.Decode(&doc)
-		switch first := f.Root.node == nil; {
+		first := f.Root.node == nil
+		switch {
 		case errors.Is(err, io.EOF) && first:
 			return File{}, ErrEmpty
 		case errors.Is(err, io.EOF):
@@ -71,12 +74,18 @@ func ParseFile(data []byte) (f File, _ error) {
 			return f, nil
 		case len(doc.Content) == 0 || doc.Content[0].Tag == "!!null":
 			f.AfterEmpty = f.AfterEmpty || first
-		case !fits(doc.Content[0], maxDepth, &budget):
-			return File{}, errors.New("the file nests too deeply, or has too many values once its aliases are expanded (about 100,000 fit); shorten it")
+			continue
+		}
+		root := doc.Content[0]
+		budget = spend(budget, root, maxDepth)
+		switch {
+		case budget < 0:
+			return File{}, errors.New("the file nests too deeply, or has too many values once its aliases are expanded " +
+				"(about 100,000 fit); shorten it")
 		case first:
-			f.Root = Value{found: found, node: doc.Content[0], line: doc.Content[0].Line}
+			f.Root = Value{found: found, node: root, line: root.Line}
 		default:
-			f.Later = append(f.Later, Value{found: found, node: doc.Content[0], line: doc.Line})
+			f.Later = append(f.Later, Value{found: found, node: root, line: doc.Line})
 		}
 	}
 }
@@ -89,12 +98,20 @@ func (f File) CheckSingle() error {
 	return f.Unread
 }
 
-func fits(n *yaml.Node, depth int, budget *int) bool {
-	n = resolve(n)
-	if *budget -= valueWeight + len(n.Value); *budget < 0 || depth == 0 {
-		return false
+// spend returns what is left of the budget after the weight of n. That is negative if n is too heavy or too deep.
+func spend(budget int, n *yaml.Node, depth int) int {
+	if depth == 0 {
+		return -1
 	}
-	return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !fits(child, depth-1, budget) })
+	n = resolve(n)
+	budget -= valueWeight + len(n.Value)
+	for _, child := range n.Content {
+		if budget < 0 {
+			break
+		}
+		budget = spend(budget, child, depth-1)
+	}
+	return budget
 }
 
 func resolve(n *yaml.Node) *yaml.Node {
@@ -104,14 +121,17 @@ func resolve(n *yaml.Node) *yaml.Node {
 	return n
 }
 
+// explainSyntax adds a likely fix. It picks that by the text, since the library's syntax errors have no type or fields.
 func explainSyntax(err error, data []byte) error {
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
 	fix := "check the indentation, quotes and brackets on that line and the one before"
-	switch before, _, odd := bytes.Cut(data, []byte("\u00a0")); {
+	before, _, hasNoBreakSpace := bytes.Cut(data, []byte("\u00a0"))
+	switch {
 	case bytes.Contains(data, []byte("```")):
 		fix = "remove the lines with ```, which belong to the page that it was copied from"
-	case odd:
-		fix = fmt.Sprintf("line %d has a no-break space, as text from web pages often does, so type its spaces again", 1+bytes.Count(before, []byte("\n")))
+	case hasNoBreakSpace:
+		line := 1 + bytes.Count(before, []byte("\n"))
+		fix = fmt.Sprintf("line %d has a no-break space, as text from web pages often does, so type its spaces again", line)
 	case strings.Contains(text, "tab character") || strings.Contains(text, "cannot start any token"):
 		fix = "indent with spaces, not tabs, and quote a value that starts with a symbol"
 	case strings.Contains(text, "alphabetic or numeric") || strings.Contains(text, "unknown anchor"):

@@ -36,7 +36,9 @@ func (v Value) Fields(homes map[string]string, known Fields) (n int) {
 func explainKey(key string, homes map[string]string, known Fields) (problem, fix string) {
 	keys := slices.Sorted(maps.Keys(known))
 	near := closest(key, keys)
-	switch home, elsewhere := homes[key], closest(key, slices.Sorted(maps.Keys(homes))); {
+	home := homes[key]
+	elsewhere := closest(key, slices.Sorted(maps.Keys(homes)))
+	switch {
 	case home != "" && near != "":
 		return "misplaced key", fmt.Sprintf("it belongs %s, or did you mean %s?", home, near)
 	case home != "":
@@ -80,7 +82,7 @@ func (v Value) child(p pair) Value {
 	if v.path != "" {
 		path = v.path + "." + path
 	}
-	return Value{v.found, p.value, path, p.key.Line}
+	return Value{found: v.found, node: p.value, path: path, line: p.key.Line}
 }
 
 // All yields every entry of a map, repeated keys too, and records no mistake. Any other value has none.
@@ -119,18 +121,20 @@ func pairs(n *yaml.Node) (list []pair) {
 	lines := map[string]int{}
 	var merged []*yaml.Node
 	for i := 0; i+1 < len(n.Content); i += 2 {
-		key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		key := resolve(n.Content[i])
+		value := resolve(n.Content[i+1])
 		if sources, ok := mergeSources(key, value); ok {
 			merged = append(merged, sources...)
 			continue
 		}
-		list = append(list, pair{key, value, lines[key.Value]})
+		list = append(list, pair{key: key, value: value, firstLine: lines[key.Value]})
 		lines[key.Value] = key.Line
 	}
 	for _, source := range merged {
 		for _, p := range pairs(resolve(source)) {
 			if lines[p.key.Value] == 0 {
-				list, lines[p.key.Value] = append(list, p), p.key.Line
+				list = append(list, p)
+				lines[p.key.Value] = p.key.Line
 			}
 		}
 	}
@@ -143,7 +147,8 @@ func mergeSources(key, value *yaml.Node) ([]*yaml.Node, bool) {
 	if value.Kind == yaml.SequenceNode {
 		sources = value.Content
 	}
-	return sources, key.Tag == "!!merge" && !slices.ContainsFunc(sources, func(s *yaml.Node) bool { return resolve(s).Kind != yaml.MappingNode })
+	notMap := func(source *yaml.Node) bool { return resolve(source).Kind != yaml.MappingNode }
+	return sources, key.Tag == "!!merge" && !slices.ContainsFunc(sources, notMap)
 }
 
 // Resembles reports whether key is want, or likely a misspelling of it.
@@ -157,7 +162,8 @@ func closest(key string, candidates []string) (best string) {
 	least := 3
 	for _, c := range candidates {
 		if d := spelling.Distance(strings.ToLower(key), strings.ToLower(c)); d < least && d < len(c)-1 {
-			best, least = c, d
+			best = c
+			least = d
 		}
 	}
 	return best

@@ -31,14 +31,15 @@ type message struct {
 }
 
 func (m *messages) add(at Value, format string, args ...any) {
-	if m.count++; m.count > maxReported {
+	m.count++
+	if m.count > maxReported {
 		return
 	}
 	place := fmt.Sprintf("line %d: ", at.line)
 	if at.path != "" {
 		place += at.path + ": "
 	}
-	m.kept = append(m.kept, message{at.line, place + fmt.Sprintf(format, args...)})
+	m.kept = append(m.kept, message{line: at.line, text: place + fmt.Sprintf(format, args...)})
 }
 
 func (m *messages) byLine() (texts []string) {

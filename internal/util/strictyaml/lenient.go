@@ -39,7 +39,8 @@ func (l Lenient) Read(v Value) {
 	theirs := map[string]pair{}
 	overwrite(theirs, v.node)
 	for _, p := range v.lastOfEachKey() {
-		key, child := p.key.Value, v.child(p)
+		key := p.key.Value
+		child := v.child(p)
 		if read := l.reader(key); read != nil {
 			if other := theirs[key]; !sameValue(other.value, p.value) {
 				child.Warnf("is used, and the value on line %d has no effect, although the vendor's plugin takes that one; "+
@@ -57,7 +58,7 @@ func (l Lenient) Read(v Value) {
 
 func (l Lenient) reader(key string) func(Value) {
 	for known, read := range l.Known {
-		if key == known || l.AnyCase && strings.EqualFold(key, known) {
+		if key == known || (l.AnyCase && strings.EqualFold(key, known)) {
 			return read
 		}
 	}
@@ -66,7 +67,8 @@ func (l Lenient) reader(key string) func(Value) {
 
 // lastOfEachKey returns a map's entries sorted by key, and warns of those that a later one replaces.
 func (v Value) lastOfEachKey() []pair {
-	first, last := map[string]pair{}, map[string]pair{}
+	first := map[string]pair{}
+	last := map[string]pair{}
 	for _, p := range pairs(v.node) {
 		key := p.key.Value
 		if earlier, repeated := last[key]; repeated {
@@ -88,7 +90,8 @@ func (v Value) lastOfEachKey() []pair {
 // came before. Unlike in pairs, and in YAML's specification, a << thus overrides the keys above it.
 func overwrite(entries map[string]pair, n *yaml.Node) {
 	for i := 0; i+1 < len(n.Content); i += 2 {
-		key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		key := resolve(n.Content[i])
+		value := resolve(n.Content[i+1])
 		sources, merges := mergeSources(key, value)
 		if !merges {
 			entries[key.Value] = pair{key: key, value: value}
@@ -101,12 +104,12 @@ func overwrite(entries map[string]pair, n *yaml.Node) {
 }
 
 func sameValue(a, b *yaml.Node) bool {
-	return a == b || a.Kind == yaml.ScalarNode && b.Kind == yaml.ScalarNode && a.Value == b.Value
+	return a == b || (a.Kind == yaml.ScalarNode && b.Kind == yaml.ScalarNode && a.Value == b.Value)
 }
 
 // IsBlank reports whether v is null or the empty text.
 func (v Value) IsBlank() bool {
-	return v.IsNull() || v.node.Kind == yaml.ScalarNode && v.node.Value == ""
+	return v.IsNull() || (v.node.Kind == yaml.ScalarNode && v.node.Value == "")
 }
 
 // LenientBool reads what Bool does, and also YAML 1.1's y and n. It records no mistake.
@@ -122,17 +125,28 @@ func (v Value) LenientBool() (truth, ok bool) {
 // LenientInt reads what Int does, and also a whole number in any spelling of YAML 1.1, such as 0x10,
 // 1_000 or 1e1. It records no mistake. As in Int, 010 is ten, with a warning since YAML 1.1 has it as eight.
 func (v Value) LenientInt() (n int, ok bool) {
-	var number float64
-	isWhole := v.node.Kind == yaml.ScalarNode && !v.IsNull() && v.node.Decode(&number) == nil &&
-		number == math.Trunc(number) && math.Abs(number) <= math.MaxInt32
+	number, isWhole := v.yamlInt()
 	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(v.node.Value), ".0"))
 	switch {
 	case err != nil && isWhole:
-		return int(number), true
+		return number, true
 	case err != nil:
 		return 0, false
-	case isWhole && int(number) != n:
-		v.Warnf("is read as %d, although the vendor's plugin takes it for the octal number %d; remove the leading zero", n, int(number))
+	case isWhole && number != n:
+		v.Warnf("is read as %d, although the vendor's plugin takes it for the octal number %d; remove the leading zero", n, number)
 	}
 	return n, true
+}
+
+// yamlInt returns the number that YAML 1.1 reads, if that is a whole one of 32 bits.
+func (v Value) yamlInt() (int, bool) {
+	if v.node.Kind != yaml.ScalarNode || v.IsNull() {
+		return 0, false
+	}
+	var number float64
+	err := v.node.Decode(&number)
+	if err != nil || number != math.Trunc(number) || math.Abs(number) > math.MaxInt32 {
+		return 0, false
+	}
+	return int(number), true
 }

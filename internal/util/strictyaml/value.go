@@ -42,12 +42,13 @@ func (v Value) Items() []Value {
 	}
 	items := make([]Value, len(v.node.Content))
 	for i, n := range v.node.Content {
-		items[i] = Value{v.found, resolve(n), v.path + "[" + strconv.Itoa(i) + "]", n.Line}
+		items[i] = Value{found: v.found, node: resolve(n), path: v.path + "[" + strconv.Itoa(i) + "]", line: n.Line}
 	}
 	return items
 }
 
-func (v Value) scalar() bool {
+// requireScalar records a mistake unless v is a single value.
+func (v Value) requireScalar() bool {
 	switch {
 	case v.IsNull():
 		v.Failf("has no value; give one or remove the key")
@@ -61,7 +62,7 @@ func (v Value) scalar() bool {
 
 // Raw returns a scalar exactly as written. It may be empty.
 func (v Value) Raw() string {
-	if !v.scalar() {
+	if !v.requireScalar() {
 		return ""
 	}
 	return v.node.Value
@@ -70,7 +71,7 @@ func (v Value) Raw() string {
 // Text returns a scalar without surrounding space. It must not be empty or hold characters that
 // would make it match nothing for no visible reason.
 func (v Value) Text() (string, bool) {
-	if !v.scalar() {
+	if !v.requireScalar() {
 		return "", false
 	}
 	text := strings.TrimSpace(v.node.Value)
