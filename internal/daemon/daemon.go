@@ -20,6 +20,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/enforce"
 	"github.com/share-proxy/share-proxy/internal/input/nvmlrestart"
 	"github.com/share-proxy/share-proxy/internal/input/podwatch"
 	"github.com/share-proxy/share-proxy/internal/input/reload"
@@ -170,13 +171,19 @@ func (d *daemon) sidecarOptions(ctx context.Context) sidecar.Options {
 }
 
 func (d *daemon) setUpUsage() {
+	kubeletSocket := filepath.Join(d.Sidecar.KubeletDir, api.KubeletSocket)
+	enforcer := enforce.New(d.proxy, enforce.Options{
+		KubeletSocket: kubeletSocket,
+		HasPodWatch:   d.Sidecar.Pods != nil,
+		Warn:          d.warnPod,
+		Log:           d.Log,
+	})
 	d.usage = usage.New(d.proxy, usage.Options{
 		Processes:     d.Usage,
-		KubeletSocket: filepath.Join(d.Sidecar.KubeletDir, api.KubeletSocket),
+		KubeletSocket: kubeletSocket,
 		Pods:          d.Sidecar.Pods,
-		Warn:          d.warnPod,
+		Enforcer:      enforcer,
 		OnOveruse:     d.refreshSummary,
-		Log:           d.Log,
 	})
 	d.metrics.ShowUsage(d.usage.Latest, d.PodMetrics)
 }

@@ -11,17 +11,17 @@ import (
 
 // podBusy returns a pod's utilisation of a card, which is 0 only if it is proven idle, and nil if it is unknown.
 // Load is the card's, and users are all its processes.
-func podBusy(uid string, card *core.Card, load *meter.Load, users []user) *int {
-	own := ofPod(users, uid)
-	busy := busyOf(own)
+func podBusy(uid string, card *core.Card, load *meter.Load, users Users) *int {
+	own := users.OfPod(uid)
+	busy := own.busy()
 	if busy != nil && *busy > 0 {
 		return busy
 	}
-	if slices.ContainsFunc(own, func(u user) bool { return u.Uncounted }) {
+	if slices.ContainsFunc(own, func(u User) bool { return u.Uncounted }) {
 		return nil
 	}
 	// An entry of NVML's list whose process is not known may be this pod's.
-	if busy != nil && !slices.ContainsFunc(users, func(u user) bool { return u.MayBeStale && u.trust == stale }) {
+	if busy != nil && !slices.ContainsFunc(users, func(u User) bool { return u.MayBeStale && u.trust == stale }) {
 		return busy
 	}
 	if load != nil && uncredited(*load, uid, card, users).Busiest() == 0 {
@@ -32,18 +32,19 @@ func podBusy(uid string, card *core.Card, load *meter.Load, users []user) *int {
 
 // uncredited returns the part of a card's work that is not that of the other pods that hold it. The
 // host's processes and other pods' do not count, since an MPS server or a display works for its clients.
-func uncredited(load meter.Load, uid string, card *core.Card, users []user) meter.Load {
+func uncredited(load meter.Load, uid string, card *core.Card, users Users) meter.Load {
 	for _, u := range users {
-		if u.pod != uid && card.AccountOf(u.pod) != nil {
+		if u.Pod != uid && card.AccountOf(u.Pod) != nil {
 			load = load.Minus(u.Load)
 		}
 	}
 	return load
 }
 
-// busyOf adds up the utilisation of processes. It is nil if none is known to work, and one is not known to be idle.
-func busyOf(users []user) *int {
-	sum, known := 0, true
+// busy adds up their utilisation. It is nil unless one is known to work, or all are known to be idle.
+func (users Users) busy() *int {
+	sum := 0
+	known := true
 	for _, u := range users {
 		if u.Busy == nil {
 			known = false

@@ -1,23 +1,18 @@
-// Package usage measures what cards and pods really use, compares that with their bookings, and
-// kills the largest process of a pod that overruns its booking if its offer says so.
+// Package usage measures what cards and pods really use, and sets that beside their bookings.
 //
-// It works from snapshots, apart from admissions, so a slow or hung driver delays none. Whatever is
-// in doubt spares a process: see [judge] for the evidence that a kill takes.
+// It never acts on a pod. It hands each [Measurement] to an [Enforcer], which is package enforce, and
+// reports the outcome with its own figures. It works from snapshots of the core, so a slow or hung driver
+// delays no admission. Its package meter asks the drivers, and proc finds the pod of a process.
 package usage
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
-	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
@@ -26,8 +21,6 @@ const (
 	// everyHeld is for processes while any pod holds a card, and everyFree while none does.
 	everyHeld = 2 * time.Second
 	everyFree = 15 * time.Second
-	// everySuspect follows a reading that the next may confirm.
-	everySuspect = time.Second
 	// everyCard is for the cards alone.
 	everyCard = time.Minute
 	// settle lets a burst of admissions pass before the changes that they made are looked at.
@@ -47,47 +40,44 @@ type Options struct {
 	KubeletSocket string
 	// Pods is nil if there is no Pod watch.
 	Pods core.PodWatch
-	// Warn raises an Event on a pod. It must not block.
-	Warn func(pod core.PodRef, reason, message string)
+	// Enforcer is required.
+	Enforcer Enforcer
 	// OnOveruse is called when a card begins or ceases to be overused. It must not block.
 	OnOveruse func()
-	Log       *slog.Logger
+	// Host is nil for the real machine.
+	Host *Host
 }
 
-// Monitor owns the measurements. Its methods may be called from any goroutine.
+// Monitor owns the measurements. Latest and Fresh may be called from any goroutine.
 type Monitor struct {
-	Options
-	proxy Proxy
-	asked wait.Bell
+	opts    Options
+	proxy   Proxy
+	asked   wait.Bell
+	renewed wait.Broadcast
 
 	// These belong to Run.
-	system      processes
-	checkAccess func() access
-	access      access
-	meters      meter.Meters
+	access   Access
+	tracker  tracker
+	readings meter.Readings
 	// requestedAt is when the meters were last asked.
 	requestedAt time.Time
-	tracker     tracker
-	enforcer    enforcer
-	readings    meter.Readings
+	// measureIn is the enforcer's latest wish; see [Outcome].
+	measureIn time.Duration
 
 	mu       sync.Mutex
 	report   Report
 	reportAt time.Time
-	// renewed is closed and replaced with each report.
-	renewed chan struct{}
 }
 
 // New returns a monitor that has measured nothing yet.
 func New(p Proxy, opts Options) *Monitor {
-	return &Monitor{
-		Options: opts, proxy: p, asked: wait.NewBell(), renewed: make(chan struct{}), system: proc.Host, meters: meter.New(meter.Host()), requestedAt: time.Now(),
-		checkAccess: func() access { return checkAccess(proc.Host, opts.Processes, opts.KubeletSocket) },
-		enforcer:    enforcer{log: opts.Log, kill: proc.Host.Kill, warn: opts.Warn, limits: map[eventKey]*rate.Limiter{}},
+	if opts.Host == nil {
+		opts.Host = realHost(opts)
 	}
+	return &Monitor{opts: opts, proxy: p, asked: wait.NewBell(), requestedAt: time.Now()}
 }
 
-// Latest returns the last report. It never waits.
+// Latest returns the last report. It never waits for a driver.
 func (m *Monitor) Latest() Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -97,7 +87,8 @@ func (m *Monitor) Latest() Report {
 // Fresh returns a report of the last seconds, unless the driver takes long to answer.
 func (m *Monitor) Fresh() Report {
 	m.mu.Lock()
-	age, renewed := time.Since(m.reportAt), m.renewed
+	age := time.Since(m.reportAt)
+	renewed := m.renewed.Next()
 	m.mu.Unlock()
 	if age > everyHeld {
 		m.asked.Ring()
@@ -110,12 +101,12 @@ func (m *Monitor) Fresh() Report {
 func (m *Monitor) Run(ctx context.Context) {
 	var measured []*core.Card
 	var lastAt time.Time
-	var asked, suspects bool
+	var asked bool
 	for {
 		snap, books := m.readBooks()
 		sameCards := slices.EqualFunc(books.Cards, measured, func(x, y *core.Card) bool { return x.DriverID == y.DriverID })
-		if asked || !sameCards || time.Since(lastAt) >= m.interval(books.AnyHeld(), suspects) {
-			suspects = m.measure(ctx, books)
+		if asked || !sameCards || time.Since(lastAt) >= m.interval(books) {
+			m.measure(ctx, books)
 			measured = books.Cards
 			lastAt = time.Now()
 			select {
@@ -127,7 +118,7 @@ func (m *Monitor) Run(ctx context.Context) {
 		asked = false
 		// A card's first hold shortens the time between readings of processes. Other holds can wait for the next.
 		news := snap.Changed
-		if m.Processes && !books.AnyHeld() {
+		if m.opts.Processes && !books.AnyHeld() {
 			news = snap.Updated
 		}
 		select {
@@ -135,20 +126,26 @@ func (m *Monitor) Run(ctx context.Context) {
 			asked = true
 		case <-news:
 			wait.Sleep(ctx, settle)
-		case <-time.After(m.interval(books.AnyHeld(), suspects) - time.Since(lastAt)):
+		case <-time.After(m.interval(books) - time.Since(lastAt)):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (m *Monitor) interval(held, suspects bool) time.Duration {
+// Measure takes one measurement, for a test that sets its own pace. It must not be called beside Run.
+func (m *Monitor) Measure(ctx context.Context) {
+	_, books := m.readBooks()
+	m.measure(ctx, books)
+}
+
+func (m *Monitor) interval(books core.Books) time.Duration {
 	switch {
-	case !m.Processes:
+	case !m.opts.Processes:
 		return everyCard
-	case suspects:
-		return everySuspect
-	case held:
+	case m.measureIn > 0:
+		return m.measureIn
+	case books.AnyHeld():
 		return everyHeld
 	}
 	return everyFree
@@ -156,41 +153,39 @@ func (m *Monitor) interval(held, suspects bool) time.Duration {
 
 func (m *Monitor) readBooks() (core.Snapshot, core.Books) {
 	var pods core.Pods
-	if m.Pods != nil {
-		pods, _, _ = m.Pods.Pods() // what it showed of a pod stays true while it does not work
+	if m.opts.Pods != nil {
+		pods, _, _ = m.opts.Pods.Pods() // what the watch has shown of a pod stays true while the watch is down
 	}
 	return m.proxy.Books(pods)
 }
 
-// measure takes one reading and acts on it. It reports whether the next one may lead to a kill.
-func (m *Monitor) measure(ctx context.Context, before core.Books) (suspects bool) {
-	if !m.access.settled {
-		m.access = m.checkAccess()
+// measure reads the cards of those books, hands the measurement to the enforcer, and publishes a report.
+func (m *Monitor) measure(ctx context.Context, before core.Books) {
+	if !m.access.Settled {
+		m.access = m.opts.Host.CheckAccess()
 	}
 	m.readings = m.read(ctx, before)
-	// Read after the processes, the books have every grant that those run under.
+	// The books are read again after the processes, so that they have every grant that those run under.
 	_, books := m.readBooks()
-	tracker, cards, over := m.tracker.next(round{books: books, readings: m.readings, system: m.system, now: time.Now(), mayKill: m.access.kill == nil})
-	for _, id := range m.enforcer.act(over) {
-		tracker.killed[id] = true
-	}
-	m.tracker = tracker
+	measurement := Measurement{At: time.Now(), Readings: m.readings, NoProcesses: m.access.NoProcesses}
+	m.tracker, measurement.Cards = m.tracker.next(books, m.readings, m.opts.Host.Processes)
 
-	report := Report{Cards: cards, Kills: m.enforcer.kills, KillCount: m.enforcer.count}
+	outcome := m.opts.Enforcer.Enforce(measurement)
+	m.measureIn = outcome.MeasureIn
+	report := newReport(measurement.Cards, outcome)
 	last := m.publish(report)
 	if !slices.Equal(last.overusedCards(), report.overusedCards()) {
-		m.OnOveruse()
+		m.opts.OnOveruse()
 	}
-	return slices.ContainsFunc(over, func(o overuse) bool { return o.suspects != nil })
 }
 
 // read asks the meters about all the cards.
 func (m *Monitor) read(ctx context.Context, books core.Books) meter.Readings {
-	seesProcesses := m.access.processes == nil
+	seesProcesses := m.access.NoProcesses == nil
 	req := meter.Request{
 		Processes:    seesProcesses,
 		Since:        m.requestedAt,
-		FDInfoDenied: m.access.fdinfo,
+		FDInfoDenied: m.access.NoFDInfo,
 		Frequent:     seesProcesses && books.AnyHeld(),
 	}
 	m.requestedAt = time.Now()
@@ -203,7 +198,7 @@ func (m *Monitor) read(ctx context.Context, books core.Books) meter.Readings {
 		}
 		req.Cards = append(req.Cards, card)
 	}
-	return m.meters.Read(ctx, req)
+	return m.opts.Host.Meters.Read(ctx, req)
 }
 
 // publish returns the report before.
@@ -213,17 +208,14 @@ func (m *Monitor) publish(report Report) (last Report) {
 	last = m.report
 	m.report = report
 	m.reportAt = time.Now()
-	close(m.renewed)
-	m.renewed = make(chan struct{})
+	m.renewed.Notify()
 	return last
 }
 
 func (m *Monitor) reportProblems(snap core.Snapshot) {
-	a := m.access
-	a.kill = errors.Join(a.kill, m.enforcer.failure)
-	m.proxy.SetProblem("overuse", whyKillIsOff(snap.Devices, a, m.readings, m.Pods != nil))
-	if m.Processes {
-		m.proxy.SetProblem("usage", whyUnmeasured(a, m.readings))
+	m.opts.Enforcer.ReportProblems(snap)
+	if m.opts.Processes {
+		m.proxy.SetProblem("usage", whyUnmeasured(m.access, m.readings))
 	} else {
 		m.proxy.SetProblem("usage", whyDenied(m.readings))
 	}

@@ -1,8 +1,9 @@
 package usage
 
 import (
+	"cmp"
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
 )
@@ -13,6 +14,27 @@ type Report struct {
 	// Kills are the latest ones, newest first, of KillCount in all.
 	Kills     []status.Kill
 	KillCount int
+}
+
+// newReport leaves out the cards of which nothing is known.
+func newReport(cards []Card, outcome Outcome) Report {
+	report := Report{Kills: outcome.Kills, KillCount: outcome.KillCount}
+	for _, c := range cards {
+		out := c.figures
+		if out.UsedMiB == nil && out.Busy == nil && !out.Listed {
+			continue
+		}
+		for _, h := range c.holders {
+			overuse, over := outcome.Over[PodOnCard{UID: h.uid, Card: c.DriverID}]
+			pod := h.figures
+			pod.Over = over
+			pod.Spared = overuse.Spared
+			out.Pods = append(out.Pods, pod)
+		}
+		slices.SortFunc(out.Pods, func(a, b status.PodUsage) int { return cmp.Compare(a.Name, b.Name) })
+		report.Cards = append(report.Cards, out)
+	}
+	return report
 }
 
 // Problems names the cards that are overused.
@@ -27,7 +49,7 @@ func (r Report) Problems() (problems []string) {
 
 func describeOveruse(c status.CardUsage) string {
 	what := fmt.Sprintf("device %s has %d MiB in use and only %d booked, so pods can run out of memory on it", c.ID, *c.UsedMiB, *c.BookedMiB)
-	if *c.UsedMiB-*c.BookedMiB <= marginMiB(c) {
+	if *c.UsedMiB-*c.BookedMiB <= marginMiB(c.TotalMiB) {
 		what = fmt.Sprintf("device %s has only %d MiB free, so its pods cannot have what they booked", c.ID, max(0, c.TotalMiB-*c.UsedMiB))
 	}
 	if !c.Listed {
@@ -45,5 +67,3 @@ func (r Report) overusedCards() (ids []string) {
 	}
 	return ids
 }
-
-func toSecond(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }

@@ -21,40 +21,39 @@ const (
 	proven
 )
 
-// user is a process on a card.
-type user struct {
+// User is a process on a card.
+type User struct {
 	meter.Use
-	// process and pod are zero for a stale PID. The pod is a UID, and empty for a process of the host.
-	process proc.Process
-	pod     string
+	// Process and Pod are zero for a stale PID. Pod is a UID, and empty for a process of the host.
+	Process proc.Process
+	Pod     string
 	trust   trust
 }
 
-// processes is the part of [proc.FS] that says who has a PID.
-type processes interface {
-	Process(pid int) (proc.Process, error)
-	Pod(pid int) string
-}
+// Proven reports whether Process is beyond doubt the one that the driver means.
+func (u User) Proven() bool { return u.trust == proven }
 
 // identify takes a card's uses, and its users by PID as of the last list. AfterGap says that there
 // is no such list, or only an old one.
-func identify(uses []meter.Use, before map[int]user, afterGap bool, system processes) map[int]user {
-	users := make(map[int]user, len(uses))
+func identify(uses []meter.Use, before map[int]User, afterGap bool, table ProcessTable) map[int]User {
+	users := make(map[int]User, len(uses))
 	for _, use := range uses {
 		was, listed := before[use.PID]
-		process, err := system.Process(use.PID)
-		same := listed && was.process.ID == process.ID
-		if err != nil || use.MayBeStale && listed && !same {
-			users[use.PID] = user{Use: use, trust: stale}
+		process, err := table.Process(use.PID)
+		same := listed && was.Process.ID == process.ID
+		if err != nil || (use.MayBeStale && listed && !same) {
+			users[use.PID] = User{Use: use, trust: stale}
 			continue
 		}
-		u := user{Use: use, process: process, trust: proven}
+		u := User{Use: use, Process: process, Pod: was.Pod, trust: proven}
 		// A process never leaves its pod, but it may not have entered it yet.
-		if u.pod = was.pod; !same || u.pod == "" {
-			u.pod = system.Pod(process.Task)
+		if !same || u.Pod == "" {
+			u.Pod = table.Pod(process.Task)
 		}
-		moved := !use.NoFigure && !was.NoFigure && use.Bytes != was.Bytes
-		if use.MayBeStale && (afterGap && !listed || listed && was.trust == unproven && !moved) {
+		joinedUnseen := afterGap && !listed
+		figureChanged := !use.NoFigure && !was.NoFigure && use.Bytes != was.Bytes
+		stillUnproven := listed && was.trust == unproven && !figureChanged
+		if use.MayBeStale && (joinedUnseen || stillUnproven) {
 			u.trust = unproven
 		}
 		users[use.PID] = u
@@ -62,9 +61,12 @@ func identify(uses []meter.Use, before map[int]user, afterGap bool, system proce
 	return users
 }
 
-// usedMiB adds up what processes use. They may all share the same buffers, so those count once.
+// Users are processes on one card, in no order.
+type Users []User
+
+// UsedMiB adds up what they use. They may all share the same buffers, so those count once.
 // It reports false if the driver gives no figure for one of them.
-func usedMiB(users []user) (mib int64, known bool) {
+func (users Users) UsedMiB() (mib int64, known bool) {
 	var private, shared int64
 	known = true
 	for _, u := range users {
@@ -75,14 +77,14 @@ func usedMiB(users []user) (mib int64, known bool) {
 	return (private + shared) >> 20, known
 }
 
-// sumMiB is [usedMiB] for the processes that have a figure.
-func sumMiB(users []user) int64 {
-	mib, _ := usedMiB(users)
+// LeastMiB is the least that they can be using: [Users.UsedMiB], whether or not each has a figure.
+func (users Users) LeastMiB() int64 {
+	mib, _ := users.UsedMiB()
 	return mib
 }
 
-// mostMiB is the most that processes can be using: all that the driver counts for them, as if nothing were shared.
-func mostMiB(users []user) int64 {
+// mostMiB is the most that they can be using: all that the driver counts for them, as if nothing were shared.
+func (users Users) mostMiB() int64 {
 	var bytes int64
 	for _, u := range users {
 		bytes += u.Bytes + u.DoubtfulBytes
@@ -90,26 +92,18 @@ func mostMiB(users []user) int64 {
 	return bytes >> 20
 }
 
-// usedByPod is [sumMiB] for each pod, by its UID.
-func usedByPod(users []user) map[string]int64 {
-	used := map[string]int64{}
-	for _, u := range users {
-		if _, done := used[u.pod]; !done {
-			used[u.pod] = sumMiB(ofPod(users, u.pod))
-		}
-	}
-	return used
+// OfPod returns the processes of one pod.
+func (users Users) OfPod(uid string) Users {
+	return users.Filter(func(u User) bool { return u.Pod == uid })
 }
 
-func ofPod(users []user, uid string) []user {
-	return filter(users, func(u user) bool { return u.pod == uid })
+// OfAccount returns the processes of an account's pods.
+func (users Users) OfAccount(a *core.Account) Users {
+	return users.Filter(func(u User) bool { return a.Has(u.Pod) })
 }
 
-func ofAccount(users []user, a *core.Account) []user {
-	return filter(users, func(u user) bool { return a.Has(u.pod) })
-}
-
-func filter(users []user, keep func(user) bool) (kept []user) {
+// Filter returns a new slice.
+func (users Users) Filter(keep func(User) bool) (kept Users) {
 	for _, u := range users {
 		if keep(u) {
 			kept = append(kept, u)

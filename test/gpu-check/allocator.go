@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/enforce"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/test/bench/launch"
 )
@@ -110,7 +111,7 @@ func (a *allocator) kill(ctx context.Context) error {
 	}
 	child, err := proc.Host.Process(a.pid())
 	if err == nil {
-		err = proc.Host.Kill(child.ID, proc.Host.Pod(a.pid()))
+		err = enforce.Kill(child.ID, proc.Host.Pod(a.pid()))
 	}
 	if err != nil {
 		return fmt.Errorf("the proxy's kill fails (%w); it needs Linux 5.1, and no sandbox or seccomp profile that forbids pidfd_send_signal", err)

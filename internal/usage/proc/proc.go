@@ -1,4 +1,4 @@
-// Package proc reads a node's processes from /proc, and kills one without any risk of hitting another.
+// Package proc reads a node's processes from /proc, and finds the pod of each.
 package proc
 
 import (

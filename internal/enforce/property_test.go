@@ -1,6 +1,6 @@
 //go:build cgo && linux
 
-package usage
+package enforce
 
 import (
 	"flag"
@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/usage"
 	"github.com/share-proxy/share-proxy/internal/usage/meter"
-	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -68,9 +68,8 @@ func (w *world) live(library, cardsFile string, seen map[outcome]int) {
 	// The card may or may not still use what a stale entry shows.
 	staleMiB := map[bool]int64{true: pick[int64](w, 0, 3000)}[withStale]
 	cacheMiB := pick[int64](w, 0, 20000)
-	w.newMonitor(access{settled: true})
-	readStandIn := func(q meter.Query) (meter.Readings, error) { return w.readStandIn(library, q, staleMiB) }
-	w.monitor.meters = meter.New(meter.Sources{Proc: proc.FS(w.sysfs), Sysfs: w.sysfs, NVML: readStandIn})
+	w.SetNVML(func(q meter.Query) (meter.Readings, error) { return w.readStandIn(library, q, staleMiB) })
+	w.NewMonitor()
 	w.startProcesses()
 	for step := range 8 {
 		for _, p := range w.all {
@@ -80,7 +79,7 @@ func (w *world) live(library, cardsFile string, seen map[outcome]int) {
 		}
 		if withStale && step == 2 {
 			w.tell("a process of %s gets the PID of a stale entry", w.all[0].uid)
-			w.spawn(stalePID, w.all[0].uid)
+			w.Spawn(stalePID, w.all[0].uid)
 		}
 		if w.hardware == nvidia {
 			w.showNVML(cardsFile, withStale)
@@ -88,14 +87,13 @@ func (w *world) live(library, cardsFile string, seen map[outcome]int) {
 			w.showDRM(cacheMiB)
 		}
 		time.Sleep(everyHeld)
-		before := w.monitor.Latest().KillCount
-		_, books := w.monitor.readBooks()
-		w.monitor.measure(w.Context(), books)
-		w.check(w.monitor.Latest(), before, seen)
+		before := w.Monitor.Latest().KillCount
+		w.Monitor.Measure(w.Context())
+		w.check(w.Monitor.Latest(), before, seen)
 	}
 }
 
-func (w *world) check(report Report, killsBefore int, seen map[outcome]int) {
+func (w *world) check(report usage.Report, killsBefore int, seen map[outcome]int) {
 	for _, kill := range report.Kills[:report.KillCount-killsBefore] {
 		seen[outcome{what: "kill", hardware: w.hardware, dra: w.dra}]++
 		if p, card := w.find(kill.Pod, kill.Device); p.isWithin(card) {

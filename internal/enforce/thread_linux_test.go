@@ -1,13 +1,13 @@
-package proc
+package enforce
 
 import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"syscall"
 	"testing"
 
+	"github.com/share-proxy/share-proxy/internal/usage/proc"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
@@ -24,23 +24,16 @@ func TestAProcessWhoseFirstThreadHasEndedCanBeReadAndKilled(t *testing.T) {
 	cmd.Env = []string{"END_FIRST_THREAD=1"}
 	testkit.Must(t, cmd.Start())
 	pid := cmd.Process.Pid
-	var p Process
+	var p proc.Process
 	for p.Task == 0 || p.Task == pid { // nothing announces a thread's end
 		var err error
-		if p, err = Host.Process(pid); err != nil || p.Ending {
+		if p, err = proc.Host.Process(pid); err != nil || p.Ending {
 			t.Fatalf("the process is %+v (%v)", p, err)
 		}
 	}
-	if files, err := Host.Files(p.Task); len(files) == 0 {
+	if files, err := proc.Host.Files(p.Task); len(files) == 0 {
 		t.Errorf("it has no files (%v)", err)
 	}
-	testkit.Must(t, Host.Kill(p.ID, Host.Pod(p.Task)))
+	testkit.Must(t, Kill(p.ID, proc.Host.Pod(p.Task)))
 	_ = cmd.Wait()
-}
-
-func TestAListFromAPIDHasThatProcess(t *testing.T) {
-	pids, err := Host.PIDs(os.Getpid())
-	if !slices.Contains(pids, os.Getpid()) || Host.NewestPID() == 0 {
-		t.Errorf("the list from %d is %v (%v), and the newest PID %d", os.Getpid(), pids, err, Host.NewestPID())
-	}
 }

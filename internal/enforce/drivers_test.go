@@ -1,6 +1,6 @@
 //go:build cgo && linux
 
-package usage
+package enforce
 
 import (
 	"fmt"
@@ -41,18 +41,18 @@ func (w *world) startProcesses() {
 		for j := range 1 + w.random.IntN(2) {
 			process := &worldProcess{pid: 100 + 10*i + j, rocm: rocm, peers: rocm && w.chance(0.7)}
 			p.processes = append(p.processes, process)
-			w.spawn(process.pid, p.uid)
+			w.Spawn(process.pid, p.uid)
 			if w.hardware != nvidia {
 				w.openCards(process, p)
 			}
 		}
 	}
-	w.spawn(hostPID, "")
+	w.Spawn(hostPID, "")
 }
 
 func (w *world) openCards(process *worldProcess, p *worldPod) {
-	w.write(fmt.Sprint(process.pid, "/cgroup"), "0::/kubepods/pod"+p.uid+"/c")
-	dir := filepath.Join(w.sysfs, fmt.Sprint(process.pid, "/fd"))
+	w.Write(fmt.Sprint(process.pid, "/cgroup"), "0::/kubepods/pod"+p.uid+"/c")
+	dir := filepath.Join(w.Sysfs, fmt.Sprint(process.pid, "/fd"))
 	testkit.Must(w, os.Mkdir(dir, 0o700))
 	for card := range w.cards {
 		if p.holds(card) {
@@ -160,15 +160,15 @@ func (w *world) showDRM(cacheMiB int64) {
 				busy += map[bool]int{true: 20, false: pick(w, 0, 20)}[worker.rocm]
 			}
 			for _, process := range p.processes {
-				w.write(fmt.Sprint(process.pid, "/fdinfo/", card), w.fdinfo(process, card))
-				w.write(fmt.Sprint("class/kfd/kfd/proc/", process.pid, "/vram_", 5000+card), fmt.Sprint(process.ownMiB(card, p)<<20))
+				w.Write(fmt.Sprint(process.pid, "/fdinfo/", card), w.fdinfo(process, card))
+				w.Write(fmt.Sprint("class/kfd/kfd/proc/", process.pid, "/vram_", 5000+card), fmt.Sprint(process.ownMiB(card, p)<<20))
 			}
 		}
 		dir := "bus/pci/devices/" + address
-		w.write(dir+"/drm/card0", "")
+		w.Write(dir+"/drm/card0", "")
 		if w.hardware.isAMD() {
-			w.write(dir+"/mem_info_vram_used", fmt.Sprint((w.usedMiB(card)+cacheMiB)<<20))
-			w.write(dir+"/gpu_busy_percent", fmt.Sprint(busy))
+			w.Write(dir+"/mem_info_vram_used", fmt.Sprint((w.usedMiB(card)+cacheMiB)<<20))
+			w.Write(dir+"/gpu_busy_percent", fmt.Sprint(busy))
 		}
 	}
 }

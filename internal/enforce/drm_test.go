@@ -1,4 +1,4 @@
-package usage
+package enforce
 
 import (
 	"fmt"
@@ -18,12 +18,6 @@ const (
 	podUID             = "0f3a9c1e-5b7d-4e2f-8a6c-1d2e3f4a5b6c"
 )
 
-// write makes up a file of /sys or /proc, which share a directory here.
-func (n *node) write(file, text string) {
-	testkit.Must(n, os.MkdirAll(filepath.Dir(filepath.Join(n.sysfs, file)), 0o700))
-	testkit.Must(n, os.WriteFile(filepath.Join(n.sysfs, file), []byte(text), 0o600))
-}
-
 func (n *node) listAMD(ids ...string) {
 	devices := map[string]rename.Device{}
 	for _, id := range ids {
@@ -33,8 +27,8 @@ func (n *node) listAMD(ids ...string) {
 }
 
 func (n *node) useAMD(processMiB, cardMiB int64) {
-	n.write("7/fdinfo/3", fmt.Sprintf("drm-pdev: %s\ndrm-client-id: 1\ndrm-resident-vram: %d MiB\n", address, processMiB))
-	n.write("bus/pci/devices/"+address+"/mem_info_vram_used", fmt.Sprint(cardMiB<<20))
+	n.Write("7/fdinfo/3", fmt.Sprintf("drm-pdev: %s\ndrm-client-id: 1\ndrm-resident-vram: %d MiB\n", address, processMiB))
+	n.Write("bus/pci/devices/"+address+"/mem_info_vram_used", fmt.Sprint(cardMiB<<20))
 }
 
 // onAMDNode has a card with two partitions, and a pod with 1 GiB of each whose process 7 has the card open.
@@ -47,13 +41,13 @@ func onAMDNode(t *testing.T, test func(*node)) {
 			{Name: offered, IDs: []string{address + "::0"}, Granted: true, UnitMiB: 1024},
 			{Name: offered, IDs: []string{partition + "::0"}, Granted: true, UnitMiB: 1024},
 		}}}})
-		n.write("bus/pci/devices/"+address+"/drm/card0", "")
-		n.write("7/cgroup", "0::/kubepods/pod"+podUID+"/c")
-		n.write("7/fd/README", "")
-		testkit.Must(t, os.Symlink("/dev/dri/renderD128", filepath.Join(n.sysfs, "7/fd/3")))
+		n.Write("bus/pci/devices/"+address+"/drm/card0", "")
+		n.Write("7/cgroup", "0::/kubepods/pod"+podUID+"/c")
+		n.Write("7/fd/README", "")
+		testkit.Must(t, os.Symlink("/dev/dri/renderD128", filepath.Join(n.Sysfs, "7/fd/3")))
 		n.useAMD(2000, 2000)
-		n.spawn(7, podUID)
-		n.startMonitor(access{settled: true})
+		n.Spawn(7, podUID)
+		n.StartMonitor()
 		test(n)
 	})
 }
@@ -77,10 +71,10 @@ func TestOnAMDThePartitionsOfACardCountTogether(t *testing.T) {
 
 func TestOnAnAPUAShareOfOnlyItsVRAMIsInDoubt(t *testing.T) {
 	onAMDNode(t, func(n *node) {
-		n.write("bus/pci/devices/"+address+"/mem_info_vram_total", fmt.Sprint(512<<20))
-		n.write("bus/pci/devices/"+address+"/mem_info_gtt_total", fmt.Sprint(7680<<20))
+		n.Write("bus/pci/devices/"+address+"/mem_info_vram_total", fmt.Sprint(512<<20))
+		n.Write("bus/pci/devices/"+address+"/mem_info_gtt_total", fmt.Sprint(7680<<20))
 		n.Record(core.Update{Ended: []core.Owner{"a"}})
-		n.reconfigure("replicas: 4, overuse: kill")
+		n.Reconfigure("replicas: 4, overuse: kill")
 		grant := func(shareMiB int64) {
 			booking := core.Allocation{Name: offered, IDs: []string{address + "::0"}, Granted: true, ShareKiB: []int64{shareMiB << 10}}
 			n.Record(core.Update{Holders: map[core.Owner]core.Holder{"a": {Pod: "ns/a", UID: podUID, Allocations: []core.Allocation{booking}}}})
@@ -96,16 +90,16 @@ func TestOnAnAPUAShareOfOnlyItsVRAMIsInDoubt(t *testing.T) {
 func TestMemoryThatMayBeSharedKillsNobodyButStillRaisesTheAlert(t *testing.T) {
 	onAMDNode(t, func(n *node) {
 		for pid := 8; pid <= 10; pid++ {
-			n.write(fmt.Sprint(pid, "/cgroup"), "0::/kubepods/pod"+podUID+"/c")
-			n.write(fmt.Sprint(pid, "/fd/README"), "")
-			testkit.Must(t, os.Symlink("/dev/dri/renderD128", filepath.Join(n.sysfs, fmt.Sprint(pid, "/fd/3"))))
-			n.write(fmt.Sprint(pid, "/fdinfo/3"), fmt.Sprintf("drm-pdev: %s\ndrm-client-id: %d\ndrm-memory-vram: 2000 MiB\n", address, pid))
-			n.spawn(pid, podUID)
+			n.Write(fmt.Sprint(pid, "/cgroup"), "0::/kubepods/pod"+podUID+"/c")
+			n.Write(fmt.Sprint(pid, "/fd/README"), "")
+			testkit.Must(t, os.Symlink("/dev/dri/renderD128", filepath.Join(n.Sysfs, fmt.Sprint(pid, "/fd/3"))))
+			n.Write(fmt.Sprint(pid, "/fdinfo/3"), fmt.Sprintf("drm-pdev: %s\ndrm-client-id: %d\ndrm-memory-vram: 2000 MiB\n", address, pid))
+			n.Spawn(pid, podUID)
 		}
 		for cardMiB, overused := range map[int64]bool{2000: false, 8000: true} {
 			n.useAMD(2000, cardMiB)
-			if n.expectSpared("ns/a 2000/2048"); n.monitor.Latest().Cards[0].Overused != overused {
-				t.Errorf("with %d MiB in use the card is %+v", cardMiB, n.monitor.Latest().Cards[0])
+			if n.expectSpared("ns/a 2000/2048"); n.Monitor.Latest().Cards[0].Overused != overused {
+				t.Errorf("with %d MiB in use the card is %+v", cardMiB, n.Monitor.Latest().Cards[0])
 			}
 		}
 	})
@@ -113,9 +107,9 @@ func TestMemoryThatMayBeSharedKillsNobodyButStillRaisesTheAlert(t *testing.T) {
 
 func TestKillIsReportedAsOffForADeviceThatIsNoGPU(t *testing.T) {
 	onAMDNode(t, func(n *node) {
-		testkit.Must(t, os.RemoveAll(filepath.Join(n.sysfs, "bus")))
-		if n.after(time.Minute); !strings.Contains(n.problems(), "cannot be measured") || n.monitor.Latest().Cards != nil {
-			t.Errorf("the problems are %q, and the cards %+v", n.problems(), n.monitor.Latest().Cards)
+		testkit.Must(t, os.RemoveAll(filepath.Join(n.Sysfs, "bus")))
+		if n.After(time.Minute); !strings.Contains(n.Problems(), "cannot be measured") || n.Monitor.Latest().Cards != nil {
+			t.Errorf("the problems are %q, and the cards %+v", n.Problems(), n.Monitor.Latest().Cards)
 		}
 	})
 }

@@ -1,6 +1,6 @@
 //go:build cgo && linux
 
-package usage
+package enforce
 
 import (
 	"fmt"
@@ -78,6 +78,8 @@ type world struct {
 	cards    [2]string
 	devices  []*worldDevice
 	all      []*worldPod
+	// claims is how many have been made.
+	claims int
 	// story says what has happened, for the message of a failure.
 	story []string
 }
@@ -162,7 +164,7 @@ func (w *world) configure() {
 func (w *world) newPod() *worldPod {
 	p := &worldPod{uid: fmt.Sprintf("%s%d", podUID[:len(podUID)-1], len(w.all))}
 	w.all = append(w.all, p)
-	w.pods[p.uid] = core.Pod{Name: "ns/" + p.uid}
+	w.Pods[p.uid] = core.Pod{Name: "ns/" + p.uid}
 	return p
 }
 
@@ -288,7 +290,7 @@ func (w *world) prepareClaims() {
 	}
 	if w.chance(0.25) {
 		w.tell("the Pod watch has not shown %s", w.all[1].uid)
-		delete(w.pods, w.all[1].uid)
+		delete(w.Pods, w.all[1].uid)
 	}
 }
 
@@ -296,8 +298,8 @@ func (w *world) claim(slots []worldDevice, admin bool, pods ...*worldPod) {
 	if slots == nil {
 		return
 	}
-	w.serial++
-	name := fmt.Sprint("claim", w.serial)
+	w.claims++
+	name := fmt.Sprint("claim", w.claims)
 	claim := pool.Claim{Name: "ns/" + name, Pod: "ns/" + pods[0].uid, PodUID: pods[0].uid}
 	for _, d := range slots {
 		entries := slices.DeleteFunc(slices.Clone(w.Snapshot().Pool.Entries), func(e pool.Entry) bool { return e.ID != d.id })
@@ -308,9 +310,9 @@ func (w *world) claim(slots []worldDevice, admin bool, pods ...*worldPod) {
 		w.Fatal(refusal, w.story)
 	}
 	for _, p := range pods {
-		pod := w.pods[p.uid]
+		pod := w.Pods[p.uid]
 		pod.Claims = append(pod.Claims, name)
-		w.pods[p.uid] = pod
+		w.Pods[p.uid] = pod
 		w.tell("%s has %+v", p.uid, claim)
 	}
 }
