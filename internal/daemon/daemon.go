@@ -183,7 +183,6 @@ func (d *daemon) setUpUsage() {
 		KubeletSocket: kubeletSocket,
 		Pods:          d.Sidecar.Pods,
 		Enforcer:      enforcer,
-		OnOveruse:     d.refreshSummary,
 	})
 	d.metrics.ShowUsage(d.usage.Latest, d.PodMetrics)
 }

@@ -47,12 +47,6 @@ func (d *daemon) summarize() *summary.Node {
 	return &s
 }
 
-func (d *daemon) refreshSummary() {
-	if d.agent != nil {
-		d.agent.RefreshSummary()
-	}
-}
-
 // warn raises an Event on the Node, if there is an API server.
 func (d *daemon) warn(reason, message string) {
 	if d.agent != nil {

@@ -507,12 +507,12 @@ func TestAFullCardIsOverusedWhenOnePodTakesTheOthersShares(t *testing.T) {
 		}
 		n.Use(1, 5000)
 		n.After(time.Minute)
-		if problems := n.Monitor.Latest().Problems(); problems != nil || n.events != nil || n.OveruseChanges != 0 {
+		if problems := n.OverusedCards(); problems != nil || n.events != nil || n.OveruseChanges != 0 {
 			t.Errorf("a little above its share, it causes %q and %q", problems, n.events)
 		}
 		n.Use(1, 16000)
 		n.After(time.Minute)
-		problems := strings.Join(n.Monitor.Latest().Problems(), "")
+		problems := strings.Join(n.OverusedCards(), "")
 		if !strings.HasPrefix(problems, "device GPU-a has only 84 MiB free, so its pods cannot have what they booked") || n.OveruseChanges != 1 {
 			t.Errorf("the problems are %q, after %d changes", problems, n.OveruseChanges)
 		}

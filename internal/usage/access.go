@@ -2,14 +2,8 @@ package usage
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/usage/proc"
-	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 )
 
 // This file says what the proxy's container lacks for measuring, and how to add it.
@@ -48,32 +42,4 @@ func checkAccess(fs proc.FS, enabled bool, kubeletSocket string) Access {
 		a.NoProcesses = errors.New("the proxy is not in the host's PID namespace (hostPID); " + fixUsage)
 	}
 	return a
-}
-
-// whyUnmeasured explains each way in which --usage has no effect, on a line of its own.
-func whyUnmeasured(a Access, last meter.Readings) error {
-	causes := sets.New[string]()
-	for _, r := range last {
-		if r.Err != nil {
-			causes.Insert(r.Err.Error())
-		}
-	}
-	if a.NoProcesses != nil {
-		causes = sets.New(a.NoProcesses.Error())
-	}
-	if len(causes) == 0 {
-		return nil
-	}
-	return fmt.Errorf("what pods use is not measured: %s", strings.Join(sets.List(causes), "\nand "))
-}
-
-// whyDenied returns the one failure of NVML that is a problem even without --usage, since it
-// freezes the cards' figures and facts until someone acts.
-func whyDenied(last meter.Readings) error {
-	for _, r := range last {
-		if errors.Is(r.Err, nvmllib.ErrDenied) {
-			return r.Err
-		}
-	}
-	return nil
 }

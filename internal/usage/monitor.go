@@ -31,6 +31,7 @@ const (
 type Proxy interface {
 	Books(core.Pods) (core.Snapshot, core.Books)
 	SetProblem(subject string, err error)
+	SetChangingProblem(subject string, err error)
 }
 
 // Options say what to measure, and whom to tell.
@@ -42,8 +43,6 @@ type Options struct {
 	Pods core.PodWatch
 	// Enforcer is required.
 	Enforcer Enforcer
-	// OnOveruse is called when a card begins or ceases to be overused. It must not block.
-	OnOveruse func()
 	// Host is nil for the real machine.
 	Host *Host
 }
@@ -172,11 +171,7 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) {
 
 	outcome := m.opts.Enforcer.Enforce(measurement)
 	m.measureIn = outcome.MeasureIn
-	report := newReport(measurement.Cards, outcome)
-	last := m.publish(report)
-	if !slices.Equal(last.overusedCards(), report.overusedCards()) {
-		m.opts.OnOveruse()
-	}
+	m.publish(newReport(measurement.Cards, outcome))
 }
 
 // read asks the meters about all the cards.
@@ -201,22 +196,13 @@ func (m *Monitor) read(ctx context.Context, books core.Books) meter.Readings {
 	return m.opts.Host.Meters.Read(ctx, req)
 }
 
-// publish returns the report before.
-func (m *Monitor) publish(report Report) (last Report) {
+// publish changes the report and the problems of its overused cards under one lock. So whoever has the
+// report finds those problems in the core, and whoever is woken by them gets this report.
+func (m *Monitor) publish(report Report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	last = m.report
+	m.reportOverusedCards(m.report, report)
 	m.report = report
 	m.reportAt = time.Now()
 	m.renewed.Notify()
-	return last
-}
-
-func (m *Monitor) reportProblems(snap core.Snapshot) {
-	m.opts.Enforcer.ReportProblems(snap)
-	if m.opts.Processes {
-		m.proxy.SetProblem("usage", whyUnmeasured(m.access, m.readings))
-	} else {
-		m.proxy.SetProblem("usage", whyDenied(m.readings))
-	}
 }

@@ -164,7 +164,7 @@ func TestACardFarAboveItsBookingsIsAProblemWithoutAnyPrivilege(t *testing.T) {
 			n.Use(1, mib)
 			n.After(3 * time.Second)
 			report := n.Monitor.Fresh()
-			if got := strings.Join(report.Problems(), ""); !strings.HasPrefix(got, want) || want == "" && got != "" || report.Cards[0].Listed {
+			if got := strings.Join(n.OverusedCards(), ""); !strings.HasPrefix(got, want) || want == "" && got != "" || report.Cards[0].Listed {
 				n.Errorf("with %d MiB in use the problem is %q, want %q", mib, got, want)
 			}
 		}
@@ -172,8 +172,31 @@ func TestACardFarAboveItsBookingsIsAProblemWithoutAnyPrivilege(t *testing.T) {
 	usagetest.OnNode(t, "replicas: 1", func(n *usagetest.Node) {
 		n.Admit("a", cardA, nil)
 		n.RunProcess(1, "a", 16000)
-		if n.After(everyHeld); n.Monitor.Latest().Problems() != nil {
-			n.Errorf("a pod with the whole card causes %q", n.Monitor.Latest().Problems())
+		if n.After(everyHeld); n.OverusedCards() != nil {
+			n.Errorf("a pod with the whole card causes %q", n.OverusedCards())
 		}
+	})
+}
+
+func TestAnOverusedCardIsOneProblemUntilThatEndsOrTheCardGoes(t *testing.T) {
+	usagetest.OnNode(t, "memoryUnit: 1Gi", func(n *usagetest.Node) {
+		expect := func(when string, changes int, want ...string) {
+			n.Helper()
+			n.After(time.Minute)
+			if got := n.OverusedCards(); !slices.EqualFunc(got, want, strings.HasPrefix) || n.OveruseChanges != changes {
+				n.Fatalf("%s the problems are %q after %d changes, want %q after %d", when, got, n.OveruseChanges, want, changes)
+			}
+		}
+		n.RunProcess(1, "", 5000)
+		expect("at first", 1, "device GPU-a has 5000 MiB in use")
+		n.Use(1, 6000)
+		expect("with another figure", 1, "device GPU-a has 6000 MiB in use")
+		n.Change(func() { n.Lists[cardB][1] = meter.Use{PID: 1, Bytes: 7000 << 20} })
+		expect("with a second card", 2, "device GPU-a has 6000 MiB in use", "device GPU-b has 7000 MiB in use")
+		n.Use(1, 100)
+		expect("when the first has room again", 3, "device GPU-b has 7000 MiB in use")
+		onlyA := map[string]rename.Device{cardA: {Resource: usagetest.GPU, ID: cardA}}
+		n.SetVendor(usagetest.GPU, core.Vendor{Registered: true, Answers: true, Devices: onlyA})
+		expect("when the second has gone", 4)
 	})
 }

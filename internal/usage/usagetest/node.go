@@ -61,7 +61,7 @@ type Node struct {
 	// Driver can fail, hang or delay an answer after its figures have been taken.
 	Driver func() error
 	Pods   core.Pods
-	// OveruseChanges counts the calls of OnOveruse.
+	// OveruseChanges counts how often the core has announced that a card began or ceased to be overused.
 	OveruseChanges int
 	// Load is each card's, and ExtraMiB what it uses beyond the sum of its list.
 	Load     meter.Load
@@ -117,7 +117,6 @@ func OnStoppedNode(t *testing.T, offer string, test func(*Node)) {
 			Processes: true,
 			Pods:      podWatch{node: n},
 			Enforcer:  noEnforcer{},
-			OnOveruse: func() { n.Change(func() { n.OveruseChanges++ }) },
 			Host:      &usage.Host{Processes: n},
 		}
 		n.SetNVML(n.readNVML)
@@ -348,3 +347,24 @@ func (n *Node) Reconfigure(offer string) { testkit.Must(n, n.SetConfig(rulesWith
 
 // Problems returns the core's problems, one a line.
 func (n *Node) Problems() string { return strings.Join(n.Snapshot().Problems, "\n") }
+
+// OverusedCards returns those of the core's problems that are about an overused card.
+func (n *Node) OverusedCards() (problems []string) {
+	for _, problem := range n.Snapshot().Problems {
+		if strings.HasPrefix(problem, "device ") {
+			problems = append(problems, problem)
+		}
+	}
+	return problems
+}
+
+// SetChangingProblem is the core's, and keeps the count in OveruseChanges.
+func (n *Node) SetChangingProblem(subject string, err error) {
+	updated := n.Snapshot().Updated
+	n.Core.SetChangingProblem(subject, err)
+	select {
+	case <-updated:
+		n.Change(func() { n.OveruseChanges++ })
+	default:
+	}
+}

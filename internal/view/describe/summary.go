@@ -21,7 +21,7 @@ func Summarize(snap core.Snapshot, measured usage.Report) summary.Node {
 	s := summary.Node{
 		Version:       summary.Version,
 		HoldsUnknown:  !snap.HoldsKnown,
-		Problems:      len(snap.Problems) + len(measured.Problems()),
+		Problems:      len(snap.Problems),
 		Cordon:        snap.Cordon.Entries,
 		UnknownCordon: snap.Cordon.Unknown,
 		Cards:         []summary.Card{},

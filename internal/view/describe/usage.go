@@ -15,5 +15,4 @@ func AddUsage(r *status.Report, measured usage.Report) {
 		r.Devices[i].Usage = byDevice[[2]string{d.Resource, d.ID}]
 	}
 	r.Kills = measured.Kills
-	r.AddProblems(measured.Problems()...)
 }
