@@ -5,7 +5,8 @@
 // DRM's fdinfo, for AMD, Intel and any other driver that reports there.
 //
 // To measure a new vendor's cards, write a [Meter] in a file meter_VENDOR.go, and add it to the list in
-// [New], in meters.go.
+// [New], in meters.go. A card comes to the meters under its [device.DriverID], which is its PCI address
+// unless it is NVIDIA's.
 package meter
 
 import (
