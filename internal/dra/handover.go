@@ -1,39 +1,37 @@
 package dra
 
 import (
+	"context"
 	"sync"
 
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
 	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
 // handover is what upstream's controller has been told to publish.
 type handover struct {
-	// mu is also held while the controller writes slices.
+	// mu is never held across a request to the API server.
 	mu sync.Mutex
 	// controller is nil while none runs, and catalog until it has been told anything.
 	controller *resourceslice.Controller
 	catalog    *pool.Catalog
-	// told is closed when catalog is first set.
-	told chan<- struct{}
+	queue      *writeQueue
 	// unsaved is set while the file of the devices is out of date.
 	unsaved bool
 }
 
 // setController makes a controller the one that is told of the devices. Nil stands for none.
-func (h *handover) setController(controller *resourceslice.Controller, told chan<- struct{}) {
+func (h *handover) setController(controller *resourceslice.Controller, queue *writeQueue) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.controller = controller
-	h.told = told
+	h.queue = queue
 	h.catalog = nil
 }
 
-// handOver gives the controller the core's devices as they are now, and returns them. From then on it
-// writes nothing older. Without a controller there is nothing to do. If the devices are unsaved, it
+// handOver gives the controller the core's devices as they are now, and returns them. A write of older
+// ones may still be under way. Without a controller there is nothing to do. If the devices are unsaved, it
 // must be called again later.
 func (f *FrontEnd) handOver() (entries []pool.Entry, unsaved bool) {
 	h := &f.handover
@@ -61,7 +59,7 @@ func (f *FrontEnd) handOver() (entries []pool.Entry, unsaved bool) {
 		}
 	}
 	if h.catalog == nil {
-		close(h.told)
+		h.queue.open()
 	}
 	h.catalog = snap.Pool.Catalog // even if it is the same, so that it is compared only once
 	return h.catalog.Entries, h.unsaved
@@ -72,33 +70,14 @@ func (h *handover) differsFrom(catalog *pool.Catalog) bool {
 	return h.catalog == nil || h.catalog != catalog && !sameEntries(h.catalog.Entries, catalog.Entries)
 }
 
-// controllerQueue makes the controller take turns with handOver.
-type controllerQueue struct {
-	workqueue.TypedRateLimitingInterface[string]
-	handover *handover
-	told     <-chan struct{}
-	stopping <-chan struct{}
-	// wrote is rung after each round of writes.
-	wrote wait.Bell
-}
-
-// Get starts a round of writes. A controller that has been told of no device would delete the slices
-// of the proxy before, so it gets no work until then.
-func (q controllerQueue) Get() (pool string, shutdown bool) {
-	select {
-	case <-q.told:
-	case <-q.stopping:
-		return "", true
+// flush is handOver, but returns only when nothing older than the core's present devices can be written any more.
+func (f *FrontEnd) flush(ctx context.Context) error {
+	f.handOver()
+	f.handover.mu.Lock()
+	queue := f.handover.queue
+	f.handover.mu.Unlock()
+	if queue == nil {
+		return nil
 	}
-	if pool, shutdown = q.TypedRateLimitingInterface.Get(); !shutdown {
-		q.handover.mu.Lock()
-	}
-	return pool, shutdown
-}
-
-// Done ends that round.
-func (q controllerQueue) Done(pool string) {
-	q.handover.mu.Unlock()
-	q.TypedRateLimitingInterface.Done(pool)
-	q.wrote.Ring()
+	return queue.awaitRound(ctx)
 }

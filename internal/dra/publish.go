@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -61,8 +60,8 @@ func (f *FrontEnd) nodeUID(ctx context.Context) (types.UID, error) {
 func (f *FrontEnd) publishFor(ctx context.Context, owner types.UID) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	failed, wrote := wait.NewBell(), wait.NewBell()
-	told := make(chan struct{})
+	failed := wait.NewBell()
+	queue := newWriteQueue(ctx.Done())
 	controller, err := resourceslice.StartController(ctx, resourceslice.Options{
 		DriverName: api.Driver, KubeClient: f.api, Owner: &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: f.Name, UID: owner},
 		// The kubelet deletes the slices when it restarts. By default they would stay away for 30 s.
@@ -73,15 +72,12 @@ func (f *FrontEnd) publishFor(ctx context.Context, owner types.UID) {
 				failed.Ring()
 			}
 		},
-		Queue: controllerQueue{
-			TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
-			handover:                   &f.handover, told: told, stopping: ctx.Done(), wrote: wrote,
-		},
+		Queue: queue,
 	})
 	if err != nil { // only ctx ends its wait
 		return
 	}
-	f.handover.setController(controller, told)
+	f.handover.setController(controller, queue)
 	defer func() {
 		cancel()
 		controller.Stop()
@@ -102,7 +98,7 @@ func (f *FrontEnd) publishFor(ctx context.Context, owner types.UID) {
 		case <-saveAgain:
 		case <-failed:
 			recheck = time.After(f.Timing.Poll)
-		case <-wrote:
+		case <-queue.wrote:
 			// The garbage collector deletes the slices of a Node that is gone, so the controller creates them again.
 			if count := controller.GetStats().NumCreates; count > creates {
 				uid, err := f.nodeUID(ctx)

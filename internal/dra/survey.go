@@ -95,8 +95,10 @@ func (f *FrontEnd) surveyOnce(ctx context.Context, snap core.Snapshot) error {
 	open, binding := map[string]bool{}, false
 	if len(unclaimed(snap)) > 0 {
 		// A write that is under way may still open a device that the slices now lack, or show as tainted.
-		f.handOver()
-		var err error
+		err := f.flush(ctx)
+		if err != nil {
+			return err
+		}
 		if open, err = f.awaitTaints(ctx, snap.Published.Retired); err != nil {
 			return explainSurvey(snap, "list this node's ResourceSlices", err)
 		}
