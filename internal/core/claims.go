@@ -171,13 +171,13 @@ func (c *Core) HeldAfter(uid string, mark Mark) bool {
 
 // DropRetired stops publishing the devices that were retired at the mark already, except for those
 // that a claim has. Allocated names those of the claims that are not prepared.
-func (c *Core) DropRetired(since Mark, allocated map[string]bool) {
+func (c *Core) DropRetired(since Mark, allocated sets.Set[string]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	claimed := c.pool().Claimed()
 	retired := c.layout.Published.Retired
 	kept := slices.DeleteFunc(slices.Clone(retired), func(d pool.Device) bool {
-		return c.dra.retiredAt[d.Name] <= since && !allocated[d.Name] && !claimed[d.Name]
+		return c.dra.retiredAt[d.Name] <= since && !allocated.Has(d.Name) && !claimed[d.Name]
 	})
 	if len(kept) < len(retired) {
 		c.layout.Published.Retired = kept

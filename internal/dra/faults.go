@@ -1,18 +1,17 @@
 package dra
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/util/atomicfile"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
+	"github.com/share-proxy/share-proxy/internal/util/timing"
 )
+
+// This file has the names and the words under which the driver's parts report to the core.
 
 // The parts of the driver. A fault in any keeps it from preparing claims, and taints every device.
 const (
@@ -23,60 +22,47 @@ const (
 	partClaims  = "claims"  // a claim can be read
 )
 
-// noNewPods starts the text of each fault.
-const noNewPods = "DRA takes no new pod"
+// The subjects of the driver's problems. A problem taints nothing.
+const (
+	subjectDriver  = "dra"         // pods have claims, but the driver cannot run
+	subjectDevices = "dra devices" // the file of the devices is damaged
+	subjectOwner   = "dra owner"   // the Node cannot be read
+	subjectSlices  = "dra slices"  // the slices cannot be written
+	subjectSurvey  = "dra survey"  // the latest survey failed
+	subjectClasses = "dra classes" // a DeviceClass is missing or wrong
+)
+
+func claimSubject(uid string) string { return "dra claim " + uid }
+
+const (
+	// noNewPods starts the text of each fault.
+	noNewPods    = "DRA takes no new pod"
+	fixManifests = "add the kustomize component dra, or set the chart's dra.enabled"
+)
 
 // errRemount marks the one fault that this process cannot mend. Its mount keeps showing the directory that was deleted.
-var errRemount = errors.New("the directory has been deleted on the node; the liveness probe restarts share-proxy's container to mount it again")
-
-// Alive says why only a restart would help the driver.
-func (f *FrontEnd) Alive() error {
-	for _, fault := range f.core.Snapshot().DriverFaults {
-		if errors.Is(fault, errRemount) {
-			return fault
-		}
-	}
-	return nil
-}
+var errRemount = errors.New("the directory has been deleted on the node; " +
+	"the liveness probe restarts share-proxy's container to mount it again")
 
 // checkInterval is the time between the checks that no event has asked for.
-func (f *FrontEnd) checkInterval() time.Duration { return 60 * f.Timing.Poll }
+func checkInterval(t timing.Timing) time.Duration { return 60 * t.Poll }
 
-// checkDirs tries the directories that every claim is written to, until ctx ends. One claim's failure only
-// asks for a check, since it may be that claim's own.
-func (f *FrontEnd) checkDirs(ctx context.Context) {
-	for {
-		pause := f.checkInterval()
-		for part, dir := range map[string]string{partState: f.store.Dir(), partSpecs: f.CDIDir} {
-			fault := tryWriting(dir)
-			f.core.SetDriverFault(part, fault)
-			if fault != nil {
-				pause = 2 * f.Timing.Poll
-			}
-		}
-		if !wait.For(ctx, f.writeFailed, pause) {
-			return
-		}
+// explainRequest adds the fix to a failed request to the API server. Task follows "cannot".
+func explainRequest(task string, err error) error {
+	if kubeapi.Denied(err) {
+		return fmt.Errorf("cannot %s: %w; %s", task, err, fixManifests)
 	}
+	return fmt.Errorf("cannot %s: %w; check that the API server can be reached from this pod", task, err)
 }
 
-// tryWriting says why a directory takes no file of a claim's size.
-func tryWriting(dir string) error {
-	path := filepath.Join(dir, ".share-proxy-probe")
-	if err := atomicfile.Write(path, make([]byte, 8<<10)); err != nil {
-		return unwritable(dir, err)
-	}
-	_ = os.Remove(path) // the next try replaces it
-	return nil
-}
-
-// unwritable words a failed write. It leaves out the file, so that one cause makes one problem.
-func unwritable(dir string, err error) error {
+// explainWrite adds the fix to a failed write. It leaves out the file's name, so that one cause makes one problem.
+func explainWrite(dir string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s: cannot write to %s: %w", noNewPods, dir, errRemount)
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return fmt.Errorf("%s: cannot write to %s: %w; mount a writable directory of the node there, or free some of its space", noNewPods, dir, err)
+	return fmt.Errorf("%s: cannot write to %s: %w; mount a writable directory of the node there, or free some of its space",
+		noNewPods, dir, err)
 }

@@ -2,6 +2,16 @@
 // ResourceSlices, and prepares a claim by handing the vendor's reply to the runtime as a CDI spec.
 //
 // It does nothing, and needs no permission or mount, until a rule with via: dra takes a device.
+//
+// [FrontEnd] only starts these parts:
+//
+//   - prober finds out whether the pod and the cluster can take the driver.
+//   - publisher keeps the node's ResourceSlices as the core has them.
+//   - registrar serves the kubelet, and keeps the driver registered with it.
+//   - preparer prepares and releases claims, with the packages store and claimspec.
+//   - surveyor asks the API server which claims and retired devices no pod has any more.
+//   - dirChecker and accessChecker report faults that would keep every pod from starting.
+//   - watchClasses reports names that no DeviceClass leads to.
 package dra
 
 import (
@@ -11,23 +21,17 @@ import (
 	"log/slog"
 	"os"
 	"sync"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
-	"tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/dra/claimspec"
 	"github.com/share-proxy/share-proxy/internal/dra/store"
 	"github.com/share-proxy/share-proxy/internal/upstream"
-	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
-
-// damagedDevices is the subject of the problem that the file of the devices cannot be read.
-const damagedDevices = "dra devices"
 
 // Node says where the driver runs. The zero value is a node on which it cannot.
 type Node struct {
@@ -52,87 +56,145 @@ type Options struct {
 
 // FrontEnd is the DRA driver of one node.
 type FrontEnd struct {
-	Options
-	core  *core.Core
+	opts Options
+	core *core.Core
+	// store is nil without a state directory.
 	store *store.Store
 	// ranBefore is set if an earlier proxy was a DRA driver here. The kubelet may then have claims to unprepare.
 	ranBefore bool
-	// suspect is rung when a claim finds no room, which a claim that was never unprepared can cause.
-	suspect wait.Bell
-	// writeFailed and readFailed are rung when a claim fails in a way that others may too.
-	writeFailed, readFailed wait.Bell
-	// absences asks the driver to leave the kubelet until the channel that is sent is closed.
-	absences  chan (<-chan struct{})
-	turns     claimTurns
-	leftovers leftovers
-	handover  handover
-
-	// These are set before the kubelet can call. Specs stays nil in a pod without the driver's mounts.
-	vendors *upstream.Vendors
-	api     kubernetes.Interface
-	specs   *cdi.Cache
+	// lostClaims has the UIDs of the claims whose file was damaged at the start.
+	lostClaims []string
 }
 
 // New gives the core what an earlier proxy had published and prepared.
 func New(c *core.Core, opts Options) *FrontEnd {
-	f := &FrontEnd{
-		Options: opts, core: c, leftovers: newLeftovers(),
-		suspect: wait.NewBell(), writeFailed: wait.NewBell(), readFailed: wait.NewBell(), absences: make(chan (<-chan struct{})),
-	}
+	f := &FrontEnd{opts: opts, core: c}
 	if opts.StateDir != "" {
 		var found store.Contents
-		f.store, found = store.Open(opts.StateDir, func(d store.Damage) {
-			// The problem can end before it would be logged, when the file is written anew.
-			f.Log.Warn("a file of the DRA driver is damaged", "error", d.Err)
-			subject := damagedDevices
-			if d.IsClaim {
-				subject = claimSubject(d.UID)
-			}
-			c.SetProblem(subject, d.Err)
-		})
-		for uid := range found.Lost {
-			f.leftovers.noteTrouble(uid, "")
-		}
-		c.RestorePool(found.Devices, found.Claims, found.Lost)
+		f.store, found = store.Open(opts.StateDir, f.reportDamage)
 		f.ranBefore = found.Exists
+		f.lostClaims = sets.List(found.Lost)
+		c.RestorePool(found.Devices, found.Claims, found.Lost)
 	}
 	c.SetDriver(core.ErrDriverStarting)
 	c.SetDriverFault(partServer, core.ErrDriverStarting)
 	return f
 }
 
+func (f *FrontEnd) reportDamage(d store.Damage) {
+	// The problem can end before it would be logged, when the file is written anew.
+	f.opts.Log.Warn("a file of the DRA driver is damaged", "error", d.Err)
+	if d.IsClaim {
+		f.core.SetProblem(claimSubject(d.UID), d.Err)
+	} else {
+		f.core.SetProblem(subjectDevices, d.Err)
+	}
+}
+
+// Alive says why only a restart would help the driver.
+func (f *FrontEnd) Alive() error {
+	for _, fault := range f.core.Snapshot().DriverFaults {
+		if errors.Is(fault, errRemount) {
+			return fault
+		}
+	}
+	return nil
+}
+
 // Run works until ctx ends. The slices stay, so that the next proxy's pods are scheduled meanwhile.
 func (f *FrontEnd) Run(ctx context.Context, vendors *upstream.Vendors) {
-	f.vendors = vendors
-	if !f.ranBefore && !f.await(ctx, func(s core.Snapshot) bool { return s.WantsDRA }) {
-		return
+	if !f.ranBefore {
+		wanted := awaitState(ctx, f.core, func(s core.Snapshot) bool { return s.WantsDRA })
+		if !wanted {
+			return
+		}
 	}
 	ctx = klog.NewContext(ctx, klog.Background())
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	unusable := f.setUp()
-	if unusable == nil {
-		removed := newRemovals(f.Node)
-		tasks.Go(func() { removed.run(ctx) })
-		tasks.Go(func() { f.serve(ctx, removed.sockets) })
-		tasks.Go(func() { f.keepSpecs(ctx, removed.specs) })
-		tasks.Go(func() { f.checkDirs(ctx) })
-		tasks.Go(func() { f.checkAccess(ctx) })
+
+	// 1. Serve the kubelet. That needs no answer from the API server, so pods can end during an outage.
+	apiServer, specs, setUpErr := f.setUp()
+	claims := newPreparer(f.core, f.store, specs, vendors, f.opts, f.lostClaims)
+	if setUpErr == nil {
+		f.startServing(ctx, &tasks, apiServer, claims)
 	}
+
+	// 2. Survey, even if the driver cannot run. Retired devices keep their cards from the device plugin API.
+	publisher := newPublisher(f.core, f.store, apiServer, f.opts)
 	if f.store != nil {
-		tasks.Go(func() { f.survey(ctx) })
+		surveyor := &surveyor{core: f.core, apiServer: apiServer, claims: claims, flushSlices: publisher.flush, timing: f.opts.Timing}
+		tasks.Go(func() { surveyor.run(ctx) })
 	}
-	startPublishing := sync.OnceFunc(func() { tasks.Go(func() { f.publish(ctx) }) })
-	if f.awaitUsable(ctx, unusable, startPublishing) {
+
+	// 3. Publish, once the cluster has been found to take the driver.
+	startPublishing := sync.OnceFunc(func() { tasks.Go(func() { publisher.run(ctx) }) })
+	prober := prober{core: f.core, apiServer: apiServer, setUpErr: setUpErr, ranBefore: f.ranBefore}
+	usable := prober.awaitUsable(ctx, startPublishing)
+	if usable {
 		startPublishing()
-		f.watchClasses(ctx)
+		watchClasses(ctx, f.core, apiServer.client)
 	}
 }
 
-// await reports false if ctx ends before the core's state is as wanted.
-func (f *FrontEnd) await(ctx context.Context, wanted func(core.Snapshot) bool) bool {
+// startServing starts the parts that let the kubelet prepare claims, and those that report when it cannot.
+func (f *FrontEnd) startServing(ctx context.Context, tasks *sync.WaitGroup, apiServer *apiServer, claims *preparer) {
+	removed := newRemovals(f.opts.Node)
+	access := newAccessChecker(f.core, apiServer, f.opts)
+	registrar := &registrar{
+		core:       f.core,
+		client:     apiServer.client,
+		claims:     claims,
+		node:       f.opts.Node,
+		timing:     f.opts.Timing,
+		log:        f.opts.Log,
+		removed:    removed.sockets,
+		readFailed: access.readFailed,
+		absences:   access.absences,
+	}
+	dirs := dirChecker{
+		core:        f.core,
+		dirs:        map[string]string{partState: f.store.Dir(), partSpecs: f.opts.CDIDir},
+		timing:      f.opts.Timing,
+		writeFailed: claims.writeFailed,
+	}
+	tasks.Go(func() { removed.run(ctx) })
+	tasks.Go(func() { registrar.run(ctx) })
+	tasks.Go(func() { claims.keepSpecs(ctx, removed.specs) })
+	tasks.Go(func() { dirs.run(ctx) })
+	tasks.Go(func() { access.run(ctx) })
+}
+
+// setUp says what the pod lacks to be a DRA driver. It then returns no directory of specs, but still the
+// API server if there is a client for it. It makes no request.
+func (f *FrontEnd) setUp() (*apiServer, *claimspec.Dir, error) {
+	if f.opts.Connect == nil {
+		return nil, nil, errors.New("DRA needs the API server; run share-proxy with --node-name")
+	}
+	client, err := f.opts.Connect()
+	if err != nil {
+		return nil, nil, err
+	}
+	specs, err := f.openMounts()
+	return &apiServer{client: client, node: f.opts.Name, lacksMounts: err != nil}, specs, err
+}
+
+func (f *FrontEnd) openMounts() (*claimspec.Dir, error) {
+	if f.store == nil {
+		return nil, errors.New("DRA needs --state-dir, to remember its claims; apply the manifests of this release")
+	}
+	for _, dir := range []string{f.opts.RegistryDir, f.opts.PluginDir, f.opts.CDIDir} {
+		if _, err := os.Stat(dir); err != nil {
+			return nil, fmt.Errorf("the node's %s is not mounted; %s", dir, fixManifests)
+		}
+	}
+	return claimspec.OpenDir(f.opts.CDIDir)
+}
+
+// awaitState reports false if ctx ends before the core's state is as wanted.
+func awaitState(ctx context.Context, c *core.Core, wanted func(core.Snapshot) bool) bool {
 	for {
-		snap := f.core.Snapshot()
+		snap := c.Snapshot()
 		if wanted(snap) {
 			return true
 		}
@@ -143,80 +205,3 @@ func (f *FrontEnd) await(ctx context.Context, wanted func(core.Snapshot) bool) b
 		}
 	}
 }
-
-const fixManifests = "add the kustomize component dra, or set the chart's dra.enabled"
-
-// setUp says what the pod lacks to be a DRA driver. It needs no answer from the API server, so pods can end
-// during an outage.
-func (f *FrontEnd) setUp() (err error) {
-	if f.Connect == nil {
-		return errors.New("DRA needs the API server; run share-proxy with --node-name")
-	}
-	f.api, err = f.Connect()
-	if err != nil {
-		return err
-	}
-	if f.store == nil {
-		return errors.New("DRA needs --state-dir, to remember its claims; apply the manifests of this release")
-	}
-	for _, dir := range []string{f.RegistryDir, f.PluginDir, f.CDIDir} {
-		if _, err := os.Stat(dir); err != nil {
-			return fmt.Errorf("the node's %s is not mounted; %s", dir, fixManifests)
-		}
-	}
-	f.specs, err = cdi.NewCache(cdi.WithSpecDirs(f.CDIDir), cdi.WithAutoRefresh(false))
-	if err != nil {
-		return fmt.Errorf("cannot use %s for CDI specs: %w", f.CDIDir, err)
-	}
-	return nil
-}
-
-// awaitUsable returns once there is something to publish or remove, and the cluster has been found to take it.
-// Local says what the pod lacks, if anything. While the driver cannot run, an earlier proxy's slices would
-// still attract pods, so it calls startPublishing to have them tainted.
-func (f *FrontEnd) awaitUsable(ctx context.Context, local error, startPublishing func()) bool {
-	defer f.core.SetProblem("dra", nil)
-	for pause := kubeapi.Backoff(0); local == nil && f.mayHaveLeftSlices(ctx) || f.await(ctx, isNeeded); {
-		unusable := local
-		if unusable == nil {
-			unusable = f.probe(ctx)
-		}
-		if ctx.Err() != nil {
-			break
-		}
-		f.core.SetDriver(unusable)
-		if unusable == nil {
-			return true
-		}
-		if f.ranBefore && f.api != nil {
-			if open, _ := f.hasOpenSlices(ctx); open {
-				startPublishing()
-			}
-		}
-		// While a rule wants DRA, its devices already carry the message.
-		if snap := f.core.Snapshot(); snap.WantsDRA || len(snap.Pool.Claims) == 0 {
-			f.core.SetProblem("dra", nil)
-		} else {
-			f.core.SetProblem("dra", fmt.Errorf("pods still have devices through DRA, and cannot end without the driver: %w", unusable))
-		}
-		if !wait.Sleep(ctx, min(pause.Next(), 10*time.Second)) {
-			break
-		}
-		if !isNeeded(f.core.Snapshot()) {
-			f.core.SetProblem("dra", nil)
-		}
-	}
-	return false
-}
-
-// mayHaveLeftSlices reports whether an earlier proxy's slices may still be there, though no device is
-// left to publish. Only the publisher removes them.
-func (f *FrontEnd) mayHaveLeftSlices(ctx context.Context) bool {
-	if isNeeded(f.core.Snapshot()) {
-		return false
-	}
-	devices, err := f.listSlices(ctx)
-	return len(devices) > 0 || err != nil && !kubeapi.Denied(err) && !apierrors.IsNotFound(err)
-}
-
-func isNeeded(s core.Snapshot) bool { return s.WantsDRA || len(s.Published.Retired) > 0 }

@@ -14,17 +14,19 @@ import (
 const (
 	// healthLease is how long the kubelet believes a report. It is renewed well before that.
 	healthLease = 5 * time.Minute
-	// emptyLease is that of a report without devices, which has no place to ask for a longer one than the default.
+	// emptyLease is the kubelet's default. It applies to a report without devices, since only a device can ask for more.
 	emptyLease = 30 * time.Second
 )
 
 // WatchHealthStatus tells the kubelet of each change in a device's health, which it shows in the pods' status.
 func (p plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplugin.DeviceHealthReport) error {
 	var sent []kubeletplugin.DeviceHealth
-	for renewAt := time.Now(); ; {
+	renewAt := time.Now()
+	for {
 		snap := p.core.Snapshot()
-		if now := healthOf(p.Name, snap.Pool.Entries); !slices.Equal(now, sent) || !time.Now().Before(renewAt) {
-			report := kubeletplugin.DeviceHealthReport{Devices: slices.Clone(now)}
+		current := healthOf(p.node, snap.Pool.Entries)
+		if !slices.Equal(current, sent) || !time.Now().Before(renewAt) {
+			report := kubeletplugin.DeviceHealthReport{Devices: slices.Clone(current)}
 			for i := range report.Devices {
 				report.Devices[i].LastUpdated = time.Now()
 			}
@@ -34,10 +36,10 @@ func (p plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplu
 				return nil
 			}
 			lease := healthLease
-			if len(now) == 0 {
+			if len(current) == 0 {
 				lease = emptyLease
 			}
-			sent = now
+			sent = current
 			renewAt = time.Now().Add(lease / 3)
 		}
 		if !wait.For(ctx, snap.Changed, time.Until(renewAt)) {
@@ -49,12 +51,19 @@ func (p plugin) WatchHealthStatus(ctx context.Context, reports chan<- kubeletplu
 func healthOf(node string, entries []pool.Entry) []kubeletplugin.DeviceHealth {
 	all := make([]kubeletplugin.DeviceHealth, len(entries))
 	for i, e := range entries {
-		h := kubeletplugin.DeviceHealth{PoolName: node, DeviceName: e.Name, Health: kubeletplugin.HealthStatusHealthy, HealthCheckTimeout: healthLease}
+		h := kubeletplugin.DeviceHealth{
+			PoolName:           node,
+			DeviceName:         e.Name,
+			Health:             kubeletplugin.HealthStatusHealthy,
+			HealthCheckTimeout: healthLease,
+		}
 		switch {
 		case e.Source != nil && e.Source.Faulty:
-			h.Health, h.Message = kubeletplugin.HealthStatusUnhealthy, "the vendor's plugin reports a fault on "+e.ID
+			h.Health = kubeletplugin.HealthStatusUnhealthy
+			h.Message = "the vendor's plugin reports a fault on " + e.ID
 		case e.Source == nil || e.Source.Away:
-			h.Health, h.Message = kubeletplugin.HealthStatusUnknown, "the vendor's plugin is not running"
+			h.Health = kubeletplugin.HealthStatusUnknown
+			h.Message = "the vendor's plugin is not running"
 		}
 		all[i] = h
 	}

@@ -11,17 +11,18 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/share-proxy/share-proxy/internal/core"
+	"github.com/share-proxy/share-proxy/internal/dra/claimspec"
 	"github.com/share-proxy/share-proxy/internal/util/refusal"
 )
 
 // This file deals with the claims that the kubelet does not unprepare.
 
-// leftovers has the claims that the core does not hold, but that the survey must still look after. All are by UID.
+// leftovers has the claims that the core does not hold, but that a survey must still look at. All are by UID.
 type leftovers struct {
 	mu sync.Mutex
 	// troubled has those with a problem: they were refused, or their file is damaged. The value is the name, if known.
 	troubled map[string]string
-	// released has those that the survey has just released.
+	// released has those that a survey has just released.
 	released map[string]releasedClaim
 }
 
@@ -29,12 +30,17 @@ type leftovers struct {
 // comes within a minute. If another pod takes the claim before that, the kubelet does not call the driver.
 type releasedClaim struct {
 	// cdiNames are what the kubelet was told.
-	cdiNames map[string][]string
+	cdiNames claimspec.Names
 	until    time.Time
 }
 
-func newLeftovers() leftovers {
-	return leftovers{troubled: map[string]string{}, released: map[string]releasedClaim{}}
+// newLeftovers starts with the UIDs of the claims whose file is damaged.
+func newLeftovers(lost []string) *leftovers {
+	l := &leftovers{troubled: map[string]string{}, released: map[string]releasedClaim{}}
+	for _, uid := range lost {
+		l.troubled[uid] = ""
+	}
+	return l
 }
 
 func (l *leftovers) noteTrouble(uid, name string) {
@@ -73,34 +79,37 @@ func (l *leftovers) allReleased() map[string]releasedClaim {
 	return maps.Clone(l.released)
 }
 
-// hasClaims reports whether the survey has any claim to look after.
-func (f *FrontEnd) hasClaims(snap core.Snapshot) bool {
-	return len(snap.Pool.Claims) > 0 || len(f.leftovers.allTroubled()) > 0 || len(f.leftovers.allReleased()) > 0
+// hasAny reports whether a survey has any claim to look at.
+func (p *preparer) hasAny(snap core.Snapshot) bool {
+	return len(snap.Pool.Claims) > 0 || len(p.leftovers.allTroubled()) > 0 || p.hasJustReleased()
 }
 
-// knownClaims returns the names of the claims that have a hold, a file or a problem, by UID.
-func (f *FrontEnd) knownClaims(snap core.Snapshot) map[string]string {
-	known := f.leftovers.allTroubled()
+// hasJustReleased reports whether a pod could take a claim without a call from the kubelet. Only a survey would find that.
+func (p *preparer) hasJustReleased() bool { return len(p.leftovers.allReleased()) > 0 }
+
+// known returns the names of the claims that have a hold, a file or a problem, by UID.
+func (p *preparer) known(snap core.Snapshot) map[string]string {
+	known := p.leftovers.allTroubled()
 	for uid, claim := range snap.Pool.Claims {
 		known[uid] = claim.Name
 	}
 	return known
 }
 
-// settleClaims compares the claims that were known at the mark with what the pods were found to have after it.
-func (f *FrontEnd) settleClaims(ctx context.Context, known map[string]string, mark core.Mark, found podClaims) (err error) {
-	for uid, released := range f.leftovers.allReleased() {
-		if claim := found.claims[uid]; claim != nil && len(ourResults(claim)) > 0 {
-			f.prepareUnasked(ctx, claim)
+// settle compares the claims that were known at the mark with what the pods were found to have after it.
+func (p *preparer) settle(ctx context.Context, known map[string]string, mark core.Mark, found podClaims) (err error) {
+	for uid, released := range p.leftovers.allReleased() {
+		if claim := found.allocated(uid); claim != nil {
+			p.prepareUnasked(ctx, claim)
 		} else if time.Now().After(released.until) {
-			f.leftovers.forgetReleased(uid)
+			p.leftovers.forgetReleased(uid)
 		}
 	}
 	for uid, name := range known {
 		if !found.mayInclude(uid, name) {
-			err = errors.Join(err, f.releaseStale(uid, mark))
-		} else if claim := found.claims[uid]; claim != nil && len(ourResults(claim)) > 0 {
-			f.reportIfReallocated(claim, mark)
+			err = errors.Join(err, p.releaseStale(uid, mark))
+		} else if claim := found.allocated(uid); claim != nil {
+			p.reportIfReallocated(claim, mark)
 		}
 	}
 	return err
@@ -108,52 +117,56 @@ func (f *FrontEnd) settleClaims(ctx context.Context, known map[string]string, ma
 
 // reportIfReallocated finds a claim that got other devices and a new pod while the proxy was down. The kubelet
 // has given that pod the earlier devices, and it may run on them already, so they stay held.
-func (f *FrontEnd) reportIfReallocated(object *resourceapi.ResourceClaim, mark core.Mark) {
+func (p *preparer) reportIfReallocated(object *resourceapi.ResourceClaim, mark core.Mark) {
 	uid := string(object.UID)
-	defer f.turns.take(uid)()
-	claim := f.summarize(object)
-	kept, wasPrepared := f.store.Claim(uid)
-	if wasPrepared && !f.core.HeldAfter(uid, mark) && !kept.Claim.SameDevices(claim) {
-		f.core.SetProblem(claimSubject(uid), fmt.Errorf(
-			"pod %s has the earlier devices of the claim %s, which the scheduler takes for free; delete the pod and create it again", claim.Pod, claim.Name))
+	endTurn := p.turns.take(uid)
+	defer endTurn()
+	claim := summarize(p.node, object)
+	kept, wasPrepared := p.store.Claim(uid)
+	if wasPrepared && !p.core.HeldAfter(uid, mark) && !kept.Claim.SameDevices(claim) {
+		p.core.SetProblem(claimSubject(uid), fmt.Errorf(
+			"pod %s has the earlier devices of the claim %s, which the scheduler takes for free; delete the pod and create it again",
+			claim.Pod, claim.Name))
 	}
 }
 
 // releaseStale ends a claim that no pod has, unless it was prepared again after the mark.
-func (f *FrontEnd) releaseStale(uid string, mark core.Mark) error {
-	defer f.turns.take(uid)()
-	if f.core.HeldAfter(uid, mark) {
+func (p *preparer) releaseStale(uid string, mark core.Mark) error {
+	endTurn := p.turns.take(uid)
+	defer endTurn()
+	if p.core.HeldAfter(uid, mark) {
 		return nil
 	}
-	kept, wasPrepared := f.store.Claim(uid)
-	if err := f.release(uid); err != nil {
+	kept, wasPrepared := p.store.Claim(uid)
+	if err := p.release(uid); err != nil {
 		return err
 	}
-	if wasPrepared && f.specs != nil {
-		f.leftovers.noteReleased(uid, releasedClaim{cdiNames: kept.CDINames, until: time.Now().Add(180 * f.Timing.Poll)})
+	if wasPrepared && p.specs != nil {
+		p.leftovers.noteReleased(uid, releasedClaim{cdiNames: kept.CDINames, until: time.Now().Add(180 * p.timing.Poll)})
 	}
 	if wasPrepared {
-		f.Log.Info("released a claim that no pod has", "claim", kept.Claim.Name, "uid", uid)
+		p.log.Info("released a claim that no pod has", "claim", kept.Claim.Name, "uid", uid)
 	}
 	return nil
 }
 
 // prepareUnasked prepares a released claim that a pod has again, unless the kubelet has called about it since.
-func (f *FrontEnd) prepareUnasked(ctx context.Context, object *resourceapi.ResourceClaim) {
+func (p *preparer) prepareUnasked(ctx context.Context, object *resourceapi.ResourceClaim) {
 	uid := string(object.UID)
-	defer f.turns.take(uid)()
-	released, found := f.leftovers.allReleased()[uid]
+	endTurn := p.turns.take(uid)
+	defer endTurn()
+	released, found := p.leftovers.allReleased()[uid]
 	if !found {
 		return
 	}
-	claim := f.summarize(object)
-	_, _, err := f.tryPrepare(ctx, uid, claim, released.cdiNames)
+	claim := summarize(p.node, object)
+	_, _, err := p.tryPrepare(ctx, uid, claim, released.cdiNames)
 	refused := refusal.Of(err)
-	f.noteOutcome(uid, claim, refused)
+	p.noteOutcome(uid, claim, refused)
 	if refused == nil {
-		f.Log.Info("prepared a claim that the kubelet still had as prepared", "claim", claim.Name, "pod", claim.Pod)
+		p.log.Info("prepared a claim that the kubelet still had as prepared", "claim", claim.Name, "pod", claim.Pod)
 	}
 	if refused == nil || !mayPass(refused.Reason) {
-		f.leftovers.forgetReleased(uid)
+		p.leftovers.forgetReleased(uid)
 	}
 }

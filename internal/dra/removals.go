@@ -9,8 +9,8 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
-// removals tells when a socket or a CDI spec may have been taken away. It only shortens waits: those who
-// listen also look by themselves now and then, which is all that happens on a node with no inotify instance left.
+// removals rings when a socket or a CDI spec may have been taken away. It only shortens waits. The listeners
+// also look by themselves now and then, so a node with no inotify instance left still works.
 type removals struct {
 	sockets, specs wait.Bell
 	watcher        *fsnotify.Watcher // nil without inotify
@@ -18,11 +18,13 @@ type removals struct {
 
 func newRemovals(node Node) removals {
 	r := removals{sockets: wait.NewBell(), specs: wait.NewBell()}
-	if watcher, err := fsnotify.NewWatcher(); err == nil {
-		r.watcher = watcher
-		for _, dir := range []string{node.RegistryDir, node.PluginDir, node.CDIDir} {
-			_ = watcher.Add(dir)
-		}
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return r
+	}
+	r.watcher = watcher
+	for _, dir := range []string{node.RegistryDir, node.PluginDir, node.CDIDir} {
+		_ = watcher.Add(dir)
 	}
 	return r
 }

@@ -18,19 +18,20 @@ import (
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
-func newPlugin(node Node) plugin {
-	f := New(core.New(&config.Config{}, nil, 0), Options{Node: node, Timing: timing.Default(), Log: slog.New(slog.DiscardHandler)})
-	return plugin{FrontEnd: f, server: &server{changed: wait.NewBell()}}
+func newRegistrar(node Node) *registrar {
+	c := core.New(&config.Config{}, nil, 0)
+	opts := Options{Node: node, Timing: timing.Default(), Log: slog.New(slog.DiscardHandler)}
+	New(c, opts)
+	return &registrar{core: c, node: node, timing: opts.Timing, log: opts.Log}
 }
 
 func TestAReportWithoutDevicesIsRenewedWithinTheDefaultLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reports := make(chan kubeletplugin.DeviceHealthReport)
-		go func() { _ = newPlugin(Node{}).WatchHealthStatus(t.Context(), reports) }()
+		go func() { _ = newRegistrar(Node{}).newPlugin().WatchHealthStatus(t.Context(), reports) }()
 		for range 3 {
 			select {
 			case <-reports:
@@ -47,12 +48,13 @@ func TestOnlyTheEndOfAServerIsAFault(t *testing.T) {
 		testkit.Must(t, os.WriteFile(filepath.Join(dir, socket), nil, 0o600))
 	}
 	synctest.Test(t, func(t *testing.T) {
-		p := newPlugin(Node{RegistryDir: dir, PluginDir: dir})
+		r := newRegistrar(Node{RegistryDir: dir, PluginDir: dir})
+		p := r.newPlugin()
 		p.core.RestorePool([]pool.Device{{Name: "a-0", ID: "a", Share: pool.Whole}}, nil, nil)
 		p.server.state = serverState{accepted: true, connections: 1}
 		ctx, replaced := context.WithCancel(t.Context())
 		go func() {
-			p.superviseServer(t.Context(), p.server, nil, func() time.Duration { return time.Second })
+			r.supervise(t.Context(), p.server, func() time.Duration { return time.Second })
 			replaced()
 		}()
 

@@ -4,67 +4,77 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/core/pool"
+	"github.com/share-proxy/share-proxy/internal/util/timing"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
 )
 
-// survey asks the API server which claims this node's pods have, until ctx ends. It does so only while
-// there is a retired device or a claim, since either may have outlived those pods.
-func (f *FrontEnd) survey(ctx context.Context) {
-	var last lastSurvey
-	snap := f.core.Snapshot()
-	// The claims of an earlier proxy are checked at once.
-	for due := f.hasClaims(snap); ; due = false {
-		if !due {
-			snap = f.awaitSurvey(ctx, last)
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		err := f.surveyOnce(ctx, snap)
-		if ctx.Err() != nil {
-			return
-		}
-		f.core.SetProblem("dra survey", err)
-		before := unclaimed(snap)
-		left := slices.DeleteFunc(unclaimed(f.core.Snapshot()), func(name string) bool { return !slices.Contains(before, name) })
-		last = lastSurvey{left: left, failed: err != nil, next: time.Now().Add(300 * f.Timing.Poll)}
-		if len(left) > 0 || last.failed || len(f.leftovers.allReleased()) > 0 {
-			last.next = time.Now().Add(5 * f.Timing.Poll)
-		}
-	}
+// surveyor asks the API server which claims this node's pods have. It does so only while there is a retired
+// device or a claim, since either may have outlived those pods.
+type surveyor struct {
+	core *core.Core
+	// apiServer is nil in a pod without a client.
+	apiServer *apiServer
+	claims    *preparer
+	// flushSlices returns when nothing older than the core's present devices can be published any more.
+	flushSlices func(context.Context) error
+	timing      timing.Timing
 }
 
 // lastSurvey is what decides when the next one is due.
 type lastSurvey struct {
-	// left has the retired devices that it had to keep, though no prepared claim has them.
-	left   []string
+	// kept has the retired devices that it had to keep, though no prepared claim has them.
+	kept   sets.Set[string]
 	failed bool
 	// next is when to look again, if it failed or there is still a retired device or a claim.
 	next time.Time
 }
 
-// awaitSurvey returns the state once a survey is due, or ctx has ended.
-func (f *FrontEnd) awaitSurvey(ctx context.Context, last lastSurvey) core.Snapshot {
+// run surveys until ctx ends.
+func (s *surveyor) run(ctx context.Context) {
+	snap := s.core.Snapshot()
+	if !s.claims.hasAny(snap) { // the claims of an earlier proxy are checked at once
+		snap = s.awaitDue(ctx, lastSurvey{})
+	}
+	for ctx.Err() == nil {
+		err := s.survey(ctx, snap)
+		if ctx.Err() != nil {
+			return
+		}
+		s.core.SetProblem(subjectSurvey, err)
+		last := lastSurvey{kept: unclaimed(snap).Intersection(unclaimed(s.core.Snapshot())), failed: err != nil}
+		pause := 300 * s.timing.Poll
+		if len(last.kept) > 0 || last.failed || s.claims.hasJustReleased() {
+			pause = 5 * s.timing.Poll
+		}
+		last.next = time.Now().Add(pause)
+		snap = s.awaitDue(ctx, last)
+	}
+}
+
+// awaitDue returns the state once a survey is due, or ctx has ended.
+func (s *surveyor) awaitDue(ctx context.Context, last lastSurvey) core.Snapshot {
 	for {
-		snap, pause := f.core.Snapshot(), time.Hour
-		if len(snap.Published.Retired) > 0 || last.failed || f.hasClaims(snap) {
+		snap := s.core.Snapshot()
+		pause := time.Hour
+		if len(snap.Published.Retired) > 0 || last.failed || s.claims.hasAny(snap) {
 			pause = time.Until(last.next)
 		}
-		if pause <= 0 || slices.ContainsFunc(unclaimed(snap), func(name string) bool { return !slices.Contains(last.left, name) }) {
+		hasNewlyUnclaimed := !last.kept.IsSuperset(unclaimed(snap))
+		if pause <= 0 || hasNewlyUnclaimed {
 			return snap
 		}
 		select {
 		case <-snap.Changed:
 		case <-time.After(pause):
-		case <-f.suspect:
-			return f.core.Snapshot()
+		case <-s.claims.noRoom:
+			return s.core.Snapshot()
 		case <-ctx.Done():
 			return snap
 		}
@@ -72,88 +82,117 @@ func (f *FrontEnd) awaitSurvey(ctx context.Context, last lastSurvey) core.Snapsh
 }
 
 // unclaimed returns the names of the retired devices that no prepared claim has.
-func unclaimed(snap core.Snapshot) (devices []string) {
+func unclaimed(snap core.Snapshot) sets.Set[string] {
 	if len(snap.Published.Retired) == 0 {
 		return nil
 	}
 	claimed := snap.Pool.Claimed()
+	devices := sets.New[string]()
 	for _, d := range snap.Published.Retired {
 		if !claimed[d.Name] {
-			devices = append(devices, d.Name)
+			devices.Insert(d.Name)
 		}
 	}
 	return devices
 }
 
-// surveyOnce drops the snapshot's retired devices and claims that no pod of this node has.
-func (f *FrontEnd) surveyOnce(ctx context.Context, snap core.Snapshot) error {
-	if f.api == nil { // nothing can be prepared any more, and nothing can be learnt
-		f.core.DropRetired(snap.Mark, nil)
+// survey drops the snapshot's retired devices and claims that no pod of this node has.
+func (s *surveyor) survey(ctx context.Context, snap core.Snapshot) error {
+	if s.apiServer == nil { // nothing can be prepared any more, and nothing can be learnt
+		s.core.DropRetired(snap.Mark, nil)
 		return nil
 	}
-	// The scheduler gives out a device until it has seen the taint, and binds the pod a moment later.
-	open, binding := map[string]bool{}, false
-	if len(unclaimed(snap)) > 0 {
-		// A write that is under way may still open a device that the slices now lack, or show as tainted.
-		err := f.flush(ctx)
-		if err != nil {
-			return err
-		}
-		if open, err = f.awaitTaints(ctx, snap.Published.Retired); err != nil {
-			return explainSurvey(snap, "list this node's ResourceSlices", err)
-		}
-		wait.Sleep(ctx, f.Timing.Retire)
-		// This comes before the list of bound pods, so that a pod on its way is in one of the two.
-		if binding, err = f.isPodBinding(ctx); err != nil {
-			return explainSurvey(snap, "list the pods on their way to this node", err)
-		}
+
+	// 1. Wait until each pod that has a retired device is bound to the node, where the next step finds it.
+	closed, err := s.closeRetired(ctx, snap)
+	if err != nil {
+		return err
 	}
+
+	// 2. Read the pods' claims, and release the claims that none has.
 	const readClaims = "read the claims of this node's pods"
-	suspects := f.knownClaims(snap)
-	found, err := f.claimsOfPods(ctx)
-	if err != nil && (!f.isRemoved(err) || len(snap.Pool.Claims) > 0) {
+	known := s.claims.known(snap)
+	found, err := s.apiServer.claimsOfPods(ctx)
+	nothingToRead := s.apiServer.isDRARemoved(err) && len(snap.Pool.Claims) == 0
+	if err != nil && !nothingToRead {
 		return explainSurvey(snap, readClaims, err)
 	}
-	err = f.settleClaims(ctx, suspects, snap.Mark, found)
-	if found.denied != nil && !f.isRemoved(found.denied) { // that claim may have any of the devices
-		return errors.Join(err, explainSurvey(snap, readClaims, found.denied))
+	releaseErr := s.claims.settle(ctx, known, snap.Mark, found)
+	if found.denied != nil && !s.apiServer.isDRARemoved(found.denied) { // that claim may have any of the devices
+		return errors.Join(releaseErr, explainSurvey(snap, readClaims, found.denied))
 	}
-	claimed := snap.Pool.Claimed()
+
+	// 3. Drop the closed devices that no pod has.
+	keep := found.devices
 	for _, d := range snap.Published.Retired {
-		// One that was claimed until just now has not had its wait.
-		found.devices[d.Name] = found.devices[d.Name] || open[d.Name] || claimed[d.Name] || binding
+		if !closed.Has(d.Name) {
+			keep.Insert(d.Name)
+		}
 	}
-	f.core.DropRetired(snap.Mark, found.devices)
-	return err
+	s.core.DropRetired(snap.Mark, keep)
+	return releaseErr
 }
 
-// explainSurvey words a failed request, and what follows from it.
-func explainSurvey(snap core.Snapshot, task string, err error) error {
-	if len(snap.Published.Retired) > 0 {
-		return fmt.Errorf("cards that were offered through DRA take no new pod: %w", explain(task, err))
+// closeRetired returns the retired devices that no pod can have unless it is bound to this node already. The
+// scheduler gives out a device until it has seen the taint, and binds the pod a moment later.
+//
+// A device that a prepared claim had in the snapshot is left for the next survey, even if that claim ends meanwhile.
+func (s *surveyor) closeRetired(ctx context.Context, snap core.Snapshot) (sets.Set[string], error) {
+	candidates := unclaimed(snap)
+	if len(candidates) == 0 {
+		return nil, nil
 	}
-	return fmt.Errorf("a claim whose pod is gone would keep its devices: %w", explain(task, err))
+	// A write that is under way may still open a device that the slices now lack, or show as tainted.
+	if err := s.flushSlices(ctx); err != nil {
+		return nil, err
+	}
+	open, err := s.awaitTaints(ctx, snap.Published.Retired)
+	if err != nil {
+		return nil, explainSurvey(snap, "list this node's ResourceSlices", err)
+	}
+	wait.Sleep(ctx, s.timing.Retire)
+	// This comes before the list of bound pods, so that a pod on its way is in one of the two.
+	binding, err := s.apiServer.isPodBinding(ctx)
+	if err != nil {
+		return nil, explainSurvey(snap, "list the pods on their way to this node", err)
+	}
+	if binding { // that pod may have any of them
+		return nil, nil
+	}
+	return candidates.Difference(open), nil
 }
 
 // awaitTaints waits a while for the slices to show the devices as tainted, or not at all. It returns
 // those that are still open then.
-func (f *FrontEnd) awaitTaints(ctx context.Context, devices []pool.Device) (open map[string]bool, _ error) {
+func (s *surveyor) awaitTaints(ctx context.Context, devices []pool.Device) (open sets.Set[string], _ error) {
 	for range 10 {
-		tainted, err := f.listSlices(ctx)
-		if f.isRemoved(err) || apierrors.IsNotFound(err) { // then the driver publishes none either
+		tainted, err := s.apiServer.listSlices(ctx)
+		if s.apiServer.isDRARemoved(err) || apierrors.IsNotFound(err) { // then the driver publishes none either
 			return nil, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		open = map[string]bool{}
+		open = sets.New[string]()
 		for _, d := range devices {
 			if isTainted, published := tainted[d.Name]; published && !isTainted {
-				open[d.Name] = true
+				open.Insert(d.Name)
 			}
 		}
-		if len(open) == 0 || !wait.Sleep(ctx, 5*f.Timing.Propagation) {
+		if len(open) == 0 {
+			break
+		}
+		if !wait.Sleep(ctx, 5*s.timing.Propagation) {
 			break
 		}
 	}
 	return open, nil
+}
+
+// explainSurvey adds to a failed request what follows from it.
+func explainSurvey(snap core.Snapshot, task string, err error) error {
+	if len(snap.Published.Retired) > 0 {
+		return fmt.Errorf("cards that were offered through DRA take no new pod: %w", explainRequest(task, err))
+	}
+	return fmt.Errorf("a claim whose pod is gone would keep its devices: %w", explainRequest(task, err))
 }

@@ -1,4 +1,5 @@
-package dra
+// Package claimspec turns the vendors' replies for a claim into a CDI spec, and keeps that where the runtime looks for it.
+package claimspec
 
 import (
 	"fmt"
@@ -26,12 +27,17 @@ const (
 	maxLinks = 40
 )
 
-// toCDI turns the replies for a claim's requests into a spec with one device for each. It returns the
+// Names are the qualified names of a claim's CDI devices, by request.
+type Names map[string][]string
+
+// Build turns the replies for a claim's requests into a spec with one device for each. It returns the
 // CDI devices of each request: that one, and those that the vendor named.
-func toCDI(uid string, replies map[string]*pluginapi.ContainerAllocateResponse) (*cdispec.Spec, map[string][]string, error) {
-	spec, cdiNames := &cdispec.Spec{Kind: api.Driver + "/" + cdiClass}, map[string][]string{}
+func Build(uid string, replies map[string]*pluginapi.ContainerAllocateResponse) (*cdispec.Spec, Names, error) {
+	spec := &cdispec.Spec{Kind: api.Driver + "/" + cdiClass}
+	cdiNames := Names{}
 	for i, request := range slices.Sorted(maps.Keys(replies)) {
-		reply, name := replies[request], fmt.Sprintf("%s-%d", uid, i)
+		reply := replies[request]
+		name := fmt.Sprintf("%s-%d", uid, i)
 		vendors, err := vendorCDINames(reply)
 		if err != nil {
 			return nil, nil, err
@@ -45,10 +51,17 @@ func toCDI(uid string, replies map[string]*pluginapi.ContainerAllocateResponse) 
 	return spec, cdiNames, err
 }
 
+// Check refuses a reply that CDI cannot carry.
+func Check(reply *pluginapi.ContainerAllocateResponse) error {
+	_, err := vendorCDINames(reply)
+	return err
+}
+
 // vendorCDINames returns the CDI devices that a reply names. It refuses one that CDI cannot carry.
 func vendorCDINames(reply *pluginapi.ContainerAllocateResponse) ([]string, error) {
 	refuse := func(why string) ([]string, error) {
-		return nil, refusal.New(replicas.ReplyClash, `cannot hand the vendor's reply over as CDI: %s; offer these devices without "via: dra"`, why)
+		return nil, refusal.New(replicas.ReplyClash,
+			`cannot hand the vendor's reply over as CDI: %s; offer these devices without "via: dra"`, why)
 	}
 	if len(reply.ProtoReflect().GetUnknown()) > 0 {
 		return refuse("it has fields of a newer device plugin API")
@@ -73,7 +86,7 @@ func vendorCDINames(reply *pluginapi.ContainerAllocateResponse) ([]string, error
 	return slices.Compact(all), nil
 }
 
-// edits translates a reply that names these CDI devices of its vendor.
+// edits translates a reply. Vendors are the CDI devices that it names.
 func edits(reply *pluginapi.ContainerAllocateResponse, vendors []string) (e cdispec.ContainerEdits) {
 	cardsAsCDI := slices.ContainsFunc(vendors, func(name string) bool { return strings.HasPrefix(name, nvidiaCard) })
 	for _, name := range slices.Sorted(maps.Keys(reply.Envs)) {
@@ -90,10 +103,19 @@ func edits(reply *pluginapi.ContainerAllocateResponse, vendors []string) (e cdis
 		if m.ReadOnly {
 			access = "ro"
 		}
-		e.Mounts = append(e.Mounts, &cdispec.Mount{HostPath: m.HostPath, ContainerPath: m.ContainerPath, Type: "bind", Options: []string{"rbind", "rprivate", access}})
+		e.Mounts = append(e.Mounts, &cdispec.Mount{
+			HostPath:      m.HostPath,
+			ContainerPath: m.ContainerPath,
+			Type:          "bind",
+			Options:       []string{"rbind", "rprivate", access},
+		})
 	}
 	for _, d := range reply.Devices {
-		e.DeviceNodes = append(e.DeviceNodes, &cdispec.DeviceNode{Path: d.ContainerPath, HostPath: followLinks(d.HostPath), Permissions: d.Permissions})
+		e.DeviceNodes = append(e.DeviceNodes, &cdispec.DeviceNode{
+			Path:        d.ContainerPath,
+			HostPath:    followLinks(d.HostPath),
+			Permissions: d.Permissions,
+		})
 	}
 	return e
 }
