@@ -21,7 +21,8 @@ const shortenConfig = "use fewer names in the config, above all within one rule"
 // checkExpressions refuses a policy that the API server could not compile.
 func checkExpressions(name string, spec policySpec) error {
 	for _, v := range slices.Concat(spec.MatchConditions, spec.Variables) {
-		if length := utf8.RuneCountInString(v.Expression); length > maxExpression {
+		length := utf8.RuneCountInString(v.Expression)
+		if length > maxExpression {
 			return fmt.Errorf("the policy %s would have an expression (%s) of %d characters, and the API server takes at most %d; %s",
 				name, v.Name, length, maxExpression, shortenConfig)
 		}
@@ -36,7 +37,8 @@ func checkApplicable(name string, text []byte) error {
 		return err
 	}
 	if len(asJSON) > maxObject {
-		return fmt.Errorf("the policy %s would take %d bytes, and kubectl apply takes at most %d; %s", name, len(asJSON), maxObject, shortenConfig)
+		return fmt.Errorf("the policy %s would take %d bytes, and kubectl apply takes at most %d; %s",
+			name, len(asJSON), maxObject, shortenConfig)
 	}
 	return nil
 }

@@ -16,13 +16,14 @@ const claimDevices = "(request.resource.resource == 'resourceclaims' ? dyn(objec
 //	  picky   is set if it may accept other devices than a plain request for its class
 //	classes   ours among those of the requests
 func newClaimPolicy(name string, classes []string) policy {
-	// The scheduler makes a claim for a pod's extended resources. That pod has been judged already.
+	// The claim that the scheduler makes for a pod's extended resources is left out, since that pod has been judged already.
 	// The field requests is null in a claim that has none, so it is checked for that.
-	p := policy{name: name, on: creationOf("resource.k8s.io", "resourceclaims", "resourceclaimtemplates"), concerns: fmt.Sprintf(`
+	concerns := fmt.Sprintf(`
 !('resource.kubernetes.io/extended-resource-claim' in dyn(object).?metadata.?annotations.orValue({})) &&
 [dyn(%s.?requests.orValue([]))].exists(requests,
   requests != null && requests.exists(r,
-    (r.?firstAvailable.orValue([]) + [r.?exactly.orValue({})]).exists(o, o.?deviceClassName.orValue('') in %s)))`, claimDevices, literal(classes))}
+    (r.?firstAvailable.orValue([]) + [r.?exactly.orValue({})]).exists(o, o.?deviceClassName.orValue('') in %s)))`, claimDevices, literal(classes))
+	p := policy{name: name, on: creationOf("resource.k8s.io", "resourceclaims", "resourceclaimtemplates"), concerns: concerns}
 	p.define("ours", literal(classes))
 	p.define("devices", claimDevices+".value()")
 	// The caps keep products from overflowing.

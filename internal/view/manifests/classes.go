@@ -16,9 +16,11 @@ type classSpec struct {
 }
 
 type classSelector struct {
-	CEL struct {
-		Expression string `yaml:"expression"`
-	} `yaml:"cel"`
+	CEL celSelector `yaml:"cel"`
+}
+
+type celSelector struct {
+	Expression string `yaml:"expression"`
 }
 
 // classes returns a DeviceClass for each name that some rule offers through DRA.
@@ -32,7 +34,8 @@ func classes(resources []resource) (objects []object, err error) {
 		if owner, taken := owners[class]; taken {
 			err = errors.Join(err, fmt.Errorf("%s and %s would both get the DeviceClass %s; rename one of them", owner, r.name, class))
 		}
-		owners[class], err = r.name, errors.Join(err, checkClass(r))
+		owners[class] = r.name
+		err = errors.Join(err, checkClass(r))
 		objects = append(objects, newObject("resource.k8s.io/v1", "DeviceClass", class, specOfClass(r)))
 	}
 	return objects, err
@@ -40,8 +43,10 @@ func classes(resources []resource) (objects []object, err error) {
 
 // checkClass says why no class can serve a name.
 func checkClass(r resource) error {
-	memory, counted := slices.IndexFunc(r.feeds, memoryViaDRA), slices.IndexFunc(r.feeds, countedViaDRA)
-	switch class := api.ClassName(r.name); {
+	memory := slices.IndexFunc(r.feeds, memoryViaDRA)
+	counted := slices.IndexFunc(r.feeds, countedViaDRA)
+	class := api.ClassName(r.name)
+	switch {
 	case memory >= 0 && counted >= 0:
 		return fmt.Errorf("%s has a memoryUnit in rules[%d] and none in rules[%d], and one DeviceClass cannot serve both; "+
 			"give the memory offer a name of its own", r.name, r.feeds[memory].ruleIndex, r.feeds[counted].ruleIndex)
@@ -55,9 +60,8 @@ func checkClass(r resource) error {
 }
 
 func specOfClass(r resource) classSpec {
-	spec := classSpec{Selectors: make([]classSelector, 1)}
-	spec.Selectors[0].CEL.Expression = fmt.Sprintf("device.driver == %q && device.attributes[%[1]q].%s == %q",
-		api.Driver, api.ResourceAttribute, r.name)
+	expression := fmt.Sprintf("device.driver == %q && device.attributes[%[1]q].%s == %q", api.Driver, api.ResourceAttribute, r.name)
+	spec := classSpec{Selectors: []classSelector{{CEL: celSelector{Expression: expression}}}}
 	// A memory name stays unmapped, or a request for N would get one unit on each of N cards.
 	if !r.has(memoryViaDRA) {
 		spec.ExtendedResourceName = r.name

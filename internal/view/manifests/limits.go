@@ -8,7 +8,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api"
 )
 
-// limits say, by name, what no node could run. Rules differ by node, so the most generous one counts.
+// limits say, by name, what no node could run. Rules differ by node, so the most generous rule counts.
 type limits struct {
 	// claimOnly has the class of each name that a container's resources cannot ask for.
 	claimOnly    map[string]string
@@ -19,18 +19,24 @@ type limits struct {
 }
 
 func newLimits() limits {
-	return limits{map[string]string{}, map[string]int{}, map[string]int64{}, map[string]int64{}}
+	return limits{
+		claimOnly:    map[string]string{},
+		perContainer: map[string]int{},
+		cardUnits:    map[string]int64{},
+		unitMiB:      map[string]int64{},
+	}
 }
 
 func asExtendedResource(f feed) bool { return !memoryViaDRA(f) }
 func byMemory(f feed) bool           { return f.MemoryUnitMiB > 0 }
 func capped(f feed) bool             { return f.MaxPerContainer > 0 }
 
-// podLimits are for what containers ask for as extended resources. A device that passes through has none.
+// podLimits are for what containers ask for as extended resources. A name that may pass through unchanged has no limits.
 func podLimits(resources []resource, largestCardMiB int64) limits {
 	l := newLimits()
 	for _, r := range resources {
-		switch r = r.only(asExtendedResource); {
+		r = r.only(asExtendedResource)
+		switch {
 		case r.passesThrough:
 		case len(r.feeds) == 0:
 			l.claimOnly[r.name] = api.ClassName(r.name)
@@ -54,15 +60,14 @@ func claimLimits(resources []resource, largestCardMiB int64) limits {
 
 // add records the limits that all the feeds of a name have.
 func (l limits) add(r resource, largestCardMiB int64) {
-	allCapped, allByMemory := len(r.only(capped).feeds) == len(r.feeds), len(r.only(byMemory).feeds) == len(r.feeds)
 	for _, f := range r.feeds {
-		if allCapped {
+		if r.all(capped) {
 			l.perContainer[r.name] = max(l.perContainer[r.name], f.MaxPerContainer)
 		}
-		if allByMemory {
+		if r.all(byMemory) {
 			l.unitMiB[r.name] = max(l.unitMiB[r.name], f.MemoryUnitMiB)
 		}
-		if allByMemory && largestCardMiB > 0 {
+		if r.all(byMemory) && largestCardMiB > 0 {
 			l.cardUnits[r.name] = max(l.cardUnits[r.name], cmp.Or(f.rule.DeviceMemoryMiB, largestCardMiB)/f.MemoryUnitMiB)
 		}
 	}
@@ -73,7 +78,8 @@ func checkLargestCard(resources []resource, largestCardMiB int64) error {
 	for _, r := range resources {
 		fits := func(f feed) bool { return cmp.Or(f.rule.DeviceMemoryMiB, largestCardMiB) >= f.MemoryUnitMiB }
 		if largestCardMiB > 0 && !r.has(fits) {
-			return fmt.Errorf("--largest-card: a card of %d MiB holds no unit of %s; give the usable memory of your largest card, as in 80Gi", largestCardMiB, r.name)
+			return fmt.Errorf("--largest-card: a card of %d MiB holds no unit of %s; "+
+				"give the usable memory of your largest card, as in 80Gi", largestCardMiB, r.name)
 		}
 	}
 	return nil
@@ -87,8 +93,9 @@ func unchecked(resources []resource, largestCardMiB int64) (notes []string) {
 			memory = append(memory, r.name)
 		}
 		if r.passesThrough && (r.has(capped) || r.has(byMemory)) {
-			notes = append(notes, fmt.Sprintf("pods are not held to the maxPerContainer or the card's memory of %s, since a vendor may list that "+
-				"name for devices that no rule takes; give the offer a name of its own, or add a rule without nodes and devices", r.name))
+			notes = append(notes, fmt.Sprintf("pods are not held to the maxPerContainer or the card's memory of %s, "+
+				"since a vendor may list that name for devices that no rule takes; "+
+				"give the offer a name of its own, or add a rule without nodes and devices", r.name))
 		}
 	}
 	if largestCardMiB == 0 && len(memory) > 0 {

@@ -39,9 +39,12 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	if err := checkLargestCard(resources, options.LargestCardMiB); err != nil {
 		return Output{}, err
 	}
-	search, traps := searchLimitsOf(resources, options.LargestCardMiB), trapsOf(resources)
+	search := searchLimitsOf(resources, options.LargestCardMiB)
+	traps := trapsOf(resources)
 	policies := []policy{
-		podPolicy(podLimits(resources, options.LargestCardMiB), search.forPods(resources)), nodeNamePolicy(resources), podWarnings(traps),
+		podPolicy(podLimits(resources, options.LargestCardMiB), search.forPods(resources)),
+		nodeNamePolicy(resources),
+		podWarnings(traps),
 	}
 	if len(objects) > 0 {
 		policies = append(policies, claimPolicy(claimLimits(resources, options.LargestCardMiB), search), claimWarnings(traps))
@@ -62,7 +65,7 @@ type object struct {
 	APIVersion string   `yaml:"apiVersion"`
 	Kind       string   `yaml:"kind"`
 	Metadata   metadata `yaml:"metadata"`
-	Spec       any      `yaml:"spec"`
+	Spec       any      `yaml:"spec"` // a classSpec, a policySpec or a bindingSpec
 }
 
 type metadata struct {
@@ -72,7 +75,12 @@ type metadata struct {
 
 func newObject(apiVersion, kind, name string, spec any) object {
 	// The label lets kubectl find the objects that an edit of the config has made obsolete.
-	return object{apiVersion, kind, metadata{name, map[string]string{api.GeneratedLabel: "true"}}, spec}
+	return object{
+		APIVersion: apiVersion,
+		Kind:       kind,
+		Metadata:   metadata{Name: name, Labels: map[string]string{api.GeneratedLabel: "true"}},
+		Spec:       spec,
+	}
 }
 
 func encode(objects []object) ([]byte, error) {

@@ -16,9 +16,10 @@ import (
 //	  total     the most that the pod holds at one time
 //	  counts    the sizes of the DRA requests into which the scheduler splits that total
 func newPodPolicy(name string, resourceNames []string) policy {
-	p := policy{name: name, on: creationOf("", "pods"), concerns: fmt.Sprintf(`
+	concerns := fmt.Sprintf(`
 (dyn(object).spec.?initContainers.orValue([]) + dyn(object).spec.?containers.orValue([])).exists(c,
-  c.?resources.?limits.orValue({}).exists(name, name in %s))`, literal(resourceNames))}
+  c.?resources.?limits.orValue({}).exists(name, name in %s))`, literal(resourceNames))
+	p := policy{name: name, on: creationOf("", "pods"), concerns: concerns}
 	p.define("containers", "dyn(object).spec.?initContainers.orValue([]) + dyn(object).spec.containers")
 	p.define("order", "variables.containers.map(c, c.name)")
 	p.define("inits", "dyn(object).spec.?initContainers.orValue([]).filter(c, c.?restartPolicy.orValue('') != 'Always').map(c, c.name)")
@@ -93,7 +94,8 @@ func nodeNamePolicy(resources []resource) policy {
 	}
 	p := newPodPolicy("share-proxy-node-name", draNames)
 	// A kubelet creates only the mirrors of static pods. Rejecting one would hide the pod, and not stop it.
-	p.concerns = "dyn(object).spec.?nodeName.orValue('') != '' && !('system:nodes' in request.userInfo.?groups.orValue([])) &&" + p.concerns
+	const pinnedByUser = "dyn(object).spec.?nodeName.orValue('') != '' && !('system:nodes' in request.userInfo.?groups.orValue([]))"
+	p.concerns = pinnedByUser + " &&" + p.concerns
 	if len(draNames) > 0 {
 		p.check("skipsScheduler", `
 variables.asks.map(a,

@@ -12,7 +12,7 @@ import (
 // what comes from a config enters it only through literal.
 type policy struct {
 	name  string
-	warns bool // in place of rejecting
+	warns bool // set if the policy warns instead of rejecting
 	on    resourceRule
 	// concerns tells whether an object uses one of our names. Nothing else is evaluated for other
 	// objects, so no mistake in a check can affect them.
@@ -33,18 +33,24 @@ type resourceRule struct {
 	Resources   []string `yaml:"resources,flow"`
 }
 
-// creationOf is enough, since what a pod or a claim asks for cannot change.
+// creationOf matches the creation of the resources. Updates need no check, since what a pod or a claim asks for cannot change.
 func creationOf(group string, resources ...string) resourceRule {
-	return resourceRule{[]string{group}, []string{"v1"}, []string{"CREATE"}, resources}
+	return resourceRule{
+		APIGroups:   []string{group},
+		APIVersions: []string{"v1"},
+		Operations:  []string{"CREATE"},
+		Resources:   resources,
+	}
 }
 
+// define adds a variable that later expressions can read.
 func (p *policy) define(name, expression string) {
-	p.variables = append(p.variables, variable{name, strings.TrimSpace(expression)})
+	p.variables = append(p.variables, variable{Name: name, Expression: strings.TrimSpace(expression)})
 }
 
 // check adds an expression that gives a message for each mistake that it finds.
 func (p *policy) check(name, expression string) {
-	p.checks = append(p.checks, variable{name, strings.TrimSpace(expression)})
+	p.checks = append(p.checks, variable{Name: name, Expression: strings.TrimSpace(expression)})
 }
 
 type policySpec struct {
@@ -73,15 +79,18 @@ func (p *policy) spec() policySpec {
 		spec.FailurePolicy = "Ignore"
 	}
 	spec.MatchConstraints.ResourceRules = []resourceRule{p.on}
-	spec.MatchConditions = []variable{{"uses-share-proxy", strings.TrimSpace(p.concerns)}}
+	spec.MatchConditions = []variable{{Name: "uses-share-proxy", Expression: strings.TrimSpace(p.concerns)}}
 	for _, c := range p.checks {
 		spec.Validations = append(spec.Validations, validation{
-			fmt.Sprintf("size(variables.%s) == 0", c.Name), fmt.Sprintf("string(variables.%s[0])", c.Name),
+			Expression:        fmt.Sprintf("size(variables.%s) == 0", c.Name),
+			MessageExpression: fmt.Sprintf("string(variables.%s[0])", c.Name),
 		})
 	}
 	// A policy with nothing to check is printed all the same, to replace that of an earlier config.
 	if len(p.checks) == 0 {
-		spec.MatchConditions[0].Expression, spec.Variables, spec.Validations = "false", nil, []validation{{Expression: "true"}}
+		spec.MatchConditions[0].Expression = "false"
+		spec.Variables = nil
+		spec.Validations = []validation{{Expression: "true"}}
 	}
 	return spec
 }
@@ -94,7 +103,7 @@ func (p *policy) objects() []object {
 	const version = "admissionregistration.k8s.io/v1"
 	return []object{
 		newObject(version, "ValidatingAdmissionPolicy", p.name, p.spec()),
-		newObject(version, "ValidatingAdmissionPolicyBinding", p.name, bindingSpec{p.name, []string{action}}),
+		newObject(version, "ValidatingAdmissionPolicyBinding", p.name, bindingSpec{PolicyName: p.name, ValidationActions: []string{action}}),
 	}
 }
 

@@ -29,10 +29,14 @@ type feed struct {
 
 // vendorNames are listed by well-known plugins, even on a cluster whose config does not mention them.
 var vendorNames = []string{
-	"nvidia.com/gpu", "nvidia.com/mig-*", "amd.com/gpu", "amd.com/*px_nps*", "gpu.intel.com/i915", "gpu.intel.com/xe", "npu.intel.com/accel",
+	"nvidia.com/gpu", "nvidia.com/mig-*",
+	"amd.com/gpu", "amd.com/*px_nps*",
+	"gpu.intel.com/i915", "gpu.intel.com/xe", "npu.intel.com/accel",
 }
 
 func (r resource) has(is func(feed) bool) bool { return slices.ContainsFunc(r.feeds, is) }
+
+func (r resource) all(is func(feed) bool) bool { return len(r.only(is).feeds) == len(r.feeds) }
 
 // only returns the resource without the feeds that fail the test.
 func (r resource) only(keep func(feed) bool) resource {
@@ -81,11 +85,15 @@ func needsNode(pattern string) bool {
 
 func feedsOf(rules []config.Rule, name string) (feeds []feed) {
 	taken := false // whether earlier rules leave no device that the vendor lists under this name
-	listed, offered := vendorMayList(rules, name), offeredAs(rules, name)
+	listed := vendorMayList(rules, name)
+	offered := offeredAs(rules, name)
 	for i, r := range rules {
+		takesName := listed && !taken && wildcard.MatchAny(r.From, name)
 		for j, o := range r.Offers {
-			if o.Name == "" && listed && !taken && wildcard.MatchAny(r.From, name) || o.Name != "" && o.Name == offered {
-				feeds = append(feeds, feed{o, &rules[i], i, j})
+			keepsName := o.Name == "" && takesName
+			givesName := o.Name != "" && o.Name == offered
+			if keepsName || givesName {
+				feeds = append(feeds, feed{Offer: o, rule: &rules[i], ruleIndex: i, offerIndex: j})
 			}
 		}
 		taken = taken || takesAll(r, name)
@@ -93,8 +101,8 @@ func feedsOf(rules []config.Rule, name string) (feeds []feed) {
 	return feeds
 }
 
-// offeredAs returns the offers' name that stands for this one: itself if it is spelt out, and otherwise
-// the {product} name that leaves the least of it to the product. So gpu-memory is not taken for a product.
+// offeredAs returns the name as an offer writes it. That is the name itself if the config spells it out. Otherwise it is
+// the longest name with {product} that can become it, so t4-memory comes from {product}-memory and not from {product}.
 func offeredAs(rules []config.Rule, name string) (best string) {
 	if isVendorsName(rules, name) {
 		return name
@@ -112,14 +120,20 @@ func offeredAs(rules []config.Rule, name string) (best string) {
 	return best
 }
 
+// isVendorsName reports whether the name is a well-known plugin's, or is spelt out in a rule's from.
 func isVendorsName(rules []config.Rule, name string) bool {
-	return wildcard.MatchAny(vendorNames, name) || slices.ContainsFunc(rules, func(r config.Rule) bool { return slices.Contains(r.From, name) })
+	spellsOut := func(r config.Rule) bool { return slices.Contains(r.From, name) }
+	return wildcard.MatchAny(vendorNames, name) || slices.ContainsFunc(rules, spellsOut)
 }
 
-// vendorMayList reports whether a plugin may have this name itself. A wildcard does not show that of a name that an offer gives.
+// vendorMayList reports whether a vendor's plugin may list this name itself. A match with a wildcard in from
+// counts only if no offer spells the name out.
 func vendorMayList(rules []config.Rule, name string) bool {
-	return isVendorsName(rules, name) ||
-		offeredAs(rules, name) != name && slices.ContainsFunc(rules, func(r config.Rule) bool { return wildcard.MatchAny(r.From, name) })
+	if isVendorsName(rules, name) {
+		return true
+	}
+	matches := func(r config.Rule) bool { return wildcard.MatchAny(r.From, name) }
+	return offeredAs(rules, name) != name && slices.ContainsFunc(rules, matches)
 }
 
 func passesThrough(rules []config.Rule, name string) bool {
@@ -138,7 +152,8 @@ func canBecome(offered, name string) bool {
 		return offered == name
 	}
 	for end := len(before) + 1; end <= len(name); end++ {
-		if product := name[len(before):end]; api.Slug(product) == product && strings.ReplaceAll(offered, api.PlaceholderProduct, product) == name {
+		product := name[len(before):end]
+		if api.Slug(product) == product && strings.ReplaceAll(offered, api.PlaceholderProduct, product) == name {
 			return true
 		}
 	}

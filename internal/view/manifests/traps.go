@@ -11,14 +11,19 @@ import (
 type traps struct {
 	// sameCard has the other names under which a name's cards are offered, and sameCardViaDRA those of DRA rules.
 	sameCard, sameCardViaDRA map[string][]string
-	// preemption says why a priority does not do what it should.
+	// preemption says how preempting for a name goes wrong.
 	preemption map[string]string
-	// variables has, for each name that is mapped to a class, what its CDI spec may set.
+	// variables has, for each name that a pod can ask for through DRA, the environment variables that its CDI spec may set.
 	variables map[string][]string
 }
 
 func trapsOf(resources []resource) traps {
-	t := traps{map[string][]string{}, map[string][]string{}, map[string]string{}, map[string][]string{}}
+	t := traps{
+		sameCard:       map[string][]string{},
+		sameCardViaDRA: map[string][]string{},
+		preemption:     map[string]string{},
+		variables:      map[string][]string{},
+	}
 	for _, r := range resources {
 		for _, other := range resources {
 			if shareCards(r, other) {
@@ -60,7 +65,8 @@ func preemptionTrap(r resource) string {
 func variablesOf(r resource) []string {
 	all := []string{api.EnvVisibleDevices, api.EnvResource}
 	for _, f := range r.feeds {
-		if all = slices.AppendSeq(all, maps.Keys(f.Env)); f.ReplicaMemoryMiB > 0 {
+		all = slices.AppendSeq(all, maps.Keys(f.Env))
+		if f.ReplicaMemoryMiB > 0 {
 			all = append(all, api.EnvMemoryMiB, api.EnvSliceMiB)
 		}
 	}

@@ -45,7 +45,7 @@ variables.throughDRA.map(a, a.by.filter(c, !c.lasts &&
 ).filter(found, size(found) > 0).map(found, found[0])`)
 }
 
-// claimWarnings has the one trap that shows in a claim. The others are in its pod, which does not name the class.
+// claimWarnings warns of two classes of the same cards. The other traps depend on a claim's pod, which this policy cannot see.
 func claimWarnings(t traps) policy {
 	sameCard := byClass(t.sameCardViaDRA)
 	for class, others := range sameCard {
