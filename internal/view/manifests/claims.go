@@ -6,6 +6,9 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api"
 )
 
+// otherClass stands for any class of another driver.
+const otherClass = ""
+
 const claimDevices = "(request.resource.resource == 'resourceclaims' ? dyn(object).?spec : dyn(object).?spec.?spec).?devices"
 
 // newClaimPolicy returns a policy for the claims and templates that use one of the classes. Its checks can read:
@@ -43,18 +46,15 @@ variables.devices.requests.map(r, (has(r.exactly) ? [r.exactly] : r.firstAvailab
 func byClass[V any](byName map[string]V) map[string]V {
 	values := map[string]V{}
 	for name, value := range byName {
-		if name != otherClass {
-			name = api.ClassName(name)
-		}
-		values[name] = value
+		values[api.ClassName(name)] = value
 	}
 	return values
 }
 
 // claimPolicy rejects the claims that no node could serve, or that could stall the scheduler.
 // A request with alternatives can be served if one of them can.
-func claimPolicy(l limits, search searchLimits) policy {
-	p := newClaimPolicy("share-proxy-claims", keys(byClass(search.most)))
+func claimPolicy(l limits, search map[string]searchLimit) policy {
+	p := newClaimPolicy("share-proxy-claims", keys(byClass(search)))
 	if len(l.cardUnits) > 0 {
 		cardMiB := map[string]int64{}
 		for name, units := range l.cardUnits {
@@ -79,10 +79,8 @@ variables.requests.filter(r, r.all(o, o.class in variables.maxPerContainer && va
 	return p
 }
 
-func checkClaimSearch(p *policy, search searchLimits) {
-	p.define("most", table(byClass(search.most)))
-	p.define("choices", table(byClass(search.choices)))
-	p.define("steps", table(byClass(search.steps)))
+func checkClaimSearch(p *policy, search map[string]searchLimit) {
+	p.defineSearchLimits(byClass(search))
 	p.define("searched", `
 variables.classes.map(class, {
   'class': dyn(class),
@@ -99,12 +97,12 @@ variables.searched.filter(a, size(a.counts) <= size(variables.most[a.class]) && 
 	p.define("alike", `
 !has(variables.devices.constraints) && (size(variables.requests) == 1 ||
   variables.requests.all(r, size(r) == 1 && !r[0].picky && r[0].class == variables.classes[0]))`)
-	// Each alternative of a request is counted as if it doubled the choices of the widest one.
-	widest := "(r.map(o, " + choices("o.class", "o.count") + ").max() + 10 * (size(r) - 1))"
-	p.define("allChoices", "variables.requests.map(r, "+widest+").sum()")
+	// A request counts as its largest alternative, and one more for every four alternatives.
+	// The requests for other drivers' devices count as one in all, since we do not know those devices.
+	p.define("inMix", `
+variables.requests.map(r, r.map(o, o.class in variables.ours ? `+mixedCount("o.class", "o.count")+` : 0).max() + size(r) / 4).sum()
++ (variables.requests.exists(r, r.all(o, !(o.class in variables.ours))) ? 1 : 0)`)
 	p.check("tooManyKinds", `
-variables.alike || variables.requests.all(r, r.all(last,
-  variables.allChoices - `+widest+`
-  + `+choices("last.class", "last.count - 1")+` <= variables.steps[last.class])) ? [] :
+variables.alike || variables.classes.all(class, variables.inMix <= variables.mixed[class]) ? [] :
 ['the claim asks for so many devices with different classes, selectors or constraints that it could stall the scheduler; ask for fewer, or make its requests alike']`)
 }

@@ -39,15 +39,17 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	if err := checkLargestCard(resources, options.LargestCardMiB); err != nil {
 		return Output{}, err
 	}
-	search := searchLimitsOf(resources, options.LargestCardMiB)
+	// No class maps a memory name, so the scheduler never searches for a pod's count of one.
+	podSearch := searchLimits(resources, countedViaDRA, options.LargestCardMiB)
 	traps := trapsOf(resources)
 	policies := []policy{
-		podPolicy(podLimits(resources, options.LargestCardMiB), search.forPods(resources)),
+		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch),
 		nodeNamePolicy(resources),
 		podWarnings(traps),
 	}
 	if len(objects) > 0 {
-		policies = append(policies, claimPolicy(claimLimits(resources, options.LargestCardMiB), search), claimWarnings(traps))
+		claimSearch := searchLimits(resources, viaDRA, options.LargestCardMiB)
+		policies = append(policies, claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch), claimWarnings(traps))
 	}
 	for _, p := range policies {
 		if err := checkExpressions(p.name, p.spec()); err != nil {

@@ -31,7 +31,7 @@ func resourcesOf(t *testing.T, rules string, added ...string) []resource {
 
 func expectEqual[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.AllowUnexported(limits{}, traps{}, layout{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.AllowUnexported(limits{}, traps{}, searchLimit{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -49,8 +49,8 @@ variables.peaks.map(a, {
 }
 
 // podPolicy rejects the pods that no node could run, or that could stall the scheduler.
-func podPolicy(l limits, search searchLimits) policy {
-	p := newPodPolicy("share-proxy-pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search.most)))
+func podPolicy(l limits, search map[string]searchLimit) policy {
+	p := newPodPolicy("share-proxy-pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search)))
 	if len(l.claimOnly) > 0 {
 		p.define("claimOnly", table(l.claimOnly))
 		p.check("needsClaim", `
@@ -75,7 +75,7 @@ variables.asks.filter(a, a.name in variables.maxPerContainer).map(a,
     .format([c.container, c.count, a.name, variables.maxPerContainer[a.name]]))
 ).filter(found, size(found) > 0).map(found, found[0])`)
 	}
-	if len(search.most) > 0 {
+	if len(search) > 0 {
 		checkPodSearch(&p, search)
 	}
 	return p
@@ -105,10 +105,8 @@ variables.asks.map(a,
 	return p
 }
 
-func checkPodSearch(p *policy, search searchLimits) {
-	p.define("most", table(search.most))
-	p.define("choices", table(search.choices))
-	p.define("steps", table(search.steps))
+func checkPodSearch(p *policy, search map[string]searchLimit) {
+	p.defineSearchLimits(search)
 	p.define("searched", "variables.asks.filter(a, a.name in variables.most)")
 	p.check("tooManyContainers", `
 variables.searched.filter(a, size(a.counts) > size(variables.most[a.name])).map(a,
@@ -118,16 +116,9 @@ variables.searched.filter(a, size(a.counts) > size(variables.most[a.name])).map(
 variables.searched.filter(a, size(a.counts) <= size(variables.most[a.name]) && a.total > variables.most[a.name][size(a.counts) - 1]).map(a,
   'the pod asks for %d of %s in %d container(s), and more than %d could stall the scheduler; ask for fewer, or for a name with larger shares'
   .format([a.total, a.name, size(a.counts), variables.most[a.name][size(a.counts) - 1]]))`)
-	p.define("allChoices", "variables.searched.map(a, a.counts.map(n, "+choices("a.name", "n")+").sum()).sum()")
+	p.define("inMix", "variables.searched.map(a, a.counts.map(n, "+mixedCount("a.name", "n")+").sum()).sum()")
 	p.check("tooManyNames", `
-size(variables.searched) < 2 ? [] : variables.searched.filter(a, a.counts.exists(n,
-  variables.allChoices - `+choices("a.name", "n")+`
-  + `+choices("a.name", "n - 1")+` > variables.steps[a.name])).map(a,
+size(variables.searched) < 2 ? [] : variables.searched.filter(a, variables.inMix > variables.mixed[a.name]).map(a,
   'the pod asks for so many of %s at once that it could stall the scheduler; ask for fewer, or for only one of these names'
   .format([variables.searched.map(b, string(b.name)).join(' and ')]))`)
-}
-
-// choices returns the CEL that looks a count up in searchLimits.choices.
-func choices(name, count string) string {
-	return fmt.Sprintf("int(variables.choices[%s][[int(%s), size(variables.choices[%[1]s]) - 1].min()])", name, count)
 }

@@ -109,7 +109,7 @@ func (p *policy) objects() []object {
 
 // constant is a value whose JSON is also its CEL.
 type constant interface {
-	string | int | int64 | []string | []int
+	bool | string | int | int64 | []string | []int
 }
 
 func literal[V constant](value V) string {
@@ -119,9 +119,14 @@ func literal[V constant](value V) string {
 
 // table writes a map as CEL, with one entry a line.
 func table[V constant](values map[string]V) string {
+	return tableOf(values, func(value V) V { return value })
+}
+
+// tableOf is like table, for one field of each value.
+func tableOf[V any, F constant](values map[string]V, field func(V) F) string {
 	var lines []string
 	for _, key := range keys(values) {
-		lines = append(lines, "  "+literal(key)+": "+literal(values[key]))
+		lines = append(lines, "  "+literal(key)+": "+literal(field(values[key])))
 	}
 	return "{\n" + strings.Join(lines, ",\n") + "\n}"
 }

@@ -2,197 +2,156 @@ package manifests
 
 import (
 	"cmp"
-	"math"
-	"time"
-
-	resourceapi "k8s.io/api/resource/v1"
-
-	"github.com/share-proxy/share-proxy/config"
+	"fmt"
+	"slices"
 )
 
-// The scheduler finds DRA devices by trying one after another and backing up. When a pod almost
-// fits, it tries every way to get that far before it gives up. This file counts those ways, as
-// steps, and turns a time into limits on what a pod or a claim may ask for.
+// offerKind is how an offer's devices lie on a card, which decides how many combinations the scheduler can try.
+type offerKind int
 
-// The node that the limits are made for.
 const (
-	cardsPerNode    = 8
+	wholeCards        offerKind = iota // one device for each card, for one request
+	sharedCards                        // one device for each card, for many requests: memoryUnit and requireDistinct
+	replicas                           // several devices for each card
+	competingReplicas                  // the same, on cards that another offer of replicas can partly fill
+)
+
+// searchRow has the limits for offers of one kind, up to a number of devices for each card:
+// the offer's own, and those of all the offers of its rule.
+type searchRow struct {
+	kind           offerKind
+	own, allOffers int
+	most           []int
+	mixed          int
+}
+
+// searchTable limits what a pod or a claim may ask for. When a request almost fits a node, the scheduler
+// tries every combination of the node's devices before it gives up, and other pods wait.
+//
+// BenchmarkTable in test/e2e/search measured each figure, with the allocator of Kubernetes 1.37 on an AMD EPYC core.
+// It takes our slices for 8 cards, leaves the node one device short, and raises the count for as long as the refusal
+// takes at most 1 s of CPU time. The first row that covers an offer applies.
+var searchTable = []searchRow{
+	{kind: wholeCards, own: 1, allOffers: 2, most: []int{16, 12, 11, 10, 10, 9, 9, 9}, mixed: 5},
+	{kind: wholeCards, own: 1, allOffers: 16, most: []int{14, 11, 9, 9, 8, 8, 8, 8}, mixed: 5},
+	{kind: wholeCards, own: 1, allOffers: 32, most: []int{13, 10, 9, 8, 8, 7, 7}, mixed: 5},
+	{kind: wholeCards, own: 1, allOffers: 64, most: []int{12, 10, 8, 8, 7, 7, 7}, mixed: 5},
+	{kind: wholeCards, own: 1, allOffers: 128, most: []int{12, 9, 8, 7, 7, 7, 7}, mixed: 5},
+	{kind: wholeCards, own: 1, allOffers: 512, most: []int{9, 7, 6, 6, 5}, mixed: 3},
+
+	{kind: sharedCards, own: 1, allOffers: 32, most: []int{13, 12, 8, 6, 6}, mixed: 5},
+	{kind: sharedCards, own: 1, allOffers: 128, most: []int{12, 9, 6, 5}, mixed: 4},
+	{kind: sharedCards, own: 1, allOffers: 512, most: []int{10, 6, 4}, mixed: 3},
+
+	{kind: replicas, own: 4, allOffers: 8, most: []int{15, 11, 9, 8, 8, 8, 7}, mixed: 4},
+	{kind: replicas, own: 16, allOffers: 20, most: []int{12, 9, 8, 8, 7, 7, 7}, mixed: 3},
+	{kind: replicas, own: 48, allOffers: 52, most: []int{10, 8, 7, 7, 6, 6}, mixed: 2},
+	{kind: replicas, own: 128, allOffers: 128, most: []int{10, 7, 6, 6, 5}, mixed: 2},
+	{kind: replicas, own: 512, allOffers: 512, most: []int{7, 6, 5, 4}, mixed: 1},
+
+	{kind: competingReplicas, own: 4, allOffers: 16, most: []int{7, 5, 5, 5, 5}, mixed: 3},
+	{kind: competingReplicas, own: 8, allOffers: 32, most: []int{5, 4, 4, 4}, mixed: 3},
+	{kind: competingReplicas, own: 4, allOffers: 128, most: []int{5, 4, 4, 4}, mixed: 3},
+	{kind: competingReplicas, own: 20, allOffers: 64, most: []int{3, 3, 3}, mixed: 2},
+	{kind: competingReplicas, own: 126, allOffers: 128, most: []int{2, 2}, mixed: 2},
+	{kind: competingReplicas, own: 20, allOffers: 512, most: []int{2, 2}, mixed: 2},
+	{kind: competingReplicas, own: 254, allOffers: 256, most: []int{2}, mixed: 1},
+	{kind: competingReplicas, own: 512, allOffers: 512, most: []int{1}, mixed: 1},
+}
+
+const (
+	// These stand in for what only a node knows.
 	defaultCardMiB  = 192 << 10
-	replicasByLabel = 100  // stands for a count that a label gives
-	maxDevices      = 4096 // a node withholds offers that would give it more
+	replicasByLabel = 100
+	// maxPerCard is the most devices on each of 8 cards. A node withholds offers that would give it more.
+	maxPerCard = 512
 )
 
-// The costs of a step, rounded up from what BenchmarkSlowestAdmitted in test/e2e/search measures.
-const (
-	// searchTime leaves room below 1 s for a slower machine.
-	searchTime = 500 * time.Millisecond
-	stepTime   = 4 * time.Microsecond
-	// A step passes over every device of the node, and checks the counter of each free one that it could take.
-	passTime  = 200 * time.Nanosecond
-	checkTime = 2500 * time.Nanosecond
-)
-
-// otherClass stands for any class of another driver in the tables of searchLimits.
-const otherClass = ""
-
-// searchLimits are by DRA name.
-type searchLimits struct {
+// searchLimit is what a pod or a claim may ask of one DRA name.
+type searchLimit struct {
 	// most is how many devices may be asked for in all: in one request, in two, and so on.
-	most map[string][]int
-	// When requests accept different devices, the scheduler retries the one that does not fit for every
-	// way to serve the others. Choices is the number of ways to pick up to 0, 1, 2 … devices, and its
-	// last entry also stands for larger counts. Steps is the budget when this name is the one that does
-	// not fit. Both are logarithms, because CEL can sum a list but cannot multiply one.
-	choices map[string][]int
-	steps   map[string]int
+	most []int
+	// mixed is how many may be asked for in all when the requests accept different devices. It is lower, because
+	// the scheduler retries the request that does not fit for every way to serve the others.
+	mixed int
+	// byCard is set if the name has one device for each card.
+	byCard bool
 }
 
-// forPods leaves out the memory names. No class maps them, so the scheduler never searches for a pod's
-// count of one, which is in units of memory and goes to a node that uses the device plugin API.
-func (s searchLimits) forPods(resources []resource) searchLimits {
-	pods := searchLimits{most: map[string][]int{}, choices: map[string][]int{}, steps: map[string]int{}}
+// searchLimits returns a limit for each name with a feed that passes the test. Of several rules, the strictest counts.
+func searchLimits(resources []resource, searched func(feed) bool, largestCardMiB int64) map[string]searchLimit {
+	all := map[string]searchLimit{}
 	for _, r := range resources {
-		if r.has(countedViaDRA) {
-			pods.most[r.name] = s.most[r.name]
-			pods.choices[r.name] = s.choices[r.name]
-			pods.steps[r.name] = s.steps[r.name]
-		}
-	}
-	return pods
-}
-
-// layout is how an offer's devices lie on a card.
-type layout struct {
-	perCard int
-	// forMany is set if one device serves several requests.
-	forMany bool
-	// crowded is set if another offer can take a part of the card. More devices may then be free than have room.
-	crowded bool
-}
-
-func (l layout) devices() int { return min(l.perCard*cardsPerNode, maxDevices) }
-
-// checked is how many counters a step may check, on a node with room for one less than count: those
-// of the device that it takes, and of all that are free but have no room.
-func (l layout) checked(count int) int {
-	if l.forMany || l.crowded {
-		return l.devices()
-	}
-	return 1 + max(0, l.devices()-(count-1))
-}
-
-func splitsCard(o config.Offer) bool {
-	return o.MemoryUnitMiB == 0 && !o.RequireDistinct && (!o.Exclusive() || o.ReplicasLabel != "")
-}
-
-func layoutOf(f feed, largestCardMiB int64) layout {
-	if !splitsCard(f.Offer) {
-		return layout{perCard: 1, forMany: !f.Exclusive() || f.ReplicasLabel != ""}
-	}
-	l := layout{perCard: f.Replicas}
-	if f.ReplicaMemoryMiB > 0 {
-		l.perCard = int(max(1, cmp.Or(f.rule.DeviceMemoryMiB, largestCardMiB, defaultCardMiB)/f.ReplicaMemoryMiB))
-	} else if f.ReplicasLabel != "" {
-		l.perCard = max(f.Replicas, replicasByLabel)
-	}
-	for i, other := range f.rule.Offers {
-		l.crowded = l.crowded || i != f.offerIndex && splitsCard(other)
-	}
-	return l
-}
-
-func searchLimitsOf(resources []resource, largestCardMiB int64) searchLimits {
-	layouts, devices, onNode := map[string][]layout{}, map[string]int{}, 0
-	for _, r := range resources {
-		for _, f := range r.only(viaDRA).feeds {
-			l := layoutOf(f, largestCardMiB)
-			layouts[r.name], devices[r.name] = append(layouts[r.name], l), max(devices[r.name], l.devices())
-		}
-		onNode = min(onNode+devices[r.name], maxDevices)
-	}
-	stepsFor := func(checked int) float64 {
-		return float64(searchTime) / float64(stepTime+time.Duration(onNode)*passTime+time.Duration(checked)*checkTime)
-	}
-	s := searchLimits{map[string][]int{}, map[string][]int{otherClass: {0}}, map[string]int{otherClass: logarithm(stepsFor(0))}}
-	for name, count := range devices {
-		s.most[name] = mostOf(layouts[name], stepsFor)
-		s.choices[name], s.steps[name] = choicesOf(count, stepsFor(0)), logarithm(stepsFor(count))
-	}
-	return s
-}
-
-// mostOf returns the largest count that stays within the steps, for each number of requests that can.
-func mostOf(layouts []layout, stepsFor func(checked int) float64) (most []int) {
-	fits := func(count, requests int) bool {
-		for _, l := range layouts {
-			if l.worstSearch(count, requests) > stepsFor(l.checked(count)) {
-				return false
+		for _, f := range r.only(searched).feeds {
+			row := searchRowOf(f, largestCardMiB)
+			limit := searchLimit{most: row.most, mixed: row.mixed, byCard: !splitsCard(f)}
+			if earlier, found := all[r.name]; found {
+				limit = stricter(limit, earlier)
 			}
+			all[r.name] = limit
 		}
-		return count <= resourceapi.AllocationResultsMaxSize
 	}
-	for requests := 1; fits(requests, requests); requests++ {
-		count := requests
-		for fits(count+1, requests) {
-			count++
+	return all
+}
+
+func stricter(a, b searchLimit) searchLimit {
+	most := make([]int, min(len(a.most), len(b.most)))
+	for i := range most {
+		most[i] = min(a.most[i], b.most[i])
+	}
+	return searchLimit{most: most, mixed: min(a.mixed, b.mixed), byCard: a.byCard && b.byCard}
+}
+
+func searchRowOf(f feed, largestCardMiB int64) searchRow {
+	allOffers := 0
+	splitting := 0
+	for _, offer := range f.rule.Offers {
+		sibling := feed{Offer: offer, rule: f.rule}
+		allOffers = min(allOffers+devicesPerCard(sibling, largestCardMiB), maxPerCard)
+		if splitsCard(sibling) {
+			splitting++
 		}
-		most = append(most, count)
 	}
-	return most
+	kind := sharedCards
+	switch {
+	case takesWholeCard(f):
+		kind = wholeCards
+	case splitsCard(f) && splitting == 1:
+		kind = replicas
+	case splitsCard(f):
+		kind = competingReplicas
+	}
+	own := devicesPerCard(f, largestCardMiB)
+	// The last row of each kind covers every offer of that kind.
+	covers := func(row searchRow) bool { return row.kind == kind && own <= row.own && allOffers <= row.allOffers }
+	return searchTable[slices.IndexFunc(searchTable, covers)]
 }
 
-// worstSearch bounds the steps for a count that is divided among requests, on a node with room for one less.
-func (l layout) worstSearch(count, requests int) float64 {
-	room := count - 1
-	candidates := room
-	if l.forMany && requests > 1 {
-		candidates = cardsPerNode
-	} else if l.crowded {
-		candidates = min(room, cardsPerNode) * l.perCard
+func takesWholeCard(f feed) bool { return f.Exclusive() && f.ReplicasLabel == "" }
+func splitsCard(f feed) bool     { return !takesWholeCard(f) && !byMemory(f) && !f.RequireDistinct }
+
+func devicesPerCard(f feed, largestCardMiB int64) int {
+	count := int64(f.Replicas)
+	switch {
+	case !splitsCard(f):
+		count = 1
+	case f.ReplicaMemoryMiB > 0:
+		count = cmp.Or(f.rule.DeviceMemoryMiB, largestCardMiB, defaultCardMiB) / f.ReplicaMemoryMiB
+	case f.ReplicasLabel != "":
+		count = max(count, replicasByLabel)
 	}
-	return l.search(candidates, room, requests)
+	return int(min(count, maxPerCard))
 }
 
-// search counts the steps for the slowest way to divide the room among the requests, of which the last fails.
-func (l layout) search(candidates, room, requests int) (worst float64) {
-	if requests == 1 {
-		return picksUpTo(candidates, room)
-	}
-	for count := 1; count <= min(candidates, room-(requests-2)); count++ {
-		left := candidates - count
-		if l.forMany {
-			left = candidates
-		}
-		worst = max(worst, picksUpTo(candidates, count-1)+picks(candidates, count)*l.search(left, room-count, requests-1))
-	}
-	return worst
+// defineSearchLimits gives the policy a table for each field of the limits.
+func (p *policy) defineSearchLimits(limits map[string]searchLimit) {
+	p.define("most", tableOf(limits, func(l searchLimit) []int { return l.most }))
+	p.define("mixed", tableOf(limits, func(l searchLimit) int { return l.mixed }))
+	p.define("byCard", tableOf(limits, func(l searchLimit) bool { return l.byCard }))
 }
 
-// choicesOf stops at a count that is over the budget even as the request that does not fit. A count above the devices is
-// meant for a larger node, so it is judged on one.
-func choicesOf(devices int, steps float64) (choices []int) {
-	ways := func(count int) float64 { return picksUpTo(max(devices, count), count) }
-	for count := 0; ways(count-2) <= steps; count++ {
-		choices = append(choices, logarithm(ways(count)))
-	}
-	return choices
+// mixedCount returns the CEL for what one request counts towards searchLimit.mixed. There are few ways to choose
+// among a node's cards, so 1 or 2 cards count as one device, 3 to 8 as two, and more as a third of their number.
+func mixedCount(name, count string) string {
+	return fmt.Sprintf("(!variables.byCard[%s] ? int(%s) : int(%[2]s) <= 2 ? 1 : [2, int(%[2]s) / 3].max())", name, count)
 }
-
-// picks is the number of ways to choose count of the devices.
-func picks(devices, count int) float64 {
-	ways := 1.0
-	for i := range count {
-		ways = ways * float64(max(0, devices-i)) / float64(i+1)
-	}
-	return ways
-}
-
-func picksUpTo(devices, count int) (ways float64) {
-	for i := range count + 1 {
-		ways += picks(devices, i)
-	}
-	return ways
-}
-
-// logarithm is in tenths of a doubling.
-func logarithm(x float64) int { return int(math.Round(10 * math.Log2(x))) }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/traits"
 	admissionapi "k8s.io/api/admissionregistration/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -23,17 +25,18 @@ type generated struct {
 	testing.TB
 	classes  classes
 	policies map[string]admissionapi.ValidatingAdmissionPolicySpec
-	env      *cel.Env
-	programs map[string]cel.Program
+	programs map[string][]cel.Program
 }
 
-func generate(t testing.TB, cfg *config.Config, largestCardMiB int64) *generated {
-	out, err := manifests.Generate(cfg, manifests.Options{LargestCardMiB: largestCardMiB})
+func generate(t testing.TB, cfg *config.Config, options manifests.Options) *generated {
+	out, err := manifests.Generate(cfg, options)
 	must(t, err)
-	env, err := environment.MustBaseEnvSet(version.MajorMinor(1, 30)).NewExpressionsEnv().Extend(
-		cel.Variable("object", cel.DynType), cel.Variable("request", cel.DynType), cel.Variable("variables", cel.DynType))
-	must(t, err)
-	g := &generated{t, classes{}, map[string]admissionapi.ValidatingAdmissionPolicySpec{}, env, map[string]cel.Program{}}
+	g := &generated{
+		TB:       t,
+		classes:  classes{},
+		policies: map[string]admissionapi.ValidatingAdmissionPolicySpec{},
+		programs: map[string][]cel.Program{},
+	}
 	for text := range strings.SplitSeq(string(out.YAML), "\n---\n") {
 		if strings.Contains(text, "\nkind: DeviceClass\n") {
 			var class resourceapi.DeviceClass
@@ -48,34 +51,45 @@ func generate(t testing.TB, cfg *config.Config, largestCardMiB int64) *generated
 	return g
 }
 
-// admits evaluates a rejecting policy on an object that concerns it.
-func (g *generated) admits(policy, resource string, o object) bool {
-	variables := object{}
-	input := object{"object": o, "variables": variables, "request": object{"resource": object{"resource": resource}}}
+// compile returns a program for each variable of a policy. As in the API server, each is checked against the types of those before it.
+func (g *generated) compile(policy string) (programs []cel.Program) {
+	base := environment.MustBaseEnvSet(version.MajorMinor(1, 30)).NewExpressionsEnv()
+	env, err := base.Extend(cel.Variable("object", cel.DynType), cel.Variable("request", cel.DynType))
+	must(g, err)
 	for _, v := range g.policies[policy].Variables {
-		variables[v.Name] = g.evaluate(v.Expression, input)
+		ast, issues := env.Compile(v.Expression)
+		must(g, issues.Err())
+		program, err := env.Program(ast)
+		must(g, err)
+		programs = append(programs, program)
+		env, err = env.Extend(cel.Variable("variables."+v.Name, ast.OutputType()))
+		must(g, err)
 	}
-	for _, v := range g.policies[policy].Validations {
-		if fmt.Sprint(g.evaluate(v.Expression, input)) != "true" {
-			return false
-		}
-	}
-	return true
+	return programs
 }
 
-func (g *generated) evaluate(expression string, input object) any {
-	if g.programs[expression] == nil {
-		ast, issues := g.env.Compile(expression)
-		must(g, issues.Err())
-		program, err := g.env.Program(ast)
-		must(g, err)
-		g.programs[expression] = program
+// rejection returns the message with which a policy rejects an object that concerns it, or "" if it admits the object.
+func (g *generated) rejection(policy, resource string, o object) string {
+	if g.programs[policy] == nil {
+		g.programs[policy] = g.compile(policy)
 	}
-	value, _, err := g.programs[expression].Eval(input)
-	if err != nil {
-		g.Fatalf("%v in %s", err, expression)
+	spec := g.policies[policy]
+	input := object{"object": o, "request": object{"resource": object{"resource": resource}}}
+	for i, v := range spec.Variables {
+		value, _, err := g.programs[policy][i].Eval(input)
+		if err != nil {
+			g.Fatalf("%v in %s", err, v.Expression)
+		}
+		input["variables."+v.Name] = value
 	}
-	return value
+	// The last variables are the checks, one for each validation. Each is a list of messages.
+	for _, check := range spec.Variables[len(spec.Variables)-len(spec.Validations):] {
+		messages := input["variables."+check.Name].(traits.Lister)
+		if messages.Size() != types.IntZero {
+			return fmt.Sprint(messages.Get(types.IntZero))
+		}
+	}
+	return ""
 }
 
 type classes map[string]*resourceapi.DeviceClass

@@ -1,5 +1,5 @@
-// Package search measures how long the scheduler's allocator searches one node for the requests
-// that the generated policies let through. It needs no cluster.
+// Package search measures how long the scheduler's allocator searches one node before it refuses a request,
+// and tests the limits that the generated policies draw from that. It needs no cluster.
 //
 //	go test ./search -run '^$' -bench . -benchtime 1x
 package search

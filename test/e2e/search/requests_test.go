@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/share-proxy/share-proxy/internal/api"
 )
@@ -47,29 +48,36 @@ func (all requests) claim() *resourceapi.ResourceClaim {
 	return claim
 }
 
-// letsThrough reports whether the requests are admitted, as a pod or as a claim.
-func (g *generated) letsThrough(all requests) bool {
-	var containers, asked []object
+// podRejection judges a pod that has a container for each request.
+func (g *generated) podRejection(all requests) string {
+	var containers []object
 	for i, r := range all {
-		name := fmt.Sprint("r", i)
-		containers = append(containers, object{"name": name, "resources": object{"limits": object{r.name: fmt.Sprint(r.count)}}})
-		asked = append(asked, object{"name": name, "exactly": object{"deviceClassName": api.ClassName(r.name), "count": r.count}})
+		limits := object{r.name: fmt.Sprint(r.count)}
+		containers = append(containers, object{"name": fmt.Sprint("c", i), "resources": object{"limits": limits}})
 	}
-	return g.admits("share-proxy-claims", "resourceclaims", object{"spec": object{"devices": object{"requests": asked}}}) ||
-		g.admits("share-proxy-pods", "pods", object{"spec": object{"containers": containers}})
+	return g.rejection("share-proxy-pods", "pods", object{"spec": object{"containers": containers}})
 }
+
+func (g *generated) claimRejection(claim *resourceapi.ResourceClaim) string {
+	o, err := runtime.DefaultUnstructuredConverter.ToUnstructured(claim)
+	must(g, err)
+	return g.rejection("share-proxy-claims", "resourceclaims", o)
+}
+
+// letsThrough reports whether the requests are admitted as a claim. A pod has the same limits, on fewer names.
+func (g *generated) letsThrough(all requests) bool { return g.claimRejection(all.claim()) == "" }
 
 // largest returns requests that are admitted and can grow no further: of one name in any number of
 // containers, and of two names in up to four.
 func (g *generated) largest(names []string) (found []requests) {
 	var starts []requests
 	for _, name := range names {
-		for all := (requests{{name, 1}}); g.letsThrough(all); all = append(slices.Clone(all), request{name, 1}) {
+		for all := (requests{{name: name, count: 1}}); g.letsThrough(all); all = append(slices.Clone(all), request{name: name, count: 1}) {
 			starts = append(starts, all)
 		}
 		for _, later := range names {
 			for earlier := 1; earlier <= 3 && later != name; earlier++ {
-				starts = append(starts, append(slices.Repeat(requests{{name, 1}}, earlier), request{later, 1}))
+				starts = append(starts, append(slices.Repeat(requests{{name: name, count: 1}}, earlier), request{name: later, count: 1}))
 			}
 		}
 	}
@@ -92,7 +100,8 @@ func (g *generated) largest(names []string) (found []requests) {
 func (g *generated) grow(all requests, next func(step int) int) requests {
 	for step := 0; ; step++ {
 		more := slices.Clone(all)
-		if more[next(step)].count++; !g.letsThrough(more) {
+		more[next(step)].count++
+		if !g.letsThrough(more) {
 			return all
 		}
 		all = more

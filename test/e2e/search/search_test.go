@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -11,11 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	dracel "k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/view/manifests"
 )
 
 const (
@@ -26,60 +29,78 @@ const (
 	whole = "{name: nvidia.com/gpu}"
 )
 
+var manifestsOptions = manifests.Options{LargestCardMiB: cardMiB}
+
+func configOf(t testing.TB, offers string) *config.Config {
+	t.Helper()
+	cfg, err := config.Parse([]byte("{version: v1, rules: [{from: nvidia.com/gpu, via: dra, offer: [" + offers + "]}]}"))
+	must(t, err)
+	return cfg
+}
+
 // BenchmarkSlowestAdmitted gives each of the largest admitted requests a node on which it just
-// fails, and reports the CPU time of the slowest search. It fails above 1 s. Add -v to see each.
+// fails, and reports the CPU time of the slowest search. Add -v to see each.
 func BenchmarkSlowestAdmitted(b *testing.B) {
 	for _, tc := range []struct{ name, offers string }{
-		{"whole", whole},
-		{"4 replicas", whole + ", {name: nvidia.com/shared, replicas: 4}"},
-		{"100 replicas", whole + ", {name: nvidia.com/shared, replicas: 100}"},
-		{"500 replicas", whole + ", {name: nvidia.com/shared, replicas: 500}"},
-		{"distinct", whole + ", {name: nvidia.com/shared, replicas: 8, requireDistinct: true}"},
-		{"two slices", "{name: nvidia.com/2gb, replicaMemory: 2Gi}, {name: nvidia.com/10gb, replicaMemory: 10Gi}"},
-		{"every kind", whole + ", {name: nvidia.com/shared, replicas: 4}, {name: nvidia.com/10gb, replicaMemory: 10Gi}, " +
-			"{name: nvidia.com/memory, memoryUnit: 1Gi}"},
+		{name: "whole", offers: whole},
+		{name: "4 replicas", offers: whole + ", {name: nvidia.com/shared, replicas: 4}"},
+		{name: "100 replicas", offers: whole + ", {name: nvidia.com/shared, replicas: 100}"},
+		{name: "500 replicas", offers: whole + ", {name: nvidia.com/shared, replicas: 500}"},
+		{name: "distinct", offers: whole + ", {name: nvidia.com/shared, replicas: 8, requireDistinct: true}"},
+		{name: "two slices", offers: "{name: nvidia.com/2gb, replicaMemory: 2Gi}, {name: nvidia.com/10gb, replicaMemory: 10Gi}"},
+		{name: "every kind", offers: everyKind},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
-			cfg, err := config.Parse([]byte("{version: v1, rules: [{from: nvidia.com/gpu, via: dra, offer: [" + tc.offers + "]}]}"))
-			must(b, err)
+			cfg := configOf(b, tc.offers)
 			var offered []string
 			for _, o := range cfg.Rules[0].Offers {
 				offered = append(offered, o.Name)
 			}
-			g := generate(b, cfg, cardMiB)
-			candidates, slowest, worst := g.largest(offered), time.Duration(0), requests(nil)
+			g := generate(b, cfg, manifestsOptions)
+			candidates := g.largest(offered)
+			var slowest time.Duration
+			var worst requests
 			for b.Loop() {
 				for _, all := range candidates {
-					took := g.search(justTooFull(cfg, all))
+					took := g.search(justTooFull(cfg, all), time.Minute)
 					if testing.Verbose() {
 						b.Logf("%v: %v", all, took.Round(time.Millisecond))
 					}
 					if took > slowest {
-						slowest, worst = took, all
+						slowest = took
+						worst = all
 					}
 				}
 			}
 			b.Logf("the slowest of %d is %v", len(candidates), worst)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(slowest.Seconds(), "s/slowest")
-			if slowest > time.Second {
-				b.Errorf("it took %v, want at most 1 s", slowest)
-			}
 		})
 	}
 }
 
+// attempt is a claim, and the slices of a node that cannot serve it.
+type attempt struct {
+	slices []*resourceapi.ResourceSlice
+	claim  *resourceapi.ResourceClaim
+}
+
 // justTooFull returns a node with room for everything but the last device of the last request.
-func justTooFull(cfg *config.Config, all requests) ([]*resourceapi.ResourceSlice, *resourceapi.ResourceClaim) {
+func justTooFull(cfg *config.Config, all requests) attempt {
 	last := all[len(all)-1]
-	room, published, claim := all.total(last.name)-1, Slices(cfg, nodeName, cards, cardMiB), all.claim()
+	room := all.total(last.name) - 1
+	published := Slices(cfg, nodeName, cards, cardMiB)
+	claim := all.claim()
 	devices := devicesOf(published, last.name)
 	switch {
 	case devices[0].AllowMultipleAllocations != nil:
 		// This stands for cards that have room for the earlier requests, and not for the last.
-		claim.Spec.Devices.Requests[len(all)-1].Exactly.Selectors = []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{
-			Expression: fmt.Sprintf("device.attributes[%q].index < %d", api.Driver, last.count-1),
-		}}}
+		tooFew := fmt.Sprintf("device.attributes[%q].index < %d", api.Driver, last.count-1)
+		claim.Spec.Devices.Requests[len(all)-1].Exactly.Selectors = selecting(tooFew)
+		// One request for more than 8 cards is meant for a larger node.
+		if len(all) == 1 && room > cards {
+			published = Slices(cfg, nodeName, room, cardMiB)
+		}
 	case all[0].name == last.name && len(devices) > cards && splitOffers(cfg, published) > 1:
 		// Another offer has taken most of each card, so any of a card's devices fits, but few at once.
 		for i, set := range published[0].Spec.SharedCounters {
@@ -100,12 +121,13 @@ func justTooFull(cfg *config.Config, all requests) ([]*resourceapi.ResourceSlice
 			d.Taints = []resourceapi.DeviceTaint{{Key: "unavailable", Effect: resourceapi.DeviceTaintEffectNoSchedule}}
 		}
 	}
-	return published, claim
+	return attempt{slices: published, claim: claim}
 }
 
 // splitOffers counts the offers that have several devices on a card.
 func splitOffers(cfg *config.Config, published []*resourceapi.ResourceSlice) int {
-	return len(slices.DeleteFunc(slices.Clone(cfg.Rules[0].Offers), func(o config.Offer) bool { return len(devicesOf(published, o.Name)) <= cards }))
+	oneForEachCard := func(o config.Offer) bool { return len(devicesOf(published, o.Name)) <= cards }
+	return len(slices.DeleteFunc(slices.Clone(cfg.Rules[0].Offers), oneForEachCard))
 }
 
 func devicesOf(published []*resourceapi.ResourceSlice, name string) (devices []*resourceapi.Device) {
@@ -121,24 +143,43 @@ func devicesOf(published []*resourceapi.ResourceSlice, name string) (devices []*
 
 var selectors = dracel.NewCache(100, dracel.Features{EnableConsumableCapacity: true})
 
-// search returns the CPU time that the allocator takes to find that the claim does not fit.
-func (g *generated) search(published []*resourceapi.ResourceSlice, claim *resourceapi.ResourceClaim) time.Duration {
-	ctx, cancel := context.WithTimeout(g.Context(), time.Minute)
+// search returns the CPU time that the allocator takes to find that the claim does not fit. It gives up soon after the limit.
+func (g *generated) search(a attempt, limit time.Duration) time.Duration {
+	features := structured.Features{
+		AdminAccess:          true,
+		PrioritizedList:      true,
+		PartitionableDevices: true,
+		DeviceTaints:         true,
+		ConsumableCapacity:   true,
+	}
+	allocator, err := structured.NewAllocator(g.Context(), features, structured.AllocatedState{}, g.classes, a.slices, selectors)
+	must(g, err)
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}}
+
+	ctx, cancel := context.WithCancel(g.Context())
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
 	defer cancel()
-	features := structured.Features{AdminAccess: true, PrioritizedList: true, PartitionableDevices: true, DeviceTaints: true, ConsumableCapacity: true}
-	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, g.classes, published, selectors)
-	must(g, err)
-	start := cpuTime(g)
-	result, err := allocator.Allocate(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}}, []*resourceapi.ResourceClaim{claim})
-	must(g, err)
+	start := cpuTime()
+	watcher.Go(func() {
+		wait.UntilWithContext(ctx, func(context.Context) {
+			if cpuTime()-start > limit {
+				cancel()
+			}
+		}, 50*time.Millisecond)
+	})
+	result, err := allocator.Allocate(ctx, node, []*resourceapi.ResourceClaim{a.claim})
+	if ctx.Err() == nil {
+		must(g, err)
+	}
 	if result != nil {
 		g.Fatalf("the claim fits, so the search was not a whole one: %v", result)
 	}
-	return cpuTime(g) - start
+	return cpuTime() - start
 }
 
-func cpuTime(t testing.TB) time.Duration {
+func cpuTime() time.Duration {
 	var usage syscall.Rusage
-	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for wrong arguments
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -105,28 +105,28 @@ spec:
   - name: most
     expression: |-
       {
-        "nvidia.com/gpu": [14,10,9,8,8,7,7],
-        "nvidia.com/gpu-10gb": [3,2],
+        "nvidia.com/gpu": [13,10,9,8,8,7,7],
+        "nvidia.com/gpu-10gb": [3,3,3],
         "nvidia.com/sharedgpu": [5,4,4,4]
       }
-  - name: choices
+  - name: mixed
     expression: |-
       {
-        "nvidia.com/gpu": [0,32,52,65,73,78,79,80,80,90,100,110,120,130,140,150],
-        "nvidia.com/gpu-10gb": [0,73,135,192],
-        "nvidia.com/sharedgpu": [0,50,90,124,153,179]
+        "nvidia.com/gpu": 5,
+        "nvidia.com/gpu-10gb": 2,
+        "nvidia.com/sharedgpu": 3
       }
-  - name: steps
+  - name: byCard
     expression: |-
       {
-        "nvidia.com/gpu": 129,
-        "nvidia.com/gpu-10gb": 102,
-        "nvidia.com/sharedgpu": 120
+        "nvidia.com/gpu": true,
+        "nvidia.com/gpu-10gb": false,
+        "nvidia.com/sharedgpu": false
       }
   - name: searched
     expression: variables.asks.filter(a, a.name in variables.most)
-  - name: allChoices
-    expression: variables.searched.map(a, a.counts.map(n, int(variables.choices[a.name][[int(n), size(variables.choices[a.name]) - 1].min()])).sum()).sum()
+  - name: inMix
+    expression: 'variables.searched.map(a, a.counts.map(n, (!variables.byCard[a.name] ? int(n) : int(n) <= 2 ? 1 : [2, int(n) / 3].max())).sum()).sum()'
   - name: needsClaim
     expression: |-
       variables.asks.filter(a, a.name in variables.claimOnly).map(a,
@@ -144,9 +144,7 @@ spec:
         .format([a.total, a.name, size(a.counts), variables.most[a.name][size(a.counts) - 1]]))
   - name: tooManyNames
     expression: |-
-      size(variables.searched) < 2 ? [] : variables.searched.filter(a, a.counts.exists(n,
-        variables.allChoices - int(variables.choices[a.name][[int(n), size(variables.choices[a.name]) - 1].min()])
-        + int(variables.choices[a.name][[int(n - 1), size(variables.choices[a.name]) - 1].min()]) > variables.steps[a.name])).map(a,
+      size(variables.searched) < 2 ? [] : variables.searched.filter(a, variables.inMix > variables.mixed[a.name]).map(a,
         'the pod asks for so many of %s at once that it could stall the scheduler; ask for fewer, or for only one of these names'
         .format([variables.searched.map(b, string(b.name)).join(' and ')]))
   validations:
@@ -398,28 +396,26 @@ spec:
   - name: most
     expression: |-
       {
-        "share-proxy.nvidia.com.gpu": [14,10,9,8,8,7,7],
-        "share-proxy.nvidia.com.gpu-10gb": [3,2],
-        "share-proxy.nvidia.com.gpu-memory": [13,7,5,5,5],
+        "share-proxy.nvidia.com.gpu": [13,10,9,8,8,7,7],
+        "share-proxy.nvidia.com.gpu-10gb": [3,3,3],
+        "share-proxy.nvidia.com.gpu-memory": [13,12,8,6,6],
         "share-proxy.nvidia.com.sharedgpu": [5,4,4,4]
       }
-  - name: choices
+  - name: mixed
     expression: |-
       {
-        "": [0],
-        "share-proxy.nvidia.com.gpu": [0,32,52,65,73,78,79,80,80,90,100,110,120,130,140,150],
-        "share-proxy.nvidia.com.gpu-10gb": [0,73,135,192],
-        "share-proxy.nvidia.com.gpu-memory": [0,32,52,65,73,78,79,80,80,90,100,110,120,130,140,150],
-        "share-proxy.nvidia.com.sharedgpu": [0,50,90,124,153,179]
+        "share-proxy.nvidia.com.gpu": 5,
+        "share-proxy.nvidia.com.gpu-10gb": 2,
+        "share-proxy.nvidia.com.gpu-memory": 5,
+        "share-proxy.nvidia.com.sharedgpu": 3
       }
-  - name: steps
+  - name: byCard
     expression: |-
       {
-        "": 135,
-        "share-proxy.nvidia.com.gpu": 129,
-        "share-proxy.nvidia.com.gpu-10gb": 102,
-        "share-proxy.nvidia.com.gpu-memory": 129,
-        "share-proxy.nvidia.com.sharedgpu": 120
+        "share-proxy.nvidia.com.gpu": true,
+        "share-proxy.nvidia.com.gpu-10gb": false,
+        "share-proxy.nvidia.com.gpu-memory": true,
+        "share-proxy.nvidia.com.sharedgpu": false
       }
   - name: searched
     expression: |-
@@ -431,8 +427,10 @@ spec:
     expression: |-
       !has(variables.devices.constraints) && (size(variables.requests) == 1 ||
         variables.requests.all(r, size(r) == 1 && !r[0].picky && r[0].class == variables.classes[0]))
-  - name: allChoices
-    expression: variables.requests.map(r, (r.map(o, int(variables.choices[o.class][[int(o.count), size(variables.choices[o.class]) - 1].min()])).max() + 10 * (size(r) - 1))).sum()
+  - name: inMix
+    expression: |-
+      variables.requests.map(r, r.map(o, o.class in variables.ours ? (!variables.byCard[o.class] ? int(o.count) : int(o.count) <= 2 ? 1 : [2, int(o.count) / 3].max()) : 0).max() + size(r) / 4).sum()
+      + (variables.requests.exists(r, r.all(o, !(o.class in variables.ours))) ? 1 : 0)
   - name: tooManyRequests
     expression: |-
       variables.searched.filter(a, size(a.counts) > size(variables.most[a.class])).map(a,
@@ -445,9 +443,7 @@ spec:
         .format([a.counts.sum(), a.class, size(a.counts), variables.most[a.class][size(a.counts) - 1]]))
   - name: tooManyKinds
     expression: |-
-      variables.alike || variables.requests.all(r, r.all(last,
-        variables.allChoices - (r.map(o, int(variables.choices[o.class][[int(o.count), size(variables.choices[o.class]) - 1].min()])).max() + 10 * (size(r) - 1))
-        + int(variables.choices[last.class][[int(last.count - 1), size(variables.choices[last.class]) - 1].min()]) <= variables.steps[last.class])) ? [] :
+      variables.alike || variables.classes.all(class, variables.inMix <= variables.mixed[class]) ? [] :
       ['the claim asks for so many devices with different classes, selectors or constraints that it could stall the scheduler; ask for fewer, or make its requests alike']
   validations:
   - expression: size(variables.tooManyRequests) == 0

@@ -1,0 +1,106 @@
+package search
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/view/manifests"
+)
+
+const (
+	gpu    = "nvidia.com/gpu"
+	shared = "nvidia.com/shared"
+	slice  = "nvidia.com/10gb"
+	memory = "nvidia.com/memory"
+
+	// everyKind has the offers of the dra overlay.
+	everyKind = whole + ", {name: nvidia.com/shared, replicas: 4}, {name: nvidia.com/10gb, replicaMemory: 10Gi}, " +
+		"{name: nvidia.com/memory, memoryUnit: 1Gi}"
+
+	stall = "could stall the scheduler"
+)
+
+// asking returns one request for each count.
+func asking(name string, counts ...int) (all requests) {
+	for _, count := range counts {
+		all = append(all, request{name: name, count: count})
+	}
+	return all
+}
+
+func expectRejection(t *testing.T, got, want string) {
+	t.Helper()
+	if (got == "") != (want == "") || !strings.Contains(got, want) {
+		t.Errorf("the rejection is %q, want %q", got, want)
+	}
+}
+
+func TestPodsAndClaimsHaveTheSameLimits(t *testing.T) {
+	g := generate(t, configOf(t, everyKind), manifests.Options{LargestCardMiB: 80 << 10})
+	for name, tc := range map[string]struct {
+		requests requests
+		rejected string
+	}{
+		"a node of 8 cards":             {requests: asking(gpu, 8)},
+		"8 containers with a card":      {requests: asking(gpu, 1, 1, 1, 1, 1, 1, 1, 1)},
+		"4 containers with 2 cards":     {requests: asking(gpu, 2, 2, 2, 2)},
+		"4 containers with a replica":   {requests: asking(shared, 1, 1, 1, 1)},
+		"cards beside a replica":        {requests: slices.Concat(asking(gpu, 7), asking(shared, 1))},
+		"cards beside a slice":          {requests: slices.Concat(asking(gpu, 7), asking(slice, 1))},
+		"two cards beside two replicas": {requests: slices.Concat(asking(gpu, 2), asking(shared, 2))},
+		"one of each name":              {requests: slices.Concat(asking(gpu, 1), asking(shared, 1), asking(slice, 1))},
+		"25 replicas":                   {requests: asking(shared, 25), rejected: stall},
+		"8 containers with a replica":   {requests: asking(shared, 1, 1, 1, 1, 1, 1, 1, 1), rejected: stall},
+		"many replicas beside a card":   {requests: slices.Concat(asking(shared, 4), asking(gpu, 1)), rejected: stall},
+		"a larger node beside a slice":  {requests: slices.Concat(asking(gpu, 12), asking(slice, 1)), rejected: stall},
+		"the stricter name limits both": {requests: slices.Concat(asking(shared, 3), asking(slice, 1)), rejected: stall},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expectRejection(t, g.podRejection(tc.requests), tc.rejected)
+			expectRejection(t, g.claimRejection(tc.requests.claim()), tc.rejected)
+		})
+	}
+}
+
+func TestClaimsWhoseRequestsDifferHaveLowerLimits(t *testing.T) {
+	g := generate(t, configOf(t, everyKind), manifestsOptions)
+	constrained := func(all requests) *resourceapi.ResourceClaim {
+		claim := all.claim()
+		claim.Spec.Devices.Constraints = []resourceapi.DeviceConstraint{{MatchAttribute: new(resourceapi.FullyQualifiedName("a.io/numa"))}}
+		return claim
+	}
+	besideNICs := func(all requests) *resourceapi.ResourceClaim {
+		return slices.Concat(all, asking("example.com/nic", 8, 8, 8)).claim()
+	}
+	for name, tc := range map[string]struct {
+		claim    *resourceapi.ResourceClaim
+		rejected string
+	}{
+		"memory on 8 cards":              {claim: asking(memory, 8).claim()},
+		"memory in 5 requests":           {claim: asking(memory, 1, 1, 1, 1, 1).claim()},
+		"cards with a constraint":        {claim: constrained(asking(gpu, 4, 4))},
+		"replicas without a constraint":  {claim: asking(shared, 5).claim()},
+		"replicas with a constraint":     {claim: constrained(asking(shared, 5)), rejected: stall},
+		"cards and another driver":       {claim: besideNICs(asking(gpu, 8))},
+		"replicas and another driver":    {claim: besideNICs(asking(shared, 4)), rejected: stall},
+		"a few alternatives":             {claim: withAlternatives(asking(slice, 1, 1, 1), 3)},
+		"many alternatives":              {claim: withAlternatives(asking(slice, 1, 1, 1), 8), rejected: stall},
+		"many alternatives, one request": {claim: withAlternatives(asking(slice, 3), 8)},
+	} {
+		t.Run(name, func(t *testing.T) { expectRejection(t, g.claimRejection(tc.claim), tc.rejected) })
+	}
+}
+
+// withAlternatives returns a claim whose first request is repeated as that many alternatives.
+func withAlternatives(all requests, count int) *resourceapi.ResourceClaim {
+	claim := all.claim()
+	alternative := resourceapi.DeviceSubRequest{DeviceClassName: api.ClassName(all[0].name), Count: int64(all[0].count)}
+	first := &claim.Spec.Devices.Requests[0]
+	first.Exactly = nil
+	first.FirstAvailable = slices.Repeat([]resourceapi.DeviceSubRequest{alternative}, count)
+	return claim
+}
