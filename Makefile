@@ -32,6 +32,7 @@ test:
 	go test $(RACE) $(TESTFLAGS) ./...
 
 lint:
+	go run ./tools/plain cmd config internal pkg
 	go vet ./...
 	CGO_ENABLED=0 go vet ./cmd/... ./internal/...
 	$(GOLANGCI_LINT) run ./...
@@ -42,7 +43,6 @@ FUZZTIME ?= 30s
 fuzz:
 	go test ./config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
 	go test ./pkg/replicas -run '^$$' -fuzz FuzzSlotID -fuzztime $(FUZZTIME)
-	go test ./internal/deviceplugin -run '^$$' -fuzz FuzzCodec -fuzztime $(FUZZTIME)
 	go test ./internal/usage/proc -run '^$$' -fuzz FuzzCgroup -fuzztime $(FUZZTIME)
 	go test ./internal/usage/meter -run '^$$' -fuzz FuzzFDInfo -fuzztime $(FUZZTIME)
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/input/reload"
 	"github.com/share-proxy/share-proxy/internal/view/describe"
-	"github.com/share-proxy/share-proxy/internal/view/node"
 )
 
 // configSubject is that of the problem that the config file is not the config in use.
@@ -62,7 +62,7 @@ func (d *daemon) reportRefused(effect string, cause error) {
 	text := fmt.Sprintf("%s: %v", effect, cause)
 	d.metrics.ObserveReload(cause)
 	d.proxy.RaiseProblem(configSubject, text)
-	d.warn(node.InvalidConfig, text)
+	d.warn(api.ReasonInvalidConfig, text)
 }
 
 func (d *daemon) logNotes(cfg *config.Config) {
@@ -73,6 +73,6 @@ func (d *daemon) logNotes(cfg *config.Config) {
 		d.Log.Warn("a part of the config has no effect", "warning", warning)
 	}
 	if len(cfg.Warnings) > 0 {
-		d.warn(node.ConfigWarning, strings.Join(cfg.Warnings, "\n"))
+		d.warn(api.ReasonConfigWarning, strings.Join(cfg.Warnings, "\n"))
 	}
 }

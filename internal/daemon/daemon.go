@@ -30,7 +30,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/view/describe"
 	"github.com/share-proxy/share-proxy/internal/view/faults"
 	"github.com/share-proxy/share-proxy/internal/view/metrics"
-	"github.com/share-proxy/share-proxy/internal/view/node"
+	"github.com/share-proxy/share-proxy/internal/view/nodeagent"
 	"github.com/share-proxy/share-proxy/internal/view/probes"
 )
 
@@ -58,7 +58,7 @@ type daemon struct {
 	Options
 
 	proxy    *sidecar.Sidecar
-	agent    *node.Agent       // nil without an API server
+	agent    *nodeagent.Agent  // nil without an API server
 	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
 	ownPod   *summary.Pod      // nil unless the API server's token names one
 	usage    *usage.Monitor
@@ -150,7 +150,7 @@ func (d *daemon) connect() error {
 	if namespace, uid := client.OwnPod(); uid != "" {
 		d.ownPod = &summary.Pod{Namespace: namespace, UID: uid}
 	}
-	d.agent = node.New(client, d.NodeName, d.Log)
+	d.agent = nodeagent.New(client, d.NodeName, d.Log)
 	if d.WatchPods {
 		d.pods = podwatch.New(client.CoreV1().Pods(metav1.NamespaceAll), d.NodeName, d.Log)
 		d.Sidecar.Pods = d.pods

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/input/facts"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-	"github.com/share-proxy/share-proxy/internal/view/node"
 	"github.com/share-proxy/share-proxy/internal/view/problems"
 )
 
@@ -18,9 +18,9 @@ func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 		snap := d.proxy.Snapshot()
 		tellOfDevices(hardware, snap)
 		news := events.See(snap, time.Now())
-		d.warnEach(node.InvalidLabel, news.BadLabels)
-		d.warnEach(node.DeviceFaulty, news.Faults)
-		d.warnEach(node.InvalidCordon, news.BadCordon)
+		d.warnEach(api.ReasonInvalidLabel, news.BadLabels)
+		d.warnEach(api.ReasonDeviceFaulty, news.Faults)
+		d.warnEach(api.ReasonInvalidCordon, news.BadCordon)
 		historyDue := d.keepHistory(snap)
 
 		changed := snap.Changed
@@ -41,11 +41,11 @@ func (d *daemon) keepHistory(snap core.Snapshot) time.Duration {
 	}
 	news := d.history.See(snap, pods, time.Now())
 	for _, pod := range news.Pods {
-		d.warnPod(pod.PodRef, node.DeviceFaulty, pod.Message)
+		d.warnPod(pod.PodRef, api.ReasonDeviceFaulty, pod.Message)
 	}
 	for _, message := range news.Cleared {
 		d.Log.Warn("a faulty card is healthy again", "note", message)
-		d.warn(node.DeviceWasFaulty, message)
+		d.warn(api.ReasonDeviceWasFaulty, message)
 	}
 	err := d.history.Save()
 	d.proxy.SetProblem("fault history", err)

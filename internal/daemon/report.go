@@ -3,10 +3,10 @@ package daemon
 import (
 	"slices"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/view/describe"
-	"github.com/share-proxy/share-proxy/internal/view/node"
 )
 
 // state answers share-proxy status and plan --live.
@@ -72,6 +72,6 @@ func (d *daemon) warnPod(pod core.PodRef, reason, message string) {
 func (d *daemon) warnOfDamage(err error) {
 	if err != nil {
 		d.Log.Warn("needs attention", "problem", err)
-		d.warn(node.DamagedState, err.Error())
+		d.warn(api.ReasonDamagedState, err.Error())
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/core"
 	"github.com/share-proxy/share-proxy/internal/device"
@@ -17,12 +18,6 @@ import (
 )
 
 // This file carries out verdicts: it kills, and tells the pods' owners.
-
-// The reasons of the Events on a pod. The admission policy in deploy/ allows the same ones.
-const (
-	ReasonOveruse = "GPUMemoryOveruse"
-	ReasonKilled  = "GPUMemoryKilled"
-)
 
 // keptKills is how many kills status shows.
 const keptKills = 10
@@ -51,7 +46,7 @@ func (e *Enforcer) act(all []overuse) (killed []proc.ID) {
 			}
 		case o.needsWarning():
 			for _, pod := range o.account.Members {
-				e.event(pod.PodRef, o, ReasonOveruse, o.warning())
+				e.event(pod.PodRef, o, api.ReasonOveruse, o.warning())
 			}
 		}
 	}
@@ -96,7 +91,7 @@ func (e *Enforcer) reportKill(o overuse) {
 	e.opts.Log.Warn("killed a process of a pod above its booking",
 		"pod", k.Pod, "device", k.Device, "pid", k.PID, "command", k.Command, "usedMiB", k.UsedMiB, "bookedMiB", k.BookedMiB)
 	what := fmt.Sprintf("%s, so share-proxy killed the largest process there, %q (PID %d on the node)", o.figures("used"), k.Command, k.PID)
-	e.event(pod, o, ReasonKilled, what)
+	e.event(pod, o, api.ReasonKilled, what)
 }
 
 // event warns a pod of overuse at most once an hour, which is how long Events are kept by default.
@@ -105,7 +100,7 @@ func (e *Enforcer) event(pod core.PodRef, o overuse, reason, what string) {
 	key := eventKey{pod: podOnCard(pod.UID, o.card), reason: reason}
 	switch {
 	case e.eventLimits[key] != nil:
-	case reason == ReasonKilled:
+	case reason == api.ReasonKilled:
 		e.eventLimits[key] = rate.NewLimiter(rate.Every(time.Minute), 5)
 	default:
 		e.eventLimits[key] = rate.NewLimiter(rate.Every(time.Hour), 1)

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/device"
@@ -16,9 +17,6 @@ import (
 )
 
 // This file explains what can happen to a pod after it has got its devices.
-
-// reasonKilled is that of the proxy's Event. Package usage has it too, but links NVIDIA's library.
-const reasonKilled = "GPUMemoryKilled"
 
 // placed is a pod on its node.
 type placed struct {
@@ -85,7 +83,7 @@ func (r *Report) explainTerminating(p placed) {
 
 // findKill goes by the proxy's Event, since the container's status shows only the end of its main process.
 func (r *Report) findKill(p placed) {
-	if event := latest(p.Events, reasonKilled); event != nil {
+	if event := latest(p.Events, api.ReasonKilled); event != nil {
 		detail := duration.HumanDuration(p.Now.Sub(event.LastTimestamp.Time)) + " ago: " + event.Message
 		r.Findings = append(r.Findings, p.finding(killed, "It used more GPU memory than it has booked", detail,
 			"Keep the program within its booking, or give the pod a larger one on that card. Otherwise it is killed again."))

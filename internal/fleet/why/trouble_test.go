@@ -10,7 +10,6 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
-	"github.com/share-proxy/share-proxy/internal/enforce"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
 
@@ -50,7 +49,7 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 		}
 	}
 	kill := func(in *Input, _ *summary.Node) {
-		in.Events = []corev1.Event{{Reason: enforce.ReasonKilled, Message: "This pod used 9 MiB", LastTimestamp: metav1.NewTime(now.Add(-5 * time.Second))}}
+		in.Events = []corev1.Event{{Reason: api.ReasonKilled, Message: "This pod used 9 MiB", LastTimestamp: metav1.NewTime(now.Add(-5 * time.Second))}}
 	}
 	retired := func(_ *Input, s *summary.Node) {
 		for i := range s.Cards {

@@ -2,17 +2,18 @@ package describe
 
 import (
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/usage"
 )
 
 // AddUsage puts each card's figures on the first of its devices.
 func AddUsage(r *status.Report, measured usage.Report) {
-	byDevice := map[[2]string]*status.CardUsage{}
+	byDevice := map[device.Ref]*status.CardUsage{}
 	for i, c := range measured.Cards {
-		byDevice[[2]string{c.Resource, c.ID}] = &measured.Cards[i]
+		byDevice[device.Ref{Resource: c.Resource, ID: c.ID}] = &measured.Cards[i]
 	}
 	for i, d := range r.Devices {
-		r.Devices[i].Usage = byDevice[[2]string{d.Resource, d.ID}]
+		r.Devices[i].Usage = byDevice[device.Ref{Resource: d.Resource, ID: d.ID}]
 	}
 	r.Kills = measured.Kills
 }

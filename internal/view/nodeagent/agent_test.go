@@ -1,4 +1,4 @@
-package node
+package nodeagent
 
 import (
 	"fmt"
@@ -155,13 +155,13 @@ func TestATagThatKeepsBeingUndoneIsRepairedSlowly(t *testing.T) {
 func TestAnEventWaitsOutAnOutage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.do(func() { w.refuse[http.MethodPost] = -1 })
-		w.agent.Warn(InvalidConfig, strings.Repeat("é", 2000))
+		w.agent.Warn(api.ReasonInvalidConfig, strings.Repeat("é", 2000))
 		time.Sleep(time.Minute)
 		w.do(func() { clear(w.refuse) })
 		time.Sleep(time.Minute)
 		w.want("the Event", func() string {
 			e := w.events[0]
 			return fmt.Sprintf("%d %s %s %d", len(w.events), e.Reason, e.InvolvedObject.Name, len(e.Message))
-		}, "1 InvalidConfig n 1024")
+		}, "1 api.ReasonInvalidConfig n 1024")
 	})
 }

@@ -1,4 +1,4 @@
-package node
+package nodeagent
 
 import (
 	"cmp"
@@ -18,18 +18,6 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/util/wait"
-)
-
-// The reasons of the proxy's Events.
-const (
-	InvalidConfig = "InvalidConfig"
-	ConfigWarning = "ConfigWarning"
-	InvalidLabel  = "InvalidLabel"
-	InvalidCordon = "InvalidCordon"
-	DamagedState  = "DamagedState"
-	DeviceFaulty  = "DeviceFaulty"
-	// DeviceWasFaulty is for a card that its vendor reports healthy again.
-	DeviceWasFaulty = "DeviceWasFaulty"
 )
 
 const (

@@ -1,7 +1,7 @@
-// Package node is the proxy's dealings with its own Node object: it watches the labels and the
+// Package nodeagent is the proxy's dealings with its own Node object: it watches the labels and the
 // cordon, and publishes counts, facts, a summary and Events. None of it is on the path of an
 // admission, and an API outage only leaves things as they are.
-package node
+package nodeagent
 
 import (
 	"context"
@@ -75,9 +75,6 @@ func (a *Agent) SetInventory(inventory facts.Inventory) { a.tags.setInventory(in
 func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarizer) {
 	a.summary.run(ctx, p, summarize)
 }
-
-// RefreshSummary says that the summary may be out of date for a reason that the proxy's state does not show.
-func (a *Agent) RefreshSummary() { a.summary.due.Ring() }
 
 // Withdraw sets the allocatable count of every name to 0 and keeps it there, so that no pod is
 // bound to the node while the proxy is away. It reports whether the Node now says so.
