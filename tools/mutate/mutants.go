@@ -17,7 +17,7 @@ func (m mutant) suite() suite {
 	impatient := []string{"-model.patience=10s"}
 	switch {
 	case strings.HasPrefix(m.name, "usage-"):
-		return suite{pkg: "./internal/usage", test: "TestNoWrongKillAndNoFalseIdle", historiesFlag: "-usage.histories="}
+		return suite{pkg: "./internal/enforce", test: "TestNoWrongKillAndNoFalseIdle", historiesFlag: "-usage.histories="}
 	case strings.HasPrefix(m.name, "dra-"):
 		return suite{pkg: "./internal/sidecar", test: "TestModelDRA", historiesFlag: "-dra.histories=", flags: impatient}
 	}
@@ -41,7 +41,7 @@ const (
 	published  = "internal/core/pool/published.go"
 	leftovers  = "internal/dra/leftovers.go"
 	accounting = "internal/core/accounting.go"
-	overuse    = "internal/usage/overuse.go"
+	overuse    = "internal/enforce/judge.go"
 	idle       = "internal/usage/idle.go"
 	drm        = "internal/usage/meter/drm.go"
 	fdinfo     = "internal/usage/meter/fdinfo.go"
@@ -53,26 +53,26 @@ var mutants = []mutant{
 	{"exclusive-alone-in-allocate", check, "case r.closed == InUse:", "case false:"},
 	{"memory-alone", holds, "sameMemory := own && offered == device.Memory && u.unitMiB == o.MemoryUnitMiB", "sameMemory := offered == device.Memory"},
 	{"room-check", check, "case r.free < len(part.slots):", "case false:"},
-	{"one-device-memory", check, "case offer.MemoryUnitMiB > 0 && len(parts) > 1:", "case false:"},
+	{"one-device-memory", check, "case splitsMemory:", "case false:"},
 	{"emptiest-card-only", list, "(advertised < 0 || advertised == i)", "advertised >= -1"},
 	{"old-name-load", holds, "if own || bothReplicas {", "if own {"},
 	{"max-per-container", check, "case offer.MaxPerContainer > 0 && count > offer.MaxPerContainer:", "case false:"},
-	{"require-distinct", check, "case offer.RequireDistinct && p.slotsOnCard(part, parts) > 1:", "case false:"},
+	{"require-distinct", check, "case repeatsCard:", "case false:"},
 	{"slices-memory", holds, `if offered == device.Slices && r.closed == "" {`, "if false {"},
 	{"shares-offered-once", "pkg/rename/shares.go", "range shares[1:] {", "range shares[:0] {"},
-	{"shares-are-one-card", shares, "for _, device := range c.open {", "for _, device := range c.open[:0] {"},
+	{"shares-are-one-card", shares, "for _, dev := range c.open {", "for _, dev := range c.open[:0] {"},
 	{"whole-card-marked", shares, " && !u.WholeCard", ""},
 
 	{"fault-relayed", holds, "case d.Faulty:", "case false:"},
-	{"held-ids-listed", list, "for _, device := range others {", "for _, device := range others[:0] {"},
+	{"held-ids-listed", list, "for _, dev := range others {", "for _, dev := range others[:0] {"},
 	{"held-name-listed", "pkg/replicas/plan.go", "if next.lists[name] == nil && len(h.devices) > 0 {", "if false {"},
 	{"lost-ids-listed", list, "range slices.Compact(held.lost) {", "range held.lost[:0] {"},
 	{"gone-card-remembered", inventory, "ok && len(u.Holds) == 0 {", "ok {"},
 	{"withdrawn-id-not-granted", allocate, "s.sent.grantableAt(plan,", "new(sentLists).grantableAt(plan,"},
-	{"gone-from-the-facts", inventory, "if inv.vanished[hardware] {", "if false {"},
+	{"gone-from-the-facts", inventory, "if inv.vanished.Has(hardware) {", "if false {"},
 	{"gone-with-its-vendor", events, "v.expireWithin(r, v.Timing.Restart)\n\t}\n}", "}\n}"},
 
-	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "r.update.Complete = readable;", "r.update.Complete, fileErr = true, nil;"},
+	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "r.update.Complete = readable", "r.update.Complete, fileErr = true, nil"},
 	{"no-list-before-holds", "internal/deviceplugin/registration.go", " || !f.Holds.MayList()", ""},
 	{"checkpoint-source", evidence, "for uid, allocations := range file {", "for uid, allocations := range (checkpoint{}) {"},
 	{"own-grants", coreHolds, "c.ledger.set(req.Owner, h)", "c.ledger.holders[req.Owner] = h"},
@@ -89,20 +89,20 @@ var mutants = []mutant{
 	{"reply-replay", calls, "if r != nil && shared {", "if false {"},
 	{"reply-is-the-cards-own", calls, "if shared && len(b.ids) == 1 {", "if shared {"},
 	{"replies-merged", "internal/upstream/merge.go", "range replies[1:] {", "range replies[:0] {"},
-	{"hung-vendor-returns", events, `conn.hung, conn.slowOn = false, ""`, `conn.slowOn = ""`},
+	{"hung-vendor-returns", events, "conn.hung = false", ""},
 	{"refused-device-returns", events, "delete(r.refused, id)", ""},
 	{"re-registration", "internal/deviceplugin/registration.go", "case errors.Is(err, errStreamEnded):", "case errors.Is(err, errStreamEnded):\n<-ctx.Done()"},
 	{"vendors-register-again", "internal/upstream/registry.go", "return socket != early", "return false"},
 
 	{"dra-room-check", claims, "case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:", "case false:"},
 	{"dra-retiring", published, "slices.Concat(p.Retired, p.Offered), func", "slices.Clone(p.Retired), func"},
-	{"dra-drop-after-survey", "internal/dra/reads.go", "found.devices[result.Device] = true", "_ = result"},
+	{"dra-drop-after-survey", "internal/dra/apiserver.go", "found.devices.Insert(result.Device)", "_ = result"},
 	{"dra-lost-claim-released", leftovers, "if !found.mayInclude(uid, name) {", "if false && found.mayInclude(uid, name) {"},
-	{"dra-restore-at-start", "internal/dra/frontend.go", "c.RestorePool(found.devices, found.claims, found.lost)", ""},
-	{"dra-name-kept-from-plugin", published, " || busyNames[o.Name]", ""},
-	{"dra-card-kept-from-plugin", published, "busyCards[device.KeyOf(a.Resource, a.ID)]", `busyCards[device.KeyOf("", "")]`},
+	{"dra-restore-at-start", "internal/dra/frontend.go", "c.RestorePool(found.Devices, found.Claims, found.Lost)", ""},
+	{"dra-name-kept-from-plugin", published, " || busyNames.Has(o.Name)", ""},
+	{"dra-card-kept-from-plugin", published, "busyCards.Has(device.KeyOf(a.Resource, a.ID))", `false`},
 	{"dra-moving-card", catalog, "len(c.pluginHolds[e.Card()]) > 0 || ", ""},
-	{"dra-moving-name", catalog, " || c.plugin.Plan.Lists(name) || c.plugin.Registered[name]:", ` || name == "":`},
+	{"dra-moving-name", catalog, " || c.plugin.Plan.Lists(name) || c.plugin.Registered.Has(name):", ` || name == "":`},
 	{"dra-slices-memory", catalog, "case slicedMiB > e.SizeMiB:", "case false:"},
 
 	{"usage-doubt-spares", overuse, `case e.account.Doubt != "":`, "case false:"},
@@ -113,21 +113,21 @@ var mutants = []mutant{
 	{"usage-slot-of-two-pods", accounting, "a.doubt(DoubtContested, only(card), l.pods...)", ""},
 	{"usage-unplaced-device", accounting, "return !c.IsNVIDIA() && (ours ||", "return false && (ours ||"},
 	{"usage-unrecorded-grant", accounting, "a.doubt(DoubtUnrecorded, only(card), l.pods...)", ""},
-	{"usage-slices-of-old-grant", accounting, "case b.SliceMiB > 0 && device.WithoutSlot", "case false && device.WithoutSlot"},
+	{"usage-slices-of-old-grant", "internal/core/allocation.go", "case a.SliceMiB > 0 && device.WithoutSlot", "case false && device.WithoutSlot"},
 	{"usage-slices-recorded", "pkg/replicas/env.go", "kib = part.offer.ReplicaMemoryMiB << 10", "kib = parts[0].offer.ReplicaMemoryMiB << 10"},
 	{"usage-pod-not-watched", accounting, "return DoubtUnwatched", `return ""`},
 	{"usage-claim-without-record", accounting, "return DoubtClaim", `return ""`},
 	{"usage-admin-access", "internal/core/accounts.go", "account.Admin = true", ""},
-	{"usage-victim-at-fault", overuse, "cmp.Compare(faults[a.pod], faults[b.pod]),", ""},
+	{"usage-victim-at-fault", overuse, "cmp.Compare(faults[a.Pod], faults[b.Pod]),", ""},
 	{"usage-figures-add-up", "internal/usage/card.go", "return max(0, attributed-*r.UsedMiB)", "return min(0, max(0, attributed))"},
 	{"usage-small-double-count", overuse, "return mib-e.excessMiB >", "return mib >"},
-	{"usage-stale-pid", "internal/usage/users.go", " || use.MayBeStale && listed && !same {", " {"},
+	{"usage-stale-pid", "internal/usage/users.go", " || (use.MayBeStale && listed && !same) {", " {"},
 	{"usage-shared-buffers", "internal/usage/users.go", "shared = max(shared, u.SharedBytes)", "shared += u.SharedBytes"},
 	{"usage-shared-not-told", fdinfo, "sharedBytes = bytes", ""},
-	{"usage-purgeable", fdinfo, "resident[region]-purgeable[region]", "resident[region]"},
+	{"usage-purgeable", fdinfo, "resident[region]-memory.purgeable[region]", "resident[region]"},
 	{"usage-peer-access", drm, "if p.usesKFD && len(clients) > 1 {", "if false {"},
 	{"usage-idle-needs-evidence", idle, "uncredited(*load, uid, card, users).Busiest() == 0", "true"},
-	{"usage-idle-beside-mps", idle, " && card.AccountOf(u.pod) != nil", ""},
+	{"usage-idle-beside-mps", idle, " && card.AccountOf(u.Pod) != nil", ""},
 	{"usage-idle-encoder", nvml, "&Load{Cores: *cores, Encoder: encoder, Decoder: decoder}", "&Load{Cores: *cores, Decoder: decoder + 0*encoder}"},
 	{"usage-idle-garbage", nvml, " || load.Busiest() > 100", ""},
 	{"usage-idle-first-reading", drm, "u.Uncounted = !allKnown", ""},
