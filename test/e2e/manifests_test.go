@@ -271,6 +271,23 @@ rules:
 	}, "25 replicas", "nodeName", "a priority", "a claim for more", "two classes of one card")
 }
 
+func TestThePoliciesRejectMoreCardsThanANodeHas(t *testing.T) {
+	needDRA(t)
+	n := lab.APIServer(t)
+	n.ApplyManifestsOf(viaDRA("{name: "+gpu+"}", replicasOffer(4)), "--cards-per-node=8")
+	cards := func(count int) cluster.Object {
+		return claimAsking([]cluster.Object{{"deviceClassName": api.ClassName(gpu), "count": count}})
+	}
+	const nine = "it needs at least 9 cards of one node, and no node has more than 8"
+	expectVerdicts(t, n, map[string]verdictCase{
+		"8 cards":               {object: podAsking(limit(gpu, 8))},
+		"9 cards":               {object: podAsking(limit(gpu, 9)), rejected: nine},
+		"a replica and 8 cards": {object: podAsking(limit(sharedGPU, 1), limit(gpu, 8)), rejected: nine},
+		"a claim for 8":         {object: cards(8)},
+		"a claim for 9":         {object: cards(9), rejected: nine},
+	}, "9 cards", "a claim for 9")
+}
+
 // The scheduler counts the units of both cards, so without the policy it would evict pods for this one.
 func TestAnUrgentPodLargerThanAnyCardIsRejectedAndEvictsNobody(t *testing.T) {
 	n := lab.Node(t, cardsOf(15, 15)...)

@@ -51,9 +51,20 @@ func byClass[V any](byName map[string]V) map[string]V {
 	return values
 }
 
+// listsByClass is like byClass for lists of names, and turns those into classes too.
+func listsByClass(byName map[string][]string) map[string][]string {
+	lists := map[string][]string{}
+	for class, names := range byClass(byName) {
+		for _, name := range names {
+			lists[class] = append(lists[class], api.ClassName(name))
+		}
+	}
+	return lists
+}
+
 // claimPolicy rejects the claims that no node could serve, or that could stall the scheduler.
 // A request with alternatives can be served if one of them can.
-func claimPolicy(l limits, search map[string]searchLimit) policy {
+func claimPolicy(l limits, search map[string]searchLimit, cards cardLimit) policy {
 	p := newClaimPolicy("share-proxy-claims", keys(byClass(search)))
 	if len(l.cardUnits) > 0 {
 		cardMiB := map[string]int64{}
@@ -74,6 +85,15 @@ variables.requests.filter(r, r.all(o, o.class in variables.maxPerContainer && va
   o.count * (o.class in variables.unitMiB ? int(o.bytes - 1) / (variables.unitMiB[o.class] * 1048576) + 1 : 1))).map(r,
   'request %s may have at most %d %s of %s (maxPerContainer); ask for less'.format([r[0].request, variables.maxPerContainer[r[0].class],
     r[0].class in variables.unitMiB ? 'units of %d MiB'.format([variables.unitMiB[r[0].class]]) : 'device(s)', r[0].class]))`)
+	}
+	if len(cards.names) > 0 {
+		// Only what a claim needs for certain counts: the least of a request's alternatives, and nothing if it is picky.
+		p.define("asks", `
+variables.classes.map(class, {
+  'name': dyn(class),
+  'total': dyn(variables.requests.map(r, r.map(o, o.class == class && !o.picky ? int(o.count) : 0).min()).sum())
+}).filter(a, a.total > 0)`)
+		p.checkCards(cardLimit{perNode: cards.perNode, names: listsByClass(cards.names)})
 	}
 	checkClaimSearch(&p, search)
 	return p

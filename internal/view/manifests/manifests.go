@@ -18,6 +18,8 @@ type Options struct {
 	Names []string
 	// LargestCardMiB is the usable memory of the cluster's largest card, or 0 if it is unknown.
 	LargestCardMiB int64
+	// CardsPerNode is the most cards that one node has, or 0 if it is unknown. Each MIG device counts as a card.
+	CardsPerNode int
 }
 
 // Output is the objects, and what their user should know about them.
@@ -28,6 +30,9 @@ type Output struct {
 
 // Generate returns the objects for a config. The same input always gives the same text.
 func Generate(cfg *config.Config, options Options) (Output, error) {
+	if options.CardsPerNode < 0 {
+		return Output{}, fmt.Errorf("--cards-per-node: %d is negative; give the most cards that one node has, as in 8", options.CardsPerNode)
+	}
 	resources, err := resolve(cfg.Rules, options.Names)
 	if err != nil {
 		return Output{}, err
@@ -42,14 +47,15 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	// No class maps a memory name, so the scheduler never searches for a pod's count of one.
 	podSearch := searchLimits(resources, countedViaDRA, options.LargestCardMiB)
 	traps := trapsOf(resources)
+	cards := cardLimitOf(resources, traps, options.CardsPerNode)
 	policies := []policy{
-		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch),
+		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch, cards),
 		nodeNamePolicy(resources),
 		podWarnings(traps),
 	}
 	if len(objects) > 0 {
 		claimSearch := searchLimits(resources, viaDRA, options.LargestCardMiB)
-		policies = append(policies, claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch), claimWarnings(traps))
+		policies = append(policies, claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch, cards), claimWarnings(traps))
 	}
 	for _, p := range policies {
 		if err := checkExpressions(p.name, p.spec()); err != nil {

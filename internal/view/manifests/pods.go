@@ -49,7 +49,7 @@ variables.peaks.map(a, {
 }
 
 // podPolicy rejects the pods that no node could run, or that could stall the scheduler.
-func podPolicy(l limits, search map[string]searchLimit) policy {
+func podPolicy(l limits, search map[string]searchLimit, cards cardLimit) policy {
 	p := newPodPolicy("share-proxy-pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search)))
 	if len(l.claimOnly) > 0 {
 		p.define("claimOnly", table(l.claimOnly))
@@ -74,6 +74,9 @@ variables.asks.filter(a, a.name in variables.maxPerContainer).map(a,
     'container %s asks for %d of %s, and may have at most %d (maxPerContainer); lower its limit'
     .format([c.container, c.count, a.name, variables.maxPerContainer[a.name]]))
 ).filter(found, size(found) > 0).map(found, found[0])`)
+	}
+	if len(cards.names) > 0 {
+		p.checkCards(cards)
 	}
 	if len(search) > 0 {
 		checkPodSearch(&p, search)

@@ -1,7 +1,5 @@
 package manifests
 
-import "github.com/share-proxy/share-proxy/internal/api"
-
 // podWarnings tells a pod's owner of the traps that the pod is in, and lets it through.
 func podWarnings(t traps) policy {
 	p := newPodPolicy("share-proxy-pod-warnings", union(keys(t.sameCard), keys(t.preemption), keys(t.variables)))
@@ -47,13 +45,7 @@ variables.throughDRA.map(a, a.by.filter(c, !c.lasts &&
 
 // claimWarnings warns of two classes of the same cards. The other traps depend on a claim's pod, which this policy cannot see.
 func claimWarnings(t traps) policy {
-	sameCard := byClass(t.sameCardViaDRA)
-	for class, others := range sameCard {
-		sameCard[class] = nil
-		for _, name := range others {
-			sameCard[class] = append(sameCard[class], api.ClassName(name))
-		}
-	}
+	sameCard := listsByClass(t.sameCardViaDRA)
 	p := newClaimPolicy("share-proxy-claim-warnings", keys(sameCard))
 	p.warns = true
 	if len(sameCard) > 0 {

@@ -95,6 +95,34 @@ func TestClaimsWhoseRequestsDifferHaveLowerLimits(t *testing.T) {
 	}
 }
 
+func TestMoreCardsThanANodeHasAreRejectedIfThatNumberIsGiven(t *testing.T) {
+	cfg := configOf(t, everyKind)
+	unknown := generate(t, cfg, manifestsOptions)
+	g := generate(t, cfg, manifests.Options{LargestCardMiB: cardMiB, CardsPerNode: 8})
+	const nine = "it needs at least 9 cards of one node, and no node has more than 8 (--cards-per-node); ask for less of "
+	for name, tc := range map[string]struct {
+		requests requests
+		rejected string
+	}{
+		"8 cards":               {requests: asking(gpu, 8)},
+		"a replica and 7 cards": {requests: slices.Concat(asking(shared, 1), asking(gpu, 7))},
+		"only replicas":         {requests: asking(shared, 4)},
+		"9 cards":               {requests: asking(gpu, 9), rejected: nine},
+		"3 times 3 cards":       {requests: asking(gpu, 3, 3, 3), rejected: nine},
+		"a replica and 8 cards": {requests: slices.Concat(asking(shared, 1), asking(gpu, 8)), rejected: nine},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expectRejection(t, unknown.podRejection(tc.requests), "")
+			expectRejection(t, g.podRejection(tc.requests), tc.rejected)
+			expectRejection(t, g.claimRejection(tc.requests.claim()), tc.rejected)
+		})
+	}
+
+	nineOrEight := withAlternatives(asking(gpu, 9), 2)
+	nineOrEight.Spec.Devices.Requests[0].FirstAvailable[1].Count = 8
+	expectRejection(t, g.claimRejection(nineOrEight), "")
+}
+
 // withAlternatives returns a claim whose first request is repeated as that many alternatives.
 func withAlternatives(all requests, count int) *resourceapi.ResourceClaim {
 	claim := all.claim()
