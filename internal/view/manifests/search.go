@@ -39,7 +39,7 @@ var searchTable = []searchRow{
 	{kind: wholeCards, own: 1, allOffers: 128, most: []int{12, 9, 8, 7, 7, 7, 7}, mixed: 5},
 	{kind: wholeCards, own: 1, allOffers: 512, most: []int{9, 7, 6, 6, 5}, mixed: 3},
 
-	{kind: sharedCards, own: 1, allOffers: 32, most: []int{13, 12, 8, 6, 6}, mixed: 5},
+	{kind: sharedCards, own: 1, allOffers: 32, most: []int{13, 12, 8, 6, 6}, mixed: 4},
 	{kind: sharedCards, own: 1, allOffers: 128, most: []int{12, 9, 6, 5}, mixed: 4},
 	{kind: sharedCards, own: 1, allOffers: 512, most: []int{10, 6, 4}, mixed: 3},
 

@@ -18,6 +18,9 @@ const (
 	mostDevices  = 16
 	mostRequests = 8
 	mostMixed    = 5
+	// The policies count two cards as one device. Where each request can choose among all the cards again,
+	// five such requests would take 3 s.
+	mostMixedOnSharedCards = 4
 
 	measured = "nvidia.com/measured"
 )
@@ -57,7 +60,7 @@ func BenchmarkTable(b *testing.B) {
 			cfg := configOf(b, offersOf(row.kind, row.own, row.allOffers))
 			g := generate(b, cfg, manifestsOptions)
 			for b.Loop() {
-				b.Logf("most: %v, mixed: %d", g.measureMost(cfg), g.measureMixed(cfg))
+				b.Logf("most: %v, mixed: %d", g.measureMost(cfg), g.measureMixed(cfg, row.kind))
 			}
 			b.ReportMetric(0, "ns/op")
 		})
@@ -102,8 +105,12 @@ func (g *generated) measureMost(cfg *config.Config) (most []int) {
 
 // measureMixed returns the most requests for one device that an empty node refuses within the budget,
 // when no device suits the last of them.
-func (g *generated) measureMixed(cfg *config.Config) int {
-	return largestWithinBudget(1, mostMixed, func(total int) time.Duration {
+func (g *generated) measureMixed(cfg *config.Config, kind string) int {
+	last := mostMixed
+	if kind == "sharedCards" {
+		last = mostMixedOnSharedCards
+	}
+	return largestWithinBudget(1, last, func(total int) time.Duration {
 		claim := split(total, total, 1).claim()
 		claim.Spec.Devices.Requests[total-1].Exactly.Selectors = selecting("false")
 		return g.search(attempt{slices: Slices(cfg, nodeName, cards, cardMiB), claim: claim}, budget)

@@ -406,7 +406,7 @@ spec:
       {
         "share-proxy.nvidia.com.gpu": 5,
         "share-proxy.nvidia.com.gpu-10gb": 2,
-        "share-proxy.nvidia.com.gpu-memory": 5,
+        "share-proxy.nvidia.com.gpu-memory": 4,
         "share-proxy.nvidia.com.sharedgpu": 3
       }
   - name: byCard
