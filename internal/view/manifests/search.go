@@ -21,8 +21,8 @@ const (
 type searchRow struct {
 	kind           offerKind
 	own, allOffers int
-	most           []int
-	mixed          int
+	most           []int // as in searchLimit
+	mixed          int   // as in searchLimit
 }
 
 // searchTable limits what a pod or a claim may ask for. When a request almost fits a node, the scheduler
@@ -30,7 +30,8 @@ type searchRow struct {
 //
 // BenchmarkTable in test/e2e/search measured each figure, with the allocator of Kubernetes 1.37 on an AMD EPYC core.
 // It takes our slices for 8 cards, leaves the node one device short, and raises the count for as long as the refusal
-// takes at most 1 s of CPU time. The first row that covers an offer applies.
+// takes at most 1 s of CPU time. For mixed, it asks an empty node for single devices, and none suits the last request.
+// It stops at 16 devices, 8 requests and a mixed of 5 (4 for sharedCards). The first row that covers an offer applies.
 var searchTable = []searchRow{
 	{kind: wholeCards, own: 1, allOffers: 2, most: []int{16, 12, 11, 10, 10, 9, 9, 9}, mixed: 5},
 	{kind: wholeCards, own: 1, allOffers: 16, most: []int{14, 11, 9, 9, 8, 8, 8, 8}, mixed: 5},

@@ -22,8 +22,9 @@ func Slices(cfg *config.Config, node string, cards int, sizeMiB int64) (all []*r
 	var devices []rename.Device
 	for i := range cards {
 		devices = append(devices, rename.Device{
-			Resource: "nvidia.com/gpu", ID: fmt.Sprintf("GPU-%08d-0000-4000-8000-000000000000", i),
-			Facts: rename.Facts{Index: &i, Product: "NVIDIA H100", MemoryMiB: sizeMiB, PCIModel: "10de:2330"},
+			Resource: "nvidia.com/gpu",
+			ID:       fmt.Sprintf("GPU-%08d-0000-4000-8000-000000000000", i),
+			Facts:    rename.Facts{Index: &i, Product: "NVIDIA H100", MemoryMiB: sizeMiB, PCIModel: "10de:2330"},
 		})
 	}
 	var entries []pool.Entry
@@ -35,8 +36,11 @@ func Slices(cfg *config.Config, node string, cards int, sizeMiB int64) (all []*r
 		all = append(all, &resourceapi.ResourceSlice{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%03d", node, i)},
 			Spec: resourceapi.ResourceSliceSpec{
-				Driver: api.Driver, NodeName: &node, SharedCounters: part.SharedCounters, Devices: part.Devices,
-				Pool: resourceapi.ResourcePool{Name: node, Generation: 1, ResourceSliceCount: int64(len(parts))},
+				Driver:         api.Driver,
+				NodeName:       &node,
+				SharedCounters: part.SharedCounters,
+				Devices:        part.Devices,
+				Pool:           resourceapi.ResourcePool{Name: node, Generation: 1, ResourceSliceCount: int64(len(parts))},
 			},
 		})
 	}
