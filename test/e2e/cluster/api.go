@@ -70,7 +70,7 @@ func (a API) Do(method, path string, body Object) ([]byte, error) {
 		return nil, fmt.Errorf("%s %s: %w", method, path, err)
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return nil, fmt.Errorf("%s %s: %w", method, path, &StatusError{response.StatusCode, string(reply)})
+		return nil, fmt.Errorf("%s %s: %w", method, path, &StatusError{Code: response.StatusCode, Body: string(reply)})
 	}
 	return reply, nil
 }

@@ -41,7 +41,8 @@ func (n *Node) InstallChart(release, namespace string, args ...string) Pod {
 	}
 	var pods []Pod
 	n.Await("the chart's pod to be ready", func() error {
-		if pods = n.podsIn(namespace); len(pods) != 1 || !pods[0].Ready() {
+		pods = n.podsIn(namespace)
+		if len(pods) != 1 || !pods[0].Ready() {
 			return fmt.Errorf("its pods are %v", pods)
 		}
 		return nil

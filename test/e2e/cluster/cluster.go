@@ -48,10 +48,12 @@ func Start() (*Cluster, error) {
 	if _, err := output(c.script("check")); err != nil {
 		return nil, fmt.Errorf("this machine cannot host the test cluster: %w", err)
 	}
-	if c.State, err = output(c.script("state")); err != nil {
+	c.State, err = output(c.script("state"))
+	if err != nil {
 		return nil, err
 	}
-	if c.Version, err = output(c.script("version")); err != nil {
+	c.Version, err = output(c.script("version"))
+	if err != nil {
 		return nil, err
 	}
 	c.api = newAPI(filepath.Join(c.State, "api.sock"))
@@ -92,7 +94,8 @@ func (c *Cluster) startKeeper() error {
 	c.keeper.Stderr = os.Stderr
 	c.keeper.ExtraFiles = []*os.File{lock}
 	c.keeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C
-	if c.leash, err = c.keeper.StdinPipe(); err != nil {
+	c.leash, err = c.keeper.StdinPipe()
+	if err != nil {
 		return err
 	}
 	return c.keeper.Start()

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Env returns the environment that the latest run of a [Workload]'s container saw.
@@ -108,11 +110,11 @@ func (n *Node) Crash(pod Pod, container string) Pod {
 // It asks the runtime too, because a pod's status lags.
 func (n *Node) ExpectUndisturbed(pods ...Pod) {
 	n.t.Helper()
-	alive := map[string]bool{}
+	alive := sets.New[string]()
 	for _, node := range n.cluster.nodes {
 		for line := range strings.Lines(node.Run("ctr", "tasks", "ls")) {
-			if row := strings.Fields(line); len(row) == 3 {
-				alive[row[0]] = row[2] == "RUNNING"
+			if row := strings.Fields(line); len(row) == 3 && row[2] == "RUNNING" {
+				alive.Insert(row[0])
 			}
 		}
 	}
@@ -123,7 +125,8 @@ func (n *Node) ExpectUndisturbed(pods ...Pod) {
 		}
 		for _, was := range before.containers() {
 			is := now.Container(was.Name)
-			if is.ContainerID != was.ContainerID || was.State.Running != nil && !alive[was.task()] {
+			stopped := was.State.Running != nil && !alive.Has(was.task())
+			if is.ContainerID != was.ContainerID || stopped {
 				n.t.Fatalf("container %s was stopped or replaced: %v", was.Name, now)
 			}
 		}

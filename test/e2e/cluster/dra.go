@@ -56,7 +56,10 @@ func (n *Node) TemplateFor(c Claim) string {
 func (n *Node) SharedClaim(c Claim) string {
 	n.t.Helper()
 	name := fmt.Sprint("shared-", n.nextSerial())
-	n.Send(http.MethodPost, ResourceAPI+"/namespaces/"+workloadNamespace+"/resourceclaims", Object{"metadata": Object{"name": name}, "spec": c.spec()})
+	n.Send(http.MethodPost, ResourceAPI+"/namespaces/"+workloadNamespace+"/resourceclaims", Object{
+		"metadata": Object{"name": name},
+		"spec":     c.spec(),
+	})
 	return name
 }
 
@@ -87,11 +90,13 @@ func (n *Node) Published() (open, all Counts) {
 		}
 	}
 	n.must(n.API.Get(ResourceAPI+"/resourceslices?fieldSelector=spec.nodeName="+n.Name, &slices))
-	open, all = Counts{}, Counts{}
+	open = Counts{}
+	all = Counts{}
 	for _, slice := range slices.Items {
 		for _, device := range slice.Spec.Devices {
 			name := device.Attributes["resource"].String
-			if all[name]++; len(device.Taints) == 0 {
+			all[name]++
+			if len(device.Taints) == 0 {
 				open[name]++
 			}
 		}

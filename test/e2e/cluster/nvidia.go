@@ -60,7 +60,8 @@ func (n *Node) InstallNVIDIA(options NVIDIA) Pod {
 
 	var pods []Pod
 	n.Await("NVIDIA's plugin to register", func() error {
-		if pods = n.podsIn(nvidiaNamespace); len(pods) != 1 || !pods[0].Running() {
+		pods = n.podsIn(nvidiaNamespace)
+		if len(pods) != 1 || !pods[0].Running() {
 			return fmt.Errorf("its pods are %v", pods)
 		}
 		return n.logHas(pods[0], "", "Registered device plugin")

@@ -133,7 +133,8 @@ func (n *Node) Status() string {
 func (n *Node) AwaitStatus(texts ...string) (status string) {
 	n.t.Helper()
 	n.Await(fmt.Sprintf("status to show %q", texts), func() (err error) {
-		if status, err = n.TryStatus(); err == nil && !containsAll(status, texts) {
+		status, err = n.TryStatus()
+		if err == nil && !containsAll(status, texts) {
 			err = fmt.Errorf("it shows:\n%s", status)
 		}
 		return err

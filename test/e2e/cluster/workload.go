@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -84,7 +86,8 @@ func (n *Node) spec(w Workload) Object {
 		spec["initContainers"] = append(container("first", w.FirstInitLimits, "true"), container(InitContainer, w.InitLimits, "true")...)
 	}
 	if w.Job {
-		spec["containers"], spec["restartPolicy"] = container(MainContainer, w.Limits, "sleep 3"), "Never"
+		spec["containers"] = container(MainContainer, w.Limits, "sleep 3")
+		spec["restartPolicy"] = "Never"
 	}
 	if w.Claim != nil {
 		spec["resourceClaims"] = []Object{{"name": "gpu", "resourceClaimTemplateName": n.TemplateFor(*w.Claim)}}
@@ -206,7 +209,8 @@ func (n *Node) AwaitRefused(pod Pod) Pod {
 func (n *Node) awaitPod(pod Pod, verb string, reached, hopeless func(Pod) bool) Pod {
 	n.t.Helper()
 	n.Await("a pod to "+verb, func() error {
-		if pod = n.Refresh(pod); reached(pod) || hopeless(pod) {
+		pod = n.Refresh(pod)
+		if reached(pod) || hopeless(pod) {
 			return nil
 		}
 		return errors.New(pod.String())
@@ -220,13 +224,13 @@ func (n *Node) awaitPod(pod Pod, verb string, reached, hopeless func(Pod) bool) 
 // Delete deletes the pods and waits until they are gone.
 func (n *Node) Delete(pods ...Pod) {
 	n.t.Helper()
-	doomed := map[string]bool{}
+	doomed := sets.New[string]()
 	for _, pod := range pods {
-		doomed[pod.Metadata.UID] = true
+		doomed.Insert(pod.Metadata.UID)
 		n.must(ignoreNotFound(n.API.Do(http.MethodDelete, pod.path(), nil)))
 	}
 	n.Await("pods to end", func() error {
-		return noneLeft(Filter(n.list("/api/v1/pods"), func(p Pod) bool { return doomed[p.Metadata.UID] }))
+		return noneLeft(Filter(n.list("/api/v1/pods"), func(p Pod) bool { return doomed.Has(p.Metadata.UID) }))
 	})
 }
 
