@@ -138,6 +138,17 @@ func (n *Node) Run(args ...string) string {
 	return out
 }
 
+// CPUTime returns how much one of the node's programs, such as kube-scheduler, has used since it started.
+func (n *Node) CPUTime(program string) time.Duration {
+	n.t.Helper()
+	pid, err := os.ReadFile(filepath.Join(n.dir(), program+".pid"))
+	n.must(err)
+	// Fields 14 and 15 are the time in user mode and in the kernel, in hundredths of a second.
+	ticks, err := strconv.Atoi(n.Run("awk", "{print $14 + $15}", "/proc/"+strings.TrimSpace(string(pid))+"/stat"))
+	n.must(err)
+	return time.Duration(ticks) * 10 * time.Millisecond
+}
+
 // Send is [API.Do] for a request that has to succeed.
 func (n *Node) Send(method, path string, body Object) []byte {
 	n.t.Helper()
@@ -243,7 +254,8 @@ func (n *Node) awaitEvent(query, reason string, texts []string) (message string)
 		var events struct{ Items []struct{ Message string } }
 		n.must(n.API.Get("/api/v1/"+query+",reason="+reason, &events))
 		for _, event := range events.Items {
-			if message = event.Message; containsAll(message, texts) {
+			message = event.Message
+			if containsAll(message, texts) {
 				return nil
 			}
 		}
