@@ -24,16 +24,36 @@ const (
 	taintKey      = api.Driver + "/unavailable"
 )
 
-// Slices lays the entries out as a pool's slices: first the cards' counters, and then the devices in their order.
+// Slices lays the entries out as a pool's slices: first the cards' counters, and then the devices.
+// The devices of one name keep their order, which is the one in which the scheduler allocates them.
 func Slices(entries []pool.Entry) []resourceslice.Slice {
 	var all []resourceslice.Slice
 	for chunk := range slices.Chunk(counterSets(entries), resourceapi.ResourceSliceMaxCounterSets) {
 		all = append(all, resourceslice.Slice{SharedCounters: chunk})
 	}
-	for chunk := range slices.Chunk(describeAll(entries), resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures) {
+	devices := describeAll(interleave(entries))
+	for chunk := range slices.Chunk(devices, resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures) {
 		all = append(all, resourceslice.Slice{Devices: chunk})
 	}
 	return all
+}
+
+// interleave returns the first entry of each name, then the second of each, and so on.
+//
+// For each pod and node, the scheduler runs the class's selector on one free device after another until
+// one fits. With the names in blocks, a pod that asks for the last name would pay for all the other devices.
+func interleave(entries []pool.Entry) []pool.Entry {
+	var rounds [][]pool.Entry
+	nextRound := map[string]int{}
+	for _, e := range entries {
+		round := nextRound[e.Offer.Name]
+		nextRound[e.Offer.Name]++
+		if round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], e)
+	}
+	return slices.Concat(rounds...)
 }
 
 // counterSets returns one counter set for each card, sorted by name.

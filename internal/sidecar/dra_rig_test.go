@@ -75,13 +75,18 @@ func (r *draRig) setSizes(gib int64) {
 	r.proxy.SetFacts(map[string]rename.Facts{"a": {MemoryMiB: gib << 10}, "b": {MemoryMiB: gib << 10}}, "")
 }
 
-// awaitDevices waits until the slices have these devices in this order, each as its card's ID and then any taint.
+// byOffer sorts devices by the name of their offer. Only the order within a name decides what a claim gets.
+func byOffer(devices []fakedra.Device) []fakedra.Device {
+	return slices.SortedStableFunc(slices.Values(devices), func(a, b fakedra.Device) int { return strings.Compare(a.Offer, b.Offer) })
+}
+
+// awaitDevices waits until the slices have these devices in the order of [byOffer], each as its card's ID and then any taint.
 func (r *draRig) awaitDevices(want ...string) {
 	r.Helper()
 	var got []string
 	if r.cluster.Wait(testkit.Context(r), func() bool {
 		got = nil
-		for _, d := range r.cluster.Pool().Devices {
+		for _, d := range byOffer(r.cluster.Pool().Devices) {
 			got = append(got, strings.TrimSpace(d.ID+" "+d.Taint))
 		}
 		return slices.Equal(got, want)

@@ -21,9 +21,12 @@ func (n *draNode) catchUp() {
 		return
 	}
 	n.await("the slices do not follow the proxy", func(fakekubelet.State) error {
-		snap, published := p.Snapshot(), n.cluster.Pool().Devices
+		snap, published := p.Snapshot(), byOffer(n.cluster.Pool().Devices)
+		entries := slices.SortedStableFunc(slices.Values(snap.Pool.Entries), func(a, b pool.Entry) int {
+			return strings.Compare(a.Offer.Name, b.Offer.Name)
+		})
 		if slices.ContainsFunc(snap.Problems, func(problem string) bool { return strings.Contains(problem, `"via: dra" are withheld`) }) ||
-			!slices.EqualFunc(snap.Pool.Entries, published, func(e pool.Entry, d fakedra.Device) bool { return e.Name == d.Name && string(e.Taint) == d.Taint }) {
+			!slices.EqualFunc(entries, published, func(e pool.Entry, d fakedra.Device) bool { return e.Name == d.Name && string(e.Taint) == d.Taint }) {
 			return fmt.Errorf("they have %v, and its problems are %q", published, snap.Problems)
 		}
 		return nil
