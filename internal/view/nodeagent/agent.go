@@ -25,7 +25,7 @@ type Proxy interface {
 	SetChangingProblem(subject string, err error)
 }
 
-// Agent runs the parts that read and write the Node. They share only the client.
+// Agent runs the parts that read and write the Node. They share the client, and one problem.
 type Agent struct {
 	log     *slog.Logger
 	client  *client
@@ -36,15 +36,16 @@ type Agent struct {
 }
 
 // New returns an agent for the named Node.
-func New(api kubernetes.Interface, name string, log *slog.Logger) *Agent {
-	c := &client{api: api.CoreV1().Nodes(), name: name}
+func New(clientset kubernetes.Interface, name string, log *slog.Logger) *Agent {
+	c := &client{api: clientset.CoreV1().Nodes(), name: name}
+	problem := new(patchProblem)
 	return &Agent{
 		log:     log,
 		client:  c,
-		counts:  newCountPublisher(c),
-		tags:    newTagPublisher(c),
-		summary: newSummaryPublisher(c),
-		events:  newEventSender(api.CoreV1(), name, log),
+		counts:  newCountPublisher(c, problem),
+		tags:    newTagPublisher(c, problem),
+		summary: &summaryPublisher{client: c},
+		events:  newEventSender(clientset.CoreV1(), name, log),
 	}
 }
 

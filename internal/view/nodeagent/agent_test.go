@@ -162,6 +162,6 @@ func TestAnEventWaitsOutAnOutage(t *testing.T) {
 		w.want("the Event", func() string {
 			e := w.events[0]
 			return fmt.Sprintf("%d %s %s %d", len(w.events), e.Reason, e.InvolvedObject.Name, len(e.Message))
-		}, "1 api.ReasonInvalidConfig n 1024")
+		}, "1 InvalidConfig n 1024")
 	})
 }

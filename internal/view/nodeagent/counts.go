@@ -26,15 +26,16 @@ type countPublisher struct {
 	// because Withdraw must give up at its deadline, even behind a patch that hangs.
 	lock chan struct{}
 	// ours are the names whose counts may still need a patch.
-	ours     sets.Set[string]
-	reporter patchReporter
+	ours    sets.Set[string]
+	problem *patchProblem
 }
 
-func newCountPublisher(c *client) *countPublisher {
+func newCountPublisher(c *client, problem *patchProblem) *countPublisher {
 	return &countPublisher{
-		client: c,
-		lock:   make(chan struct{}, 1),
-		ours:   sets.New[string](),
+		client:  c,
+		problem: problem,
+		lock:    make(chan struct{}, 1),
+		ours:    sets.New[string](),
 	}
 }
 
@@ -68,7 +69,7 @@ func (c *countPublisher) sync(ctx context.Context, p Proxy) (snap core.Snapshot,
 	snap = p.Snapshot()
 	node, _ := c.client.latest()
 	if node == nil || !snap.Config.Node.Allocatable {
-		c.reporter.nothingToPatch(ctx, p)
+		c.problem.nothingToPatch(p, forCounts)
 		return snap, true, nil
 	}
 	want := wantedCounts(snap, c.ours, c.leaving.Load())
@@ -77,12 +78,12 @@ func (c *countPublisher) sync(ctx context.Context, p Proxy) (snap core.Snapshot,
 	}
 	if change := countsPatch(node, want); change.size() > 0 {
 		patched, err := c.client.patch(ctx, change)
-		c.reporter.report(ctx, p, err)
+		c.problem.report(ctx, p, forCounts, err)
 		if err != nil || countsPatch(patched, want).size() > 0 {
 			return snap, false, err
 		}
 	}
-	c.reporter.nothingToPatch(ctx, p)
+	c.problem.nothingToPatch(p, forCounts)
 	// A name that has gone is zeroed once. After that it may be another plugin's.
 	for name := range c.ours {
 		if !snap.Plan.Lists(name) {

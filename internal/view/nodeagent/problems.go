@@ -1,7 +1,9 @@
 package nodeagent
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
 	"github.com/share-proxy/share-proxy/internal/util/kubeapi"
 )
@@ -11,27 +13,61 @@ func reportRead(p Proxy, err error) {
 	p.SetChangingProblem("node read", kubeapi.Explain("read the Node, so its labels stay as last seen", err))
 }
 
-// patchReporter sets and clears the problem that the Node cannot be patched, for one publisher.
-// The summary must not have one: it counts problems, so each of its patches would cause the next.
-type patchReporter struct {
-	// failure is that of the publisher's last patch.
-	failure error
+// purpose says what a patch of the Node is for.
+type purpose string
+
+// The summary is not among them: it counts problems, so each of its patches would cause the next.
+const (
+	forCounts purpose = "counts"
+	forTags   purpose = "tags"
+)
+
+// patchProblem is the one problem that the Node cannot be patched. It lasts while any publisher fails.
+// The zero value is ready to use.
+type patchProblem struct {
+	mu sync.Mutex
+	// failing has the error of each publisher that still has a patch to make.
+	failing map[purpose]error
+	// denial is that of a patch which is no longer needed. It stays until any patch succeeds.
+	denial error
 }
 
 // report takes the outcome of a patch, unless the caller gave up on it.
-func (r *patchReporter) report(ctx context.Context, p Proxy, err error) {
-	const task = "patch the Node's status, so its labels and annotations stay as they are " +
-		"and the scheduler learns counts from the kubelet, up to 10 s late"
-	if ctx.Err() == nil {
-		r.failure = err
-		p.SetChangingProblem("node patch", kubeapi.Explain(task, err))
+func (pp *patchProblem) report(ctx context.Context, p Proxy, what purpose, err error) {
+	if ctx.Err() != nil {
+		return
 	}
+	pp.mu.Lock()
+	defer pp.mu.Unlock()
+	if pp.failing == nil {
+		pp.failing = map[purpose]error{}
+	}
+	pp.failing[what] = err
+	if err == nil {
+		pp.denial = nil
+	}
+	pp.set(p)
 }
 
-// nothingToPatch clears a failure that no retry will clear, because the Node has come right by itself.
+// nothingToPatch ends a failure that no retry will end, because the Node has come right by itself.
 // A denial stays, since the next patch would meet it again.
-func (r *patchReporter) nothingToPatch(ctx context.Context, p Proxy) {
-	if r.failure != nil && !kubeapi.Denied(r.failure) {
-		r.report(ctx, p, nil)
+func (pp *patchProblem) nothingToPatch(p Proxy, what purpose) {
+	pp.mu.Lock()
+	defer pp.mu.Unlock()
+	err := pp.failing[what]
+	if err == nil {
+		return
 	}
+	delete(pp.failing, what)
+	if kubeapi.Denied(err) {
+		pp.denial = err
+	}
+	pp.set(p)
+}
+
+func (pp *patchProblem) set(p Proxy) {
+	const task = "patch the Node's status, so its labels and annotations stay as they are " +
+		"and the scheduler learns counts from the kubelet, up to 10 s late"
+	err := cmp.Or(pp.failing[forCounts], pp.failing[forTags], pp.denial)
+	p.SetChangingProblem("node patch", kubeapi.Explain(task, err))
 }

@@ -31,6 +31,27 @@ func TestAProblemInTheSummaryCausesNoLoopOfWrites(t *testing.T) {
 	})
 }
 
+func TestPatchesOfFiguresDoNotHideThatCountsAreRefused(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.agent.SetInventory(t4s(0))
+		w.offer("a.com/s", 4, 4)
+		time.Sleep(time.Hour)
+		w.do(func() { w.refuseCounts = http.StatusForbidden })
+		w.offer("a.com/s", 4, 3)
+		problems := func() string { return fmt.Sprint(len(w.problems())) }
+		for used := range int64(30) {
+			w.agent.SetInventory(t4s(used))
+			time.Sleep(10 * time.Second)
+			w.want("problems while the count is wrong", problems, "1")
+		}
+		w.offer("a.com/s", 4, 4)
+		time.Sleep(2 * time.Minute)
+		w.agent.SetInventory(t4s(100))
+		time.Sleep(2 * time.Minute)
+		w.want("problems once it is right, and another patch has worked", problems, "0")
+	})
+}
+
 func TestAFailedPatchIsNoProblemOnceTheNodeIsRightUnlessItWasDenied(t *testing.T) {
 	setCount := func(count string) func(*world) {
 		return func(w *world) { w.node.Status.Allocatable["a.com/s"] = resource.MustParse(count) }

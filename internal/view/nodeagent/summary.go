@@ -37,8 +37,6 @@ type Summarizer func() *summary.Node
 // a policy which refuses the key stops nothing else.
 type summaryPublisher struct {
 	client *client
-	// due is rung for a change that neither the proxy's state nor the Node shows.
-	due wait.Bell
 	// leaving marks the summary as stopped.
 	leaving atomic.Bool
 	// patching is held over a patch, so that an older one cannot land after MarkStopped's.
@@ -47,10 +45,6 @@ type summaryPublisher struct {
 	mu sync.Mutex
 	// refused is set while the summary may not be written.
 	refused error
-}
-
-func newSummaryPublisher(c *client) *summaryPublisher {
-	return &summaryPublisher{client: c, due: wait.NewBell()}
 }
 
 // newRefusalBackoff gives the pauses after patches that were denied.
@@ -85,7 +79,6 @@ func (s *summaryPublisher) run(ctx context.Context, p Proxy, summarize Summarize
 			select {
 			case <-updated:
 			case <-nodeChanged:
-			case <-s.due:
 			case <-ctx.Done():
 			}
 		}

@@ -41,14 +41,12 @@ func TestTheSummaryIsWrittenOnAChangeAndAtMostEveryFiveSeconds(t *testing.T) {
 		w.want("patches in an hour at rest", func() string { return fmt.Sprint(w.patches) }, "0")
 		for range 500 {
 			w.do(func() { problems++ })
-			w.agent.summary.due.Ring()
 			time.Sleep(100 * time.Millisecond)
 		}
 		time.Sleep(summaryGap)
 		w.want("after 50 s of changes", func() string { return fmt.Sprint(w.patches <= 11, strings.Contains(w.summary(), ":500,")) }, "true true")
 
 		w.do(func() { problems = -1 })
-		w.agent.summary.due.Ring()
 		time.Sleep(2 * summaryGap)
 		w.want("when it is turned off", w.summary, "")
 		w.do(func() { problems = 0 })

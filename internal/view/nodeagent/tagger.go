@@ -39,13 +39,14 @@ type tagPublisher struct {
 	written        tags
 	figuresWritten time.Time
 	// repairs limits the writes of tags that someone has undone, and may undo again.
-	repairs  *rate.Limiter
-	reporter patchReporter
+	repairs *rate.Limiter
+	problem *patchProblem
 }
 
-func newTagPublisher(c *client) *tagPublisher {
+func newTagPublisher(c *client, problem *patchProblem) *tagPublisher {
 	t := &tagPublisher{
 		client:           c,
+		problem:          problem,
 		inventoryChanged: wait.NewBell(),
 		repairs:          rate.NewLimiter(rate.Every(figuresEvery), 5),
 	}
@@ -67,7 +68,7 @@ func (t *tagPublisher) run(ctx context.Context, p Proxy) {
 		node, nodeChanged := t.client.latest()
 		next := t.decide(snap, node)
 		if next.upToDate {
-			t.reporter.nothingToPatch(ctx, p)
+			t.problem.nothingToPatch(p, forTags)
 		}
 		if next.change.size() == 0 {
 			select {
@@ -81,7 +82,7 @@ func (t *tagPublisher) run(ctx context.Context, p Proxy) {
 		}
 
 		_, err := t.client.patch(ctx, next.change)
-		t.reporter.report(ctx, p, err)
+		t.problem.report(ctx, p, forTags, err)
 		if err != nil {
 			wait.Sleep(ctx, kubeapi.PauseAfter(err, backoff))
 			continue
