@@ -40,6 +40,8 @@ type Core struct {
 	// What the front ends and the vendors' side report.
 	admittable map[string]int
 	problems   map[string]problem // by subject
+	// urgentProblems counts the calls of SetUrgentProblem.
+	urgentProblems int
 
 	// changed is notified of every change, except of holds that leave the lists alone.
 	changed wait.Broadcast

@@ -11,12 +11,17 @@ import (
 // ProblemID is the same for as long as a problem lasts, even if its text changes.
 type ProblemID struct {
 	subject, text string
-	// serial is above 0 for a problem that was raised.
+	// serial tells urgent problems apart, and is 0 for any other.
 	serial int
 }
 
-// IsUrgent reports whether the problem came from [Core.RaiseProblem].
+// IsUrgent reports whether the problem came from [Core.SetUrgentProblem].
 func (id ProblemID) IsUrgent() bool { return id.serial > 0 }
+
+// Replaces reports whether both are urgent problems of one subject, which has thus not been mended in between.
+func (id ProblemID) Replaces(earlier ProblemID) bool {
+	return id.IsUrgent() && earlier.IsUrgent() && id.subject == earlier.subject
+}
 
 // problem is what is wrong with one subject.
 type problem struct {
@@ -48,13 +53,13 @@ func (c *Core) SetChangingProblem(subject string, err error) {
 	c.setProblem(problem{id: ProblemID{subject: subject}, text: err.Error()})
 }
 
-// RaiseProblem is [Core.SetProblem] for the outcome of an admin's own act, such as a bad edit. That
-// will not pass by itself, so it is logged at once, and again each time that it is raised.
-func (c *Core) RaiseProblem(subject, text string) {
+// SetUrgentProblem is [Core.SetProblem] for the outcome of an admin's own act, such as a bad edit. That
+// will not pass by itself, so it is logged at once, and again each time that it is set.
+func (c *Core) SetUrgentProblem(subject, text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	serial := c.problems[subject].id.serial + 1
-	c.setProblem(problem{id: ProblemID{subject: subject, text: text, serial: serial}, text: text})
+	c.urgentProblems++
+	c.setProblem(problem{id: ProblemID{subject: subject, text: text, serial: c.urgentProblems}, text: text})
 }
 
 func (c *Core) setProblem(p problem) {

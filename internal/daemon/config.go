@@ -61,7 +61,7 @@ func (d *daemon) reportReload(cfg *config.Config, err error) {
 func (d *daemon) reportRefused(effect string, cause error) {
 	text := fmt.Sprintf("%s: %v", effect, cause)
 	d.metrics.ObserveReload(cause)
-	d.proxy.RaiseProblem(configSubject, text)
+	d.proxy.SetUrgentProblem(configSubject, text)
 	d.warn(api.ReasonInvalidConfig, text)
 }
 

@@ -5,6 +5,7 @@ package problems
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,24 +42,31 @@ type logger struct {
 	logged map[core.ProblemID]string
 }
 
+// logEnded logs a text as resolved once no problem has it any more. Several can, such as one for each name.
 func (l logger) logEnded(snap core.Snapshot) {
+	current := slices.Collect(maps.Keys(snap.ProblemsByID))
+	texts := sets.New[string]()
 	for id := range l.due {
 		if _, lasts := snap.ProblemsByID[id]; lasts {
 			continue
 		}
 		text, wasLogged := l.logged[id]
-		raisedAgain := slices.Contains(snap.Problems, text)
-		if wasLogged && !raisedAgain {
-			l.log.Info("resolved", "problem", text)
+		replaced := slices.ContainsFunc(current, func(other core.ProblemID) bool { return other.Replaces(id) })
+		if wasLogged && !replaced {
+			texts.Insert(text)
 		}
 		delete(l.due, id)
 		delete(l.logged, id)
+	}
+	for _, text := range sets.List(texts.Delete(snap.Problems...)) {
+		l.log.Info("resolved", "problem", text)
 	}
 }
 
 // logLasting returns how soon the next problem is due.
 func (l logger) logLasting(snap core.Snapshot, patience time.Duration) (again time.Duration) {
 	again = time.Hour
+	said := sets.New(slices.Collect(maps.Values(l.logged))...)
 	texts := sets.New[string]()
 	for id, text := range snap.ProblemsByID {
 		if _, wasLogged := l.logged[id]; wasLogged {
@@ -74,7 +82,7 @@ func (l logger) logLasting(snap core.Snapshot, patience time.Duration) (again ti
 		l.logged[id] = text
 		texts.Insert(text)
 	}
-	for _, text := range sets.List(texts) {
+	for _, text := range sets.List(texts.Difference(said)) {
 		l.log.Warn("needs attention", "problem", text)
 	}
 	return again

@@ -19,8 +19,10 @@ func TestEachProblemIsLoggedOnceWhenItHasLastedAndOnceWhenItEnds(t *testing.T) {
 	change := func(text string) func(*core.Core) {
 		return func(c *core.Core) { c.SetChangingProblem("x", errors.New(text)) }
 	}
-	raise := func(text string) func(*core.Core) { return func(c *core.Core) { c.RaiseProblem("x", text) } }
+	urgent := func(text string) func(*core.Core) { return func(c *core.Core) { c.SetUrgentProblem("x", text) } }
 	end := func(c *core.Core) { c.SetProblem("x", nil) }
+	setOther := func(c *core.Core) { c.SetProblem("y", errors.New("a")) }
+	endOther := func(c *core.Core) { c.SetProblem("y", nil) }
 	last := func(*core.Core) { time.Sleep(delay) }
 	type steps = []func(*core.Core)
 	for name, tc := range map[string]struct {
@@ -31,8 +33,10 @@ func TestEachProblemIsLoggedOnceWhenItHasLastedAndOnceWhenItEnds(t *testing.T) {
 		"one that lasts is logged once":          {steps{set("a"), last, set("a"), last, end}, "WARN a, INFO a"},
 		"another text is another problem":        {steps{set("a"), last, set("b"), last}, "WARN a, INFO a, WARN b"},
 		"a changing one has its latest text":     {steps{change("a"), change("b"), last, change("c"), last, end}, "WARN b, INFO b"},
-		"a raised one is logged at once":         {steps{raise("a"), end}, "WARN a, INFO a"},
-		"and again without ending in between":    {steps{raise("a"), raise("a")}, "WARN a, WARN a"},
+		"an urgent one is logged at once":        {steps{urgent("a"), end}, "WARN a, INFO a"},
+		"and again without ending in between":    {steps{urgent("a"), urgent("a")}, "WARN a, WARN a"},
+		"also if it has another text":            {steps{urgent("a"), urgent("b"), end}, "WARN a, WARN b, INFO b"},
+		"two subjects with one text are one":     {steps{set("a"), last, setOther, last, end, endOther}, "WARN a, INFO a"},
 		"one that has ended can be logged again": {steps{change("a"), last, end, change("a"), last}, "WARN a, INFO a, WARN a"},
 	} {
 		t.Run(name, func(t *testing.T) {
