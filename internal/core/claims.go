@@ -177,7 +177,7 @@ func (c *Core) DropRetired(since Mark, allocated sets.Set[string]) {
 	claimed := c.pool().Claimed()
 	retired := c.layout.Published.Retired
 	kept := slices.DeleteFunc(slices.Clone(retired), func(d pool.Device) bool {
-		return c.dra.retiredAt[d.Name] <= since && !allocated.Has(d.Name) && !claimed[d.Name]
+		return c.dra.retiredAt[d.Name] <= since && !allocated.Has(d.Name) && !claimed.Has(d.Name)
 	})
 	if len(kept) < len(retired) {
 		c.layout.Published.Retired = kept

@@ -192,3 +192,23 @@ func TestAHoldThatLeavesTheListsAloneWakesOnlyTheViews(t *testing.T) {
 		t.Error("the views were not woken")
 	}
 }
+
+func TestTheSameIDInAnotherResourceIsAnotherCard(t *testing.T) {
+	const other = "y.io/gpu"
+	c := newCore(t, `{from: "*", offer: [{replicas: 2}]}`, "0")
+	c.SetVendor(other, Vendor{Devices: map[string]rename.Device{"0": {Resource: other, ID: "0"}}, Registered: true, Answers: true})
+	for i, step := range []struct {
+		name, id          string
+		verified, granted bool
+	}{
+		{name: whole, id: "0::0", verified: true, granted: true},
+		{name: other, id: "0::0"}, // its first use needs a second look
+		{name: other, id: "0::0", verified: true, granted: true},
+		{name: whole, id: "0::1", granted: true}, // which has not changed the first card's use
+	} {
+		_, refusal := c.Reserve(Request{Owner: Owner(fmt.Sprint(i)), Name: step.name, IDs: []string{step.id}, Verified: step.verified})
+		if granted := refusal == nil; granted != step.granted {
+			t.Errorf("step %d: the refusal is %v", i, refusal)
+		}
+	}
+}

@@ -92,7 +92,7 @@ func Run(ctx context.Context, opts Options) error {
 	d.warnOfDamage(err)
 	d.proxy, err = sidecar.Start(start.Config, d.sidecarOptions(ctx))
 	if err != nil {
-		return err
+		return errors.Join(err, start.Refused)
 	}
 	defer d.proxy.Close()
 	d.reportFirstConfig(start)
@@ -146,7 +146,7 @@ func (d *daemon) connect() error {
 		return err
 	}
 	d.Sidecar.DRA.Name = d.NodeName
-	d.Sidecar.DRA.Connect = client.Clientset
+	d.Sidecar.DRA.Client = client
 	if namespace, uid := client.OwnPod(); uid != "" {
 		d.ownPod = &summary.Pod{Namespace: namespace, UID: uid}
 	}

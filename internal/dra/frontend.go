@@ -36,8 +36,8 @@ import (
 // Node says where the driver runs. The zero value is a node on which it cannot.
 type Node struct {
 	Name string
-	// Connect returns a client of the API server. It is nil if there is none.
-	Connect func() (kubernetes.Interface, error)
+	// Client is nil if there is no API server.
+	Client kubernetes.Interface
 	// StateDir outlives the pod.
 	StateDir string
 	// RegistryDir is where the kubelet looks for plugins, and CDIDir where the runtime looks for specs.
@@ -115,15 +115,15 @@ func (f *FrontEnd) Run(ctx context.Context, vendors *upstream.Vendors) {
 
 	// 1. Serve the kubelet. That needs no answer from the API server, so pods can end during an outage.
 	apiServer, specs, setUpErr := f.setUp()
-	claims := newPreparer(f.core, f.store, specs, vendors, f.opts, f.lostClaims)
+	preparer := newPreparer(f.core, f.store, specs, vendors, f.opts, f.lostClaims)
 	if setUpErr == nil {
-		f.startServing(ctx, &tasks, apiServer, claims)
+		f.startServing(ctx, &tasks, apiServer, preparer)
 	}
 
 	// 2. Survey, even if the driver cannot run. Retired devices keep their cards from the device plugin API.
 	publisher := newPublisher(f.core, f.store, apiServer, f.opts)
 	if f.store != nil {
-		surveyor := &surveyor{core: f.core, apiServer: apiServer, claims: claims, flushSlices: publisher.flush, timing: f.opts.Timing}
+		surveyor := &surveyor{core: f.core, apiServer: apiServer, preparer: preparer, flushSlices: publisher.flush, timing: f.opts.Timing}
 		tasks.Go(func() { surveyor.run(ctx) })
 	}
 
@@ -138,13 +138,13 @@ func (f *FrontEnd) Run(ctx context.Context, vendors *upstream.Vendors) {
 }
 
 // startServing starts the parts that let the kubelet prepare claims, and those that report when it cannot.
-func (f *FrontEnd) startServing(ctx context.Context, tasks *sync.WaitGroup, apiServer *apiServer, claims *preparer) {
+func (f *FrontEnd) startServing(ctx context.Context, tasks *sync.WaitGroup, apiServer *apiServer, preparer *preparer) {
 	removed := newRemovals(f.opts.Node)
 	access := newAccessChecker(f.core, apiServer, f.opts)
 	registrar := &registrar{
 		core:       f.core,
 		client:     apiServer.client,
-		claims:     claims,
+		preparer:   preparer,
 		node:       f.opts.Node,
 		timing:     f.opts.Timing,
 		log:        f.opts.Log,
@@ -156,11 +156,11 @@ func (f *FrontEnd) startServing(ctx context.Context, tasks *sync.WaitGroup, apiS
 		core:        f.core,
 		dirs:        map[string]string{partState: f.store.Dir(), partSpecs: f.opts.CDIDir},
 		timing:      f.opts.Timing,
-		writeFailed: claims.writeFailed,
+		writeFailed: preparer.writeFailed,
 	}
 	tasks.Go(func() { removed.run(ctx) })
 	tasks.Go(func() { registrar.run(ctx) })
-	tasks.Go(func() { claims.keepSpecs(ctx, removed.specs) })
+	tasks.Go(func() { preparer.keepSpecs(ctx, removed.specs) })
 	tasks.Go(func() { dirs.run(ctx) })
 	tasks.Go(func() { access.run(ctx) })
 }
@@ -168,15 +168,11 @@ func (f *FrontEnd) startServing(ctx context.Context, tasks *sync.WaitGroup, apiS
 // setUp says what the pod lacks to be a DRA driver. It then returns no directory of specs, but still the
 // API server if there is a client for it. It makes no request.
 func (f *FrontEnd) setUp() (*apiServer, *claimspec.Dir, error) {
-	if f.opts.Connect == nil {
+	if f.opts.Client == nil {
 		return nil, nil, errors.New("DRA needs the API server; run share-proxy with --node-name")
 	}
-	client, err := f.opts.Connect()
-	if err != nil {
-		return nil, nil, err
-	}
 	specs, err := f.openMounts()
-	return &apiServer{client: client, node: f.opts.Name, lacksMounts: err != nil}, specs, err
+	return &apiServer{client: f.opts.Client, node: f.opts.Name, lacksMounts: err != nil}, specs, err
 }
 
 func (f *FrontEnd) openMounts() (*claimspec.Dir, error) {

@@ -79,16 +79,16 @@ func (l *leftovers) allReleased() map[string]releasedClaim {
 	return maps.Clone(l.released)
 }
 
-// hasAny reports whether a survey has any claim to look at.
-func (p *preparer) hasAny(snap core.Snapshot) bool {
+// hasClaims reports whether a survey has any claim to look at.
+func (p *preparer) hasClaims(snap core.Snapshot) bool {
 	return len(snap.Pool.Claims) > 0 || len(p.leftovers.allTroubled()) > 0 || p.hasJustReleased()
 }
 
 // hasJustReleased reports whether a pod could take a claim without a call from the kubelet. Only a survey would find that.
 func (p *preparer) hasJustReleased() bool { return len(p.leftovers.allReleased()) > 0 }
 
-// known returns the names of the claims that have a hold, a file or a problem, by UID.
-func (p *preparer) known(snap core.Snapshot) map[string]string {
+// knownClaims returns the names of the claims that have a hold, a file or a problem, by UID.
+func (p *preparer) knownClaims(snap core.Snapshot) map[string]string {
 	known := p.leftovers.allTroubled()
 	for uid, claim := range snap.Pool.Claims {
 		known[uid] = claim.Name
@@ -96,8 +96,8 @@ func (p *preparer) known(snap core.Snapshot) map[string]string {
 	return known
 }
 
-// settle compares the claims that were known at the mark with what the pods were found to have after it.
-func (p *preparer) settle(ctx context.Context, known map[string]string, mark core.Mark, found podClaims) (err error) {
+// settleClaims compares the claims that were known at the mark with what the pods were found to have after it.
+func (p *preparer) settleClaims(ctx context.Context, known map[string]string, mark core.Mark, found podClaims) (err error) {
 	for uid, released := range p.leftovers.allReleased() {
 		if claim := found.allocated(uid); claim != nil {
 			p.prepareUnasked(ctx, claim)

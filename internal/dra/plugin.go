@@ -21,11 +21,11 @@ import (
 
 // plugin is the driver as upstream's helper calls it for the kubelet, during one registration.
 type plugin struct {
-	core   *core.Core
-	claims *preparer
-	server *server
-	node   string
-	log    *slog.Logger
+	core     *core.Core
+	preparer *preparer
+	server   *server
+	node     string
+	log      *slog.Logger
 	// readFailed is rung when the helper cannot read a claim that the kubelet asks for.
 	readFailed wait.Bell
 }
@@ -36,7 +36,7 @@ func (p plugin) PrepareResourceClaims(
 ) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	results := map[types.UID]kubeletplugin.PrepareResult{}
 	for _, claim := range claims {
-		cdiNames, err := p.claims.prepare(ctx, claim)
+		cdiNames, err := p.preparer.prepare(ctx, claim)
 		result := kubeletplugin.PrepareResult{Err: err}
 		for _, r := range ourResults(claim) {
 			result.Devices = append(result.Devices, kubeletplugin.Device{
@@ -57,7 +57,7 @@ func (p plugin) PrepareResourceClaims(
 func (p plugin) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	results := map[types.UID]error{}
 	for _, claim := range claims {
-		results[claim.UID] = p.claims.unprepare(string(claim.UID))
+		results[claim.UID] = p.preparer.unprepare(string(claim.UID))
 	}
 	return results, nil
 }

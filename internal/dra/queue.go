@@ -56,8 +56,8 @@ func (q *writeQueue) Done(pool string) {
 	q.wrote.Ring()
 }
 
-// awaitRound waits for the end of the round that is under way, if there is one. Any later round reads
-// the devices after this call has begun.
+// awaitRound waits for the end of the round that is under way, if there is one. Call it after
+// the controller's Update: no later round can then write older devices.
 func (q *writeQueue) awaitRound(ctx context.Context) error {
 	ended := q.roundEnded.Next()
 	if !q.inRound.Load() {

@@ -29,12 +29,12 @@ const (
 
 // registrar serves the kubelet and keeps the driver registered with it. It starts a new server after any fault.
 type registrar struct {
-	core   *core.Core
-	client kubernetes.Interface
-	claims *preparer
-	node   Node
-	timing timing.Timing
-	log    *slog.Logger
+	core     *core.Core
+	client   kubernetes.Interface
+	preparer *preparer
+	node     Node
+	timing   timing.Timing
+	log      *slog.Logger
 	// removed is rung when a socket may have been taken away.
 	removed wait.Bell
 	// readFailed goes to the access checker, and absences come from it.
@@ -72,7 +72,7 @@ func (r *registrar) run(ctx context.Context) {
 func (r *registrar) newPlugin() plugin {
 	return plugin{
 		core:       r.core,
-		claims:     r.claims,
+		preparer:   r.preparer,
 		server:     &server{changed: wait.NewBell()},
 		node:       r.node.Name,
 		log:        r.log,

@@ -21,7 +21,7 @@ type surveyor struct {
 	core *core.Core
 	// apiServer is nil in a pod without a client.
 	apiServer *apiServer
-	claims    *preparer
+	preparer  *preparer
 	// flushSlices returns when nothing older than the core's present devices can be published any more.
 	flushSlices func(context.Context) error
 	timing      timing.Timing
@@ -39,7 +39,7 @@ type lastSurvey struct {
 // run surveys until ctx ends.
 func (s *surveyor) run(ctx context.Context) {
 	snap := s.core.Snapshot()
-	if !s.claims.hasAny(snap) { // the claims of an earlier proxy are checked at once
+	if !s.preparer.hasClaims(snap) { // the claims of an earlier proxy are checked at once
 		snap = s.awaitDue(ctx, lastSurvey{})
 	}
 	for ctx.Err() == nil {
@@ -50,7 +50,7 @@ func (s *surveyor) run(ctx context.Context) {
 		s.core.SetProblem(subjectSurvey, err)
 		last := lastSurvey{kept: unclaimed(snap).Intersection(unclaimed(s.core.Snapshot())), failed: err != nil}
 		pause := 300 * s.timing.Poll
-		if len(last.kept) > 0 || last.failed || s.claims.hasJustReleased() {
+		if len(last.kept) > 0 || last.failed || s.preparer.hasJustReleased() {
 			pause = 5 * s.timing.Poll
 		}
 		last.next = time.Now().Add(pause)
@@ -63,7 +63,7 @@ func (s *surveyor) awaitDue(ctx context.Context, last lastSurvey) core.Snapshot 
 	for {
 		snap := s.core.Snapshot()
 		pause := time.Hour
-		if len(snap.Published.Retired) > 0 || last.failed || s.claims.hasAny(snap) {
+		if len(snap.Published.Retired) > 0 || last.failed || s.preparer.hasClaims(snap) {
 			pause = time.Until(last.next)
 		}
 		hasNewlyUnclaimed := !last.kept.IsSuperset(unclaimed(snap))
@@ -73,7 +73,7 @@ func (s *surveyor) awaitDue(ctx context.Context, last lastSurvey) core.Snapshot 
 		select {
 		case <-snap.Changed:
 		case <-time.After(pause):
-		case <-s.claims.noRoom:
+		case <-s.preparer.noRoom:
 			return s.core.Snapshot()
 		case <-ctx.Done():
 			return snap
@@ -89,7 +89,7 @@ func unclaimed(snap core.Snapshot) sets.Set[string] {
 	claimed := snap.Pool.Claimed()
 	devices := sets.New[string]()
 	for _, d := range snap.Published.Retired {
-		if !claimed[d.Name] {
+		if !claimed.Has(d.Name) {
 			devices.Insert(d.Name)
 		}
 	}
@@ -111,13 +111,13 @@ func (s *surveyor) survey(ctx context.Context, snap core.Snapshot) error {
 
 	// 2. Read the pods' claims, and release the claims that none has.
 	const readClaims = "read the claims of this node's pods"
-	known := s.claims.known(snap)
+	known := s.preparer.knownClaims(snap)
 	found, err := s.apiServer.claimsOfPods(ctx)
 	nothingToRead := s.apiServer.isDRARemoved(err) && len(snap.Pool.Claims) == 0
 	if err != nil && !nothingToRead {
 		return explainSurvey(snap, readClaims, err)
 	}
-	releaseErr := s.claims.settle(ctx, known, snap.Mark, found)
+	releaseErr := s.preparer.settleClaims(ctx, known, snap.Mark, found)
 	if found.denied != nil && !s.apiServer.isDRARemoved(found.denied) { // that claim may have any of the devices
 		return errors.Join(releaseErr, explainSurvey(snap, readClaims, found.denied))
 	}

@@ -3,7 +3,7 @@
 // No other package signals a process.
 //
 // Whatever is in doubt spares a process. The decisions are pure functions: [judge] has the evidence that
-// a kill takes, and [history] is what one measurement passes on to the next. Only act.go acts.
+// a kill takes, and [history] is what one measurement passes on to the next. act.go carries out the verdicts.
 package enforce
 
 import (

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/core"
 	fakedra "github.com/share-proxy/share-proxy/test/fake-dra"
@@ -52,7 +53,7 @@ func TestAClaimThatIsAllocatedAgainGetsItsNewCard(t *testing.T) {
 	if got := r.prepare(r.cluster.Reuse(claim, fakedra.Result{Device: onB})).Env[fakevendor.VisibleDevices]; got != "b" {
 		t.Errorf("the container sees %q, want b", got)
 	}
-	if diff := cmp.Diff(map[string]bool{onB.Name: true}, r.proxy.Snapshot().Pool.Claimed()); diff != "" {
+	if diff := cmp.Diff(sets.New(onB.Name), r.proxy.Snapshot().Pool.Claimed()); diff != "" {
 		t.Errorf("the devices that are held (-want +got):\n%s", diff)
 	}
 }
@@ -147,7 +148,7 @@ func TestAClaimThatGotAnotherCardWhileTheProxyWasDownKeepsItsOldOneAndIsReported
 	claim = r.cluster.Reuse(claim, fakedra.Result{Device: onB})
 	r.startProxy(shareTwoViaDRA)
 	r.awaitAProblem("has the earlier devices of the claim")
-	if diff := cmp.Diff(map[string]bool{onA.Name: true}, r.proxy.Snapshot().Pool.Claimed()); diff != "" {
+	if diff := cmp.Diff(sets.New(onA.Name), r.proxy.Snapshot().Pool.Claimed()); diff != "" {
 		t.Errorf("the devices that are held (-want +got):\n%s", diff)
 	}
 	r.finish(claim)

@@ -25,7 +25,7 @@ func init() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) }
 
 func draOptions(cluster *fakedra.Cluster, k *fakedra.Kubelet, stateDir string) dra.Node {
 	return dra.Node{
-		Name: fakedra.Node, Connect: cluster.Connect, StateDir: stateDir,
+		Name: fakedra.Node, Client: cluster.Client(), StateDir: stateDir,
 		RegistryDir: k.RegistryDir, PluginDir: k.PluginDir, CDIDir: k.CDIDir,
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"os"
 	"testing"
 
-	"k8s.io/client-go/kubernetes"
-
 	fakedra "github.com/share-proxy/share-proxy/test/fake-dra"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 )
@@ -27,7 +25,7 @@ func TestABadSetUpGivesOneMessageAndSparesTheOtherRules(t *testing.T) {
 		spoil      func(*draRig)
 		cause, fix string
 	}{
-		"no API server":                 {func(r *draRig) { r.opts.DRA.Connect = nil }, "DRA needs the API server", "run share-proxy with --node-name"},
+		"no API server":                 {func(r *draRig) { r.opts.DRA.Client = nil }, "DRA needs the API server", "run share-proxy with --node-name"},
 		"an API server that is down":    {with(fakedra.Defects{Down: true}), "connection refused", "check that the API server can be reached"},
 		"an old cluster":                {with(fakedra.Defects{Old: true}), "this cluster has no API resource.k8s.io/v1", fixVersion},
 		"a cluster that drops fields":   {with(fakedra.Defects{DropsFields: true}), "this cluster drops the taints", fixVersion},
@@ -49,7 +47,7 @@ func TestABadSetUpGivesOneMessageAndSparesTheOtherRules(t *testing.T) {
 		"no state directory":            {func(r *draRig) { r.opts.DRA.StateDir = "" }, "DRA needs --state-dir", "apply the manifests of this release"},
 		"a file as the state directory": {func(r *draRig) { r.must(os.WriteFile(r.opts.DRA.StateDir, nil, 0o600)) },
 			"/state/dra: not a directory", "mount a writable directory of the node there"},
-		"no class": {func(r *draRig) { r.cluster = fakedra.NewCluster(); r.opts.DRA.Connect = r.cluster.Connect },
+		"no class": {func(r *draRig) { r.cluster = fakedra.NewCluster(); r.opts.DRA.Client = r.cluster.Client() },
 			"the DeviceClass share-proxy.nvidia.com.sharedgpu is missing", "share-proxy manifests --config FILE"},
 		"a class that maps no name": {func(r *draRig) { r.cluster.SetClass("share-proxy.nvidia.com.sharedgpu", "") },
 			"does not map nvidia.com/sharedgpu", "share-proxy manifests --config FILE"},
@@ -80,17 +78,16 @@ func TestDRAStartsOnceItsSetUpIsMended(t *testing.T) {
 	r.awaitDevices("a", "a")
 }
 
-func TestWithoutViaDRANoClientIsMade(t *testing.T) {
+func TestWithoutViaDRANoRequestIsMade(t *testing.T) {
 	r := newDRARig(t)
-	r.opts.DRA.Connect = func() (kubernetes.Interface, error) {
-		t.Error("the proxy made a client for DRA")
-		return nil, errors.New("not wanted")
-	}
 	// A rule for other nodes does not count.
 	r.sharing(`{from: "*", nodes: pool=dra, via: dra, offer: [{}]}, ` + shareFour)
 	r.await(sharedName, 8, 0)
 	r.admit(sharedName, 1, "a")
 	r.proxy.Close()
+	if calls := r.cluster.Calls(); len(calls) > 0 {
+		t.Errorf("the proxy made the requests %v", calls)
+	}
 	if _, err := os.Stat(r.opts.DRA.StateDir); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the proxy made its state directory: %v", err)
 	}

@@ -9,7 +9,7 @@ import (
 
 // Snapshot is that of the core, with the one problem that no event announces: that no vendor has come.
 func (s *Sidecar) Snapshot() core.Snapshot {
-	snap := s.Core.Snapshot()
+	snap := s.core.Snapshot()
 	if len(snap.Vendors) == 0 {
 		snap.AddProblems(s.vendors.WhyNone().Error())
 	}
@@ -19,7 +19,7 @@ func (s *Sidecar) Snapshot() core.Snapshot {
 // Alive says why only a restart would help. It looks at this process alone, never at its peers,
 // and does not return while the proxy is stuck.
 func (s *Sidecar) Alive() error {
-	s.Plan() // it takes the lock of the core
+	s.core.Plan() // it takes the lock of the core
 	return errors.Join(s.vendors.Alive(), s.driver.Alive())
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/upstream"
 	"github.com/share-proxy/share-proxy/internal/util/timing"
 	"github.com/share-proxy/share-proxy/internal/view/problems"
+	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
 // Options are those of package proxy, which documents them, and a few more.
@@ -36,9 +37,22 @@ type Options struct {
 	Timing timing.Timing
 }
 
+// Inputs are the methods of [core.Core] by which the rest of the daemon feeds it. Only the parts that
+// admit pods may use the others.
+type Inputs interface {
+	SetConfig(*config.Config) error
+	SetLabels(map[string]string)
+	SetCordon(entries []string)
+	SetFacts(facts map[string]rename.Facts, whyNot string)
+	SetProblem(subject string, err error)
+	SetChangingProblem(subject string, err error)
+	SetUrgentProblem(subject, text string)
+}
+
 // Sidecar is a running proxy. Its methods may be called from any goroutine.
 type Sidecar struct {
-	*core.Core
+	Inputs
+	core     *core.Core
 	vendors  *upstream.Vendors
 	frontEnd *deviceplugin.FrontEnd
 	driver   *dra.FrontEnd
@@ -52,9 +66,10 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 	}
 	log := cmp.Or(opts.Log, slog.Default())
 	waits := cmp.Or(opts.Timing, timing.Default())
-	s := &Sidecar{Core: core.New(cfg, opts.Labels, waits.Sticky)}
+	state := core.New(cfg, opts.Labels, waits.Sticky)
+	s := &Sidecar{Inputs: state, core: state}
 	s.SetCordon(opts.Cordon)
-	s.frontEnd = deviceplugin.New(s.Core, deviceplugin.Options{
+	s.frontEnd = deviceplugin.New(s.core, deviceplugin.Options{
 		KubeletDir:         opts.KubeletDir,
 		PodResourcesSocket: opts.PodResourcesSocket,
 		Pods:               opts.Pods,
@@ -62,9 +77,9 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 		Timing:             waits,
 		Log:                log,
 	})
-	s.driver = dra.New(s.Core, dra.Options{Node: opts.DRA, OnCall: opts.OnCall, Timing: waits, Log: log})
+	s.driver = dra.New(s.core, dra.Options{Node: opts.DRA, OnCall: opts.OnCall, Timing: waits, Log: log})
 	var err error
-	s.vendors, err = upstream.Start(s.Core, upstream.Options{
+	s.vendors, err = upstream.Start(s.core, upstream.Options{
 		Dir:         opts.VendorDir,
 		EndpointDir: cmp.Or(opts.VendorEndpointDir, opts.VendorDir),
 		KubeletDir:  opts.KubeletDir,
@@ -94,6 +109,9 @@ func Start(cfg *config.Config, opts Options) (*Sidecar, error) {
 
 // Close stops the proxy, removes its sockets and waits for its goroutines.
 func (s *Sidecar) Close() { s.close() }
+
+// Books is [core.Core.Books].
+func (s *Sidecar) Books(pods core.Pods) (core.Snapshot, core.Books) { return s.core.Books(pods) }
 
 // Notes explains the holds that are kept for lack of evidence.
 func (s *Sidecar) Notes() []string { return s.frontEnd.Holds.Notes() }

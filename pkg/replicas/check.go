@@ -65,14 +65,14 @@ type part struct {
 // held, since the kubelet asks again only for those it has freed or passes on within a pod.
 func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 	o := p.offered[name]
-	parts, unlisted := p.partsOf(name, ids)
+	parts, rest := p.partsOf(name, ids)
 	refuse := func(reason Reason, why string) *Refusal {
 		message := fmt.Sprintf("share-proxy refused %d of %s [%s]: %s. %s", len(ids), name, reason, why, p.describeRoom(o, parts))
 		return &Refusal{Reason: reason, Message: message}
 	}
-	if unlisted != nil {
+	if len(rest) > 0 {
 		return Grant{}, refuse(NotListed, fmt.Sprintf("%.100q is not on offer; "+
-			"the node's devices or config may just have changed, so create the pod again", *unlisted))
+			"the node's devices or config may just have changed, so create the pod again", rest[0]))
 	}
 	if len(parts) == 0 {
 		return Grant{}, refuse(NotListed, "the request names no device")
@@ -93,15 +93,16 @@ func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 	return p.grant(parts), nil
 }
 
-// partsOf sorts a request's IDs by device. It stops at the first that the name does not list, and returns that too.
-func (p *Plan) partsOf(name string, ids []string) (parts []part, unlisted *string) {
+// partsOf sorts a request's IDs by device. It stops at the first ID that the name does not list.
+// Rest has that one and all after it.
+func (p *Plan) partsOf(name string, ids []string) (parts []part, rest []string) {
 	o := p.offered[name]
 	l := p.lists[name]
 	partOf := map[int]int{} // by feed
 	for n, id := range ids {
 		i, index, ok := l.slot(o, id)
 		if !ok {
-			return parts, &ids[n]
+			return parts, ids[n:]
 		}
 		if _, seen := partOf[i]; !seen {
 			partOf[i] = len(parts)

@@ -21,8 +21,8 @@ import (
 	clienttest "k8s.io/client-go/testing"
 )
 
-// Connect returns a client of the API server. It serves only the requests that a driver has reason to make.
-func (c *Cluster) Connect() (kubernetes.Interface, error) {
+// Client returns a client of the API server. It serves only the requests that a driver has reason to make.
+func (c *Cluster) Client() kubernetes.Interface {
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", func(a clienttest.Action) (bool, runtime.Object, error) {
 		c.mu.Lock()
@@ -55,7 +55,7 @@ func (c *Cluster) Connect() (kubernetes.Interface, error) {
 		go c.stream(a.GetResource().Resource, since, events, w.StopChan())
 		return true, w, nil
 	})
-	return clientset{Clientset: client, cluster: c}, nil
+	return clientset{Clientset: client, cluster: c}
 }
 
 // clientset adds the API server's version to the fake one.

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// The variable with what each replica of a grant books is a stored format, since the kubelet keeps it in its
+// The variable SHARE_PROXY_SHARE_KIB is a stored format, since the kubelet keeps it in its
 // checkpoint. After its version it has the KiB of each of the container's IDs, in their sorted
 // order, or one figure for them all: "v1:4194304" or "v1:4194304,8388608".
 const sharesVersion = "v1:"

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/api/containerenv"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -204,11 +206,11 @@ func (p Pool) WithShares(uid string, claim Claim) Claim {
 }
 
 // Claimed returns the names of the devices that prepared claims have.
-func (p Pool) Claimed() map[string]bool {
-	claimed := map[string]bool{}
+func (p Pool) Claimed() sets.Set[string] {
+	claimed := sets.New[string]()
 	for _, claim := range p.Claims {
 		for _, u := range claim.Uses {
-			claimed[u.Device] = true
+			claimed.Insert(u.Device)
 		}
 	}
 	return claimed

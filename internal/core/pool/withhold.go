@@ -24,7 +24,7 @@ func Withhold(assignments []rename.Assignment, unusable error) {
 	}
 	for i := range assignments {
 		a := &assignments[i]
-		kept := slices.Clone(a.Offers)[:0]
+		var kept []config.Offer
 		for _, o := range a.Offers {
 			why := offers.whyWithheld(a, o, unusable)
 			if why == "" {

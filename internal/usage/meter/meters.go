@@ -11,8 +11,11 @@ import (
 	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
 )
 
-// New returns the meters of all vendors. A card goes to the first that measures it, so a meter for one
-// vendor must come before the DRM meter, which takes any GPU but NVIDIA's.
+// New returns the meters of all vendors. A card goes to the first that measures it. The DRM meter takes
+// any GPU but NVIDIA's, so a new vendor's meter goes before it.
+//
+// They are also read in this order, and a reading that has aged by the end of the round allows no kill.
+// NVIDIA's is last so that a slow DRM driver cannot age its readings.
 func New(from Sources) Meters {
 	return []Meter{
 		newDRMMeter(from),

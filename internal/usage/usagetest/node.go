@@ -269,7 +269,7 @@ func (n *Node) Prepare(claim string, mib int64, pods ...string) {
 	n.SetDriver(nil)
 	snap := n.Snapshot()
 	i := slices.IndexFunc(snap.Pool.Entries, func(e pool.Entry) bool {
-		return e.ID == CardA && e.Taint == "" && (mib > 0 || !snap.Pool.Claimed()[e.Name])
+		return e.ID == CardA && e.Taint == "" && (mib > 0 || !snap.Pool.Claimed().Has(e.Name))
 	})
 	uses := []pool.Use{{Request: "r", Device: snap.Pool.Entries[i].Name, MemoryMiB: mib}}
 	_, refusal := n.HoldClaim(claim, pool.Claim{Name: "ns/" + claim, Pod: "ns/" + pods[0], PodUID: pods[0], Uses: uses})

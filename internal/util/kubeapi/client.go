@@ -47,6 +47,3 @@ func NewClient(cfg rest.Config) (*Client, error) {
 	}
 	return &Client{Interface: clientset, config: cfg}, nil
 }
-
-// Clientset is the callback by which the DRA front end gets its client. It never fails.
-func (c *Client) Clientset() (kubernetes.Interface, error) { return c.Interface, nil }

@@ -48,7 +48,7 @@ func (s *State) addInputs(snap core.Snapshot) {
 	s.Labels = snap.Labels
 	s.Claims = snap.Pool.Claims
 	claimed := snap.Pool.Claimed()
-	s.Claimed = slices.DeleteFunc(snap.Published.All(), func(d pool.Device) bool { return !claimed[d.Name] })
+	s.Claimed = slices.DeleteFunc(snap.Published.All(), func(d pool.Device) bool { return !claimed.Has(d.Name) })
 	seen := sets.New[device.Slot]()
 	for _, d := range snap.Plan.Occupancy() {
 		s.Assignments = append(s.Assignments, d.Assignment)

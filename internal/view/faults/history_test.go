@@ -58,8 +58,8 @@ func devicesOf(ids []string) map[string]rename.Device {
 }
 
 func (n *node) hold(pod, id string) {
-	booking := core.Allocation{Name: "x.io/shared", IDs: []string{id}, Granted: true}
-	n.core.Record(core.Update{Holders: map[core.Owner]core.Holder{core.Owner(pod): {Pod: "ns/" + pod, UID: pod, Allocations: []core.Allocation{booking}}}})
+	allocation := core.Allocation{Name: "x.io/shared", IDs: []string{id}, Granted: true}
+	n.core.Record(core.Update{Holders: map[core.Owner]core.Holder{core.Owner(pod): {Pod: "ns/" + pod, UID: pod, Allocations: []core.Allocation{allocation}}}})
 }
 
 // after lets time pass, and checks who gets an Event in it: pods by their names, and the Node as the card that has cleared.

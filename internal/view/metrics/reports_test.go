@@ -56,8 +56,8 @@ func fullNode(b *testing.B, via string, unitMiB int64) *core.Core {
 			ids[j] = fmt.Sprintf("GPU-%d::%d", i/podsPerCard, i%podsPerCard*len(ids)+j)
 		}
 		slices.Sort(ids)
-		booking := core.Allocation{Name: memoryName, IDs: ids, Granted: true, UnitMiB: unitMiB}
-		c.Record(core.Update{Holders: map[core.Owner]core.Holder{core.Owner(uid): {Pod: pod, UID: uid, Allocations: []core.Allocation{booking}}}})
+		allocation := core.Allocation{Name: memoryName, IDs: ids, Granted: true, UnitMiB: unitMiB}
+		c.Record(core.Update{Holders: map[core.Owner]core.Holder{core.Owner(uid): {Pod: pod, UID: uid, Allocations: []core.Allocation{allocation}}}})
 	}
 	snap := c.Snapshot()
 	if got := describe.Report(snap.Plan, snap.Pool).Resources; len(got) != 1 || int64(got[0].Used)*unitMiB != benchCards*podsPerCard*podMiB {
