@@ -67,6 +67,7 @@ func (r *draRig) sharingViaDRA(opts fakevendor.Options) *fakevendor.Plugin {
 	r.startProxy(shareTwoViaDRA)
 	vendor := r.startVendor(opts)
 	r.awaitDevices("a", "b", "a", "b")
+	r.awaitRegistration()
 	return vendor
 }
 
@@ -154,4 +155,11 @@ func (r *draRig) restartProxy(rules string) {
 	before := r.count(watch)
 	r.startProxy(rules)
 	r.must(r.cluster.Wait(testkit.Context(r), func() bool { return r.count(watch) > before }))
+	r.awaitRegistration()
+}
+
+// awaitRegistration waits until the kubelet can call the driver, which starts to serve apart from publishing.
+func (r *draRig) awaitRegistration() {
+	r.Helper()
+	r.awaitSnapshot("the driver's registration", func(s core.Snapshot) bool { return s.DriverRegistered })
 }
