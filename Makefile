@@ -43,11 +43,11 @@ FUZZTIME ?= 30s
 fuzz:
 	go test ./config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
 	go test ./pkg/replicas -run '^$$' -fuzz FuzzSlotID -fuzztime $(FUZZTIME)
-	go test ./internal/usage/proc -run '^$$' -fuzz FuzzCgroup -fuzztime $(FUZZTIME)
-	go test ./internal/usage/meter -run '^$$' -fuzz FuzzFDInfo -fuzztime $(FUZZTIME)
+	go test ./internal/node/usage/proc -run '^$$' -fuzz FuzzCgroup -fuzztime $(FUZZTIME)
+	go test ./internal/node/usage/meter -run '^$$' -fuzz FuzzFDInfo -fuzztime $(FUZZTIME)
 
 soak:
-	go test ./internal/sidecar -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000
+	go test ./internal/node/daemon/sidecar -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000
 
 e2e:
 	test/e2e/run.sh $(E2E_LIST)

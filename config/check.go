@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/device"
-	"github.com/share-proxy/share-proxy/internal/util/wildcard"
+	"github.com/share-proxy/share-proxy/internal/lib/wildcard"
 )
 
 // checkRules finds the mistakes that show only when rules and offers are compared.

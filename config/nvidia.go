@@ -1,7 +1,7 @@
 package config
 
 import (
-	"github.com/share-proxy/share-proxy/internal/util/strictyaml"
+	"github.com/share-proxy/share-proxy/internal/lib/strictyaml"
 )
 
 // nvidiaHomes tells where each key of NVIDIA's format belongs, for one that is found elsewhere.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/device"
-	"github.com/share-proxy/share-proxy/internal/util/strictyaml"
+	"github.com/share-proxy/share-proxy/internal/lib/strictyaml"
 )
 
 // slicedResource is an item of sharing.timeSlicing.resources.

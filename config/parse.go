@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/share-proxy/share-proxy/internal/util/strictyaml"
+	"github.com/share-proxy/share-proxy/internal/lib/strictyaml"
 )
 
 // Parse reads a config in YAML or JSON. Its error has a line for every mistake, with the place

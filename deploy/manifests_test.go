@@ -5,7 +5,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/share-proxy/share-proxy/internal/view/manifests"
+	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
 )
 
 func TestTheDRAOverlaysManifestsAreThoseOfItsConfig(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/usage"
-	"github.com/share-proxy/share-proxy/internal/view/metrics"
+	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/core/pool"
+	"github.com/share-proxy/share-proxy/internal/node/report/metrics"
+	"github.com/share-proxy/share-proxy/internal/node/usage"
 )
 
 type stillProxy struct{ snapshot core.Snapshot }

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/share-proxy/share-proxy/internal/api"
-	"github.com/share-proxy/share-proxy/internal/fleet/cleanup"
-	"github.com/share-proxy/share-proxy/internal/fleet/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/cleanup"
+	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 )
 
 func newCleanupCommand(c cluster) *cobra.Command {

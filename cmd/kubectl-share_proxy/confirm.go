@@ -10,7 +10,7 @@ import (
 
 	xterm "golang.org/x/term"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
 func isTerminal(in io.Reader) bool {

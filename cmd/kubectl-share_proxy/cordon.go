@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/cards"
-	"github.com/share-proxy/share-proxy/internal/fleet/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/cards"
+	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 )
 
 func newCordonCommand(c cluster) *cobra.Command {

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/cards"
-	"github.com/share-proxy/share-proxy/internal/fleet/drain"
-	"github.com/share-proxy/share-proxy/internal/fleet/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/cards"
+	"github.com/share-proxy/share-proxy/internal/cluster/drain"
+	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 )
 
 func newDrainCommand(c cluster) *cobra.Command {

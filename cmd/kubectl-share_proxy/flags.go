@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 )
 
 // takes checks the count of arguments, and that none is empty, as an unset shell variable would be.

@@ -3,9 +3,9 @@
 //
 // This package has only flags, arguments, help and completion. To add a command:
 //
-//  1. Put its work in a new package under internal/fleet, with Options, a Run function, and an interface
+//  1. Put its work in a new package under internal/cluster, with Options, a Run function, and an interface
 //     Cluster for the calls that it needs. Package overview, the command status, is a short example.
-//  2. If it needs a new call to the API server, add that to internal/fleet/kube.
+//  2. If it needs a new call to the API server, add that to internal/cluster/kube.
 //  3. Add a file here that turns its flags into those Options, and list the command in newRoot.
 //  4. Describe it in docs/reference/kubectl.md, and record its flags with go test -promise in this folder.
 package main
@@ -23,8 +23,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as kubectl has it
 
-	"github.com/share-proxy/share-proxy/internal/fleet/kube"
-	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/cluster/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
 // version is set by the linker.

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/overview"
-	"github.com/share-proxy/share-proxy/internal/fleet/term"
+	"github.com/share-proxy/share-proxy/internal/cluster/overview"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
 func newStatusCommand(c cluster) *cobra.Command {

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/fleet/term"
-	"github.com/share-proxy/share-proxy/internal/fleet/why"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
+	"github.com/share-proxy/share-proxy/internal/cluster/why"
 )
 
 func newWhyCommand(c cluster) *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/input/cordoncopy"
+	"github.com/share-proxy/share-proxy/internal/node/input/cordoncopy"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )

@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/input/facts"
-	"github.com/share-proxy/share-proxy/internal/util/escape"
+	"github.com/share-proxy/share-proxy/internal/lib/escape"
+	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 )
 
 // version is set by the linker.

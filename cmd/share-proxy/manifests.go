@@ -4,10 +4,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/share-proxy/share-proxy/internal/util/escape"
-	"github.com/share-proxy/share-proxy/internal/util/size"
-	"github.com/share-proxy/share-proxy/internal/view/describe"
-	"github.com/share-proxy/share-proxy/internal/view/manifests"
+	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
+	"github.com/share-proxy/share-proxy/internal/lib/escape"
+	"github.com/share-proxy/share-proxy/internal/lib/size"
+	"github.com/share-proxy/share-proxy/internal/node/report/describe"
 )
 
 type manifestsFlags struct {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/core"
-	"github.com/share-proxy/share-proxy/internal/usage"
-	"github.com/share-proxy/share-proxy/internal/view/metrics"
+	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/report/metrics"
+	"github.com/share-proxy/share-proxy/internal/node/usage"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 )
 

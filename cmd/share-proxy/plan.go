@@ -12,9 +12,9 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/input/reload"
-	"github.com/share-proxy/share-proxy/internal/view/describe"
-	"github.com/share-proxy/share-proxy/internal/view/preview"
+	"github.com/share-proxy/share-proxy/internal/node/input/reload"
+	"github.com/share-proxy/share-proxy/internal/node/report/describe"
+	"github.com/share-proxy/share-proxy/internal/node/report/preview"
 )
 
 type planFlags struct {

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/view/preview"
+	"github.com/share-proxy/share-proxy/internal/node/report/preview"
 	"github.com/share-proxy/share-proxy/test/promises"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 	fakevendor "github.com/share-proxy/share-proxy/test/fake-vendor"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )

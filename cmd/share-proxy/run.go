@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/share-proxy/share-proxy/internal/daemon"
+	"github.com/share-proxy/share-proxy/internal/node/daemon"
 )
 
 func newRunCommand() *cobra.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/view/describe"
+	"github.com/share-proxy/share-proxy/internal/node/report/describe"
 )
 
 func newStatusCommand() *cobra.Command {

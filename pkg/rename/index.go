@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/wildcard"
+	"github.com/share-proxy/share-proxy/internal/lib/wildcard"
 )
 
 // ruleIndex finds the few rules that could take a device, so that the cost of a plan is not the

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/util/wildcard"
+	"github.com/share-proxy/share-proxy/internal/lib/wildcard"
 )
 
 func TestTheIndexFindsTheRuleThatTryingThemInOrderWould(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/counts"
 	"github.com/share-proxy/share-proxy/internal/device"
-	"github.com/share-proxy/share-proxy/internal/util/wildcard"
+	"github.com/share-proxy/share-proxy/internal/lib/wildcard"
 )
 
 // verdict is yes, no, or the reason why a condition cannot be judged.

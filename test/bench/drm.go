@@ -17,9 +17,9 @@ import (
 	"time"
 
 	deviceid "github.com/share-proxy/share-proxy/internal/device"
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
-	"github.com/share-proxy/share-proxy/internal/usage/proc"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/lib/wait"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/node/usage/proc"
 )
 
 // drmCommand is the first argument with which this program runs itself to measure the DRM reader.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/view/manifests"
+	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )

@@ -17,8 +17,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/enforce"
-	"github.com/share-proxy/share-proxy/internal/usage/proc"
+	"github.com/share-proxy/share-proxy/internal/node/enforce"
+	"github.com/share-proxy/share-proxy/internal/node/usage/proc"
 	"github.com/share-proxy/share-proxy/test/bench/launch"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 )
 
 // rounding is the MiB by which two roundings of one figure can differ.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 

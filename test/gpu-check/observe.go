@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/input/facts"
+	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 )
 
 // observation is one read by the proxy's code, between two by nvidia-smi.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/device"
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
-	"github.com/share-proxy/share-proxy/internal/util/nvmllib"
-	"github.com/share-proxy/share-proxy/internal/util/wait"
+	"github.com/share-proxy/share-proxy/internal/lib/wait"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
 )
 
 // lag is how long NVML may take to show a change, if the proxy is to act on it within seconds.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
 )
 
 // listing has PID 7 alone.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
 )
 
 // slackMiB leaves room for the driver's granularity and its page tables.

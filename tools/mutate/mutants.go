@@ -17,11 +17,11 @@ func (m mutant) suite() suite {
 	impatient := []string{"-model.patience=10s"}
 	switch {
 	case strings.HasPrefix(m.name, "usage-"):
-		return suite{pkg: "./internal/enforce", test: "TestNoWrongKillAndNoFalseIdle", historiesFlag: "-usage.histories="}
+		return suite{pkg: "./internal/node/enforce", test: "TestNoWrongKillAndNoFalseIdle", historiesFlag: "-usage.histories="}
 	case strings.HasPrefix(m.name, "dra-"):
-		return suite{pkg: "./internal/sidecar", test: "TestModelDRA", historiesFlag: "-dra.histories=", flags: impatient}
+		return suite{pkg: "./internal/node/daemon/sidecar", test: "TestModelDRA", historiesFlag: "-dra.histories=", flags: impatient}
 	}
-	return suite{pkg: "./internal/sidecar", test: "TestModel", historiesFlag: "-rapid.checks=", flags: impatient}
+	return suite{pkg: "./internal/node/daemon/sidecar", test: "TestModel", historiesFlag: "-rapid.checks=", flags: impatient}
 }
 
 const (
@@ -29,23 +29,23 @@ const (
 	holds      = "pkg/replicas/holds.go"
 	list       = "pkg/replicas/list.go"
 	shares     = "pkg/replicas/shares.go"
-	coreHolds  = "internal/core/holds.go"
-	inventory  = "internal/core/inventory.go"
-	allocate   = "internal/deviceplugin/allocate.go"
-	evidence   = "internal/deviceplugin/holds/evidence.go"
-	queries    = "internal/deviceplugin/holds/queries.go"
-	calls      = "internal/upstream/calls.go"
-	events     = "internal/upstream/events.go"
-	catalog    = "internal/core/pool/catalog.go"
-	claims     = "internal/core/pool/claims.go"
-	published  = "internal/core/pool/published.go"
-	leftovers  = "internal/dra/leftovers.go"
-	accounting = "internal/core/accounting.go"
-	overuse    = "internal/enforce/judge.go"
-	idle       = "internal/usage/idle.go"
-	drm        = "internal/usage/meter/drm.go"
-	fdinfo     = "internal/usage/meter/fdinfo.go"
-	nvml       = "internal/usage/meter/nvml.go"
+	coreHolds  = "internal/node/core/holds.go"
+	inventory  = "internal/node/core/inventory.go"
+	allocate   = "internal/node/frontend/deviceplugin/allocate.go"
+	evidence   = "internal/node/frontend/deviceplugin/holds/evidence.go"
+	queries    = "internal/node/frontend/deviceplugin/holds/queries.go"
+	calls      = "internal/node/upstream/calls.go"
+	events     = "internal/node/upstream/events.go"
+	catalog    = "internal/node/core/pool/catalog.go"
+	claims     = "internal/node/core/pool/claims.go"
+	published  = "internal/node/core/pool/published.go"
+	leftovers  = "internal/node/frontend/dra/leftovers.go"
+	accounting = "internal/node/core/accounting.go"
+	overuse    = "internal/node/enforce/judge.go"
+	idle       = "internal/node/usage/idle.go"
+	drm        = "internal/node/usage/meter/drm.go"
+	fdinfo     = "internal/node/usage/meter/fdinfo.go"
+	nvml       = "internal/node/usage/meter/nvml.go"
 )
 
 var mutants = []mutant{
@@ -72,8 +72,8 @@ var mutants = []mutant{
 	{"gone-from-the-facts", inventory, "if inv.vanished.Has(hardware) {", "if false {"},
 	{"gone-with-its-vendor", events, "v.expireWithin(r, v.Timing.Restart)\n\t}\n}", "}\n}"},
 
-	{"fail-closed", "internal/deviceplugin/holds/tracker.go", "r.update.Complete = readable", "r.update.Complete, fileErr = true, nil"},
-	{"no-list-before-holds", "internal/deviceplugin/registration.go", " || !f.Holds.MayList()", ""},
+	{"fail-closed", "internal/node/frontend/deviceplugin/holds/tracker.go", "r.update.Complete = readable", "r.update.Complete, fileErr = true, nil"},
+	{"no-list-before-holds", "internal/node/frontend/deviceplugin/registration.go", " || !f.Holds.MayList()", ""},
 	{"checkpoint-source", evidence, "for uid, allocations := range file {", "for uid, allocations := range (checkpoint{}) {"},
 	{"own-grants", coreHolds, "c.ledger.set(req.Owner, h)", "c.ledger.holders[req.Owner] = h"},
 	{"grant-outlasts-admission", evidence, "g.overAt != 0 && g.overAt < begun", "g.madeAt < begun"},
@@ -84,21 +84,21 @@ var mutants = []mutant{
 	{"finished-pod-released", evidence, "(deleted || pod.Finished)", "deleted"},
 	{"unclaimed-grant-released", queries, "if !r.watching {", "if true {"},
 	{"failed-grant-cancelled", allocate, "s.core.Release(owner)", "_ = owner"},
-	{"checkpoint-rewrite", "internal/deviceplugin/frontend.go", "shortest.resend.Ring()", ""},
+	{"checkpoint-rewrite", "internal/node/frontend/deviceplugin/frontend.go", "shortest.resend.Ring()", ""},
 
 	{"reply-replay", calls, "if r != nil && shared {", "if false {"},
 	{"reply-is-the-cards-own", calls, "if shared && len(b.ids) == 1 {", "if shared {"},
-	{"replies-merged", "internal/upstream/merge.go", "range replies[1:] {", "range replies[:0] {"},
+	{"replies-merged", "internal/node/upstream/merge.go", "range replies[1:] {", "range replies[:0] {"},
 	{"hung-vendor-returns", events, "conn.hung = false", ""},
 	{"refused-device-returns", events, "delete(r.refused, id)", ""},
-	{"re-registration", "internal/deviceplugin/registration.go", "case errors.Is(err, errStreamEnded):", "case errors.Is(err, errStreamEnded):\n<-ctx.Done()"},
-	{"vendors-register-again", "internal/upstream/registry.go", "return socket != early", "return false"},
+	{"re-registration", "internal/node/frontend/deviceplugin/registration.go", "case errors.Is(err, errStreamEnded):", "case errors.Is(err, errStreamEnded):\n<-ctx.Done()"},
+	{"vendors-register-again", "internal/node/upstream/registry.go", "return socket != early", "return false"},
 
 	{"dra-room-check", claims, "case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:", "case false:"},
 	{"dra-retiring", published, "slices.Concat(p.Retired, p.Offered), func", "slices.Clone(p.Retired), func"},
-	{"dra-drop-after-survey", "internal/dra/apiserver.go", "found.devices.Insert(result.Device)", "_ = result"},
+	{"dra-drop-after-survey", "internal/node/frontend/dra/apiserver.go", "found.devices.Insert(result.Device)", "_ = result"},
 	{"dra-lost-claim-released", leftovers, "if !found.mayInclude(uid, name) {", "if false && found.mayInclude(uid, name) {"},
-	{"dra-restore-at-start", "internal/dra/frontend.go", "c.RestorePool(found.Devices, found.Claims, found.Lost)", ""},
+	{"dra-restore-at-start", "internal/node/frontend/dra/frontend.go", "c.RestorePool(found.Devices, found.Claims, found.Lost)", ""},
 	{"dra-name-kept-from-plugin", published, " || busyNames.Has(o.Name)", ""},
 	{"dra-card-kept-from-plugin", published, "busyCards.Has(device.KeyOf(a.Resource, a.ID))", `false`},
 	{"dra-moving-card", catalog, "len(c.pluginHolds[e.Card()]) > 0 || ", ""},
@@ -113,16 +113,16 @@ var mutants = []mutant{
 	{"usage-slot-of-two-pods", accounting, "a.doubt(DoubtContested, only(card), l.pods...)", ""},
 	{"usage-unplaced-device", accounting, "return !c.IsNVIDIA() && (ours ||", "return false && (ours ||"},
 	{"usage-unrecorded-grant", accounting, "a.doubt(DoubtUnrecorded, only(card), l.pods...)", ""},
-	{"usage-slices-of-old-grant", "internal/core/allocation.go", "case a.SliceMiB > 0 && device.WithoutSlot", "case false && device.WithoutSlot"},
+	{"usage-slices-of-old-grant", "internal/node/core/allocation.go", "case a.SliceMiB > 0 && device.WithoutSlot", "case false && device.WithoutSlot"},
 	{"usage-slices-recorded", "pkg/replicas/env.go", "kib = part.offer.ReplicaMemoryMiB << 10", "kib = parts[0].offer.ReplicaMemoryMiB << 10"},
 	{"usage-pod-not-watched", accounting, "return DoubtUnwatched", `return ""`},
 	{"usage-claim-without-record", accounting, "return DoubtClaim", `return ""`},
-	{"usage-admin-access", "internal/core/accounts.go", "account.Admin = true", ""},
+	{"usage-admin-access", "internal/node/core/accounts.go", "account.Admin = true", ""},
 	{"usage-victim-at-fault", overuse, "cmp.Compare(faults[a.Pod], faults[b.Pod]),", ""},
-	{"usage-figures-add-up", "internal/usage/card.go", "return max(0, attributed-*r.UsedMiB)", "return min(0, max(0, attributed))"},
+	{"usage-figures-add-up", "internal/node/usage/card.go", "return max(0, attributed-*r.UsedMiB)", "return min(0, max(0, attributed))"},
 	{"usage-small-double-count", overuse, "return mib-e.excessMiB >", "return mib >"},
-	{"usage-stale-pid", "internal/usage/users.go", " || (use.MayBeStale && listed && !same) {", " {"},
-	{"usage-shared-buffers", "internal/usage/users.go", "shared = max(shared, u.SharedBytes)", "shared += u.SharedBytes"},
+	{"usage-stale-pid", "internal/node/usage/users.go", " || (use.MayBeStale && listed && !same) {", " {"},
+	{"usage-shared-buffers", "internal/node/usage/users.go", "shared = max(shared, u.SharedBytes)", "shared += u.SharedBytes"},
 	{"usage-shared-not-told", fdinfo, "sharedBytes = bytes", ""},
 	{"usage-purgeable", fdinfo, "resident[region]-memory.purgeable[region]", "resident[region]"},
 	{"usage-peer-access", drm, "if p.usesKFD && len(clients) > 1 {", "if false {"},

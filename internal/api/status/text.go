@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/share-proxy/share-proxy/internal/util/escape"
+	"github.com/share-proxy/share-proxy/internal/lib/escape"
 )
 
 // Text lays a report out for a terminal.

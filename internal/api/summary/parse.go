@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/share-proxy/share-proxy/internal/device"
-	"github.com/share-proxy/share-proxy/internal/util/escape"
+	"github.com/share-proxy/share-proxy/internal/lib/escape"
 )
 
 // No real node comes near these, and sums of such figures cannot overflow.

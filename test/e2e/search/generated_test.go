@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/share-proxy/share-proxy/config"
-	"github.com/share-proxy/share-proxy/internal/view/manifests"
+	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
 )
 
 type object = map[string]any

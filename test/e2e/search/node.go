@@ -12,8 +12,8 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
-	"github.com/share-proxy/share-proxy/internal/core/pool"
-	"github.com/share-proxy/share-proxy/internal/dra"
+	"github.com/share-proxy/share-proxy/internal/node/core/pool"
+	"github.com/share-proxy/share-proxy/internal/node/frontend/dra"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
-	"github.com/share-proxy/share-proxy/internal/view/manifests"
+	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
 )
 
 const (

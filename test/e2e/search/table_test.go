@@ -25,7 +25,7 @@ const (
 	measured = "nvidia.com/measured"
 )
 
-// BenchmarkTable measures the rows of searchTable in internal/view/manifests, and prints them. It takes
+// BenchmarkTable measures the rows of searchTable in internal/cluster/manifests, and prints them. It takes
 // about four minutes of CPU time. A figure whose search is close to the budget may differ by one from run to run.
 // A competing offer leaves two devices of each card to the other, so its last row is measured at 510.
 func BenchmarkTable(b *testing.B) {

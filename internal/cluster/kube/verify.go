@@ -1,0 +1,91 @@
+package kube
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
+)
+
+// Verify marks the current summaries whose proxy has left as stale. A proxy cannot say so itself if
+// it is killed, or if an uninstall takes its permissions first. What the user may not read is not checked.
+func (c *Client) Verify(ctx context.Context, all ...*nodes.Node) error {
+	byNamespace := map[string][]*nodes.Node{}
+	var withoutPod []*nodes.Node
+	for _, n := range all {
+		switch pod := n.Summary.Pod; {
+		case n.State != nodes.Current:
+		case pod != nil:
+			byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], n)
+		case n.Summary.UsesDRA():
+			withoutPod = append(withoutPod, n)
+		}
+	}
+	for namespace, group := range byNamespace {
+		if err := c.verifyByPods(ctx, namespace, group); err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	if err := c.verifyBySlices(ctx, withoutPod); err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	return nil
+}
+
+// VerifiedNode reads one node, and applies [Client.Verify].
+func (c *Client) VerifiedNode(ctx context.Context, name string) (nodes.Node, error) {
+	node, err := c.Node(ctx, name)
+	if err != nil {
+		return nodes.Node{}, err
+	}
+	n := nodes.Read(node)
+	err = c.Verify(ctx, &n)
+	return n, err
+}
+
+func (c *Client) verifyByPods(ctx context.Context, namespace string, group []*nodes.Node) error {
+	var options metav1.ListOptions
+	if len(group) == 1 {
+		options.FieldSelector = onNode(group[0].Name)
+	}
+	downByUID := map[string]bool{}
+	err := c.eachPod(ctx, namespace, options, func(pod *corev1.Pod) { downByUID[string(pod.UID)] = proxyIsDown(pod) })
+	if err != nil {
+		return err
+	}
+	for _, n := range group {
+		down, exists := downByUID[n.Summary.Pod.UID]
+		switch {
+		case !exists:
+			n.MarkStopped("the proxy's pod is gone")
+		case down:
+			n.MarkStale("the proxy's container is not running")
+		}
+	}
+	return nil
+}
+
+// verifyBySlices relies on the kubelet, which deletes a driver's slices 30 s after the driver has left.
+func (c *Client) verifyBySlices(ctx context.Context, group []*nodes.Node) error {
+	if len(group) == 0 {
+		return nil
+	}
+	published, err := c.Slices(ctx)
+	if err != nil {
+		return err
+	}
+	for _, n := range group {
+		if published[n.Name] == nil {
+			n.MarkStopped("it has devices under DRA, and the node has no ResourceSlice of them")
+		}
+	}
+	return nil
+}
+
+func proxyIsDown(pod *corev1.Pod) bool {
+	state := proxyState(pod)
+	return finished(pod) || (state != nil && state.Running == nil)
+}

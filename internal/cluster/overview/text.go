@@ -1,0 +1,136 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/api/summary"
+	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
+)
+
+// Text has a row for each name of each node.
+func (r *Report) Text() string {
+	rows := [][]string{{"NODE", "SUMMARY", "CARDS", "RESOURCE", "USED", "FREE", "LARGEST"}}
+	for _, n := range r.Nodes {
+		rows = appendLoads(rows, []string{n.Name, n.state(), products(n.Cards)}, n.Resources, n.noRoom())
+	}
+	return term.Table(rows) + r.footer()
+}
+
+// Wide has a row for each name of each card.
+func (r *Report) Wide() string {
+	rows := [][]string{{"NODE", "SUMMARY", "INDEX", "ID", "PRODUCT", "STATE", "RESOURCE", "USED", "FREE", "LARGEST"}}
+	for _, n := range r.Nodes {
+		if len(n.Cards) == 0 {
+			rows = appendLoads(rows, []string{n.Name, n.state(), "-", "-", "-", "-"}, nil, n.noRoom())
+		}
+		for _, card := range n.Cards {
+			index := "-"
+			if card.Index != nil {
+				index = strconv.Itoa(*card.Index)
+			}
+			var loads []Load
+			for _, o := range card.Offers {
+				loads = add(loads, loadOf(o))
+			}
+			first := []string{n.Name, n.state(), index, card.ID, cmp.Or(card.Product, "-"), n.stateOf(card)}
+			rows = appendLoads(rows, first, loads, n.noRoom())
+		}
+	}
+	return term.Table(rows) + r.footer()
+}
+
+func (r *Report) footer() (text string) {
+	if len(r.Nodes) > 1 && len(r.Totals) > 0 {
+		text = "\n" + term.Table(appendLoads([][]string{{"TOTAL", "USED", "FREE", "LARGEST"}}, nil, r.Totals, ""))
+	}
+	var lines []string
+	for _, n := range r.Nodes {
+		for _, line := range n.Attention {
+			lines = append(lines, n.Name+": "+line)
+		}
+	}
+	return text + term.Section("Needs attention", lines)
+}
+
+// state is that of the summary, and what else leaves figures out of the totals.
+func (n Node) state() string {
+	words := []string{string(n.Summary)}
+	if n.Unschedulable {
+		words = append(words, "unschedulable")
+	}
+	if n.Summary == nodes.Current && slices.ContainsFunc(n.Resources, func(l Load) bool { return l.Via == summary.ViaMoving }) {
+		words = append(words, "moving")
+	}
+	return strings.Join(words, ",")
+}
+
+func (n Node) stateOf(card summary.Card) string {
+	marks := marksOf(card)
+	if card.Overused {
+		marks = append(marks, "overused")
+	}
+	if n.Summary != nodes.Current {
+		return cmp.Or(strings.Join(marks, ","), "?")
+	}
+	return cmp.Or(strings.Join(marks, ","), "ok")
+}
+
+// noRoom returns what to show in place of the free slots, if the node promises none.
+func (n Node) noRoom() string {
+	switch {
+	case n.Summary != nodes.Current:
+		return "?"
+	case n.Unschedulable:
+		return "-"
+	}
+	return ""
+}
+
+// appendLoads repeats the first cells on every row, so that grep finds whole rows.
+func appendLoads(rows [][]string, first []string, loads []Load, noRoom string) [][]string {
+	if len(loads) == 0 {
+		return append(rows, slices.Concat(first, []string{"-", "-", "-", "-"}))
+	}
+	for _, l := range loads {
+		free := cmp.Or(noRoom, strconv.FormatInt(l.Free, 10))
+		largest := "-"
+		if noRoom == "" && l.LargestMiB != nil {
+			largest = term.Size(*l.LargestMiB)
+		}
+		rows = append(rows, slices.Concat(first, []string{l.title(), fmt.Sprintf("%d/%d", l.Used, l.Slots), free, largest}))
+	}
+	return rows
+}
+
+func (l Load) title() string {
+	switch {
+	case l.Retired:
+		return l.Name + " (retired)"
+	case l.Via == summary.ViaMoving:
+		return l.Name + " (moving)"
+	case l.Via == summary.ViaDRA:
+		return l.Name + " (DRA)"
+	}
+	return l.Name
+}
+
+func products(cards []summary.Card) string {
+	var kinds []string
+	counts := map[string]int{}
+	for _, card := range cards {
+		product := cmp.Or(card.Product, "device")
+		counts[product]++
+		if counts[product] == 1 {
+			kinds = append(kinds, product)
+		}
+	}
+	for i, product := range kinds {
+		kinds[i] = fmt.Sprintf("%d x %s", counts[product], product)
+	}
+	return cmp.Or(term.Some(kinds, 2), "-")
+}

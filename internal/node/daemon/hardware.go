@@ -1,0 +1,39 @@
+package daemon
+
+import (
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/input/facts"
+	"github.com/share-proxy/share-proxy/internal/node/input/nvmlrestart"
+)
+
+// newHardwareWatcher returns a watcher that gives its facts to the core and the Node. It calls exit
+// if only a new container can get NVML.
+func (d *daemon) newHardwareWatcher(exit func(cause error)) *facts.Watcher {
+	restart := nvmlrestart.New(d.Sidecar.VendorDir)
+	return facts.NewWatcher(d.Log, func(inventory facts.Inventory) {
+		d.proxy.SetFacts(inventory.ByID, inventory.WhyNoFacts())
+		if d.agent != nil {
+			d.agent.SetInventory(inventory)
+		}
+		if restart.Consider(inventory, d.proxy.Snapshot()) {
+			exit(nvmlrestart.Err)
+		}
+	})
+}
+
+// tellOfDevices gives the watcher what the vendors list.
+func tellOfDevices(hardware *facts.Watcher, snap core.Snapshot) {
+	var ids []string
+	var vendorAway bool
+	for _, d := range snap.Devices {
+		ids = append(ids, d.ID)
+		if d.Away && !d.Gone {
+			vendorAway = true
+		}
+	}
+	slices.Sort(ids)
+	hardware.SetIDs(ids)
+	hardware.SetVendorAway(vendorAway)
+}

@@ -1,0 +1,137 @@
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/usage"
+	"github.com/share-proxy/share-proxy/internal/node/usage/proc"
+)
+
+// This file carries out verdicts: it kills, and tells the pods' owners.
+
+// keptKills is how many kills status shows.
+const keptKills = 10
+
+type eventKey struct {
+	pod    usage.PodOnCard
+	reason string
+}
+
+// act returns the processes that it has killed.
+func (e *Enforcer) act(all []overuse) (killed []proc.ID) {
+	if len(all) == 0 {
+		e.killFailure = nil
+	}
+	// A limiter that has refilled is as good as a new one.
+	maps.DeleteFunc(e.eventLimits, func(_ eventKey, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
+	for _, o := range all {
+		switch {
+		case o.victim != nil:
+			if time.Since(o.at) >= maxAge {
+				continue
+			}
+			err := e.killVictim(o)
+			if err == nil {
+				killed = append(killed, o.victim.Process.ID)
+			}
+		case o.needsWarning():
+			for _, pod := range o.account.Members {
+				e.event(pod.PodRef, o, api.ReasonOveruse, o.warning())
+			}
+		}
+	}
+	return killed
+}
+
+// needsWarning reports whether an account stays above its booking, with no kill in sight.
+func (o overuse) needsWarning() bool {
+	// A replica's share is only nominal, so its pod is told only once the card is overused.
+	matters := o.account.Kind != device.Replicas || o.card.Overused
+	return o.again && o.suspects == nil && matters
+}
+
+func (e *Enforcer) killVictim(o overuse) error {
+	err := e.kill(o.victim.Process.ID, o.victim.Pod)
+	switch {
+	case err == nil:
+		e.killFailure = nil
+		e.reportKill(o)
+	case !errors.Is(err, proc.ErrGone):
+		e.killFailure = cannotSignal(err)
+	}
+	return err
+}
+
+// reportKill tells status, the log and the pod's owner.
+func (e *Enforcer) reportKill(o overuse) {
+	i := slices.IndexFunc(o.account.Members, func(m core.Member) bool { return m.UID == o.victim.Pod })
+	pod := o.account.Members[i].PodRef
+	k := status.Kill{
+		Time:      time.Now().UTC().Truncate(time.Second),
+		Pod:       pod.Name,
+		Device:    o.card.First.ID,
+		PID:       o.victim.PID,
+		Command:   o.victim.Process.Command,
+		UsedMiB:   o.usedMiB,
+		BookedMiB: o.account.Booked.MiB(),
+	}
+	// Earlier reports have the old slice, so this makes a new one.
+	e.kills = slices.Concat([]status.Kill{k}, e.kills[:min(len(e.kills), keptKills-1)])
+	e.killCount++
+	e.opts.Log.Warn("killed a process of a pod above its booking",
+		"pod", k.Pod, "device", k.Device, "pid", k.PID, "command", k.Command, "usedMiB", k.UsedMiB, "bookedMiB", k.BookedMiB)
+	what := fmt.Sprintf("%s, so share-proxy killed the largest process there, %q (PID %d on the node)", o.figures("used"), k.Command, k.PID)
+	e.event(pod, o, api.ReasonKilled, what)
+}
+
+// event warns a pod of overuse at most once an hour, which is how long Events are kept by default.
+// Of kills it raises five Events, and then one a minute.
+func (e *Enforcer) event(pod core.PodRef, o overuse, reason, what string) {
+	key := eventKey{pod: podOnCard(pod.UID, o.card), reason: reason}
+	switch {
+	case e.eventLimits[key] != nil:
+	case reason == api.ReasonKilled:
+		e.eventLimits[key] = rate.NewLimiter(rate.Every(time.Minute), 5)
+	default:
+		e.eventLimits[key] = rate.NewLimiter(rate.Every(time.Hour), 1)
+	}
+	allowed := e.eventLimits[key].Allow()
+	if allowed {
+		e.opts.Warn(pod, reason, what+". "+o.advice())
+	}
+}
+
+func (o overuse) figures(verb string) string {
+	who := "This pod"
+	if len(o.account.Members) > 1 {
+		who = "Together with the pods that share its claim, this pod"
+	}
+	return fmt.Sprintf("%s %s %d MiB of %s and has booked %d MiB", who, verb, o.usedMiB, o.card.First.ID, o.account.Booked.MiB())
+}
+
+func (o overuse) warning() string {
+	text := o.figures("uses") + ", so other pods can run out of memory there"
+	if o.doubt != "" {
+		text += ". Those figures are not certain: " + o.doubt
+	}
+	return text
+}
+
+// advice says what would help. Only a memory offer puts all that a container asks for on one card.
+func (o overuse) advice() string {
+	if o.account.Kind == device.Memory {
+		return fmt.Sprintf("Ask for more of %s, or cap the program's GPU memory", o.account.Name)
+	}
+	return fmt.Sprintf("Cap the program's GPU memory, or ask for a resource that books more of one card. "+
+		"More of %s does not help, since the replicas can be on different cards", o.account.Name)
+}

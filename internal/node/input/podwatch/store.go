@@ -1,0 +1,73 @@
+package podwatch
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/share-proxy/share-proxy/internal/lib/podclaims"
+	"github.com/share-proxy/share-proxy/internal/node/core"
+)
+
+// storedPod is all that is kept of a Pod.
+type storedPod struct {
+	uid string
+	pod core.Pod
+}
+
+// newStore returns a store for a reflector of Pods, which calls publish with all the pods after each change.
+//
+// Readers take a pod that goes missing for deleted, and free its card. So a list must arrive in one step,
+// which an informer's handlers do not promise. The reflector never gives a list that is older than what the
+// watch has shown, and it checks that each object is a Pod.
+func newStore(publish func(core.Pods)) cache.Store {
+	key := func(object any) (string, error) { return uidOf(object.(*corev1.Pod)), nil }
+	shrink := func(object any) (any, error) {
+		pod := object.(*corev1.Pod)
+		return &storedPod{uid: uidOf(pod), pod: summarize(pod)}, nil
+	}
+	return &cache.UndeltaStore{
+		Store: cache.NewStore(key, cache.WithTransformer(shrink)),
+		PushFunc: func(objects []any) {
+			pods := make(core.Pods, len(objects))
+			for _, object := range objects {
+				stored := object.(*storedPod)
+				pods[stored.uid] = stored.pod
+			}
+			publish(pods)
+		},
+	}
+}
+
+// uidOf returns the UID by which the kubelet knows a pod. A mirror pod carries its static pod's.
+func uidOf(pod *corev1.Pod) string {
+	static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	// Only the UIDs of API objects have hyphens. The annotation must not pass this pod off as one of those.
+	if strings.Contains(static, "-") {
+		return string(pod.UID)
+	}
+	return cmp.Or(static, string(pod.UID))
+}
+
+func summarize(pod *corev1.Pod) core.Pod {
+	p := core.Pod{
+		Name:     pod.Namespace + "/" + pod.Name,
+		Reported: pod.Status.StartTime != nil,
+		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+		Claims:   podclaims.Names(pod),
+	}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for name, amount := range container.Resources.Limits {
+			if strings.Contains(string(name), "/") && !amount.IsZero() {
+				if p.Requests == nil {
+					p.Requests = map[string]int{}
+				}
+				p.Requests[string(name)]++
+			}
+		}
+	}
+	return p
+}

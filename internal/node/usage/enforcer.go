@@ -1,0 +1,69 @@
+package usage
+
+import (
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
+)
+
+// This file has what the monitor hands to package enforce, and what it gets back.
+
+// Enforcer holds pods to their bookings. The monitor calls it from one goroutine.
+type Enforcer interface {
+	// Enforce acts on a measurement. The monitor reports that together with the outcome.
+	Enforce(Measurement) Outcome
+	// ReportProblems is called after each measurement, and after each change of the node's state.
+	ReportProblems(core.Snapshot)
+}
+
+// Measurement is one reading of all the cards, beside what is booked on them. It is read-only.
+type Measurement struct {
+	// At is when the drivers had answered.
+	At time.Time
+	// Readings are the drivers' own figures. They lack the cards that no meter measures.
+	Readings meter.Readings
+	Cards    []Card
+	// NoProcesses says why the proxy cannot see the node's processes. It is nil if it can.
+	NoProcesses error
+}
+
+// Card is a card of the core's books, with its processes.
+type Card struct {
+	*core.Card
+	// Users is empty unless the card's reading has listed its processes.
+	Users Users
+	// ExcessMiB is by how much they add up to more than the card itself uses.
+	ExcessMiB int64
+	// Overused is that of [status.CardUsage].
+	Overused bool
+
+	// figures lack the pods, which are in holders.
+	figures status.CardUsage
+	holders []holder
+}
+
+// PodOnCard names one pod's use of one card.
+type PodOnCard struct {
+	UID  string
+	Card device.DriverID
+}
+
+// Outcome is what an [Enforcer] has made of a measurement. It is read-only.
+type Outcome struct {
+	// Over has the pods that are above their bookings.
+	Over map[PodOnCard]Overuse
+	// Kills are the latest ones, newest first, of KillCount in all.
+	Kills     []status.Kill
+	KillCount int
+	// MeasureIn, unless it is 0, asks for the next measurement after that time.
+	MeasureIn time.Duration
+}
+
+// Overuse is what status shows of a pod that is above its booking.
+type Overuse struct {
+	// Spared says why overuse: kill does not apply to it.
+	Spared string
+}
