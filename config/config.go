@@ -11,6 +11,8 @@
 //  3. The table homes in parse.go says where it belongs, for a user who has put it elsewhere.
 //  4. If offers of one name must agree in it, difference in check.go compares it.
 //  5. schema.json and docs/reference/configuration.md describe it. A test compares the schema with the readers.
+//  6. A field of Offer is stored with DRA's devices: add it to internal/api/stored and to the store's convert.go.
+//  7. go test ./cmd/share-proxy -run Released -promise records the key as promised.
 //
 // What the key does is up to the packages that read the field.
 package config
