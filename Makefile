@@ -47,7 +47,7 @@ fuzz:
 	go test ./internal/node/usage/meter -run '^$$' -fuzz FuzzFDInfo -fuzztime $(FUZZTIME)
 
 soak:
-	go test ./internal/node/daemon/sidecar -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000
+	go test ./internal/node/daemon/admission -count=1 -timeout 60m -v -run TestSoak -soak.steps 100000
 
 e2e:
 	test/e2e/run.sh $(E2E_LIST)

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/cluster/cards"
+	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 )
 
@@ -15,8 +15,8 @@ func newCordonCommand(c cluster) *cobra.Command {
 CARD is an index, an ID or a PCI address, as status -o wide shows them.`,
 		Example: "  kubectl share-proxy cordon gpu-1 3",
 	}
-	return aboutACard(c, cmd, func(client *kube.Client, t cards.Target) error {
-		return cards.RunCordon(cmd.Context(), client, t, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	return aboutACard(c, cmd, func(client *kube.Client, t cordoning.Target) error {
+		return cordoning.RunCordon(cmd.Context(), client, t, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	})
 }
 
@@ -27,14 +27,14 @@ func newUncordonCommand(c cluster) *cobra.Command {
 		Long:    "Put a cordoned card back into service. CARD can also be an entry of the cordon that names no card.",
 		Example: "  kubectl share-proxy uncordon gpu-1 3",
 	}
-	return aboutACard(c, cmd, func(client *kube.Client, t cards.Target) error {
-		return cards.RunUncordon(cmd.Context(), client, t, cmd.OutOrStdout())
+	return aboutACard(c, cmd, func(client *kube.Client, t cordoning.Target) error {
+		return cordoning.RunUncordon(cmd.Context(), client, t, cmd.OutOrStdout())
 	})
 }
 
 // aboutACard gives cmd the arguments NODE CARD and the flags that go with them, and has it call run.
-func aboutACard(c cluster, cmd *cobra.Command, run func(*kube.Client, cards.Target) error) *cobra.Command {
-	var t cards.Target
+func aboutACard(c cluster, cmd *cobra.Command, run func(*kube.Client, cordoning.Target) error) *cobra.Command {
+	var t cordoning.Target
 	addDryRunFlag(cmd, &t.DryRun)
 	addProxyNamespaceFlag(cmd, &t.ProxyNamespace)
 	cmd.Args = takes(2, 2)

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/share-proxy/share-proxy/internal/cluster/cards"
+	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/drain"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 )
@@ -24,7 +24,7 @@ The card stays cordoned until uncordon, even if the drain fails.`,
 	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that have an emptyDir, whose data is lost")
 	flags.Int64Var(&o.GraceSeconds, "grace-period", -1, "seconds that each pod has to end; if negative, the pod's own")
 	flags.DurationVar(&o.Timeout, "timeout", 0, "how long to wait before giving up; 0 is for ever")
-	return aboutACard(c, cmd, func(client *kube.Client, t cards.Target) error {
+	return aboutACard(c, cmd, func(client *kube.Client, t cordoning.Target) error {
 		if err := checkTimeout(o.Timeout); err != nil {
 			return err
 		}

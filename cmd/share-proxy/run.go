@@ -29,13 +29,13 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 	flags := cmd.Flags()
 	flags.StringVar(&opts.ConfigPath, "config", "", "the config file (default: share on nodes labelled share-proxy.io/replicas=N)")
 	flags.StringVar(&opts.StateDir, "state-dir", "", "a directory that outlives the pod, for the last good config, the cordon, faults and DRA's claims (default: keep none)")
-	flags.StringVar(&opts.Sidecar.KubeletDir, "kubelet-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device plugin directory")
-	addVendorDirFlag(cmd, &opts.Sidecar.VendorDir, "where vendors register; the sockets in it are deleted at start")
-	flags.StringVar(&opts.Sidecar.VendorEndpointDir, "vendor-endpoint-dir", "", "where vendors make their own sockets (default: --vendor-dir)")
-	flags.StringVar(&opts.Sidecar.PodResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock", "the kubelet's PodResources socket")
-	flags.StringVar(&opts.Sidecar.DRA.RegistryDir, "dra-registry-dir", "/var/lib/kubelet/plugins_registry", "for via: dra, where the kubelet looks for plugins")
-	flags.StringVar(&opts.Sidecar.DRA.PluginDir, "dra-plugin-dir", "/var/lib/kubelet/plugins/share-proxy.io", "for via: dra, where to serve the kubelet; it must have this path on the node too")
-	flags.StringVar(&opts.Sidecar.DRA.CDIDir, "cdi-dir", "/var/run/cdi", "for via: dra, where the container runtime looks for CDI specs")
+	flags.StringVar(&opts.Admission.KubeletDir, "kubelet-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device plugin directory")
+	addVendorDirFlag(cmd, &opts.Admission.VendorDir, "where vendors register; the sockets in it are deleted at start")
+	flags.StringVar(&opts.Admission.VendorEndpointDir, "vendor-endpoint-dir", "", "where vendors make their own sockets (default: --vendor-dir)")
+	flags.StringVar(&opts.Admission.PodResourcesSocket, "pod-resources-socket", "/var/lib/kubelet/pod-resources/kubelet.sock", "the kubelet's PodResources socket")
+	flags.StringVar(&opts.Admission.DRA.RegistryDir, "dra-registry-dir", "/var/lib/kubelet/plugins_registry", "for via: dra, where the kubelet looks for plugins")
+	flags.StringVar(&opts.Admission.DRA.PluginDir, "dra-plugin-dir", "/var/lib/kubelet/plugins/share-proxy.io", "for via: dra, where to serve the kubelet; it must have this path on the node too")
+	flags.StringVar(&opts.Admission.DRA.CDIDir, "cdi-dir", "/var/run/cdi", "for via: dra, where the container runtime looks for CDI specs")
 	flags.StringVar(&opts.NodeName, "node-name", "", "the Node to watch and tag (default: use no API server)")
 	flags.StringVar(&opts.Kubeconfig, "kubeconfig", "", "credentials for the API server (default: the pod's service account)")
 	flags.BoolVar(&opts.WatchPods, "watch-pods", true, "with --node-name, watch the node's pods, to release their devices as soon as they end")
@@ -62,7 +62,7 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 		defer signal.Stop(hangups)
 
 		if opts.NodeName == "" {
-			opts.Sidecar.Labels = labels
+			opts.Admission.Labels = labels
 		}
 		opts.Version = buildVersion()
 		opts.Log = newLogger(cmd.ErrOrStderr(), format.value, level.value)

@@ -3,8 +3,10 @@ package api
 // The variables that the proxy adds to a container. The kubelet stores them in its checkpoint,
 // which is how a restarted proxy recognises its own grants.
 const (
-	EnvPrefix    = "SHARE_PROXY_"
-	EnvResource  = EnvPrefix + "RESOURCE"
+	EnvPrefix   = "SHARE_PROXY_"
+	EnvResource = EnvPrefix + "RESOURCE"
+	// EnvMemoryMiB is what the container has booked. The proxy reads it back as that, so to tell a
+	// program less, change only what fills the placeholders.
 	EnvMemoryMiB = EnvPrefix + "MEMORY_MIB"
 	// EnvSliceMiB is the offer's replicaMemory.
 	EnvSliceMiB = EnvPrefix + "SLICE_MIB"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/node/core"
-	"github.com/share-proxy/share-proxy/internal/node/daemon/sidecar"
+	"github.com/share-proxy/share-proxy/internal/node/daemon/admission"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
@@ -62,12 +62,12 @@ type Snapshot struct {
 
 // Proxy is a running proxy. Its methods may be called from any goroutine.
 // It uses no API server, so it learns from the kubelet alone what pods hold.
-type Proxy struct{ sidecar *sidecar.Sidecar }
+type Proxy struct{ inner *admission.Proxy }
 
 // Start serves the vendors' side at once, and the kubelet's as soon as there is something to list.
 // Peers may start and restart in any order.
 func Start(cfg *config.Config, opts Options) (*Proxy, error) {
-	inner := sidecar.Options{
+	innerOpts := admission.Options{
 		KubeletDir:         opts.KubeletDir,
 		PodResourcesSocket: opts.PodResourcesSocket,
 		VendorDir:          opts.VendorDir,
@@ -76,32 +76,32 @@ func Start(cfg *config.Config, opts Options) (*Proxy, error) {
 		Log:                opts.Log,
 	}
 	if opts.OnCall != nil {
-		inner.OnCall = func(c core.Call) { opts.OnCall(Call(c)) }
+		innerOpts.OnCall = func(c core.Call) { opts.OnCall(Call(c)) }
 	}
-	s, err := sidecar.Start(cfg, inner)
+	s, err := admission.Start(cfg, innerOpts)
 	if err != nil {
 		return nil, err
 	}
-	return &Proxy{sidecar: s}, nil
+	return &Proxy{inner: s}, nil
 }
 
 // Close stops the proxy, removes its sockets and waits for its goroutines. Running pods keep their devices.
-func (p *Proxy) Close() { p.sidecar.Close() }
+func (p *Proxy) Close() { p.inner.Close() }
 
 // SetConfig applies a new config. Names that it does not change are not disturbed.
 // It refuses one that changes the memory unit of a name that pods hold, and keeps the old one.
-func (p *Proxy) SetConfig(cfg *config.Config) error { return p.sidecar.SetConfig(cfg) }
+func (p *Proxy) SetConfig(cfg *config.Config) error { return p.inner.SetConfig(cfg) }
 
 // SetLabels gives the node's labels.
-func (p *Proxy) SetLabels(labels map[string]string) { p.sidecar.SetLabels(labels) }
+func (p *Proxy) SetLabels(labels map[string]string) { p.inner.SetLabels(labels) }
 
 // SetFacts gives what is known about the hardware, by the vendors' IDs. A device that had facts and
 // has none now no longer exists, and is not offered whatever its vendor lists.
-func (p *Proxy) SetFacts(facts map[string]rename.Facts) { p.sidecar.SetFacts(facts, "") }
+func (p *Proxy) SetFacts(facts map[string]rename.Facts) { p.inner.SetFacts(facts, "") }
 
 // Snapshot returns the proxy's state now.
 func (p *Proxy) Snapshot() Snapshot {
-	s := p.sidecar.Snapshot()
+	s := p.inner.Snapshot()
 	return Snapshot{
 		Config:     s.Config,
 		Labels:     s.Labels,
@@ -116,7 +116,7 @@ func (p *Proxy) Snapshot() Snapshot {
 
 // Alive says why only a restart would help. It looks at this process alone, never at its peers,
 // and does not return while the proxy is stuck.
-func (p *Proxy) Alive() error { return p.sidecar.Alive() }
+func (p *Proxy) Alive() error { return p.inner.Alive() }
 
 // Ready says why the node's devices are not on offer as they should be.
-func (p *Proxy) Ready() error { return p.sidecar.Ready() }
+func (p *Proxy) Ready() error { return p.inner.Ready() }

@@ -19,9 +19,9 @@ func (m mutant) suite() suite {
 	case strings.HasPrefix(m.name, "usage-"):
 		return suite{pkg: "./internal/node/enforce", test: "TestNoWrongKillAndNoFalseIdle", historiesFlag: "-usage.histories="}
 	case strings.HasPrefix(m.name, "dra-"):
-		return suite{pkg: "./internal/node/daemon/sidecar", test: "TestModelDRA", historiesFlag: "-dra.histories=", flags: impatient}
+		return suite{pkg: "./internal/node/daemon/admission", test: "TestModelDRA", historiesFlag: "-dra.histories=", flags: impatient}
 	}
-	return suite{pkg: "./internal/node/daemon/sidecar", test: "TestModel", historiesFlag: "-rapid.checks=", flags: impatient}
+	return suite{pkg: "./internal/node/daemon/admission", test: "TestModel", historiesFlag: "-rapid.checks=", flags: impatient}
 }
 
 const (
@@ -43,7 +43,7 @@ const (
 	accounting = "internal/node/core/accounting.go"
 	overuse    = "internal/node/enforce/judge.go"
 	idle       = "internal/node/usage/idle.go"
-	drm        = "internal/node/usage/meter/drm.go"
+	drm        = "internal/node/usage/meter/drm_processes.go"
 	fdinfo     = "internal/node/usage/meter/fdinfo.go"
 	nvml       = "internal/node/usage/meter/nvml.go"
 )

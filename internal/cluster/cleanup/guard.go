@@ -42,8 +42,8 @@ func (o Options) signOfLife(t target, pods []corev1.Pod) error {
 			return stillHas(t.Name, pod.Namespace+"/"+pod.Name)
 		}
 	}
-	// A summary only looks current if its pod is not on the node, or if its slices are gone:
-	// the kubelet deletes those of a driver that has left.
+	// A current summary is contradicted if its pod is no longer on the node, or if its slices are gone.
+	// The kubelet deletes those of a driver that has left.
 	contradicted := writer != nil || (t.Summary.UsesDRA() && t.slices == nil)
 	if t.State == nodes.Current && !contradicted && !o.Force {
 		return fmt.Errorf("node/%s has a current summary, so a proxy seems to run there; "+

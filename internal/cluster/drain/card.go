@@ -9,7 +9,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/cluster/cards"
+	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/lib/podclaims"
 )
 
@@ -38,7 +38,7 @@ type card struct {
 
 func cardIn(report status.Report, entry string) card {
 	c := card{cordoned: true, ids: map[string]bool{}, prepared: sets.New[string](), claims: sets.New[string]()}
-	matched := cordon.Match(entry, cards.OfReport(report))
+	matched := cordon.Match(entry, cordoning.OfReport(report))
 	c.listed = len(matched) > 0 && !report.HoldsUnknown
 	for i, d := range report.Devices {
 		if !slices.Contains(matched, i) {

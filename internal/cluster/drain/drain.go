@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/cluster/cards"
+	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 	"github.com/share-proxy/share-proxy/internal/lib/wait"
@@ -35,7 +35,7 @@ const (
 
 // Cluster is the part of [kube.Client] that a drain uses.
 type Cluster interface {
-	cards.Cluster
+	cordoning.Cluster
 	evicter
 }
 
@@ -49,7 +49,7 @@ type evicter interface {
 
 // Options are the card, and the flags that kubectl drain has too.
 type Options struct {
-	cards.Target
+	cordoning.Target
 	Force, IgnoreDaemonSets, DeleteEmptyDirData bool
 	// GraceSeconds is negative for each pod's own grace period.
 	GraceSeconds int64
@@ -80,7 +80,7 @@ func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer)
 		ctx, cancel = context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("the --timeout of %v has passed", o.Timeout))
 		defer cancel()
 	}
-	entry, err := cards.Cordon(ctx, cluster, o.Target, out)
+	entry, err := cordoning.Cordon(ctx, cluster, o.Target, out)
 	if err != nil {
 		return err
 	}

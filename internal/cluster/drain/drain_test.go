@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/cluster/cards"
+	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
@@ -214,7 +214,7 @@ func TestDrain(t *testing.T) {
 				n.ended = func(name string) {
 					n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
 				}
-				o := Options{Target: cards.Target{Node: "n", Card: "GPU-0", DryRun: kube.DryRunNone}}
+				o := Options{Target: cordoning.Target{Node: "n", Card: "GPU-0", DryRun: kube.DryRunNone}}
 				if tc.given != nil {
 					tc.given(n, &o)
 				}

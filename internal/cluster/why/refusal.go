@@ -67,7 +67,7 @@ var refusalsByCode = map[replicas.Reason]refusal{
 	},
 }
 
-// The refusals without a code that this release knows.
+// The refusals that have no code, or an unknown one.
 var (
 	refusedByProxy = refusal{
 		message: "share-proxy refused it",

@@ -3,7 +3,7 @@ package daemon
 import (
 	"context"
 
-	"github.com/share-proxy/share-proxy/internal/node/daemon/sidecar"
+	"github.com/share-proxy/share-proxy/internal/node/daemon/admission"
 	"github.com/share-proxy/share-proxy/internal/node/input/cordoncopy"
 )
 
@@ -23,16 +23,16 @@ func (d *daemon) firstCordon(ctx context.Context) []string {
 
 // cordonKeepingProxy is a proxy that also saves each cordon that it is given.
 type cordonKeepingProxy struct {
-	*sidecar.Sidecar
+	*admission.Proxy
 	keeper *cordoncopy.Keeper
 }
 
 func (d *daemon) keepingCordon() cordonKeepingProxy {
 	report := func(err error) { d.proxy.SetProblem("cordon", err) }
-	return cordonKeepingProxy{Sidecar: d.proxy, keeper: cordoncopy.NewKeeper(cordoncopy.File{StateDir: d.StateDir}, report)}
+	return cordonKeepingProxy{Proxy: d.proxy, keeper: cordoncopy.NewKeeper(cordoncopy.File{StateDir: d.StateDir}, report)}
 }
 
 func (p cordonKeepingProxy) SetCordon(entries []string) {
-	p.Sidecar.SetCordon(entries)
+	p.Proxy.SetCordon(entries)
 	p.keeper.Keep(entries)
 }

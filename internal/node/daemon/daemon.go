@@ -1,7 +1,7 @@
 // Package daemon is share-proxy run: it builds each part of the proxy, connects it to the others,
 // starts it and stops it. It decides nothing itself.
 //
-// The parts that admit pods are connected in package sidecar, because other programs can run those
+// The parts that admit pods are connected in package admission, because other programs can run those
 // alone through pkg/proxy. This package adds the inputs, the measuring and the reports.
 package daemon
 
@@ -20,7 +20,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/node/core"
-	"github.com/share-proxy/share-proxy/internal/node/daemon/sidecar"
+	"github.com/share-proxy/share-proxy/internal/node/daemon/admission"
 	"github.com/share-proxy/share-proxy/internal/node/enforce"
 	"github.com/share-proxy/share-proxy/internal/node/input/nvmlrestart"
 	"github.com/share-proxy/share-proxy/internal/node/input/podwatch"
@@ -36,7 +36,7 @@ import (
 
 // Options are the flags of share-proxy run, which documents them.
 type Options struct {
-	Sidecar sidecar.Options
+	Admission admission.Options
 
 	ConfigPath  string
 	StateDir    string
@@ -57,7 +57,7 @@ type Options struct {
 type daemon struct {
 	Options
 
-	proxy    *sidecar.Sidecar
+	proxy    *admission.Proxy
 	agent    *nodeagent.Agent  // nil without an API server
 	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
 	ownPod   *summary.Pod      // nil unless the API server's token names one
@@ -90,14 +90,14 @@ func Run(ctx context.Context, opts Options) error {
 	d.warnOfDamage(start.Damaged)
 	d.history, err = faults.Open(d.StateDir)
 	d.warnOfDamage(err)
-	d.proxy, err = sidecar.Start(start.Config, d.sidecarOptions(ctx))
+	d.proxy, err = admission.Start(start.Config, d.admissionOptions(ctx))
 	if err != nil {
 		return errors.Join(err, start.Refused)
 	}
 	defer d.proxy.Close()
 	d.reportFirstConfig(start)
 	d.setUpUsage()
-	socket, err := describe.Listen(d.Sidecar.VendorDir)
+	socket, err := describe.Listen(d.Admission.VendorDir)
 	if err != nil {
 		return err
 	}
@@ -145,21 +145,21 @@ func (d *daemon) connect() error {
 	if err != nil {
 		return err
 	}
-	d.Sidecar.DRA.Name = d.NodeName
-	d.Sidecar.DRA.Client = client
+	d.Admission.DRA.Name = d.NodeName
+	d.Admission.DRA.Client = client
 	if namespace, uid := client.OwnPod(); uid != "" {
 		d.ownPod = &summary.Pod{Namespace: namespace, UID: uid}
 	}
 	d.agent = nodeagent.New(client, d.NodeName, d.Log)
 	if d.WatchPods {
 		d.pods = podwatch.New(client.CoreV1().Pods(metav1.NamespaceAll), d.NodeName, d.Log)
-		d.Sidecar.Pods = d.pods
+		d.Admission.Pods = d.pods
 	}
 	return nil
 }
 
-func (d *daemon) sidecarOptions(ctx context.Context) sidecar.Options {
-	opts := d.Sidecar
+func (d *daemon) admissionOptions(ctx context.Context) admission.Options {
+	opts := d.Admission
 	opts.Log = d.Log
 	opts.DRA.StateDir = d.StateDir
 	opts.Cordon = d.firstCordon(ctx)
@@ -171,17 +171,17 @@ func (d *daemon) sidecarOptions(ctx context.Context) sidecar.Options {
 }
 
 func (d *daemon) setUpUsage() {
-	kubeletSocket := filepath.Join(d.Sidecar.KubeletDir, api.KubeletSocket)
+	kubeletSocket := filepath.Join(d.Admission.KubeletDir, api.KubeletSocket)
 	enforcer := enforce.New(d.proxy, enforce.Options{
 		KubeletSocket: kubeletSocket,
-		HasPodWatch:   d.Sidecar.Pods != nil,
+		HasPodWatch:   d.Admission.Pods != nil,
 		Warn:          d.warnPod,
 		Log:           d.Log,
 	})
 	d.usage = usage.New(d.proxy, usage.Options{
 		Processes:     d.Usage,
 		KubeletSocket: kubeletSocket,
-		Pods:          d.Sidecar.Pods,
+		Pods:          d.Admission.Pods,
 		Enforcer:      enforcer,
 	})
 	d.metrics.ShowUsage(d.usage.Latest, d.PodMetrics)

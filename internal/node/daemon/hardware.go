@@ -11,7 +11,7 @@ import (
 // newHardwareWatcher returns a watcher that gives its facts to the core and the Node. It calls exit
 // if only a new container can get NVML.
 func (d *daemon) newHardwareWatcher(exit func(cause error)) *facts.Watcher {
-	restart := nvmlrestart.New(d.Sidecar.VendorDir)
+	restart := nvmlrestart.New(d.Admission.VendorDir)
 	return facts.NewWatcher(d.Log, func(inventory facts.Inventory) {
 		d.proxy.SetFacts(inventory.ByID, inventory.WhyNoFacts())
 		if d.agent != nil {

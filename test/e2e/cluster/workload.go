@@ -1,12 +1,12 @@
 package cluster
 
 import (
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (

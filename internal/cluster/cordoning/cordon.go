@@ -1,0 +1,140 @@
+package cordoning
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/cluster/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
+)
+
+// Cluster is the part of [kube.Client] that a cordon uses.
+type Cluster interface {
+	VerifiedNode(ctx context.Context, name string) (nodes.Node, error)
+	Report(ctx context.Context, node, namespace string) (status.Report, error)
+	EditNode(ctx context.Context, name string, dryRun kube.DryRun, decide func(*corev1.Node) (kube.NodeEdit, error)) error
+}
+
+// Target is the card that a command is about.
+type Target struct {
+	Node string
+	// Card is an index, an ID or a PCI address.
+	Card string
+	// ProxyNamespace is where the proxy's pod is. If it is empty, all namespaces are searched.
+	ProxyNamespace string
+	DryRun         kube.DryRun
+}
+
+// RunCordon is the command cordon. It warns if nothing shows that a proxy will obey.
+func RunCordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Writer) error {
+	if _, err := Cordon(ctx, cluster, t, out); err != nil {
+		return err
+	}
+	n, err := cluster.VerifiedNode(ctx, t.Node)
+	if err == nil && n.State != nodes.Current {
+		term.Line(errOut, "Warning: the summary of %s is %s, so nothing shows that a proxy obeys the cordon; "+
+			"see kubectl share-proxy status %[1]s", t.Node, n.State)
+	}
+	return nil
+}
+
+// Cordon adds the card to the Node's cordon, and returns the entry that stands for it.
+func Cordon(ctx context.Context, cluster Cluster, t Target, out io.Writer) (entry string, err error) {
+	devices, doubt := t.devices(ctx, cluster)
+	entry, err = Resolve(t.Card, devices)
+	if err != nil {
+		if len(devices) == 0 && doubt != nil { // with no devices known, only the doubt helps
+			return "", doubt
+		}
+		return "", errors.Join(err, doubt)
+	}
+	changed, err := t.edit(ctx, cluster, func(entries []string) ([]string, error) { return Add(entries, entry), nil })
+	if err != nil {
+		return "", err
+	}
+	t.printResult(out, entry, "cordoned", changed)
+	return entry, nil
+}
+
+// RunUncordon is the command uncordon. It also takes an entry of the cordon that names no card.
+func RunUncordon(ctx context.Context, cluster Cluster, t Target, out io.Writer) error {
+	devices, doubt := t.devices(ctx, cluster)
+	shown, err := Resolve(t.Card, devices)
+	if err != nil {
+		shown = t.Card
+	}
+	changed, err := t.edit(ctx, cluster, func(entries []string) ([]string, error) {
+		kept, err := Remove(entries, t.Card, devices)
+		if err != nil {
+			return nil, errors.Join(err, doubt)
+		}
+		return kept, nil
+	})
+	if err != nil {
+		return err
+	}
+	t.printResult(out, shown, "uncordoned", changed)
+	return nil
+}
+
+// devices come from the summary if that is current, complete and has the card, and otherwise from the proxy.
+// If the proxy cannot be asked, they are the summary's after all, and doubt says why they may be wrong.
+func (t Target) devices(ctx context.Context, cluster Cluster) (devices []cordon.Device, doubt error) {
+	n, err := cluster.VerifiedNode(ctx, t.Node)
+	if err != nil {
+		return nil, err
+	}
+	devices = OfSummary(n.Summary)
+	if n.State == nodes.Current && n.Summary.Omitted == 0 && len(cordon.Match(t.Card, devices)) > 0 {
+		return devices, nil
+	}
+	report, err := cluster.Report(ctx, t.Node, t.ProxyNamespace)
+	if err == nil {
+		return OfReport(report), nil
+	}
+	if n.State == nodes.Current {
+		return devices, fmt.Errorf("the Node's summary may be behind or incomplete, and the proxy cannot be asked: %w", err)
+	}
+	// A stale summary still has the right IDs, but the indexes can have shifted.
+	for i := range devices {
+		devices[i].Index = nil
+	}
+	return devices, fmt.Errorf("the summary of %s is %s, so no index is known, and the proxy cannot be asked: %w", t.Node, n.State, err)
+}
+
+// edit applies change to the entries of the cordon. The annotation goes with its last entry.
+func (t Target) edit(ctx context.Context, cluster Cluster, change func(entries []string) ([]string, error)) (changed bool, err error) {
+	err = cluster.EditNode(ctx, t.Node, t.DryRun, func(node *corev1.Node) (kube.NodeEdit, error) {
+		before := cordon.Split(node.Annotations[cordon.Annotation])
+		after, err := change(before)
+		if err != nil {
+			return kube.NodeEdit{}, err
+		}
+		changed = !slices.Equal(before, after)
+		if !changed {
+			return kube.NodeEdit{}, nil
+		}
+		var value *string
+		if len(after) > 0 {
+			value = new(strings.Join(after, ","))
+		}
+		return kube.NodeEdit{Annotations: kube.Changes{cordon.Annotation: value}}, nil
+	})
+	return changed, err
+}
+
+func (t Target) printResult(out io.Writer, card, state string, changed bool) {
+	if !changed {
+		state = "already " + state
+	}
+	term.Line(out, "card %s of node/%s %s%s", card, t.Node, state, t.DryRun.Suffix())
+}
