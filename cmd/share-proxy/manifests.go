@@ -31,7 +31,7 @@ a policy that rejects what no node could run, and one that warns. Nothing is cha
 	flags.StringArrayVar(&f.options.Names, "name", nil, "a `name` that only a node can resolve, from a wildcard or {product}; may be repeated")
 	flags.Var((*sizeFlag)(&f.options.LargestCardMiB), "largest-card", "the usable memory of the cluster's largest card, as in 80Gi; larger requests are rejected")
 	flags.IntVar(&f.options.CardsPerNode, "cards-per-node", 0,
-		"the most cards that one node has, with each MIG device as a card; DRA requests for more are rejected")
+		"the most whole devices of one name on a node, partitions included; DRA requests for more are rejected")
 	return cmd
 }
 

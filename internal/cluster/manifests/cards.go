@@ -23,6 +23,24 @@ func cardLimitOf(resources []resource, t traps, cardsPerNode int) cardLimit {
 	return l
 }
 
+// unchecked says where the limit was given and does not hold.
+func (l cardLimit) unchecked(resources []resource) (notes []string) {
+	if l.perNode == 0 {
+		return nil
+	}
+	mayBeWhole := func(f feed) bool { return f.DRA && f.Exclusive() }
+	for _, r := range resources {
+		if r.has(mayBeWhole) && l.names[r.name] == nil {
+			notes = append(notes, fmt.Sprintf("--cards-per-node does not limit %s, since some nodes may share it or pass it through; "+
+				"give the whole devices a name of their own, without a replicasLabel", r.name))
+		}
+	}
+	if len(l.names) == 0 && len(notes) == 0 {
+		return []string{"--cards-per-node has no effect, since no name is for whole devices through DRA; leave it out"}
+	}
+	return notes
+}
+
 // checkCards adds the check to a policy whose variable asks has the name and the total of all that is asked for.
 // A card that is taken whole serves no other name, so another name of the same cards needs one card more.
 func (p *policy) checkCards(l cardLimit) {

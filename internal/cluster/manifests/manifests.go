@@ -5,6 +5,7 @@ package manifests
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -18,7 +19,7 @@ type Options struct {
 	Names []string
 	// LargestCardMiB is the usable memory of the cluster's largest card, or 0 if it is unknown.
 	LargestCardMiB int64
-	// CardsPerNode is the most cards that one node has, or 0 if it is unknown. Each MIG device counts as a card.
+	// CardsPerNode is the most whole devices of one name on a node, partitions included, or 0 if it is unknown.
 	CardsPerNode int
 }
 
@@ -31,7 +32,8 @@ type Output struct {
 // Generate returns the objects for a config. The same input always gives the same text.
 func Generate(cfg *config.Config, options Options) (Output, error) {
 	if options.CardsPerNode < 0 {
-		return Output{}, fmt.Errorf("--cards-per-node: %d is negative; give the most cards that one node has, as in 8", options.CardsPerNode)
+		return Output{}, fmt.Errorf("--cards-per-node: %d is negative; "+
+			"give the most whole devices of one name on a node, as in 8", options.CardsPerNode)
 	}
 	resources, err := resolve(cfg.Rules, options.Names)
 	if err != nil {
@@ -63,7 +65,8 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 		}
 		objects = append(objects, p.objects()...)
 	}
-	out := Output{Notes: append(unchecked(resources, options.LargestCardMiB), unresolved(cfg.Rules, options.Names)...)}
+	var out Output
+	out.Notes = slices.Concat(unchecked(resources, options.LargestCardMiB), cards.unchecked(resources), unresolved(cfg.Rules, options.Names))
 	out.YAML, err = encode(objects)
 	return out, err
 }
