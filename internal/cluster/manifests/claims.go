@@ -64,7 +64,7 @@ func listsByClass(byName map[string][]string) map[string][]string {
 
 // claimPolicy rejects the claims that no node could serve, or that could stall the scheduler.
 // A request with alternatives can be served if one of them can.
-func claimPolicy(l limits, search map[string]searchLimit, cards cardLimit) policy {
+func claimPolicy(l limits, search map[string]searchLimit, besideOthers int, cards cardLimit) policy {
 	p := newClaimPolicy("share-proxy-claims", keys(byClass(search)))
 	if len(l.cardUnits) > 0 {
 		cardMiB := map[string]int64{}
@@ -95,11 +95,11 @@ variables.classes.map(class, {
 }).filter(a, a.total > 0)`)
 		p.checkCards(cardLimit{perNode: cards.perNode, names: listsByClass(cards.names)})
 	}
-	checkClaimSearch(&p, search)
+	checkClaimSearch(&p, search, besideOthers)
 	return p
 }
 
-func checkClaimSearch(p *policy, search map[string]searchLimit) {
+func checkClaimSearch(p *policy, search map[string]searchLimit, besideOthers int) {
 	p.defineSearchLimits(byClass(search))
 	p.define("searched", `
 variables.classes.map(class, {
@@ -117,12 +117,13 @@ variables.searched.filter(a, size(a.counts) <= size(variables.most[a.class]) && 
 	p.define("alike", `
 !has(variables.devices.constraints) && (size(variables.requests) == 1 ||
   variables.requests.all(r, size(r) == 1 && !r[0].picky && r[0].class == variables.classes[0]))`)
-	// A request counts as its largest alternative, and one more for every four alternatives.
-	// The requests for other drivers' devices count as one in all, since we do not know those devices.
+	// A request has the ways of its largest alternative, doubled for each further one, and at most 8 times.
 	p.define("inMix", `
-variables.requests.map(r, r.map(o, o.class in variables.ours ? `+mixedCount("o.class", "o.count")+` : 0).max() + size(r) / 4).sum()
-+ (variables.requests.exists(r, r.all(o, !(o.class in variables.ours))) ? 1 : 0)`)
+variables.requests.map(r, [10 * (size(r) - 1), 30].min() +
+  r.map(o, o.class in variables.ours ? `+waysOf("o.class", "o.count")+` : 0).max()).sum()`)
+	p.define("onlyOurs", "variables.requests.all(r, r.all(o, o.class in variables.ours))")
 	p.check("tooManyKinds", `
-variables.alike || variables.classes.all(class, variables.inMix <= variables.mixed[class]) ? [] :
+variables.alike || (variables.classes.all(class, variables.inMix <= variables.mixed[class]) &&
+  (variables.onlyOurs || variables.inMix <= `+literal(besideOthers)+`)) ? [] :
 ['the claim asks for so many devices with different classes, selectors or constraints that it could stall the scheduler; ask for fewer, or make its requests alike']`)
 }

@@ -57,7 +57,9 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	}
 	if len(objects) > 0 {
 		claimSearch := searchLimits(resources, viaDRA, options.LargestCardMiB)
-		policies = append(policies, claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch, cards), claimWarnings(traps))
+		besideOthers := limitBesideOtherDrivers(resources, options.LargestCardMiB)
+		claims := claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch, besideOthers, cards)
+		policies = append(policies, claims, claimWarnings(traps))
 	}
 	for _, p := range policies {
 		if err := checkExpressions(p.name, p.spec()); err != nil {

@@ -119,7 +119,7 @@ variables.searched.filter(a, size(a.counts) > size(variables.most[a.name])).map(
 variables.searched.filter(a, size(a.counts) <= size(variables.most[a.name]) && a.total > variables.most[a.name][size(a.counts) - 1]).map(a,
   'the pod asks for %d of %s in %d container(s), and more than %d could stall the scheduler; ask for fewer, or for a name with larger shares'
   .format([a.total, a.name, size(a.counts), variables.most[a.name][size(a.counts) - 1]]))`)
-	p.define("inMix", "variables.searched.map(a, a.counts.map(n, "+mixedCount("a.name", "n")+").sum()).sum()")
+	p.define("inMix", "variables.searched.map(a, a.counts.map(n, "+waysOf("a.name", "n")+").sum()).sum()")
 	p.check("tooManyNames", `
 size(variables.searched) < 2 ? [] : variables.searched.filter(a, variables.inMix > variables.mixed[a.name]).map(a,
   'the pod asks for so many of %s at once that it could stall the scheduler; ask for fewer, or for only one of these names'

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
 )
 
@@ -23,6 +25,8 @@ type object = map[string]any
 // generated is the output of share-proxy manifests, ready to be evaluated.
 type generated struct {
 	testing.TB
+	cfg      *config.Config
+	cardMiB  int64 // the size of card that the limits are for
 	classes  classes
 	policies map[string]admissionapi.ValidatingAdmissionPolicySpec
 	programs map[string][]cel.Program
@@ -33,7 +37,9 @@ func generate(t testing.TB, cfg *config.Config, options manifests.Options) *gene
 	must(t, err)
 	g := &generated{
 		TB:       t,
-		classes:  classes{},
+		cfg:      cfg,
+		cardMiB:  cmp.Or(options.LargestCardMiB, assumedCardMiB),
+		classes:  classes{api.ClassName(nic): nicClass},
 		policies: map[string]admissionapi.ValidatingAdmissionPolicySpec{},
 		programs: map[string][]cel.Program{},
 	}

@@ -57,12 +57,31 @@ func TestPodsAndClaimsHaveTheSameLimits(t *testing.T) {
 		"8 containers with a replica":   {requests: asking(shared, 1, 1, 1, 1, 1, 1, 1, 1), rejected: stall},
 		"many replicas beside a card":   {requests: slices.Concat(asking(shared, 4), asking(gpu, 1)), rejected: stall},
 		"a larger node beside a slice":  {requests: slices.Concat(asking(gpu, 12), asking(slice, 1)), rejected: stall},
-		"the stricter name limits both": {requests: slices.Concat(asking(shared, 3), asking(slice, 1)), rejected: stall},
+		"the stricter name limits both": {requests: slices.Concat(asking(shared, 1, 1, 1), asking(gpu, 1)), rejected: stall},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectRejection(t, g.podRejection(tc.requests), tc.rejected)
 			expectRejection(t, g.claimRejection(tc.requests.claim()), tc.rejected)
 		})
+	}
+}
+
+func TestTheOverlayAdmitsOrdinaryPodsThatAreCheapToRefuse(t *testing.T) {
+	const sharedGPU, tenGB = "nvidia.com/sharedgpu", "nvidia.com/gpu-10gb"
+	for name, options := range map[string]manifests.Options{"as shipped": {}, "80Gi": {LargestCardMiB: 80 << 10}} {
+		g := generate(t, overlayConfig(t), options)
+		for _, all := range []requests{
+			slices.Concat(asking(gpu, 1), asking(sharedGPU, 1), asking(tenGB, 1)),
+			slices.Concat(asking(gpu, 3), asking(tenGB, 1)),
+			slices.Concat(asking(tenGB, 2), asking(nic, 1)),
+			slices.Concat(asking(gpu, 1, 1, 1), asking(sharedGPU, 1)),
+			asking(gpu, 14),
+		} {
+			t.Run(name+", "+all.String(), func(t *testing.T) {
+				expectRejection(t, g.podRejection(all), "")
+				expectRejection(t, g.claimRejection(all.claim()), "")
+			})
+		}
 	}
 }
 
@@ -74,7 +93,7 @@ func TestClaimsWhoseRequestsDifferHaveLowerLimits(t *testing.T) {
 		return claim
 	}
 	besideNICs := func(all requests) *resourceapi.ResourceClaim {
-		return slices.Concat(all, asking("example.com/nic", 8, 8, 8)).claim()
+		return slices.Concat(all, asking(nic, 8, 8, 8)).claim()
 	}
 	for name, tc := range map[string]struct {
 		claim    *resourceapi.ResourceClaim
@@ -83,12 +102,12 @@ func TestClaimsWhoseRequestsDifferHaveLowerLimits(t *testing.T) {
 		"memory on 8 cards":              {claim: asking(memory, 8).claim()},
 		"memory in 5 requests":           {claim: asking(memory, 1, 1, 1, 1, 1).claim()},
 		"cards with a constraint":        {claim: constrained(asking(gpu, 4, 4))},
-		"replicas without a constraint":  {claim: asking(shared, 5).claim()},
-		"replicas with a constraint":     {claim: constrained(asking(shared, 5)), rejected: stall},
+		"replicas without a constraint":  {claim: asking(shared, 6).claim()},
+		"replicas with a constraint":     {claim: constrained(asking(shared, 6)), rejected: stall},
 		"cards and another driver":       {claim: besideNICs(asking(gpu, 8))},
 		"replicas and another driver":    {claim: besideNICs(asking(shared, 4)), rejected: stall},
-		"a few alternatives":             {claim: withAlternatives(asking(slice, 1, 1, 1), 3)},
-		"many alternatives":              {claim: withAlternatives(asking(slice, 1, 1, 1), 8), rejected: stall},
+		"a few alternatives":             {claim: withAlternatives(asking(slice, 2, 1), 3)},
+		"many alternatives":              {claim: withAlternatives(asking(slice, 2, 1), 8), rejected: stall},
 		"many alternatives, one request": {claim: withAlternatives(asking(slice, 3), 8)},
 	} {
 		t.Run(name, func(t *testing.T) { expectRejection(t, g.claimRejection(tc.claim), tc.rejected) })

@@ -3,6 +3,7 @@ package search
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -25,6 +26,8 @@ const (
 	nodeName = "node"
 	cards    = 8
 	cardMiB  = 79 << 10
+	// assumedCardMiB is what the policies assume without --largest-card.
+	assumedCardMiB = 192 << 10
 
 	whole = "{name: nvidia.com/gpu}"
 )
@@ -38,31 +41,48 @@ func configOf(t testing.TB, offers string) *config.Config {
 	return cfg
 }
 
+func overlayConfig(t testing.TB) *config.Config {
+	t.Helper()
+	text, err := os.ReadFile("../../../deploy/kustomize/overlays/dra/config.yaml")
+	must(t, err)
+	cfg, err := config.Parse(text)
+	must(t, err)
+	return cfg
+}
+
+// tooSlow leaves room for a slower or busier machine than the one that measured the table.
+const tooSlow = 2 * budget
+
 // BenchmarkSlowestAdmitted gives each of the largest admitted requests a node on which it just
-// fails, and reports the CPU time of the slowest search. Add -v to see each.
+// fails, and reports the CPU time of the slowest search. It fails if that is tooSlow. Add -v to see each.
 func BenchmarkSlowestAdmitted(b *testing.B) {
-	for _, tc := range []struct{ name, offers string }{
-		{name: "whole", offers: whole},
-		{name: "4 replicas", offers: whole + ", {name: nvidia.com/shared, replicas: 4}"},
-		{name: "100 replicas", offers: whole + ", {name: nvidia.com/shared, replicas: 100}"},
-		{name: "500 replicas", offers: whole + ", {name: nvidia.com/shared, replicas: 500}"},
-		{name: "distinct", offers: whole + ", {name: nvidia.com/shared, replicas: 8, requireDistinct: true}"},
-		{name: "two slices", offers: "{name: nvidia.com/2gb, replicaMemory: 2Gi}, {name: nvidia.com/10gb, replicaMemory: 10Gi}"},
-		{name: "every kind", offers: everyKind},
+	of := func(offers string) *generated { return generate(b, configOf(b, offers), manifestsOptions) }
+	for _, tc := range []struct {
+		name     string
+		policies *generated
+	}{
+		{name: "whole", policies: of(whole)},
+		{name: "4 replicas", policies: of(whole + ", {name: nvidia.com/shared, replicas: 4}")},
+		{name: "100 replicas", policies: of(whole + ", {name: nvidia.com/shared, replicas: 100}")},
+		{name: "500 replicas", policies: of(whole + ", {name: nvidia.com/shared, replicas: 500}")},
+		{name: "distinct", policies: of(whole + ", {name: nvidia.com/shared, replicas: 8, requireDistinct: true}")},
+		{name: "two slices", policies: of("{name: nvidia.com/2gb, replicaMemory: 2Gi}, {name: nvidia.com/10gb, replicaMemory: 10Gi}")},
+		{name: "every kind", policies: of(everyKind)},
+		{name: "the overlay", policies: generate(b, overlayConfig(b), manifests.Options{})},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
-			cfg := configOf(b, tc.offers)
+			g := tc.policies
+			g.TB = b
 			var offered []string
-			for _, o := range cfg.Rules[0].Offers {
+			for _, o := range g.cfg.Rules[0].Offers {
 				offered = append(offered, o.Name)
 			}
-			g := generate(b, cfg, manifestsOptions)
 			candidates := g.largest(offered)
 			var slowest time.Duration
 			var worst requests
 			for b.Loop() {
 				for _, all := range candidates {
-					took := g.search(justTooFull(cfg, all), time.Minute)
+					took := g.search(g.justTooFull(all), 2*tooSlow)
 					if testing.Verbose() {
 						b.Logf("%v: %v", all, took.Round(time.Millisecond))
 					}
@@ -75,6 +95,9 @@ func BenchmarkSlowestAdmitted(b *testing.B) {
 			b.Logf("the slowest of %d is %v", len(candidates), worst)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(slowest.Seconds(), "s/slowest")
+			if slowest > tooSlow {
+				b.Errorf("refusing %v took %v, want at most %v", worst, slowest, tooSlow)
+			}
 		})
 	}
 }
@@ -85,11 +108,15 @@ type attempt struct {
 	claim  *resourceapi.ResourceClaim
 }
 
+func (g *generated) node(cards int) []*resourceapi.ResourceSlice {
+	return Slices(g.cfg, nodeName, cards, g.cardMiB)
+}
+
 // justTooFull returns a node with room for everything but the last device of the last request.
-func justTooFull(cfg *config.Config, all requests) attempt {
+func (g *generated) justTooFull(all requests) attempt {
 	last := all[len(all)-1]
 	room := all.total(last.name) - 1
-	published := Slices(cfg, nodeName, cards, cardMiB)
+	published := g.node(cards)
 	claim := all.claim()
 	devices := devicesOf(published, last.name)
 	switch {
@@ -99,9 +126,9 @@ func justTooFull(cfg *config.Config, all requests) attempt {
 		claim.Spec.Devices.Requests[len(all)-1].Exactly.Selectors = selecting(tooFew)
 		// One request for more than 8 cards is meant for a larger node.
 		if len(all) == 1 && room > cards {
-			published = Slices(cfg, nodeName, room, cardMiB)
+			published = g.node(room)
 		}
-	case all[0].name == last.name && len(devices) > cards && splitOffers(cfg, published) > 1:
+	case all[0].name == last.name && len(devices) > cards && splitOffers(g.cfg, published) > 1:
 		// Another offer has taken most of each card, so any of a card's devices fits, but few at once.
 		for i, set := range published[0].Spec.SharedCounters {
 			for key, share := range devices[0].ConsumesCounters[0].Counters {
@@ -113,7 +140,7 @@ func justTooFull(cfg *config.Config, all requests) attempt {
 	default:
 		// A whole name gets the cards that it takes to be one short, even if they are more than 8.
 		if room > len(devices) {
-			published = Slices(cfg, nodeName, room, cardMiB)
+			published = g.node(room)
 			devices = devicesOf(published, last.name)
 		}
 		// A tainted device costs the search more than one that is in use.

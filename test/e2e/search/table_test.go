@@ -7,8 +7,6 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
-
-	"github.com/share-proxy/share-proxy/config"
 )
 
 const (
@@ -17,16 +15,21 @@ const (
 	// The table stops at these figures, even where more would be within the budget.
 	mostDevices  = 16
 	mostRequests = 8
-	mostMixed    = 5
-	// The policies count two cards as one device. Where each request can choose among all the cards again,
-	// five such requests would take 3 s.
-	mostMixedOnSharedCards = 4
 
 	measured = "nvidia.com/measured"
+
+	// nic is another driver's device.
+	nic       = "example.com/nic"
+	nicDriver = "nic.example.com"
+	nics      = 10
 )
 
+var nicClass = &resourceapi.DeviceClass{
+	Spec: resourceapi.DeviceClassSpec{Selectors: selecting(fmt.Sprintf("device.driver == %q", nicDriver))},
+}
+
 // BenchmarkTable measures the rows of searchTable in internal/cluster/manifests, and prints them. It takes
-// about four minutes of CPU time. A figure whose search is close to the budget may differ by one from run to run.
+// about five minutes of CPU time. A figure whose search is close to the budget may differ by one from run to run.
 // A competing offer leaves two devices of each card to the other, so its last row is measured at 510.
 func BenchmarkTable(b *testing.B) {
 	for _, row := range []struct {
@@ -34,6 +37,7 @@ func BenchmarkTable(b *testing.B) {
 		own, allOffers int
 	}{
 		{kind: "wholeCards", own: 1, allOffers: 2},
+		{kind: "wholeCards", own: 1, allOffers: 6},
 		{kind: "wholeCards", own: 1, allOffers: 16},
 		{kind: "wholeCards", own: 1, allOffers: 32},
 		{kind: "wholeCards", own: 1, allOffers: 64},
@@ -47,20 +51,21 @@ func BenchmarkTable(b *testing.B) {
 		{kind: "replicas", own: 48, allOffers: 52},
 		{kind: "replicas", own: 128, allOffers: 128},
 		{kind: "replicas", own: 512, allOffers: 512},
+		{kind: "competingReplicas", own: 2, allOffers: 8},
+		{kind: "competingReplicas", own: 3, allOffers: 16},
 		{kind: "competingReplicas", own: 4, allOffers: 16},
 		{kind: "competingReplicas", own: 8, allOffers: 32},
 		{kind: "competingReplicas", own: 4, allOffers: 128},
 		{kind: "competingReplicas", own: 20, allOffers: 64},
-		{kind: "competingReplicas", own: 126, allOffers: 128},
 		{kind: "competingReplicas", own: 20, allOffers: 512},
+		{kind: "competingReplicas", own: 126, allOffers: 128},
 		{kind: "competingReplicas", own: 254, allOffers: 256},
 		{kind: "competingReplicas", own: 510, allOffers: 512},
 	} {
 		b.Run(fmt.Sprintf("%s,%d,%d", row.kind, row.own, row.allOffers), func(b *testing.B) {
-			cfg := configOf(b, offersOf(row.kind, row.own, row.allOffers))
-			g := generate(b, cfg, manifestsOptions)
+			g := generate(b, configOf(b, offersOf(row.kind, row.own, row.allOffers)), manifestsOptions)
 			for b.Loop() {
-				b.Logf("most: %v, mixed: %d", g.measureMost(cfg), g.measureMixed(cfg, row.kind))
+				b.Logf("most: %v, tries: %d", g.measureMost(), g.measureTries())
 			}
 			b.ReportMetric(0, "ns/op")
 		})
@@ -83,15 +88,15 @@ func offersOf(kind string, own, allOffers int) string {
 }
 
 // measureMost returns the most devices that are refused within the budget: in one request, in two, and so on.
-func (g *generated) measureMost(cfg *config.Config) (most []int) {
+func (g *generated) measureMost() (most []int) {
 	limit := mostDevices
 	for parts := 1; parts <= mostRequests; parts++ {
 		limit = largestWithinBudget(parts, limit, func(total int) time.Duration {
 			even := split(total, parts, 1)
 			uneven := split(total, parts, 2)
-			took := g.search(justTooFull(cfg, uneven), budget)
+			took := g.search(g.justTooFull(uneven), budget)
 			if took <= budget && !slices.Equal(even, uneven) {
-				took = max(took, g.search(justTooFull(cfg, even), budget))
+				took = max(took, g.search(g.justTooFull(even), budget))
 			}
 			return took
 		})
@@ -103,18 +108,32 @@ func (g *generated) measureMost(cfg *config.Config) (most []int) {
 	return most
 }
 
-// measureMixed returns the most requests for one device that an empty node refuses within the budget,
-// when no device suits the last of them.
-func (g *generated) measureMixed(cfg *config.Config, kind string) int {
-	last := mostMixed
-	if kind == "sharedCards" {
-		last = mostMixedOnSharedCards
+// measureTries returns how often a search within the budget can find that none of the measured devices is usable.
+// Requests for NICs come first, so that it looks once for each way to serve those.
+func (g *generated) measureTries() int {
+	all := asking(measured, 1)
+	tries := 1
+	var took time.Duration
+	for left := nics; took < budget/3; left-- {
+		all = slices.Concat(asking(nic, 1), all)
+		tries *= left
+		a := g.justTooFull(all)
+		a.slices = append(a.slices, nicSlice())
+		took = g.search(a, time.Minute)
 	}
-	return largestWithinBudget(1, last, func(total int) time.Duration {
-		claim := split(total, total, 1).claim()
-		claim.Spec.Devices.Requests[total-1].Exactly.Selectors = selecting("false")
-		return g.search(attempt{slices: Slices(cfg, nodeName, cards, cardMiB), claim: claim}, budget)
-	})
+	return int(float64(tries) * budget.Seconds() / took.Seconds())
+}
+
+func nicSlice() *resourceapi.ResourceSlice {
+	spec := resourceapi.ResourceSliceSpec{
+		Driver:   nicDriver,
+		NodeName: new(nodeName),
+		Pool:     resourceapi.ResourcePool{Name: nodeName, Generation: 1, ResourceSliceCount: 1},
+	}
+	for i := range nics {
+		spec.Devices = append(spec.Devices, resourceapi.Device{Name: fmt.Sprint("nic-", i)})
+	}
+	return &resourceapi.ResourceSlice{Spec: spec}
 }
 
 // largestWithinBudget counts up from first to last, and returns the count before the first that takes too long.

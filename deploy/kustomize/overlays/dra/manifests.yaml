@@ -105,28 +105,28 @@ spec:
   - name: most
     expression: |-
       {
-        "nvidia.com/gpu": [13,10,9,8,8,7,7],
+        "nvidia.com/gpu": [14,11,9,9,8,8,8,8],
         "nvidia.com/gpu-10gb": [3,3,3],
         "nvidia.com/sharedgpu": [5,4,4,4]
+      }
+  - name: ways
+    expression: |-
+      {
+        "nvidia.com/gpu": [0,32,52,65,73,78,80,90,100,110,120,130,140,150,160,170],
+        "nvidia.com/gpu-10gb": [0,73,135,192],
+        "nvidia.com/sharedgpu": [0,50,90,124,153,179]
       }
   - name: mixed
     expression: |-
       {
-        "nvidia.com/gpu": 5,
-        "nvidia.com/gpu-10gb": 2,
-        "nvidia.com/sharedgpu": 3
-      }
-  - name: byCard
-    expression: |-
-      {
-        "nvidia.com/gpu": true,
-        "nvidia.com/gpu-10gb": false,
-        "nvidia.com/sharedgpu": false
+        "nvidia.com/gpu": 167,
+        "nvidia.com/gpu-10gb": 189,
+        "nvidia.com/sharedgpu": 178
       }
   - name: searched
     expression: variables.asks.filter(a, a.name in variables.most)
   - name: inMix
-    expression: 'variables.searched.map(a, a.counts.map(n, (!variables.byCard[a.name] ? int(n) : int(n) <= 2 ? 1 : [2, int(n) / 3].max())).sum()).sum()'
+    expression: variables.searched.map(a, a.counts.map(n, int(variables.ways[a.name][[int(n), size(variables.ways[a.name]) - 1].min()])).sum()).sum()
   - name: needsClaim
     expression: |-
       variables.asks.filter(a, a.name in variables.claimOnly).map(a,
@@ -396,26 +396,26 @@ spec:
   - name: most
     expression: |-
       {
-        "share-proxy.nvidia.com.gpu": [13,10,9,8,8,7,7],
+        "share-proxy.nvidia.com.gpu": [14,11,9,9,8,8,8,8],
         "share-proxy.nvidia.com.gpu-10gb": [3,3,3],
-        "share-proxy.nvidia.com.gpu-memory": [13,12,8,6,6],
+        "share-proxy.nvidia.com.gpu-memory": [14,12,9,7,6],
         "share-proxy.nvidia.com.sharedgpu": [5,4,4,4]
+      }
+  - name: ways
+    expression: |-
+      {
+        "share-proxy.nvidia.com.gpu": [0,32,52,65,73,78,80,90,100,110,120,130,140,150,160,170],
+        "share-proxy.nvidia.com.gpu-10gb": [0,73,135,192],
+        "share-proxy.nvidia.com.gpu-memory": [0,32,52,65,73,78,80,90,100,110,120,130,140,150,160,170,180],
+        "share-proxy.nvidia.com.sharedgpu": [0,50,90,124,153,179]
       }
   - name: mixed
     expression: |-
       {
-        "share-proxy.nvidia.com.gpu": 5,
-        "share-proxy.nvidia.com.gpu-10gb": 2,
-        "share-proxy.nvidia.com.gpu-memory": 4,
-        "share-proxy.nvidia.com.sharedgpu": 3
-      }
-  - name: byCard
-    expression: |-
-      {
-        "share-proxy.nvidia.com.gpu": true,
-        "share-proxy.nvidia.com.gpu-10gb": false,
-        "share-proxy.nvidia.com.gpu-memory": true,
-        "share-proxy.nvidia.com.sharedgpu": false
+        "share-proxy.nvidia.com.gpu": 167,
+        "share-proxy.nvidia.com.gpu-10gb": 189,
+        "share-proxy.nvidia.com.gpu-memory": 171,
+        "share-proxy.nvidia.com.sharedgpu": 178
       }
   - name: searched
     expression: |-
@@ -429,8 +429,10 @@ spec:
         variables.requests.all(r, size(r) == 1 && !r[0].picky && r[0].class == variables.classes[0]))
   - name: inMix
     expression: |-
-      variables.requests.map(r, r.map(o, o.class in variables.ours ? (!variables.byCard[o.class] ? int(o.count) : int(o.count) <= 2 ? 1 : [2, int(o.count) / 3].max()) : 0).max() + size(r) / 4).sum()
-      + (variables.requests.exists(r, r.all(o, !(o.class in variables.ours))) ? 1 : 0)
+      variables.requests.map(r, [10 * (size(r) - 1), 30].min() +
+        r.map(o, o.class in variables.ours ? int(variables.ways[o.class][[int(o.count), size(variables.ways[o.class]) - 1].min()]) : 0).max()).sum()
+  - name: onlyOurs
+    expression: variables.requests.all(r, r.all(o, o.class in variables.ours))
   - name: tooManyRequests
     expression: |-
       variables.searched.filter(a, size(a.counts) > size(variables.most[a.class])).map(a,
@@ -443,7 +445,8 @@ spec:
         .format([a.counts.sum(), a.class, size(a.counts), variables.most[a.class][size(a.counts) - 1]]))
   - name: tooManyKinds
     expression: |-
-      variables.alike || variables.classes.all(class, variables.inMix <= variables.mixed[class]) ? [] :
+      variables.alike || (variables.classes.all(class, variables.inMix <= variables.mixed[class]) &&
+        (variables.onlyOurs || variables.inMix <= 136)) ? [] :
       ['the claim asks for so many devices with different classes, selectors or constraints that it could stall the scheduler; ask for fewer, or make its requests alike']
   validations:
   - expression: size(variables.tooManyRequests) == 0
