@@ -31,7 +31,7 @@ func TestNeitherProgramLinksTheOthersLibraries(t *testing.T) {
 		if want && strings.Contains(string(packages), "go-nvml") {
 			t.Error("the plugin links NVML, so it does not start if it is built with cgo")
 		}
-		for _, library := range []string{"k8s.io/cli-runtime/", "sigs.k8s.io/kustomize/", "client-go/tools/remotecommand", "internal/cluster/"} {
+		for _, library := range []string{"k8s.io/cli-runtime/", "sigs.k8s.io/kustomize/", "client-go/tools/remotecommand", "internal/cluster/kube"} {
 			if got := strings.Contains(string(packages), library); got != want {
 				t.Errorf("%s links %s: %v, want %v", program, library, got, want)
 			}
