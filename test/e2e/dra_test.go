@@ -102,7 +102,9 @@ func TestDRAKeepsTheBigCardFreeAndLetsAClaimChooseIt(t *testing.T) {
 	a100 := cards[0].UUID
 	n := draNode(t, viaDRA(memoryOffer), cards...)
 	n.AwaitOpen(cluster.Counts{gpuMemory: 3})
-	expectSpread(t, n, n.StartMany(3, claimOf("4Gi")), map[string]int{cards[1].UUID: 3})
+	// They start one by one. While the scheduler binds a pod it can count that claim twice, and then finds the card full.
+	small := []cluster.Pod{n.Start(claimOf("4Gi")), n.Start(claimOf("4Gi")), n.Start(claimOf("4Gi"))}
+	expectSpread(t, n, small, map[string]int{cards[1].UUID: 3})
 	model := n.Start(claimOf("32Gi"))
 	expectDevices(t, n, model, a100)
 	if told := n.Env(model, cluster.MainContainer)["SHARE_PROXY_MEMORY_MIB"]; told != "32768" {
