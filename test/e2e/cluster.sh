@@ -289,6 +289,18 @@ write_node_configs() {
 	YAML
 }
 
+# It answers ctr before it has recovered its containers. A kubelet that starts in between exits.
+start_containerd() {
+	local earlier
+	touch "$DIR/containerd.log"
+	earlier=$(wc -c <"$DIR/containerd.log")
+	daemon containerd --config "$DIR/containerd.toml"
+	await containerd_booted_after "$earlier"
+}
+
+# containerd_booted_after BYTES skips that much of the log.
+containerd_booted_after() { grep -q 'containerd successfully booted' < <(tail -c "+$(($1 + 1))" "$DIR/containerd.log"); }
+
 _start-kubelet() {
 	daemon kubelet --config "$DIR/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$NODE_IP" -v "${E2E_KUBELET_V:-2}"
 }
@@ -321,8 +333,7 @@ _reboot() {
 	kill -9 "$pid"
 	await test ! -e "/proc/$pid"
 	rm -f /run/cdi/*
-	daemon containerd --config "$DIR/containerd.toml"
-	await ctr version
+	start_containerd
 	_start-kubelet
 }
 
@@ -348,8 +359,7 @@ _boot() {
 
 _boot-node() {
 	write_node_configs
-	daemon containerd --config "$DIR/containerd.toml"
-	await ctr version
+	start_containerd
 	_start-kubelet
 	await kubectl wait --for condition=Ready "node/$NODE" --timeout 10s
 }
