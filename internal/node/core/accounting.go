@@ -186,7 +186,7 @@ func (a *accountant) addClaim(uid string, claim pool.Claim) {
 			a.doubt(DoubtUnplaced, anyCard, pods...)
 			continue
 		}
-		ref := device.Ref{Resource: e.Resource, ID: e.ID}
+		ref := e.Ref()
 		card := a.cardOf[ref]
 		if card == nil {
 			a.doubt(DoubtUnplaced, cardsBehind(e.Offer.Name, e.ID, true), pods...)

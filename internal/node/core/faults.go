@@ -31,7 +31,7 @@ func (inv *inventory) faults(devices []rename.Assignment) (faults []Fault) {
 		if !a.Faulty {
 			continue
 		}
-		card := device.KeyOf(a.Resource, a.ID)
+		card := cardOf(a.Device)
 		cause := inv.causeOfFault(a.Device)
 		if cause == "" || seen.Has(card) {
 			continue

@@ -74,7 +74,7 @@ func (g usageGauges) Collect(out chan<- prometheus.Metric) {
 // gauge sends a figure in its base unit, unless it is unknown.
 func gauge[N int | int64](out chan<- prometheus.Metric, d *prometheus.Desc, figure *N, unit float64, labels ...string) {
 	if figure != nil {
-		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(*figure)*unit, labels...)
+		emit(out, d, float64(*figure)*unit, labels...)
 	}
 }
 
