@@ -34,6 +34,10 @@ func Build(dir string) (string, error) { return build(dir) }
 // the first version of the process lists, without that of MPS.
 func BuildOld(dir string) (string, error) { return build(dir, "-DOLD_DRIVER") }
 
+// BuildWithoutLimits is Build without the two calls for memory limits, which a real driver before 615 does not have.
+// [BuildOld] lacks them too.
+func BuildWithoutLimits(dir string) (string, error) { return build(dir, "-DWITHOUT_LIMITS") }
+
 func build(dir string, flags ...string) (string, error) {
 	library, err := filepath.Abs(filepath.Join(dir, Library))
 	if err != nil {

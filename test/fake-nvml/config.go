@@ -17,12 +17,17 @@ const (
 	maxProcesses = 256
 )
 
+// DriverWithLimits is a version of the first branch that can limit a cgroup's memory.
+const DriverWithLimits = "615.0.0"
+
 // Config describes a machine and its faults.
 type Config struct {
 	// Cards are in NVML's index order.
 	Cards []Card
 	// InitFails makes Init answer DRIVER_NOT_LOADED.
 	InitFails bool
+	// Driver is the driver's version, 580.0.0 if empty. Before [DriverWithLimits], the calls for memory limits answer NOT_SUPPORTED.
+	Driver string
 	// Early535 makes the driver 535.54, whose process lists have larger entries than any other branch's.
 	Early535 bool
 	// Hang names a C function, without its version suffix, such as "nvmlDeviceGetMemoryInfo" or
@@ -44,6 +49,8 @@ type Card struct {
 	MIGs []MIG
 	// MemoryUnsupported makes memory queries answer NOT_SUPPORTED, as on cards with unified memory.
 	MemoryUnsupported bool
+	// LimitsUnsupported makes the calls for memory limits answer NOT_SUPPORTED whatever the driver, as MIG mode does.
+	LimitsUnsupported bool
 	// Lost makes every call about the card answer GPU_IS_LOST, as when it has fallen off the bus.
 	Lost bool
 	// Xid raises that error once each time it changes to a value other than 0. Listeners that
@@ -101,6 +108,13 @@ func NewCard(index int, name string, totalMiB uint64) Card {
 	}
 }
 
+// Region is the card's name in a cgroup's dmem files. The library keeps a hard limit in dmem.max and a soft one in
+// dmem.min, and reports dmem.current as the charged use. A plain directory serves as well as a cgroup.
+func (c Card) Region() string {
+	domain, rest, _ := strings.Cut(strings.ToLower(c.PCIAddress), ":")
+	return fmt.Sprintf("nvidia/%08s:%s/vidmem", domain, rest)
+}
+
 // Write replaces the file at path in one step, so that the library never reads half of it.
 func (c Config) Write(path string) error {
 	text, err := c.encode()
@@ -135,6 +149,7 @@ func (c Config) MIGMinors() string {
 }
 
 var (
+	driverForm  = regexp.MustCompile(`^\S{1,31}$`)
 	uuidForm    = regexp.MustCompile(`^\S{1,95}$`)
 	nameForm    = regexp.MustCompile(`^\S.{0,63}$`)
 	addressForm = regexp.MustCompile(`^[[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2}\.[0-7]$`)
@@ -150,9 +165,14 @@ func (c Config) encode() (string, error) {
 	if c.InitFails {
 		text.WriteString("init-fails\n")
 	}
+	driver := cmp.Or(c.Driver, "580.0.0")
 	if c.Early535 {
-		text.WriteString("early-535\n")
+		driver = "535.54.03"
 	}
+	if !driverForm.MatchString(driver) {
+		return "", fmt.Errorf("the driver needs a version such as %s, not %q", DriverWithLimits, driver)
+	}
+	fmt.Fprintf(&text, "driver %s\n", driver)
 	if c.Hang != "" {
 		fmt.Fprintf(&text, "hang %s\n", c.Hang)
 	}
@@ -183,9 +203,9 @@ func (c Card) encode(text *strings.Builder) error {
 		return fmt.Errorf("%d MIG devices are more than the limit of %d", len(c.MIGs), maxMIGs)
 	}
 	bit := map[bool]int{true: 1}
-	fmt.Fprintf(text, "card %s %s %04x %d %d %d %d %d %d %d %d %s\n",
+	fmt.Fprintf(text, "card %s %s %04x %d %d %d %d %d %d %d %d %d %s\n",
 		c.UUID, c.PCIAddress, c.PCIDevice, c.TotalMiB, c.ReservedMiB, c.UsedMiB, bit[c.MemoryUnsupported], bit[c.Lost], c.Xid,
-		c.Busy, bit[c.ProcessesFail], c.Name)
+		c.Busy, bit[c.ProcessesFail], bit[c.LimitsUnsupported], c.Name)
 	encodeProcesses(text, c.UUID, c.Processes)
 
 	// NVML's numbers for the profiles of each width. One slice comes in two sizes of memory.

@@ -110,6 +110,7 @@ func TestLibraryAnswersGoNVML(t *testing.T) {
 		write(t)
 		expect(t, "name", <-name, "Tesla T4")
 	})
+	t.Run("memory limits", func(t *testing.T) { testLimits(t, lib, file) })
 }
 
 func TestWriteRefusesACardThatTheLibraryCouldNotRead(t *testing.T) {

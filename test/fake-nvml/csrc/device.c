@@ -24,7 +24,10 @@ struct pci {
 static result fits(int length, unsigned size) { return (unsigned)length < size ? OK : INSUFFICIENT_SIZE; }
 
 API result nvmlSystemGetDriverVersion(char *out, unsigned size) {
-	return fits(snprintf(out, size, "%s", has_early_535() ? "535.54.03" : "580.0.0"), size);
+	unsigned count;
+	result r = count_cards(__func__, &count);
+	if (r != OK) return r;
+	return fits(snprintf(out, size, "%s", read_driver().version), size);
 }
 
 API result nvmlDeviceGetCount(unsigned *count) { return count_cards(__func__, count); }

@@ -12,11 +12,13 @@ typedef enum {
 	UNINITIALIZED = 1,
 	INVALID_ARGUMENT = 2,
 	NOT_SUPPORTED = 3,
+	NO_PERMISSION = 4,
 	NOT_FOUND = 6,
 	INSUFFICIENT_SIZE = 7,
 	DRIVER_NOT_LOADED = 9,
 	TIMEOUT = 10,
 	GPU_IS_LOST = 15,
+	OPERATING_SYSTEM = 17,
 	ARGUMENT_VERSION_MISMATCH = 25,
 	UNKNOWN = 999,
 } result;
@@ -31,7 +33,7 @@ struct mig {
 
 struct card {
 	char uuid[96], name[96];
-	unsigned domain, bus, slot, function, model, memory_unsupported, lost, xid, busy, processes_fail;
+	unsigned domain, bus, slot, function, model, memory_unsupported, lost, xid, busy, processes_fail, limits_unsupported;
 	uint64_t total, reserved, used; // MiB
 	int mig_count;
 	struct mig migs[MAX_MIGS];
@@ -58,8 +60,12 @@ result read_card(const char *call, handle device, struct card *card);
 // read_processes copies those of a device, as of the last read of the file, and returns their number.
 unsigned read_processes(handle device, struct process out[MAX_PROCESSES]);
 
-// has_early_535 tells whether the driver is 535.54, as of the last read of the file.
-bool has_early_535(void);
+struct driver {
+	char version[32];
+};
+
+// read_driver returns the driver, as of the last read of the file.
+struct driver read_driver(void);
 
 // LOAD declares `card`, a private copy of the device's card, or returns why there is none.
 #define LOAD(device)                                               \

@@ -1,4 +1,5 @@
 // The lists of processes, and utilisation. As with a real driver, MIG has no utilisation.
+#include <string.h>
 #include <time.h>
 
 #include "fake.h"
@@ -38,7 +39,8 @@ static result list(const char *call, unsigned kind, handle device, unsigned *cou
 	if (card.processes_fail) return UNKNOWN;
 	struct process all[MAX_PROCESSES];
 	unsigned found = 0;
-	size_t entry_size = sizeof(struct info) + (has_early_535() ? sizeof(uint64_t) : 0);
+	bool early_535 = strcmp(read_driver().version, "535.54.03") == 0;
+	size_t entry_size = sizeof(struct info) + (early_535 ? sizeof(uint64_t) : 0);
 	for (unsigned i = 0, n = read_processes(device, all); i < n; i++) {
 		if (!(all[i].lists & kind)) continue;
 		struct info *entry = (struct info *)((char *)out + found * entry_size);

@@ -12,7 +12,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // guards the next thre
 static int users;
 static char parsed[1 << 16];
 static struct {
-	bool init_fails, early_535;
+	bool init_fails;
+	struct driver driver;
 	char hang[96];
 	int count;
 	struct card cards[MAX_CARDS];
@@ -54,9 +55,9 @@ static bool parse_line(const char *line) {
 		return add_process(uuid, p);
 	struct card c = {0};
 	struct mig m = {0};
-	if (sscanf(line, "card %95s %x:%x:%x.%x %x %" SCNu64 " %" SCNu64 " %" SCNu64 " %u %u %u %u %u %95[^\n]", c.uuid,
+	if (sscanf(line, "card %95s %x:%x:%x.%x %x %" SCNu64 " %" SCNu64 " %" SCNu64 " %u %u %u %u %u %u %95[^\n]", c.uuid,
 		   &c.domain, &c.bus, &c.slot, &c.function, &c.model, &c.total, &c.reserved, &c.used,
-		   &c.memory_unsupported, &c.lost, &c.xid, &c.busy, &c.processes_fail, c.name) == 15) {
+		   &c.memory_unsupported, &c.lost, &c.xid, &c.busy, &c.processes_fail, &c.limits_unsupported, c.name) == 16) {
 		if (machine.count == MAX_CARDS) return false;
 		machine.cards[machine.count++] = c;
 		return true;
@@ -69,7 +70,7 @@ static bool parse_line(const char *line) {
 		parent->migs[parent->mig_count++] = m;
 		return true;
 	}
-	if (strcmp(line, "early-535") == 0) return machine.early_535 = true;
+	if (sscanf(line, "driver %31s", machine.driver.version) == 1) return true;
 	if (strcmp(line, "init-fails") == 0) return machine.init_fails = true;
 	return sscanf(line, "hang %95s", machine.hang) == 1;
 }
@@ -158,18 +159,20 @@ API const char *nvmlErrorString(result r) {
 	case UNINITIALIZED: return "Uninitialized";
 	case INVALID_ARGUMENT: return "Invalid Argument";
 	case NOT_SUPPORTED: return "Not Supported";
+	case NO_PERMISSION: return "Insufficient Permissions";
 	case NOT_FOUND: return "Not Found";
 	case INSUFFICIENT_SIZE: return "Insufficient Size";
 	case DRIVER_NOT_LOADED: return "Driver Not Loaded";
 	case TIMEOUT: return "Timeout";
 	case GPU_IS_LOST: return "GPU is lost";
+	case OPERATING_SYSTEM: return "The operating system has blocked the request.";
 	default: return "Unknown Error";
 	}
 }
 
-bool has_early_535(void) {
+struct driver read_driver(void) {
 	pthread_mutex_lock(&lock);
-	bool early = machine.early_535;
+	struct driver driver = machine.driver;
 	pthread_mutex_unlock(&lock);
-	return early;
+	return driver;
 }
