@@ -22,6 +22,7 @@ const everyPart = `
 dra: {enabled: true}
 usage: {enabled: true, drm: true}
 overuse: {enabled: true}
+memoryLimit: {enabled: true}
 gpuOperator: {waitForToolkit: true}
 vendors: {nvidia: {hardenedToolkit: true, deviceListStrategy: cdi-cri}, amd: {enabled: true}, intel: {enabled: true}}
 podMonitor: {enabled: true}

@@ -32,7 +32,11 @@ func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 	allocatable := set("status", "allocatable", sharedGPU, "1")
 
 	// Without these, a token that is simply broken would pass.
-	for _, change := range []cluster.Object{label, annotation, allocatable, set("metadata", "annotations", prefix+"cards", "{}")} {
+	for _, change := range []cluster.Object{
+		label, annotation, allocatable,
+		set("metadata", "annotations", prefix+"cards", "{}"),
+		set("metadata", "labels", prefix+"memory-limit", "driver"),
+	} {
 		if err := patch(own+"/status", change); err != nil {
 			t.Fatalf("the token cannot do the proxy's own work: %v", err)
 		}
@@ -70,7 +74,7 @@ func TestTheProxysTokenChangesOnlyWhatItPublishesOnItsOwnNode(t *testing.T) {
 		})
 		return err
 	}
-	for _, reason := range []string{"GPUMemoryKilled", "DeviceFaulty"} {
+	for _, reason := range []string{"GPUMemoryKilled", "GPUMemoryLoan", "GPUMemoryLimitNotHeld", "DeviceFaulty"} {
 		if err := event("Pod", reason, cluster.NodeName); err != nil {
 			t.Errorf("the Event %s on a pod of any namespace: %v", reason, err)
 		}

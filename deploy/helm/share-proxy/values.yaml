@@ -47,9 +47,14 @@ usage:
   drm: false
   # Serves metrics for each pod. Whoever can reach port 9410 then learns pods' names.
   podMetrics: false
-# For offers with "overuse: kill". It needs usage, and gives the proxy KILL and no AppArmor profile.
+# For offers with "overuse: kill" or "overuse: reclaim". It needs usage, and gives the proxy KILL and no AppArmor profile.
 overuse:
   enabled: false
+memoryLimit:
+  # For offers with a memoryLimit. Lets the proxy read the node's cgroups, which is all that NVIDIA's cards need.
+  enabled: false
+  # For AMD's and Intel's cards. Lets the proxy write to all of the node's cgroups.
+  dmem: false
 
 # true: run only the proxy, for an NVIDIA plugin that something else deploys with
 # KUBELET_SOCKET=/var/lib/kubelet/device-plugins/share-proxy/kubelet.sock

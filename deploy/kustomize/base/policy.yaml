@@ -28,13 +28,14 @@ spec:
       variables.isEvent
       ? variables.after.involvedObject.kind == 'Node' && variables.after.involvedObject.name == variables.ownNode ||
         variables.after.involvedObject.kind == 'Pod' && variables.after.?source.?host.orValue('') == variables.ownNode &&
-        variables.after.?reason.orValue('') in ['GPUMemoryOveruse', 'GPUMemoryKilled', 'DeviceFaulty']
+        variables.after.?reason.orValue('') in
+        ['GPUMemoryOveruse', 'GPUMemoryKilled', 'GPUMemoryLoan', 'GPUMemoryLimitNotHeld', 'DeviceFaulty']
       : variables.after.metadata.name == variables.ownNode
-  - message: share-proxy may change only the labels share-proxy.io/sharing and share-proxy.io/product.*
+  - message: share-proxy may change only the labels share-proxy.io/sharing, share-proxy.io/memory-limit and share-proxy.io/product.*
     expression: >-
       variables.isEvent || [[variables.before, variables.after], [variables.after, variables.before]].all(p,
         p[0].metadata.?labels.orValue({}).all(k,
-          k == 'share-proxy.io/sharing' || k.startsWith('share-proxy.io/product.') ||
+          k in ['share-proxy.io/sharing', 'share-proxy.io/memory-limit'] || k.startsWith('share-proxy.io/product.') ||
           p[1].metadata.?labels[?k] == p[0].metadata.?labels[?k]))
   - message: share-proxy may change only the annotations share-proxy.io/cards, share-proxy.io/devices.* and share-proxy.io/sum.memory.*
     expression: >-

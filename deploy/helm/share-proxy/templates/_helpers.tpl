@@ -91,6 +91,9 @@ capabilities: {drop: [ALL]}
 {{- if and (not (.Values.usage).enabled) (or (.Values.usage).drm (.Values.usage).podMetrics (.Values.overuse).enabled) -}}
 {{- fail "usage.drm, usage.podMetrics and overuse.enabled have no effect unless pods are measured; set usage.enabled=true" -}}
 {{- end -}}
+{{- if and (.Values.memoryLimit).dmem (not (.Values.memoryLimit).enabled) -}}
+{{- fail "memoryLimit.dmem has no effect unless the node's cgroups are mounted; set memoryLimit.enabled=true" -}}
+{{- end -}}
 {{- if and (.Values.gpuOperator).nri (not .Values.standalone) -}}
 {{- fail "in NRI mode only the GPU Operator's own plugin can give pods their cards; set standalone=true" -}}
 {{- end -}}

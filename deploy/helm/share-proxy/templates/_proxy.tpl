@@ -35,6 +35,9 @@
   {{- if (.Values.usage).podMetrics }}
   - {name: SHARE_PROXY_POD_METRICS, value: "true"}
   {{- end }}
+  {{- if (.Values.memoryLimit).enabled }}
+  - {name: SHARE_PROXY_CGROUP_DIR, value: /host/cgroup}
+  {{- end }}
   {{- with .Values.env }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
@@ -71,6 +74,12 @@
   - {name: dra-registry, mountPath: /var/lib/kubelet/plugins_registry}
   - {name: dra-plugin, mountPath: /var/lib/kubelet/plugins/share-proxy.io}
   - {name: cdi, mountPath: /var/run/cdi}
+  {{- end }}
+  {{- if (.Values.memoryLimit).dmem }}
+  - {name: cgroup, mountPath: /host/cgroup}
+  {{- else if (.Values.memoryLimit).enabled }}
+  # Under cgroup v1 each controller is a mount of its own, which only recursiveReadOnly makes read-only.
+  - {name: cgroup, mountPath: /host/cgroup, readOnly: true, recursiveReadOnly: IfPossible}
   {{- end }}
   {{- with .Values.volumeMounts }}
   {{- toYaml . | nindent 2 }}

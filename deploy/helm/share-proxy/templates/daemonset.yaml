@@ -130,6 +130,10 @@ spec:
       - name: cdi
         hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}
       {{- end }}
+      {{- if (.Values.memoryLimit).enabled }}
+      - name: cgroup
+        hostPath: {path: /sys/fs/cgroup, type: Directory}
+      {{- end }}
       {{- with .Values.extraVolumes }}
       {{- toYaml . | nindent 6 }}
       {{- end }}

@@ -1,5 +1,5 @@
-# With the component usage, lets "overuse: kill" signal any user's process. The runtime's AppArmor
-# profile would forbid that for processes that have another profile, or none.
+# With the component usage, lets "overuse: kill" and "overuse: reclaim" signal any user's process. The runtime's
+# AppArmor profile would forbid that for processes that have another profile, or none.
 # A merge would replace the list of capabilities, so this appends by position. List it after
 # hardened-toolkit, and before any patch that adds a container or replaces the securityContext.
 apiVersion: kustomize.config.k8s.io/v1alpha1
