@@ -99,6 +99,10 @@ func difference(a, b Offer) string {
 		return "maxPerContainer"
 	case a.RequireDistinct != b.RequireDistinct:
 		return "requireDistinct"
+	case a.MemoryLimitPercent != b.MemoryLimitPercent:
+		return "memoryLimit"
+	case a.MemoryOverheadMiB != b.MemoryOverheadMiB:
+		return "memoryOverhead"
 	case !maps.Equal(a.Env, b.Env):
 		return "env"
 	}

@@ -32,7 +32,7 @@ type Config struct {
 	Node  Node
 	// VendorKeys are the keys of an NVIDIA file that only NVIDIA's plugin acts on.
 	VendorKeys []string
-	// Warnings name the parts of an NVIDIA file that have no effect, or that NVIDIA's plugin reads
+	// Warnings name the parts of the file that have no effect, or that NVIDIA's plugin reads
 	// otherwise, each with its line and the likely fix. Show them to the user.
 	Warnings []string
 }
@@ -78,6 +78,10 @@ type Offer struct {
 	Env              map[string]string // values may contain {memoryMiB} and {memoryFraction}
 	DRA              bool              // its rule has via: dra
 	KillOveruse      bool              // it has overuse: kill
+	ReclaimOveruse   bool              // it has overuse: reclaim
+
+	MemoryLimitPercent int   // a pod's limit as a part of its booking; 0 is no limit
+	MemoryOverheadMiB  int64 // taken off the two placeholders of Env
 }
 
 // Exclusive reports whether the offer, with Replicas as its count, gives whole devices.

@@ -18,24 +18,45 @@ func parseOffer(at value) (o Offer) {
 		"memoryUnit":      func(v value) { o.MemoryUnitMiB = parseWholeMiB(v) },
 		"replicaMemory":   func(v value) { o.ReplicaMemoryMiB = parseWholeMiB(v) },
 		"env":             func(v value) { o.Env = parseEnv(v) },
-		"overuse":         func(v value) { o.KillOveruse = parseWord(v, "a way to deal with overuse", "report", "kill") == "kill" },
+		"overuse":         o.parseOveruse,
+		"memoryLimit":     func(v value) { o.MemoryLimitPercent = parseLimit(v) },
+		"memoryOverhead":  func(v value) { o.MemoryOverheadMiB = parseWholeMiB(v) },
 	})
 	switch {
 	case at.Has("memoryUnit"):
-		refuseBeside(at, "memoryUnit, which books units of the emptiest device",
-			"replicas", "replicasLabel", "replicaMemory", "policy", "requireDistinct")
+		refuseBeside(at, "memoryUnit, which books units of one device", "replicas", "replicasLabel", "replicaMemory", "requireDistinct")
 	case at.Has("replicaMemory"):
 		refuseBeside(at, "replicaMemory, which gives each device as many replicas as fit", "replicas", "replicasLabel")
 	default:
 		// A mistake in replicas has been reported already, and leaves 0.
 		whole := (o.Replicas == 1 || !at.Has("replicas")) && !at.Has("replicasLabel")
-		if o.KillOveruse && whole {
-			at.Failf(`"overuse: kill" has no meaning for whole devices, since a pod may use all of one; ` +
-				"remove it, or give replicas, replicaMemory or memoryUnit")
+		if whole {
+			o.checkWhole(at)
 		}
 		o.Replicas = max(o.Replicas, 1)
 	}
 	return o
+}
+
+func (o *Offer) parseOveruse(v value) {
+	word := parseWord(v, "a way to deal with overuse", "report", "kill", "reclaim")
+	o.KillOveruse = word == "kill"
+	o.ReclaimOveruse = word == "reclaim"
+}
+
+// checkWhole refuses what only an offer that divides its devices can have.
+func (o *Offer) checkWhole(at value) {
+	const fix = "remove it, or give replicas, replicaMemory or memoryUnit"
+	const noOveruse = `"overuse: %s" has no meaning for whole devices, since a pod may use all of one; ` + fix
+	if o.KillOveruse {
+		at.Failf(noOveruse, "kill")
+	}
+	if o.ReclaimOveruse {
+		at.Failf(noOveruse, "reclaim")
+	}
+	if o.MemoryLimitPercent > 0 {
+		at.Failf("memoryLimit has no meaning for whole devices or a vendor's own shares, since those book no part of a card; " + fix)
+	}
 }
 
 func parseLabelKey(v value) string {

@@ -90,6 +90,8 @@ var homes = map[string]string{
 	"replicaMemory":   inOffer,
 	"env":             inOffer,
 	"overuse":         inOffer,
+	"memoryLimit":     inOffer,
+	"memoryOverhead":  inOffer,
 
 	"facts":        "under node",
 	"allocatable":  "under node",

@@ -43,6 +43,8 @@ func parseRule(at value) placedRule {
 	})
 	for i := range r.Offers {
 		r.Offers[i].DRA = dra
+		r.checkLimit(r.Offers[i], r.offersAt[i])
+		r.checkOverhead(r.Offers[i], r.offersAt[i])
 	}
 	at.Require("from", `name the vendor's resource, as in "from: nvidia.com/gpu"`)
 	at.Require("offer", `list the offers, or write "offer: []" to hide the devices`)

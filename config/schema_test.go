@@ -116,11 +116,13 @@ func TestSchemaAndParserAgree(t *testing.T) {
 			good: []string{
 				"", `name: "a.io/{product}.shared"`, "replicas: 4, replicasLabel: a.io/n, policy: packed, requireDistinct: true, overuse: kill", "overuse: report",
 				`memoryUnit: 256Mi, maxPerContainer: 8, env: {A: "{memoryMiB}", B: 1}`,
+				"memoryUnit: 1Gi, policy: packed, memoryLimit: 100%, memoryOverhead: 768Mi", "replicas: 4, overuse: reclaim, memoryLimit: 400 %",
 			},
 			bad: []string{
 				"name: gpu", "name: kubernetes.io/gpu", `name: "a.io/{model}"`, "replicas: 0", "replicas: 1.5", "replicas: 2147483648",
 				"replicasLabel: a b", "replicas: 2, overuse: evict", "policy: spread", "maxPerContainer: 0", "memoryUnit: lots",
-				"memoryUnit: 1Gi, replicas: 2", "memoryUnit: 1Gi, replicasLabel: a", "memoryUnit: 1Gi, policy: packed",
+				"memoryUnit: 1Gi, replicas: 2", "memoryUnit: 1Gi, replicasLabel: a",
+				"replicas: 2, memoryLimit: 99%", "replicas: 2, memoryLimit: 100", "replicas: 2, memoryLimit: 4Gi", "memoryOverhead: 768",
 				"memoryUnit: 1Gi, requireDistinct: true", "env: {SHARE_PROXY_A: b}", "env: {A-B: c}", "env: {A: {memoryMiB}}",
 			},
 		},

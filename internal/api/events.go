@@ -17,4 +17,6 @@ const (
 	ReasonDeviceFaulty = "DeviceFaulty"
 	ReasonOveruse      = "GPUMemoryOveruse"
 	ReasonKilled       = "GPUMemoryKilled"
+	ReasonLoan         = "GPUMemoryLoan"
+	ReasonLimitNotHeld = "GPUMemoryLimitNotHeld"
 )

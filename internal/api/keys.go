@@ -13,6 +13,8 @@ const Prefix = "share-proxy.io/"
 const (
 	// SharingLabel says whether any card of the node is shared.
 	SharingLabel = Prefix + "sharing"
+	// MemoryLimitLabel is "driver" on a node where the drivers of all cards can hold a memory limit.
+	MemoryLimitLabel = Prefix + "memory-limit"
 	// ProductLabelPrefix starts the labels that count the cards of each product.
 	ProductLabelPrefix = Prefix + "product."
 	// DeviceAnnotationPrefix starts the annotations that describe one card, by its index.

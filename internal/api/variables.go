@@ -14,14 +14,15 @@ const (
 	EnvShareKiB = EnvPrefix + "SHARE_KIB"
 	// EnvWholeCards lists, with commas, the IDs that look like a vendor's share but stand for a whole card.
 	EnvWholeCards = EnvPrefix + "WHOLE_CARDS"
+	// EnvLimit is the offer's memoryLimit at the grant, and what was to hold it.
+	EnvLimit = EnvPrefix + "LIMIT"
 )
 
 // EnvVisibleDevices is the variable in which NVIDIA's plugin lists a container's devices.
 const EnvVisibleDevices = "NVIDIA_VISIBLE_DEVICES"
 
-// The placeholders of a config. The first is for an offer's name, and the others for its variables.
+// The variables from which the hook of NVIDIA's container toolkit sets a container's soft and hard limit, in MiB.
 const (
-	PlaceholderProduct        = "{product}"
-	PlaceholderMemoryMiB      = "{memoryMiB}"
-	PlaceholderMemoryFraction = "{memoryFraction}"
+	EnvNVIDIARequest = "NVIDIA_GPU_MEMORY_REQUEST"
+	EnvNVIDIALimit   = "NVIDIA_GPU_MEMORY_LIMIT"
 )

@@ -48,6 +48,10 @@ type Facts struct {
 	Parent     string // the ID of a MIG device's card
 	MIGIndex   int    // its place on that card
 	MIGProfile string // 1g.5gb
+	// DriverLimits is set if its driver can hold a pod to a memory limit on this node. Otherwise
+	// WhyNoLimit gives the cause and the fix.
+	DriverLimits bool
+	WhyNoLimit   string
 }
 
 // Assignment is the verdict on one device.
@@ -104,6 +108,7 @@ func Assign(rules []config.Rule, labels map[string]string, devices []Device) []A
 		ranks[a.Resource]++
 	}
 	joinShares(all, rules, labels)
+	dropLimitsOfWholeCards(all)
 	return all
 }
 
@@ -134,7 +139,11 @@ func (a *Assignment) take(index int, r config.Rule, labels map[string]string) {
 	a.Rule = index
 	a.SizeMiB = cmp.Or(r.DeviceMemoryMiB, a.SizeMiB)
 	for i, o := range r.Offers {
-		if o, err := a.resolve(o, labels); err != nil {
+		o, err := a.resolve(o, labels)
+		if err == nil {
+			err = cmp.Or(a.checkOverhead(o), a.checkLimit(o))
+		}
+		if err != nil {
 			a.problem(fmt.Sprintf("has offer[%d] withheld", i), err)
 		} else {
 			a.Offers = append(a.Offers, o)
@@ -194,10 +203,6 @@ func (a *Assignment) resolve(o config.Offer, labels map[string]string) (_ config
 }
 
 func needsSize(o config.Offer) bool {
-	for _, value := range o.Env {
-		if strings.Contains(value, api.PlaceholderMemoryMiB) {
-			return true
-		}
-	}
-	return o.MemoryUnitMiB > 0 || o.ReplicaMemoryMiB > 0
+	booksMemory := o.MemoryUnitMiB > 0 || o.ReplicaMemoryMiB > 0
+	return booksMemory || o.MemoryLimitPercent > 0 || o.MemoryOverheadMiB > 0 || api.UsesPlaceholder(o.Env, api.PlaceholderMemoryMiB)
 }

@@ -35,6 +35,7 @@ func joinShares(all []Assignment, rules []config.Rule, labels map[string]string)
 		}
 		i := slices.IndexFunc(shares, func(a *Assignment) bool { return a.Rule >= 0 && divides(rules[a.Rule], labels) })
 		if i < 0 {
+			withholdLimitedShares(shares)
 			continue
 		}
 		first := shares[0]

@@ -33,6 +33,7 @@ const (
 	VendorError   Reason = "vendor_error"   // the vendor refused
 	VendorTimeout Reason = "vendor_timeout" // the vendor did not answer in time
 	ReplyClash    Reason = "reply_clash"    // the replies and the offer's env cannot be merged
+	LimitNotSet   Reason = "limit_not_set"  // the offer's memory limit cannot be put in force
 )
 
 // Refusal says no to a request. Its message is for the pod's owner, and has the reason in square brackets.

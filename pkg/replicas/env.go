@@ -26,6 +26,7 @@ func (p *Plan) env(parts []part) map[string]string {
 			Total:       int64(part.offer.Replicas * shares),
 			SizeMiB:     d.SizeMiB,
 			DetectedMiB: d.Facts.MemoryMiB,
+			Limit:       containerenv.LimitOf(part.offer, d.ID, d.Facts.DriverLimits),
 		})
 		kib := granted[len(granted)-1].ShareKiB()
 		if part.offer.ReplicaMemoryMiB > 0 && len(parts) > 1 { // the variable for slices has room for one size only

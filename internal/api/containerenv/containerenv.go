@@ -19,6 +19,8 @@ type Part struct {
 	Slots, Total int64
 	// SizeMiB is the size that the rule goes by, and DetectedMiB the real one. Either may be 0.
 	SizeMiB, DetectedMiB int64
+	// Limit is that of the grant, which for a claim that is prepared again can differ from the offer's.
+	Limit Limit
 }
 
 // For returns the variables for a grant of at least one part.
@@ -28,37 +30,45 @@ func For(parts []Part) map[string]string {
 	for _, part := range parts {
 		maps.Copy(env, part.Offer.Env)
 	}
-	booksMemory := slotMiB(first) > 0
-	if len(env) == 1 && !booksMemory {
-		return env
+	if len(env) > 1 {
+		fillPlaceholders(env, parts)
 	}
-	mib, fraction := memoryOf(parts)
-	fill := strings.NewReplacer(api.PlaceholderMemoryMiB, mib, api.PlaceholderMemoryFraction, fraction)
-	for name, value := range env {
-		env[name] = fill.Replace(value)
-	}
-	if booksMemory {
-		env[api.EnvMemoryMiB] = mib
+	if slotMiB(first) > 0 {
+		env[api.EnvMemoryMiB], _ = memoryOf(parts, 0)
 	}
 	if first.ReplicaMemoryMiB > 0 {
 		env[api.EnvSliceMiB] = strconv.FormatInt(first.ReplicaMemoryMiB, 10)
 	}
+	addLimit(env, parts)
 	return env
+}
+
+func fillPlaceholders(env map[string]string, parts []Part) {
+	var overheadMiB int64
+	for _, part := range parts {
+		overheadMiB = max(overheadMiB, part.Offer.MemoryOverheadMiB)
+	}
+	mib, fraction := memoryOf(parts, overheadMiB)
+	fill := strings.NewReplacer(api.PlaceholderMemoryMiB, mib, api.PlaceholderMemoryFraction, fraction)
+	for name, value := range env {
+		env[name] = fill.Replace(value)
+	}
 }
 
 func slotMiB(o *config.Offer) int64 { return cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB) }
 
-// memoryOf returns the container's memory on a card: what it booked, or else its slots' even share.
+// memoryOf returns the container's memory on a card, less an overhead: what it booked, or else its slots' even share.
 // Frameworks apply one cap to every card, so with several it is the least. It rounds down, so
 // that the shares of a card never add up to more than all of it.
-func memoryOf(parts []Part) (mib, fraction string) {
+func memoryOf(parts []Part, overheadMiB int64) (mib, fraction string) {
 	const scale = 10000
 	leastMiB := int64(math.MaxInt64)
 	least := int64(scale)
 	for _, p := range parts {
 		own := cmp.Or(p.Slots*slotMiB(p.Offer), p.SizeMiB*p.Slots/p.Total)
+		own = max(own-overheadMiB, min(own, 1))
 		// A framework takes its fraction of the real size, whatever deviceMemory says.
-		if size := cmp.Or(p.DetectedMiB, p.SizeMiB); size > 0 {
+		if size := p.cardMiB(); size > 0 {
 			leastMiB = min(leastMiB, own)
 			least = min(least, scale*own/size)
 		} else {

@@ -20,6 +20,29 @@ type CardUsage struct {
 	Listed   bool       `json:"-"`
 	Pods     []PodUsage `json:"pods,omitempty"`
 	Unbooked []Unbooked `json:"unbooked,omitempty"`
+	// Limits has those of its holders that have one, whether or not its processes were read.
+	Limits []PodLimit `json:"limits,omitempty"`
+}
+
+// HeldBy says what holds a pod to its memory limit.
+type HeldBy string
+
+// What can hold a limit.
+const (
+	HeldByDriver  HeldBy = "driver"  // an allocation above it fails
+	HeldByKill    HeldBy = "kill"    // a pod above it loses a process
+	HeldByNone    HeldBy = "none"    // nothing holds it
+	HeldByPending HeldBy = "pending" // nothing shows yet whether the driver does, as before the pod's containers start
+)
+
+// PodLimit is a pod's memory limit on one card.
+type PodLimit struct {
+	Name string `json:"name"`
+	// LimitMiB is for all the pods of a shared claim together.
+	LimitMiB int64  `json:"limitMiB"`
+	HeldBy   HeldBy `json:"heldBy"`
+	// Reason says why the driver does not hold it, and what to do.
+	Reason string `json:"reason,omitempty"`
 }
 
 // PodUsage is a pod on a card that it holds.
@@ -35,6 +58,8 @@ type PodUsage struct {
 	// Over is set if it uses more than it has booked. Spared then says why overuse: kill does not apply.
 	Over   bool   `json:"over"`
 	Spared string `json:"spared,omitempty"`
+	// LoanMiB is what it uses above its booking under overuse: reclaim.
+	LoanMiB int64 `json:"loanMiB,omitempty"`
 }
 
 // Unbooked is memory that no booking covers. Its user is a pod that holds no slot on the card, or
@@ -54,4 +79,16 @@ type Kill struct {
 	Command   string    `json:"command"`
 	UsedMiB   int64     `json:"usedMiB"`
 	BookedMiB int64     `json:"bookedMiB"`
+	Cause     KillCause `json:"cause,omitempty"`
 }
+
+// KillCause says why a process was killed.
+type KillCause string
+
+// The causes of a kill.
+const (
+	CauseBooking KillCause = "booking"  // its pod was above its booking
+	CauseLimit   KillCause = "limit"    // its pod was above its limit
+	CauseLoan    KillCause = "loan"     // another pod needed the memory that its pod had on loan
+	CauseNotHeld KillCause = "not-held" // its pod used a card that it does not hold
+)

@@ -51,6 +51,10 @@ type Offer struct {
 	Env              map[string]string `json:"Env"`
 	DRA              bool              `json:"DRA"`
 	KillOveruse      bool              `json:"KillOveruse"`
+
+	ReclaimOveruse     bool  `json:"ReclaimOveruse,omitempty"`
+	MemoryLimitPercent int   `json:"MemoryLimitPercent,omitempty"`
+	MemoryOverheadMiB  int64 `json:"MemoryOverheadMiB,omitempty"`
 }
 
 // Facts are what was detected of a device's hardware. Their keys were released with capitals.
@@ -84,4 +88,7 @@ type Use struct {
 	Admin bool `json:"admin,omitempty"`
 	// ShareKiB is a replica's even share of its card's memory when the claim was prepared, if that is known.
 	ShareKiB int64 `json:"shareKiB,omitempty"`
+	// LimitPercent is its memory limit as a part of its booking, and LimitMethod is nvidia, dmem or kill.
+	LimitPercent int    `json:"limitPercent,omitempty"`
+	LimitMethod  string `json:"limitMethod,omitempty"`
 }

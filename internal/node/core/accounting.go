@@ -28,7 +28,11 @@ type line struct {
 	name string
 	kind device.Kind
 	// These are as in [Account].
-	kill, admin, belowToday bool
+	kill, reclaim, admin, belowToday bool
+	limit                            containerenv.Limit
+	// device is the vendor's, and deviceMiB its real size, or 0 if that is not known.
+	device    device.Ref
+	deviceMiB int64
 }
 
 // lineKey has the name and the ID, or the claim's UID and the place of the device in it.
@@ -157,7 +161,7 @@ func (a *accountant) addSlot(pod PodRef, got *Allocation, i int) {
 		a.doubt(DoubtUnplaced, cardsBehind(got.Name, cmp.Or(found.ID, device.WithoutSlot(id)), listed || got.Granted), pod)
 		return
 	}
-	l := line{name: got.Name, amount: Amount{KiB: got.recordedKiB(i), Whole: id == found.ID}}
+	l := line{name: got.Name, limit: got.Limit, amount: Amount{KiB: got.recordedKiB(i), Whole: id == found.ID}}
 	l.kind = device.KindOf(!l.amount.Whole, got.UnitMiB, got.SliceMiB)
 	if pod.UID == "" {
 		a.doubt(DoubtOwner, only(card), pod)
@@ -203,6 +207,7 @@ func lineOf(use pool.Use, d *pool.Device, pods []PodRef) line {
 	o := &d.Offer
 	l := line{pods: pods, name: o.Name, kind: device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB), admin: use.Admin}
 	if !use.Admin {
+		l.limit = use.Limit
 		slotMiB := cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB)
 		l.amount = Amount{KiB: cmp.Or(int64(use.Slots(d))*slotMiB<<10, use.ShareKiB), Whole: o.Exclusive()}
 	}
@@ -230,6 +235,9 @@ func (a *accountant) enter(key lineKey, ref device.Ref, l line) {
 	card := a.cardOf[ref]
 	offer := slices.IndexFunc(d.Offers, func(o config.Offer) bool { return o.Name == l.name })
 	l.kill = offer >= 0 && d.Offers[offer].KillOveruse
+	l.reclaim = offer >= 0 && d.Offers[offer].ReclaimOveruse
+	l.device = ref
+	l.deviceMiB = cmp.Or(d.Facts.MemoryMiB, d.SizeMiB)
 	var todayKiB int64
 	if offer >= 0 {
 		todayKiB = slotKiB(&d.Offers[offer], d.SizeMiB)
@@ -245,6 +253,7 @@ func (a *accountant) enter(key lineKey, ref device.Ref, l line) {
 	// A slot is met again when it passes from one container to the next.
 	if before, met := a.lines[card][key]; met {
 		l.amount.KiB = max(l.amount.KiB, before.amount.KiB)
+		l.limit = looser(l.limit, before.limit)
 		for _, pod := range before.pods {
 			if !slices.Contains(l.pods, pod) {
 				l.pods = append(l.pods, pod)

@@ -32,6 +32,8 @@ func (c *Card) sumUp(lines map[lineKey]line) {
 	}
 	for _, account := range c.Accounts {
 		slices.SortFunc(account.Members, func(a, b Member) int { return cmp.Compare(a.UID, b.UID) })
+		account.Reclaim = account.Reclaim && !account.Kill
+		account.settleLimit()
 	}
 }
 
@@ -41,7 +43,7 @@ func (c *Card) joinAccounts(l line) *Account {
 	for _, pod := range l.pods {
 		account := c.AccountOf(pod.UID)
 		if account == nil {
-			account = &Account{Members: []Member{{PodRef: pod}}, Kill: true, Name: l.name, Kind: l.kind}
+			account = &Account{Members: []Member{{PodRef: pod}}, Kill: true, Reclaim: true, Name: l.name, Kind: l.kind}
 			c.Accounts = append(c.Accounts, account)
 		}
 		if joint == nil {
@@ -58,12 +60,16 @@ func (a *Account) takeIn(other *Account) {
 	a.Members = append(a.Members, other.Members...)
 	a.Booked = a.Booked.plus(other.Booked)
 	a.Kill = a.Kill && other.Kill
+	a.Reclaim = a.Reclaim && other.Reclaim
+	a.limits.takeIn(other.limits)
 	a.BelowToday = a.BelowToday || other.BelowToday
 }
 
 func (a *Account) add(l line) {
 	a.Booked = a.Booked.plus(l.amount)
 	a.Kill = a.Kill && l.kill
+	a.Reclaim = a.Reclaim && (l.kill || l.reclaim)
+	a.limits.add(l)
 	a.BelowToday = a.BelowToday || l.belowToday
 	for i := range a.Members {
 		m := &a.Members[i]

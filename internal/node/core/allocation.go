@@ -39,6 +39,7 @@ type Allocation struct {
 	// ShareKiB has what each ID booked at the grant, or 0: a replica's even share of its card, or the size
 	// of a slice in a grant of several cards. It is nil if the grant has no such record.
 	ShareKiB []int64
+	Limit    containerenv.Limit
 }
 
 // NewAllocation reads what IDs stand for from the variables that their container was given.
@@ -57,6 +58,7 @@ func NewAllocation(name string, ids []string, env map[string]string) Allocation 
 		SliceMiB:   sliceMiB,
 		WholeCards: strings.FieldsFunc(env[api.EnvWholeCards], func(r rune) bool { return r == ',' }),
 		ShareKiB:   containerenv.ParseShares(env[api.EnvShareKiB], len(ids)),
+		Limit:      containerenv.ParseLimit(env[api.EnvLimit]),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/containerenv"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -93,11 +94,19 @@ type Account struct {
 	Admin bool
 	// Kill is set if the offers of all its slots say overuse: kill.
 	Kill bool
+	// Reclaim is set if they all say kill or reclaim, and at least one says reclaim.
+	Reclaim bool
+	// LimitMiB is its memory limit, or 0 if none of its slots was granted with one.
+	LimitMiB int64
+	// LimitMethod is the one that all its slots were granted with, or else that of a kill.
+	LimitMethod containerenv.LimitMethod
 	// BelowToday is set if one of its replicas was granted as less than a replica is today.
 	BelowToday bool
 	// Name and Kind are those of the offer of its first slot.
 	Name string
 	Kind device.Kind
+
+	limits limitSum
 }
 
 // Member is a pod of an account.

@@ -108,7 +108,7 @@ func (c *Core) RestorePool(devices []pool.Device, claims map[string]pool.Claim, 
 
 // HeldClaim is a claim that may go to the vendors.
 type HeldClaim struct {
-	// Claim has its even shares recorded, and Devices are those that it has.
+	// Claim has its even shares and limits recorded, and Devices are those that it has.
 	Claim   pool.Claim
 	Devices []pool.Device
 	// Grants are by request.
@@ -119,11 +119,12 @@ type HeldClaim struct {
 func (c *Core) HoldClaim(uid string, claim pool.Claim) (HeldClaim, *replicas.Refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	claim = c.pool().WithTerms(uid, claim)
 	grants, refusal := c.pool().Check(uid, claim)
 	if refusal != nil {
 		return HeldClaim{}, refusal
 	}
-	held := HeldClaim{Claim: c.pool().WithShares(uid, claim), Grants: grants}
+	held := HeldClaim{Claim: claim, Grants: grants}
 	c.recordClaim(uid, held.Claim)
 	for _, u := range claim.Uses {
 		held.Devices = append(held.Devices, c.catalog.Lookup(u.Device).Device)

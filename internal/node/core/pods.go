@@ -14,6 +14,19 @@ type Pod struct {
 	Requests map[string]int
 	// Claims names its ResourceClaims, which are in its own namespace.
 	Claims []string
+	// Priority is 0 if the pod has none.
+	Priority int32
+	// Running has those of its containers that run now, and ask for an extended resource or a claim.
+	Running []Container
+}
+
+// Container is a running container.
+type Container struct {
+	// ID is the runtime's, which is a part of the name of the container's cgroup.
+	ID string
+	// Resources are the extended ones that it asks for.
+	Resources []string
+	HasClaims bool
 }
 
 // Pods are by the UID that the kubelet uses, which for a static pod is not its mirror pod's.

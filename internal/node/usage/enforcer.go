@@ -43,7 +43,20 @@ type Card struct {
 	// figures lack the pods, which are in holders.
 	figures status.CardUsage
 	holders []holder
+	// driverLimits are by the UID of an account's first pod.
+	driverLimits map[string]DriverLimit
 }
+
+// DriverLimit is what shows of whether the driver holds an account to its limit. With neither
+// field set, nothing shows yet.
+type DriverLimit struct {
+	Held bool
+	// WhyNot has the cause and the fix.
+	WhyNot string
+}
+
+// DriverLimitOf returns the zero value for an account without a limit.
+func (c Card) DriverLimitOf(a *core.Account) DriverLimit { return c.driverLimits[a.Members[0].UID] }
 
 // PodOnCard names one pod's use of one card.
 type PodOnCard struct {

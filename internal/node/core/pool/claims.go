@@ -31,6 +31,8 @@ type Use struct {
 	Admin bool `json:"admin,omitempty"`
 	// ShareKiB is a replica's even share of its card's memory when the claim was prepared, if that is known.
 	ShareKiB int64 `json:"shareKiB,omitempty"`
+	// Limit is fixed when the claim is first prepared.
+	Limit containerenv.Limit `json:"limit,omitzero"`
 }
 
 // Slots counts a use in its offer's replicas or units.
@@ -44,7 +46,9 @@ func (u Use) Slots(d *Device) int {
 // SameDevices reports whether the scheduler gave two records of a claim the same devices, in the same amounts.
 func (c Claim) SameDevices(other Claim) bool {
 	return slices.EqualFunc(c.Uses, other.Uses, func(a, b Use) bool {
-		a.ShareKiB = b.ShareKiB // which is the proxy's own addition
+		// These two are the proxy's own additions.
+		a.ShareKiB = b.ShareKiB
+		a.Limit = b.Limit
 		return a == b
 	})
 }
@@ -146,8 +150,15 @@ func (p Pool) checkUse(claim Claim, u Use, e *Entry, taken load) *replicas.Refus
 		return claim.refuse(replicas.InUse, "another pod has %s as %s; %s", e.ID, held[0].Name, recreatePod)
 	case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:
 		return claim.refuse(replicas.NoRoom, "other claims have left too little of %s; %s", e.ID, recreatePod)
+	case u.Limit.Method == containerenv.LimitByKill && !e.mayHoldLimitByKill():
+		return claim.refuse(replicas.LimitNotSet, "nothing can hold a memory limit on %s now; see share-proxy status on this node", e.ID)
 	}
 	return nil
+}
+
+// mayHoldLimitByKill reports false while the device has no facts, since its driver may yet turn out to hold limits.
+func (e *Entry) mayHoldLimitByKill() bool {
+	return (e.Offer.KillOveruse || e.Offer.ReclaimOveruse) && e.Source.Facts != rename.Facts{}
 }
 
 func (c Claim) refuse(reason replicas.Reason, format string, args ...any) *replicas.Refusal {
@@ -172,6 +183,7 @@ func (p Pool) grant(uses []Use) (g replicas.Grant, slots int) {
 			partOf[key] = len(parts)
 			parts = append(parts, e.part())
 		}
+		parts[partOf[key]].Limit = u.Limit
 		parts[partOf[key]].Slots += int64(u.Slots(&e.Device))
 		slots += u.Slots(&e.Device)
 		g.Shared = g.Shared && !e.Offer.Exclusive()
@@ -190,16 +202,25 @@ func (d *Device) part() containerenv.Part {
 	}
 }
 
-// WithShares records the even shares of a claim that has passed [Pool.Check]. One that is prepared
-// again keeps a larger share from before, since its containers may still run.
-func (p Pool) WithShares(uid string, claim Claim) Claim {
+// WithTerms records a claim's even shares and limits, for [Pool.Check]. One that is prepared again
+// keeps its limit, and a larger share from before, since its containers may still run.
+func (p Pool) WithTerms(uid string, claim Claim) Claim {
 	before := p.Claims[uid].Uses
 	claim.Uses = slices.Clone(claim.Uses)
 	for i := range claim.Uses {
 		u := &claim.Uses[i]
-		u.ShareKiB = p.Lookup(u.Device).part().ShareKiB()
+		e := p.Lookup(u.Device)
+		if e == nil {
+			continue
+		}
+		offer := e.Offer
+		u.ShareKiB = e.part().ShareKiB()
 		if i < len(before) {
 			u.ShareKiB = max(u.ShareKiB, before[i].ShareKiB)
+			offer.MemoryLimitPercent = before[i].Limit.Percent
+		}
+		if !u.Admin {
+			u.Limit = containerenv.LimitOf(&offer, e.ID, e.Source != nil && e.Source.Facts.DriverLimits)
 		}
 	}
 	return claim

@@ -128,7 +128,8 @@ func (p *preparer) keepTrying(ctx context.Context, uid string, claim pool.Claim)
 
 // mayPass reports whether the cause of a refusal may go away by itself.
 func mayPass(reason replicas.Reason) bool {
-	return reason == replicas.VendorAway || reason == replicas.HoldsUnknown || reason == replicas.NoRoom || reason == replicas.InUse
+	passing := []replicas.Reason{replicas.VendorAway, replicas.HoldsUnknown, replicas.NoRoom, replicas.InUse, replicas.LimitNotSet}
+	return slices.Contains(passing, reason)
 }
 
 // renew takes up a claim that is prepared already. Its pod may be a new one.

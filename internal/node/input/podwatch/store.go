@@ -59,15 +59,47 @@ func summarize(pod *corev1.Pod) core.Pod {
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Claims:   podclaims.Names(pod),
 	}
+	if pod.Spec.Priority != nil {
+		p.Priority = *pod.Spec.Priority
+	}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		for name, amount := range container.Resources.Limits {
-			if strings.Contains(string(name), "/") && !amount.IsZero() {
-				if p.Requests == nil {
-					p.Requests = map[string]int{}
-				}
-				p.Requests[string(name)]++
+		c := core.Container{
+			ID:        runningID(pod, container.Name),
+			Resources: extendedResources(container),
+			HasClaims: len(container.Resources.Claims) > 0,
+		}
+		for _, name := range c.Resources {
+			if p.Requests == nil {
+				p.Requests = map[string]int{}
 			}
+			p.Requests[name]++
+		}
+		if c.ID != "" && (c.HasClaims || len(c.Resources) > 0) {
+			p.Running = append(p.Running, c)
 		}
 	}
 	return p
+}
+
+func extendedResources(container corev1.Container) (names []string) {
+	for name, amount := range container.Resources.Limits {
+		if strings.Contains(string(name), "/") && !amount.IsZero() {
+			names = append(names, string(name))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// runningID returns the ID of a container without the runtime's name, or "" if it does not run.
+func runningID(pod *corev1.Pod, container string) string {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for _, s := range statuses {
+			if s.Name == container && s.State.Running != nil {
+				_, id, _ := strings.Cut(s.ContainerID, "://")
+				return id
+			}
+		}
+	}
+	return ""
 }

@@ -21,6 +21,7 @@ const maxNames = 64
 var reasons = []replicas.Reason{
 	replicas.NotListed, replicas.TooMany, replicas.NotDistinct, replicas.NoRoom, replicas.InUse, replicas.Unhealthy, replicas.Cordoned,
 	replicas.VendorAway, replicas.VendorError, replicas.VendorTimeout, replicas.ReplyClash, replicas.HoldsUnknown,
+	replicas.LimitNotSet,
 }
 
 // Metrics counts what happens. What is, it reads from the proxy at each scrape.

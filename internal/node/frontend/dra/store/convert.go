@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api/containerenv"
 	"github.com/share-proxy/share-proxy/internal/api/stored"
 	"github.com/share-proxy/share-proxy/internal/node/core/pool"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -58,33 +59,39 @@ func fromDevice(d stored.Device) pool.Device {
 
 func toOffer(o config.Offer) stored.Offer {
 	return stored.Offer{
-		Name:             o.Name,
-		Replicas:         o.Replicas,
-		ReplicasLabel:    o.ReplicasLabel,
-		MemoryUnitMiB:    o.MemoryUnitMiB,
-		ReplicaMemoryMiB: o.ReplicaMemoryMiB,
-		Packed:           o.Packed,
-		MaxPerContainer:  o.MaxPerContainer,
-		RequireDistinct:  o.RequireDistinct,
-		Env:              o.Env,
-		DRA:              o.DRA,
-		KillOveruse:      o.KillOveruse,
+		Name:               o.Name,
+		Replicas:           o.Replicas,
+		ReplicasLabel:      o.ReplicasLabel,
+		MemoryUnitMiB:      o.MemoryUnitMiB,
+		ReplicaMemoryMiB:   o.ReplicaMemoryMiB,
+		Packed:             o.Packed,
+		MaxPerContainer:    o.MaxPerContainer,
+		RequireDistinct:    o.RequireDistinct,
+		Env:                o.Env,
+		DRA:                o.DRA,
+		KillOveruse:        o.KillOveruse,
+		ReclaimOveruse:     o.ReclaimOveruse,
+		MemoryLimitPercent: o.MemoryLimitPercent,
+		MemoryOverheadMiB:  o.MemoryOverheadMiB,
 	}
 }
 
 func fromOffer(o stored.Offer) config.Offer {
 	return config.Offer{
-		Name:             o.Name,
-		Replicas:         o.Replicas,
-		ReplicasLabel:    o.ReplicasLabel,
-		MemoryUnitMiB:    o.MemoryUnitMiB,
-		ReplicaMemoryMiB: o.ReplicaMemoryMiB,
-		Packed:           o.Packed,
-		MaxPerContainer:  o.MaxPerContainer,
-		RequireDistinct:  o.RequireDistinct,
-		Env:              o.Env,
-		DRA:              o.DRA,
-		KillOveruse:      o.KillOveruse,
+		Name:               o.Name,
+		Replicas:           o.Replicas,
+		ReplicasLabel:      o.ReplicasLabel,
+		MemoryUnitMiB:      o.MemoryUnitMiB,
+		ReplicaMemoryMiB:   o.ReplicaMemoryMiB,
+		Packed:             o.Packed,
+		MaxPerContainer:    o.MaxPerContainer,
+		RequireDistinct:    o.RequireDistinct,
+		Env:                o.Env,
+		DRA:                o.DRA,
+		KillOveruse:        o.KillOveruse,
+		ReclaimOveruse:     o.ReclaimOveruse,
+		MemoryLimitPercent: o.MemoryLimitPercent,
+		MemoryOverheadMiB:  o.MemoryOverheadMiB,
 	}
 }
 
@@ -123,11 +130,26 @@ func fromClaim(c stored.Claim) pool.Claim {
 }
 
 func toUse(u pool.Use) stored.Use {
-	return stored.Use{Request: u.Request, Device: u.Device, MemoryMiB: u.MemoryMiB, Admin: u.Admin, ShareKiB: u.ShareKiB}
+	return stored.Use{
+		Request:      u.Request,
+		Device:       u.Device,
+		MemoryMiB:    u.MemoryMiB,
+		Admin:        u.Admin,
+		ShareKiB:     u.ShareKiB,
+		LimitPercent: u.Limit.Percent,
+		LimitMethod:  string(u.Limit.Method),
+	}
 }
 
 func fromUse(u stored.Use) pool.Use {
-	return pool.Use{Request: u.Request, Device: u.Device, MemoryMiB: u.MemoryMiB, Admin: u.Admin, ShareKiB: u.ShareKiB}
+	return pool.Use{
+		Request:   u.Request,
+		Device:    u.Device,
+		MemoryMiB: u.MemoryMiB,
+		Admin:     u.Admin,
+		ShareKiB:  u.ShareKiB,
+		Limit:     containerenv.Limit{Percent: u.LimitPercent, Method: containerenv.LimitMethod(u.LimitMethod)},
+	}
 }
 
 // convertAll keeps a nil slice nil, since that is stored as null and an empty one as [].

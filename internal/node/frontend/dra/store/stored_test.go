@@ -55,11 +55,13 @@ func TestTheBytesOfEveryKeyAreReleased(t *testing.T) {
 	const (
 		devices = `{"version":1,"devices":[{"name":"x","resource":"x","id":"x",` +
 			`"offer":{"Name":"x","Replicas":1,"ReplicasLabel":"x","MemoryUnitMiB":1,"ReplicaMemoryMiB":1,"Packed":true,` +
-			`"MaxPerContainer":1,"RequireDistinct":true,"Env":{"x":"x"},"DRA":true,"KillOveruse":true},"share":1,"sizeMiB":1,` +
+			`"MaxPerContainer":1,"RequireDistinct":true,"Env":{"x":"x"},"DRA":true,"KillOveruse":true,` +
+			`"ReclaimOveruse":true,"MemoryLimitPercent":1,"MemoryOverheadMiB":1},"share":1,"sizeMiB":1,` +
 			`"facts":{"Index":1,"Product":"x","MemoryMiB":1,"PCIModel":"x","PCIAddress":"x","Parent":"x","MIGIndex":1,"MIGProfile":"x"},` +
 			`"numa":[1]}]`
 		claim = `,"claim":{"name":"x","pod":"x","podUID":"x",` +
-			`"uses":[{"request":"x","device":"x","memoryMiB":1,"admin":true,"shareKiB":1}]},"cdiNames":{"x":["x"]},` +
+			`"uses":[{"request":"x","device":"x","memoryMiB":1,"admin":true,"shareKiB":1,"limitPercent":1,"limitMethod":"x"}]},` +
+			`"cdiNames":{"x":["x"]},` +
 			`"spec":{"cdiVersion":"0.5.0","kind":"share-proxy.io/claim","devices":[{"name":"uid-0","containerEdits":{"env":["A=b"]}}],` +
 			`"containerEdits":{}},"specRestored":true`
 	)
@@ -80,7 +82,10 @@ func TestTheBytesOfEveryKeyAreReleased(t *testing.T) {
 
 // leftOut has the fields that a device or a claim can do without after a restart, such as "config.Offer.Name".
 // Give the reason beside each.
-var leftOut = sets.New[string]()
+var leftOut = sets.New(
+	// These two are read anew from the node before any claim is prepared.
+	"rename.Facts.DriverLimits", "rename.Facts.WhyNoLimit",
+)
 
 func TestEveryFieldIsStoredOrListedAsLeftOut(t *testing.T) {
 	dir := t.TempDir()
