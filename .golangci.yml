@@ -127,6 +127,7 @@ linters:
           - pkg: github.com/share-proxy/share-proxy/internal/node
           allow:
           - github.com/share-proxy/share-proxy/internal/node/core
+          - github.com/share-proxy/share-proxy/internal/node/hardware/cgroup
           - github.com/share-proxy/share-proxy/internal/node/usage
         report:
           list-mode: lax

@@ -37,7 +37,7 @@ func (h *host) refusingAPI(code int) []string {
 }
 
 func TestMistakesOfARunningProxyGetOneMessageInTheLogAndTheStatus(t *testing.T) {
-	_, noNVML := facts.ReadNVML()
+	_, noNVML := facts.ReadNVML("")
 	flags := func(text string) func(*host) []string { return func(*host) []string { return strings.Fields(text) } }
 	for name, tc := range map[string]struct {
 		rules, id  string

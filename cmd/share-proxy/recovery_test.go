@@ -14,7 +14,7 @@ import (
 const byProduct = `{from: nvidia.com/gpu, devices: {product: Tesla T4}, offer: [{replicas: 2}]}`
 
 func TestAPodThatNeedsNVMLExitsForItOnlyOnce(t *testing.T) {
-	if _, err := facts.ReadNVML(); !errors.Is(err, facts.ErrNoLibrary) {
+	if _, err := facts.ReadNVML(""); !errors.Is(err, facts.ErrNoLibrary) {
 		t.Skip("needs a build with cgo, on a machine without NVIDIA's library")
 	}
 	h := newHost(t)

@@ -41,6 +41,7 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 	flags.BoolVar(&opts.WatchPods, "watch-pods", true, "with --node-name, watch the node's pods, to release their devices as soon as they end")
 	flags.BoolVar(&opts.Usage, "usage", false, "measure what each pod uses of each card; it needs the host's PID namespace")
 	flags.BoolVar(&opts.PodMetrics, "pod-metrics", false, "with --usage, serve metrics for each pod, which puts their names on the network")
+	flags.StringVar((*string)(&opts.Admission.Cgroups), "cgroup-dir", "", "for memoryLimit, where the node's cgroup tree is mounted (default: no driver holds a limit)")
 	flags.Var(labels, "node-label", "a label of the node, in place of --node-name; may be repeated")
 	flags.StringVar(&opts.HTTPAddress, "http-address", ":9410", "where to serve probes and metrics")
 	format := addChoiceFlag(cmd, "log-format", "", "the format of the log", "text", "json")

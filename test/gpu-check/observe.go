@@ -58,7 +58,7 @@ func readOurs(ctx context.Context, patience time.Duration) (facts.Inventory, err
 }
 
 func readNVML(ctx context.Context, patience time.Duration) (facts.Inventory, error) {
-	inventory, err := within(ctx, patience, facts.ReadNVML)
+	inventory, err := within(ctx, patience, func() (facts.Inventory, error) { return facts.ReadNVML("") })
 	if err != nil {
 		err = fmt.Errorf("read NVML: %w", err)
 	}

@@ -61,6 +61,10 @@ var refusalsByCode = map[replicas.Reason]refusal{
 		message: "The proxy could not read what other pods hold",
 		fix:     "See kubectl share-proxy status NODE.",
 	},
+	replicas.LimitNotSet: {
+		message: "The proxy could not put its memory limit in force",
+		fix:     "See kubectl share-proxy status NODE.",
+	},
 	replicas.ReplyClash: {
 		message: "Two of the vendor's replies, or a reply and the offer's env, set one thing differently",
 		fix:     "Change the offer's env, or ask for devices of one plugin.",

@@ -33,6 +33,14 @@ func (c *Core) Books(pods Pods) (Snapshot, Books) {
 // PodName returns a pod's namespace/name, or uid:<UID> if that is not known.
 func (b Books) PodName(uid string) string { return cmp.Or(b.podNames[uid], api.UnnamedPodPrefix+uid) }
 
+// Card returns nil if the books have no such card.
+func (b Books) Card(id device.DriverID) *Card {
+	if i := slices.IndexFunc(b.Cards, func(c *Card) bool { return c.DriverID == id }); i >= 0 {
+		return b.Cards[i]
+	}
+	return nil
+}
+
 // AnyHeld reports whether any slot of any card is held.
 func (b Books) AnyHeld() bool {
 	return slices.ContainsFunc(b.Cards, func(c *Card) bool { return c.Held })

@@ -109,8 +109,10 @@ func (s Snapshot) Names() []string {
 // Listing is what a front end needs to publish one name.
 type Listing struct {
 	Plan *replicas.Plan
-	// PreStart is set if a vendor behind the name asks for PreStartContainer.
+	// PreStart is set if the name needs PreStartContainer: for a vendor behind it, or because of SetsLimits.
 	PreStart bool
+	// SetsLimits is set if the proxy must set a memory limit before some of its containers start.
+	SetsLimits bool
 	// Orphaned is set if pods hold the name only on devices that no vendor has listed, so that the
 	// plan has no list for it.
 	Orphaned bool
@@ -121,7 +123,8 @@ type Listing struct {
 func (c *Core) Listing(name string) Listing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := Listing{Plan: c.plan, PreStart: c.inventory.needsPreStart(c.plan, name), Changed: c.changed.Next()}
+	l := Listing{Plan: c.plan, SetsLimits: c.setsLimits(name), Changed: c.changed.Next()}
+	l.PreStart = l.SetsLimits || c.inventory.needsPreStart(c.plan, name)
 	if !c.plan.Lists(name) {
 		for key := range c.ledger.slots {
 			l.Orphaned = l.Orphaned || key.Name == name

@@ -181,6 +181,7 @@ func (d *daemon) setUpUsage() {
 	d.usage = usage.New(d.proxy, usage.Options{
 		Processes:     d.Usage,
 		KubeletSocket: kubeletSocket,
+		Cgroups:       d.Admission.Cgroups,
 		Pods:          d.Admission.Pods,
 		Enforcer:      enforcer,
 	})

@@ -12,7 +12,7 @@ import (
 // if only a new container can get NVML.
 func (d *daemon) newHardwareWatcher(exit func(cause error)) *facts.Watcher {
 	restart := nvmlrestart.New(d.Admission.VendorDir)
-	return facts.NewWatcher(d.Log, func(inventory facts.Inventory) {
+	return facts.NewWatcher(d.Log, d.Admission.Cgroups, func(inventory facts.Inventory) {
 		d.proxy.SetFacts(inventory.ByID, inventory.WhyNoFacts())
 		if d.agent != nil {
 			d.agent.SetInventory(inventory)

@@ -43,6 +43,7 @@ type Enforcer struct {
 	access  access
 	last    usage.Measurement
 	history history
+	limits  podLimits
 	// eventLimits keep a pod that stays above its booking, or is killed over and over, from flooding the Events.
 	eventLimits map[eventKey]*rate.Limiter
 	// kills are the latest ones, newest first, of killCount in all.
@@ -72,7 +73,11 @@ func (e *Enforcer) Enforce(m usage.Measurement) usage.Outcome {
 	history, over := e.history.next(m, e.access.noKill == nil)
 	history.killed.Insert(e.act(over)...)
 	e.history = history
-	return e.outcome(over)
+	e.limits = e.limits.next(m, e.access.noKill == nil)
+	e.warnOfUnheldLimits()
+	out := e.outcome(over)
+	e.limits.addTo(&out)
+	return out
 }
 
 func (e *Enforcer) outcome(over []overuse) usage.Outcome {
@@ -88,8 +93,9 @@ func (e *Enforcer) outcome(over []overuse) usage.Outcome {
 	return out
 }
 
-// ReportProblems says why an offer's overuse: kill has no effect, if so.
+// ReportProblems says why an offer's overuse: kill has no effect, and why nothing holds a pod's limit, if so.
 func (e *Enforcer) ReportProblems(snap core.Snapshot) {
 	noKill := errors.Join(e.access.noKill, e.killFailure)
 	e.proxy.SetProblem("overuse", whyKillIsOff(snap.Devices, e.last, noKill, e.opts.HasPodWatch))
+	e.proxy.SetProblem("memory limits", e.limits.problem())
 }

@@ -41,10 +41,9 @@ type Card struct {
 	Overused bool
 
 	// figures lack the pods, which are in holders.
-	figures status.CardUsage
-	holders []holder
-	// driverLimits are by the UID of an account's first pod.
-	driverLimits map[string]DriverLimit
+	figures      status.CardUsage
+	holders      []holder
+	driverLimits driverLimits
 }
 
 // DriverLimit is what shows of whether the driver holds an account to its limit. With neither
@@ -56,7 +55,9 @@ type DriverLimit struct {
 }
 
 // DriverLimitOf returns the zero value for an account without a limit.
-func (c Card) DriverLimitOf(a *core.Account) DriverLimit { return c.driverLimits[a.Members[0].UID] }
+func (c Card) DriverLimitOf(a *core.Account) DriverLimit {
+	return c.driverLimits[PodOnCard{UID: a.Members[0].UID, Card: c.DriverID}]
+}
 
 // PodOnCard names one pod's use of one card.
 type PodOnCard struct {
@@ -68,6 +69,8 @@ type PodOnCard struct {
 type Outcome struct {
 	// Over has the pods that are above their bookings.
 	Over map[PodOnCard]Overuse
+	// Limits has the pods that have a memory limit.
+	Limits map[PodOnCard]status.PodLimit
 	// Kills are the latest ones, newest first, of KillCount in all.
 	Kills     []status.Kill
 	KillCount int

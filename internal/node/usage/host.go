@@ -21,7 +21,7 @@ type ProcessTable interface {
 func realHost(opts Options) *Host {
 	return &Host{
 		Processes:   proc.Host,
-		Meters:      meter.New(meter.Host()),
+		Meters:      meter.New(meter.Host(opts.Cgroups)),
 		CheckAccess: func() Access { return checkAccess(proc.Host, opts.Processes, opts.KubeletSocket) },
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/lib/wait"
 	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
 )
 
@@ -23,6 +24,8 @@ const (
 	everyFree = 15 * time.Second
 	// everyCard is for the cards alone.
 	everyCard = time.Minute
+	// EveryLimit is the least time between two reads of the limits that are in force.
+	EveryLimit = 1500 * time.Millisecond
 	// settle lets a burst of admissions pass before the changes that they made are looked at.
 	settle = 200 * time.Millisecond
 )
@@ -39,6 +42,8 @@ type Options struct {
 	// Processes measures each pod too, and not only the cards.
 	Processes     bool
 	KubeletSocket string
+	// Cgroups is empty if the node's cgroup tree is not mounted.
+	Cgroups cgroup.Tree
 	// Pods is nil if there is no Pod watch.
 	Pods core.PodWatch
 	// Enforcer is required.
@@ -60,6 +65,9 @@ type Monitor struct {
 	readings meter.Readings
 	// requestedAt is when the meters were last asked.
 	requestedAt time.Time
+	// limits are as they were read back at limitsAt.
+	limits   driverLimits
+	limitsAt time.Time
 	// measureIn is the enforcer's latest wish; see [Outcome].
 	measureIn time.Duration
 
@@ -140,22 +148,23 @@ func (m *Monitor) Measure(ctx context.Context) {
 
 func (m *Monitor) interval(books core.Books) time.Duration {
 	switch {
-	case !m.opts.Processes:
-		return everyCard
 	case m.measureIn > 0:
 		return m.measureIn
+	case !m.opts.Processes:
+		return everyCard
 	case books.AnyHeld():
 		return everyHeld
 	}
 	return everyFree
 }
 
-func (m *Monitor) readBooks() (core.Snapshot, core.Books) {
-	var pods core.Pods
+func (m *Monitor) readBooks() (core.Snapshot, core.Books) { return m.proxy.Books(m.pods()) }
+
+func (m *Monitor) pods() (pods core.Pods) {
 	if m.opts.Pods != nil {
 		pods, _, _ = m.opts.Pods.Pods() // what the watch has shown of a pod stays true while the watch is down
 	}
-	return m.proxy.Books(pods)
+	return pods
 }
 
 // measure reads the cards of those books, hands the measurement to the enforcer, and publishes a report.
@@ -163,11 +172,18 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) {
 	if !m.access.Settled {
 		m.access = m.opts.Host.CheckAccess()
 	}
-	m.readings = m.read(ctx, before)
+	// A container that runs already has had its limit set by the time that is read.
+	podsBefore := m.pods()
+	limitsDue := time.Since(m.limitsAt) >= EveryLimit
+	m.readings = m.read(ctx, before, limitsDue)
 	// The books are read again after the processes, so that they have every grant that those run under.
 	_, books := m.readBooks()
 	measurement := Measurement{At: time.Now(), Readings: m.readings, NoProcesses: m.access.NoProcesses}
 	m.tracker, measurement.Cards = m.tracker.next(books, m.readings, m.opts.Host.Processes)
+	m.limits = m.limits.next(measurement.Cards, m.readings, podsBefore, limitsDue)
+	for i := range measurement.Cards {
+		measurement.Cards[i].driverLimits = m.limits
+	}
 
 	outcome := m.opts.Enforcer.Enforce(measurement)
 	m.measureIn = outcome.MeasureIn
@@ -175,7 +191,7 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) {
 }
 
 // read asks the meters about all the cards.
-func (m *Monitor) read(ctx context.Context, books core.Books) meter.Readings {
+func (m *Monitor) read(ctx context.Context, books core.Books, withLimits bool) meter.Readings {
 	seesProcesses := m.access.NoProcesses == nil
 	req := meter.Request{
 		Processes:    seesProcesses,
@@ -184,12 +200,18 @@ func (m *Monitor) read(ctx context.Context, books core.Books) meter.Readings {
 		Frequent:     seesProcesses && books.AnyHeld(),
 	}
 	m.requestedAt = time.Now()
+	if withLimits {
+		m.limitsAt = m.requestedAt
+	}
 	for _, c := range books.Cards {
 		card := meter.Card{ID: c.DriverID, PCIAddress: c.First.Facts.PCIAddress, Held: c.Held}
 		for _, account := range c.Accounts {
 			for _, pod := range account.Members {
 				card.Pods = append(card.Pods, pod.UID)
 			}
+		}
+		if withLimits {
+			card.LimitedPods = limitedPods(c)
 		}
 		req.Cards = append(req.Cards, card)
 	}

@@ -20,7 +20,8 @@ func newReport(cards []Card, outcome Outcome) Report {
 	report := Report{Kills: outcome.Kills, KillCount: outcome.KillCount}
 	for _, c := range cards {
 		out := c.figures
-		if out.UsedMiB == nil && out.Busy == nil && !out.Listed {
+		out.Limits = limitsOn(c, outcome)
+		if out.UsedMiB == nil && out.Busy == nil && !out.Listed && len(out.Limits) == 0 {
 			continue
 		}
 		for _, h := range c.holders {
@@ -34,4 +35,16 @@ func newReport(cards []Card, outcome Outcome) Report {
 		report.Cards = append(report.Cards, out)
 	}
 	return report
+}
+
+func limitsOn(c Card, outcome Outcome) (limits []status.PodLimit) {
+	for _, a := range c.Accounts {
+		for _, pod := range a.Members {
+			if limit, has := outcome.Limits[PodOnCard{UID: pod.UID, Card: c.DriverID}]; has {
+				limits = append(limits, limit)
+			}
+		}
+	}
+	slices.SortFunc(limits, func(a, b status.PodLimit) int { return cmp.Compare(a.Name, b.Name) })
+	return limits
 }

@@ -226,6 +226,16 @@ func (p Pool) WithTerms(uid string, claim Claim) Claim {
 	return claim
 }
 
+// SetsLimits reports whether any claim has a memory limit that the proxy itself must set.
+func (p Pool) SetsLimits() bool {
+	for _, claim := range p.Claims {
+		if slices.ContainsFunc(claim.Uses, func(u Use) bool { return u.Limit.Method == containerenv.LimitByDmem }) {
+			return true
+		}
+	}
+	return false
+}
+
 // Claimed returns the names of the devices that prepared claims have.
 func (p Pool) Claimed() sets.Set[string] {
 	claimed := sets.New[string]()

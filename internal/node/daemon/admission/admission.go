@@ -11,8 +11,10 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/enforce/dmem"
 	"github.com/share-proxy/share-proxy/internal/node/frontend/deviceplugin"
 	"github.com/share-proxy/share-proxy/internal/node/frontend/dra"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/report/problems"
 	"github.com/share-proxy/share-proxy/internal/node/timing"
 	"github.com/share-proxy/share-proxy/internal/node/upstream"
@@ -33,6 +35,8 @@ type Options struct {
 	Pods core.PodWatch
 	// DRA is the zero value if there is no API server.
 	DRA dra.Node
+	// Cgroups is empty if the node's cgroup tree is not mounted.
+	Cgroups cgroup.Tree
 	// Timing defaults to timing.Default.
 	Timing timing.Timing
 }
@@ -69,15 +73,17 @@ func Start(cfg *config.Config, opts Options) (*Proxy, error) {
 	state := core.New(cfg, opts.Labels, waits.Sticky)
 	p := &Proxy{Inputs: state, core: state}
 	p.SetCordon(opts.Cordon)
+	limits := &dmem.Setter{Core: state, Cgroups: opts.Cgroups, Pods: opts.Pods}
 	p.frontEnd = deviceplugin.New(p.core, deviceplugin.Options{
 		KubeletDir:         opts.KubeletDir,
 		PodResourcesSocket: opts.PodResourcesSocket,
 		Pods:               opts.Pods,
+		SetLimits:          limits.Set,
 		OnCall:             opts.OnCall,
 		Timing:             waits,
 		Log:                log,
 	})
-	p.driver = dra.New(p.core, dra.Options{Node: opts.DRA, OnCall: opts.OnCall, Timing: waits, Log: log})
+	p.driver = dra.New(p.core, dra.Options{Node: opts.DRA, SetLimits: limits.Set, OnCall: opts.OnCall, Timing: waits, Log: log})
 	var err error
 	p.vendors, err = upstream.Start(p.core, upstream.Options{
 		Dir:         opts.VendorDir,

@@ -52,6 +52,9 @@ func (s *pluginServer) allocateContainer(
 	if refusal != nil {
 		return nil, false, refusal
 	}
+	if refusal := s.checkPreStart(grant); refusal != nil {
+		return nil, false, refusal
+	}
 	plan, _ := s.core.Plan()
 	from, refusal := s.sent.grantableAt(plan, req.DevicesIds)
 	if refusal != nil {

@@ -19,7 +19,8 @@ type Options struct {
 	KubeletDir         string
 	PodResourcesSocket string
 	// Pods is nil if there is no Pod watch.
-	Pods core.PodWatch
+	Pods      core.PodWatch
+	SetLimits core.SetLimits
 	// OnCall, if set, is told of each finished call from the kubelet. It must not block.
 	OnCall func(core.Call)
 	Timing timing.Timing

@@ -48,6 +48,7 @@ type Node struct {
 // Options are those of a front end.
 type Options struct {
 	Node
+	SetLimits core.SetLimits
 	// OnCall, if set, is told of each attempt to prepare a claim. It must not block.
 	OnCall func(core.Call)
 	Timing timing.Timing

@@ -34,6 +34,7 @@ type preparer struct {
 	specs  *claimspec.Dir
 	node   string
 	onCall func(core.Call)
+	limits core.SetLimits
 	timing timing.Timing
 	log    *slog.Logger
 
@@ -54,6 +55,7 @@ func newPreparer(c *core.Core, s *store.Store, specs *claimspec.Dir, vendors *up
 		specs:       specs,
 		node:        opts.Name,
 		onCall:      opts.OnCall,
+		limits:      opts.SetLimits,
 		timing:      opts.Timing,
 		log:         opts.Log,
 		leftovers:   newLeftovers(lost),
@@ -78,7 +80,11 @@ func (p *preparer) prepare(ctx context.Context, object *resourceapi.ResourceClai
 			return nil, err
 		}
 	case wasPrepared && !kept.SpecRestored && p.specs.Has(uid):
-		p.renew(uid, kept, claim)
+		err := p.setLimits(p.renew(uid, kept, claim))
+		p.noteOutcome(uid, claim, refusal.Of(err))
+		if err != nil {
+			return nil, err
+		}
 		return maps.Clone(kept.CDINames), nil
 	}
 
@@ -132,8 +138,8 @@ func mayPass(reason replicas.Reason) bool {
 	return slices.Contains(passing, reason)
 }
 
-// renew takes up a claim that is prepared already. Its pod may be a new one.
-func (p *preparer) renew(uid string, kept store.Record, claim pool.Claim) {
+// renew takes up a claim that is prepared already, and returns it as it is held now. Its pod may be a new one.
+func (p *preparer) renew(uid string, kept store.Record, claim pool.Claim) pool.Claim {
 	if kept.Claim.Pod != claim.Pod || kept.Claim.PodUID != claim.PodUID {
 		claim.Uses = kept.Claim.Uses
 		kept.Claim = claim
@@ -142,6 +148,7 @@ func (p *preparer) renew(uid string, kept store.Record, claim pool.Claim) {
 		}
 	}
 	p.core.RenewClaim(uid, kept.Claim)
+	return kept.Claim
 }
 
 // noteOutcome reports a claim that could not be prepared, or ends that report.
@@ -175,6 +182,9 @@ func (p *preparer) tryPrepare(
 			p.core.ReleaseClaim(uid)
 		}
 	}()
+	if err := p.setLimits(held.Claim); err != nil {
+		return nil, false, err
+	}
 	replies := map[string]*pluginapi.ContainerAllocateResponse{}
 	for _, request := range slices.Sorted(maps.Keys(held.Grants)) {
 		reply, wasKept, err := p.askVendors(ctx, held, request)

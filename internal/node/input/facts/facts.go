@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/sysfs"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -48,8 +49,8 @@ var (
 	errNoAnswer  = nvmllib.ErrNoAnswer
 )
 
-// ReadNVML asks NVIDIA's driver once.
-func ReadNVML() (Inventory, error) { return readNVML(nvmllib.Library) }
+// ReadNVML asks NVIDIA's driver once. Without the node's cgroup tree, no card can hold a memory limit.
+func ReadNVML(cgroups cgroup.Tree) (Inventory, error) { return readNVML(nvmllib.Library, cgroups) }
 
 // WhyNoFacts gives the cause and the fix for an NVIDIA device that is not in the inventory.
 func (inv Inventory) WhyNoFacts() string {

@@ -3,12 +3,15 @@
 package facts
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -16,15 +19,15 @@ import (
 // Support says whether this binary can use NVML.
 const Support = "with NVML support"
 
-func readNVML(library string) (inventory Inventory, _ error) {
+func readNVML(library string, cgroups cgroup.Tree) (inventory Inventory, _ error) {
 	err := nvmllib.Use(library, false, func(lib nvml.Interface) (err error) {
-		inventory, err = readCards(lib)
+		inventory, err = readCards(lib, cgroups)
 		return err
 	})
 	return inventory, err
 }
 
-func readCards(lib nvml.Interface) (Inventory, error) {
+func readCards(lib nvml.Interface, cgroups cgroup.Tree) (Inventory, error) {
 	count, ret := lib.DeviceGetCount()
 	if ret != nvml.SUCCESS {
 		return Inventory{}, fmt.Errorf("count the GPUs: %w", ret)
@@ -51,13 +54,44 @@ func readCards(lib nvml.Interface) (Inventory, error) {
 			f.PCIModel = fmt.Sprintf("%04x:%04x", info.PciDeviceId&0xffff, info.PciDeviceId>>16)
 			f.PCIAddress, _ = device.PCIAddress(fmt.Sprintf("%04x:%02x:%02x.0", info.Domain, info.Bus, info.Device))
 		}
-		inventory.ByID[uuid] = f
+		inventory.ByID[uuid] = withLimits(f, checkLimits(lib, handle, cgroups))
 		inventory.Cards = append(inventory.Cards, card)
 		if knowsMIG && !addMIG(inventory.ByID, handle, uuid, memoryOf) {
 			inventory.Partial = true
 		}
 	}
 	return inventory, nil
+}
+
+// checkLimits says why NVIDIA's driver cannot hold a memory limit on a card, if so. The toolkit's hook
+// would then fail every container that is given one.
+func checkLimits(lib nvml.Interface, card nvml.Device, cgroups cgroup.Tree) error {
+	const firstBranch = 615
+	if inMIGMode(lib, card) {
+		return errors.New("NVIDIA's driver has no limits in MIG mode; offer MIG devices whole, since each has its own memory")
+	}
+	version, _ := lib.SystemGetDriverVersion()
+	digits, _, _ := strings.Cut(version, ".")
+	branch, err := strconv.Atoi(digits)
+	if (err == nil && branch < firstBranch) || !nvmllib.Has(lib, "nvmlDeviceGetMemoryLimits_v1") {
+		return fmt.Errorf("NVIDIA's driver %q has no memory limits; upgrade it to %d or later", version, firstBranch)
+	}
+	kubepods, err := cgroups.Kubepods()
+	if err != nil {
+		return err
+	}
+	if _, ret := card.GetMemoryLimits_v1(string(kubepods)); ret == nvml.ERROR_NOT_SUPPORTED {
+		return errors.New("NVIDIA's driver supports no memory limits on this card; use another card for limited offers")
+	}
+	return nil
+}
+
+func inMIGMode(lib nvml.Interface, card nvml.Device) bool {
+	if !nvmllib.Has(lib, "nvmlDeviceGetMigMode") {
+		return false
+	}
+	mode, _, ret := card.GetMigMode()
+	return ret == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE
 }
 
 // addMIG adds a card's MIG devices, and reports whether it can be sure to have them all.

@@ -17,7 +17,7 @@ import (
 
 func TestNVML(t *testing.T) {
 	dir := t.TempDir()
-	if _, err := readNVML(filepath.Join(dir, fakenvml.Library)); !errors.Is(err, ErrNoLibrary) {
+	if _, err := readNVML(filepath.Join(dir, fakenvml.Library), ""); !errors.Is(err, ErrNoLibrary) {
 		t.Errorf("without the library: %v", err)
 	}
 	library, err := fakenvml.Build(dir)
@@ -26,7 +26,7 @@ func TestNVML(t *testing.T) {
 	t.Setenv(fakenvml.EnvConfig, file)
 
 	testkit.Must(t, fakenvml.Config{InitFails: true}.Write(file))
-	if _, err := readNVML(library); err == nil || errors.Is(err, ErrNoLibrary) {
+	if _, err := readNVML(library, ""); err == nil || errors.Is(err, ErrNoLibrary) {
 		t.Errorf("without a driver: %v", err)
 	}
 
@@ -41,16 +41,20 @@ func TestNVML(t *testing.T) {
 		return rename.Facts{
 			Index: new(0), Product: "NVIDIA A100", PCIModel: "10de:20b0", PCIAddress: "0001:3b:00.0",
 			MemoryMiB: mib, Parent: parent, MIGIndex: index, MIGProfile: profile,
+			WhyNoLimit: "NVIDIA's driver has no limits in MIG mode; offer MIG devices whole, since each has its own memory",
 		}
 	}
 	want := Inventory{
 		ByID: map[string]rename.Facts{
 			"GPU-a": a100(40960, "", 0, ""), "MIG-m": a100(4864, "GPU-a", 0, "1g.5gb"), "MIG-n": a100(9856, "GPU-a", 1, "2g.10gb"),
-			"GPU-b": {Index: new(1), Product: "NVIDIA GB10", PCIModel: "10de:2e12", PCIAddress: "0000:04:00.0"},
+			"GPU-b": {
+				Index: new(1), Product: "NVIDIA GB10", PCIModel: "10de:2e12", PCIAddress: "0000:04:00.0",
+				WhyNoLimit: `NVIDIA's driver "580.0.0" has no memory limits; upgrade it to 615 or later`,
+			},
 		},
 		Cards: []Card{{0, "NVIDIA A100", "GPU-a", &Memory{Total: 40960, Free: 40000, Used: 960}}, {1, "NVIDIA GB10", "GPU-b", nil}},
 	}
-	got, err := readNVML(library)
+	got, err := readNVML(library, "")
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v (-want +got)\n%s", err, diff)
 	}
@@ -69,7 +73,7 @@ func TestNVML(t *testing.T) {
 		"reserved memory is neither usable nor used": {library, 14967, Memory{Total: 15360, Reserved: 393, Free: 14867, Used: 100}},
 		"an old driver counts it as used":            {old, 15360, Memory{Total: 15360, Free: 14867, Used: 493}},
 	} {
-		got, err := readNVML(tc.library)
+		got, err := readNVML(tc.library, "")
 		testkit.Must(t, err)
 		if size := got.ByID[t4.UUID].MemoryMiB; size != tc.usable || len(got.Cards) != 1 || *got.Cards[0].Memory != tc.memory {
 			t.Errorf("%s: %d MiB are usable, and the cards are %+v", name, size, got.Cards)

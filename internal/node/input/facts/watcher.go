@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/lib/wait"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 )
 
@@ -16,6 +17,7 @@ import (
 type Watcher struct {
 	log     *slog.Logger
 	sysfs   string
+	cgroups cgroup.Tree
 	nvml    func() (Inventory, error)
 	publish func(Inventory)
 	// refresh is the usual time between reads.
@@ -30,11 +32,12 @@ type Watcher struct {
 }
 
 // NewWatcher returns a watcher that hands each new inventory to publish.
-func NewWatcher(log *slog.Logger, publish func(Inventory)) *Watcher {
+func NewWatcher(log *slog.Logger, cgroups cgroup.Tree, publish func(Inventory)) *Watcher {
 	return &Watcher{
 		log:      log,
 		sysfs:    "/sys",
-		nvml:     ReadNVML,
+		cgroups:  cgroups,
+		nvml:     func() (Inventory, error) { return ReadNVML(cgroups) },
 		publish:  publish,
 		refresh:  time.Minute,
 		patience: 5 * time.Second,
@@ -113,7 +116,9 @@ func (w *Watcher) Run(ctx context.Context) {
 			nvidia = nvidia.updatedBy(a)
 			timer.Reset(w.pauseAfter(a, outdated))
 		}
-		w.publish(withSysfs(nvidia, w.sysfs, w.currentIDs()))
+		all := withSysfs(nvidia, w.sysfs, w.currentIDs())
+		addDmem(all.ByID, w.cgroups)
+		w.publish(all)
 	}
 }
 

@@ -20,7 +20,7 @@ func TestAHungOrFailingDriverLosesNoFacts(t *testing.T) {
 	sysfs := fakeSysfs(t)
 	synctest.Test(t, func(t *testing.T) {
 		answers, published := make(chan answer), make(chan Inventory)
-		w := NewWatcher(slog.New(slog.DiscardHandler), func(i Inventory) { published <- i })
+		w := NewWatcher(slog.New(slog.DiscardHandler), "", func(i Inventory) { published <- i })
 		w.sysfs, w.nvml = sysfs, func() (Inventory, error) {
 			a := <-answers
 			return a.Inventory, a.err
@@ -60,7 +60,7 @@ func TestAHungOrFailingDriverLosesNoFacts(t *testing.T) {
 func TestFactsAreReadOftenWhileAVendorIsAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var reads atomic.Int32
-		w := NewWatcher(slog.New(slog.DiscardHandler), func(Inventory) {})
+		w := NewWatcher(slog.New(slog.DiscardHandler), "", func(Inventory) {})
 		w.nvml = func() (Inventory, error) {
 			reads.Add(1)
 			return Inventory{ByID: map[string]rename.Facts{}}, nil
@@ -88,7 +88,7 @@ func TestTheRegularReadDoesNotWakeASuspendedCard(t *testing.T) {
 	testkit.Must(t, os.MkdirAll(filepath.Dir(state), 0o700))
 	synctest.Test(t, func(t *testing.T) {
 		var reads atomic.Int32
-		w := NewWatcher(slog.New(slog.DiscardHandler), func(Inventory) {})
+		w := NewWatcher(slog.New(slog.DiscardHandler), "", func(Inventory) {})
 		w.sysfs = root
 		w.nvml = func() (Inventory, error) {
 			reads.Add(1)

@@ -42,6 +42,8 @@ type Reading struct {
 	Listed bool
 	Uses   []Use
 	Err    error
+	// Limits has an entry for each of the card's LimitedPods in the request, unless the driver did not answer.
+	Limits map[string]PodLimits
 }
 
 // Use is what one process has of one card.

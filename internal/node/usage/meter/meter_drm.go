@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/sysfs"
 )
 
@@ -14,13 +15,14 @@ var errDRMHangs = errors.New("the driver of an AMD or Intel card does not answer
 // drmMeter measures the cards whose drivers use the kernel's DRM, such as AMD's and Intel's. It reads a
 // card from sysfs, and its processes from fdinfo. The ID of such a card is its PCI address.
 type drmMeter struct {
-	sysfs  string
-	fdinfo *DRM
-	driver caller
+	sysfs   string
+	cgroups cgroup.Tree
+	fdinfo  *DRM
+	driver  caller
 }
 
 func newDRMMeter(from Sources) *drmMeter {
-	return &drmMeter{sysfs: from.Sysfs, fdinfo: NewDRM(from.Proc, from.Sysfs)}
+	return &drmMeter{sysfs: from.Sysfs, cgroups: from.Cgroups, fdinfo: NewDRM(from.Proc, from.Sysfs)}
 }
 
 func (m *drmMeter) Measures(c Card) bool { return !c.ID.IsNVIDIA() && m.dirOf(c).HasDRM() }
@@ -43,7 +45,9 @@ func (m *drmMeter) Read(ctx context.Context, req Request) Readings {
 func (m *drmMeter) read(req Request) Readings {
 	readings := Readings{}
 	for _, c := range req.Cards {
-		readings[c.ID] = ReadSysfs(m.dirOf(c))
+		r := ReadSysfs(m.dirOf(c))
+		r.Limits = readLimits(m.cgroups, c.LimitedPods, dmemLimits(m.cgroups, string(c.ID)))
+		readings[c.ID] = r
 	}
 	if !req.Processes {
 		return readings

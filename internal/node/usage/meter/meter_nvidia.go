@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/sysfs"
 )
@@ -20,6 +21,9 @@ type Query struct {
 	Since     time.Time
 	// KeepOpen says that another query will soon follow.
 	KeepOpen bool
+	// LimitedPods has, for each card, the UIDs of the pods whose limits are to be read back from their Cgroups.
+	LimitedPods map[device.DriverID][]string
+	Cgroups     cgroup.Tree
 }
 
 // nvidiaMeter measures NVIDIA's cards and MIG devices through NVML.
@@ -36,7 +40,13 @@ func (*nvidiaMeter) Measures(c Card) bool { return c.ID.IsNVIDIA() }
 
 // Read does not ask NVML about a suspended card that nobody holds, because that would wake it.
 func (m *nvidiaMeter) Read(ctx context.Context, req Request) Readings {
-	query := Query{Processes: req.Processes, Since: req.Since, KeepOpen: req.Frequent}
+	query := Query{
+		Processes:   req.Processes,
+		Since:       req.Since,
+		KeepOpen:    req.Frequent,
+		LimitedPods: map[device.DriverID][]string{},
+		Cgroups:     m.from.Cgroups,
+	}
 	// It takes a query to close NVML, so no card is left out of that one.
 	mustClose := m.open && !query.KeepOpen
 	readings := Readings{}
@@ -45,6 +55,7 @@ func (m *nvidiaMeter) Read(ctx context.Context, req Request) Readings {
 			readings[c.ID] = asleep()
 		} else {
 			query.UUIDs = append(query.UUIDs, c.ID)
+			query.LimitedPods[c.ID] = c.LimitedPods
 		}
 	}
 	if len(query.UUIDs) == 0 {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/node/usage/proc"
 )
@@ -36,16 +37,18 @@ type Meter interface {
 type Sources struct {
 	Proc proc.FS
 	// Sysfs is where /sys is mounted.
-	Sysfs string
-	NVML  func(Query) (Readings, error)
+	Sysfs   string
+	Cgroups cgroup.Tree
+	NVML    func(Query) (Readings, error)
 }
 
 // Host returns the sources of this machine.
-func Host() Sources {
+func Host(cgroups cgroup.Tree) Sources {
 	return Sources{
-		Proc:  proc.Host,
-		Sysfs: "/sys",
-		NVML:  func(q Query) (Readings, error) { return ReadNVML(nvmllib.Library, q) },
+		Proc:    proc.Host,
+		Sysfs:   "/sys",
+		Cgroups: cgroups,
+		NVML:    func(q Query) (Readings, error) { return ReadNVML(nvmllib.Library, q) },
 	}
 }
 
@@ -57,6 +60,8 @@ type Card struct {
 	// Held is set if any of its slots is held. Pods has the UIDs of those holders that are known.
 	Held bool
 	Pods []string
+	// LimitedPods has the UIDs of those whose memory limits are to be read back.
+	LimitedPods []string
 }
 
 // Request says what to read.

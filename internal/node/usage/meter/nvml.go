@@ -88,6 +88,7 @@ func (r nvmlReader) read(uuid device.DriverID, q Query) Reading {
 		reading.UsedMiB = &m.Used
 	}
 	reading.Busy, reading.Load = r.load(handle)
+	reading.Limits = readLimits(q.Cgroups, q.LimitedPods[uuid], nvmlLimits(r.lib, handle, q.Cgroups))
 	if q.Processes {
 		reading.Uses, reading.Err = r.processes(handle, reading.TotalMiB)
 		reading.Listed = reading.Err == nil

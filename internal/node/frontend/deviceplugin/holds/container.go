@@ -1,0 +1,47 @@
+package holds
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/node/core"
+)
+
+// FindContainer returns the pod of the container that has exactly these IDs, and what it was granted.
+// The kubelet names no pod in PreStartContainer, but by then its checkpoint does. Afterwards the core
+// has all that the checkpoint shows of that pod.
+func (t *Tracker) FindContainer(ctx context.Context, name string, ids []string) (podUID string, _ core.Allocation, _ error) {
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return "", core.Allocation{}, ctx.Err()
+	}
+	begun := t.tick()
+	file, _, err := t.kubelet.checkpoint()
+	if err != nil {
+		return "", core.Allocation{}, err
+	}
+	t.record(func(r *records) { r.seeCheckpoint(file, begun) })
+	return file.findContainer(name, slices.Sorted(slices.Values(ids)))
+}
+
+// findContainer takes sorted IDs. Several containers of a pod have the same ones if an init container passed them on.
+func (c checkpoint) findContainer(name string, ids []string) (podUID string, found core.Allocation, _ error) {
+	for uid, allocations := range c {
+		i := slices.IndexFunc(allocations, func(a allocation) bool { return a.Name == name && slices.Equal(a.IDs, ids) })
+		switch {
+		case i < 0:
+		case podUID != "":
+			return "", core.Allocation{}, fmt.Errorf("the kubelet's checkpoint has its slots for two pods, %s and %s", podUID, uid)
+		default:
+			podUID = uid
+			found = allocations[i].Allocation
+		}
+	}
+	if podUID == "" {
+		return "", core.Allocation{}, fmt.Errorf("the kubelet's checkpoint has no container with its slots of %s", name)
+	}
+	return podUID, found, nil
+}

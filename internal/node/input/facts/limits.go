@@ -1,0 +1,33 @@
+package facts
+
+import (
+	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+)
+
+// withLimits notes whether a device's driver can hold memory limits. WhyNot is nil if it can.
+func withLimits(f rename.Facts, whyNot error) rename.Facts {
+	f.DriverLimits = whyNot == nil
+	if whyNot != nil {
+		f.WhyNoLimit = whyNot.Error()
+	}
+	return f
+}
+
+// addDmem notes, for each device that is not NVIDIA's, whether the proxy can limit pods on it through the kernel.
+func addDmem(byID map[string]rename.Facts, cgroups cgroup.Tree) {
+	for id, f := range byID {
+		if !device.IsNVIDIA(id) {
+			byID[id] = withLimits(f, CheckDmem(cgroups, f.PCIAddress))
+		}
+	}
+}
+
+// CheckDmem says why the proxy cannot limit pods on the AMD or Intel card at a PCI address, if so.
+func CheckDmem(cgroups cgroup.Tree, pciAddress string) error {
+	if _, err := cgroups.Capacity(pciAddress); err != nil {
+		return err
+	}
+	return cgroups.CheckWritable()
+}
