@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/config"
@@ -98,7 +99,8 @@ func TestWhatTheSecondReleaseStoredGivesTheNodeThatItDescribed(t *testing.T) {
 			offer.Free = 0
 		}
 	}
-	if diff := cmp.Diff(want.Cards, got.Cards) + cmp.Diff(want.Cordon, got.Cordon); diff != "" {
+	addedSince := cmpopts.IgnoreFields(summary.Offer{}, "Overuse")
+	if diff := cmp.Diff(want.Cards, got.Cards, addedSince) + cmp.Diff(want.Cordon, got.Cordon); diff != "" {
 		t.Errorf("(-then +now)\n%s", diff)
 	}
 }

@@ -89,6 +89,14 @@ type Offer struct {
 	Used    int    `json:"used"`
 	Free    int    `json:"free"`
 	Pods    []Pod  `json:"pods"`
+	// LimitPercent is its memoryLimit. LimitHeldBy is driver or kill: what is to hold a new pod to that limit on this device.
+	LimitPercent int    `json:"limitPercent,omitempty"`
+	LimitHeldBy  HeldBy `json:"limitHeldBy,omitempty"`
+	// LimitReason says why the driver cannot hold the limit, and what to do.
+	LimitReason string `json:"limitReason,omitempty"`
+	// Overuse is kill or reclaim, and Policy is packed. Each is left out where the config has the default.
+	Overuse string `json:"overuse,omitempty"`
+	Policy  string `json:"policy,omitempty"`
 }
 
 // Pod is a holder. Its name is namespace/name; uid:<UID> if that is not known, as when

@@ -62,6 +62,7 @@ func (r Report) Text() string {
 		refusals = append(refusals, f.Time.UTC().Format(time.RFC3339)+" "+f.Message)
 	}
 	return out.String() + Section("Problems", r.Problems) + Section("Notes", r.Notes) +
+		Section("Limits that no driver holds", limitReasons(r.Devices)) +
 		Section("Latest refusals", refusals) + Section("Latest kills", killLines(r.Kills))
 }
 
@@ -141,7 +142,25 @@ func (o Offer) usage() string {
 	} else if o.Used+o.Free < o.Slots {
 		text += fmt.Sprintf(", %d free", o.Free)
 	}
+	if terms := o.Terms(); terms != "" {
+		text += ", " + terms
+	}
 	return text
+}
+
+// Terms gives an offer's limit, overuse and policy in a few words, and leaves out the defaults.
+func (o Offer) Terms() string {
+	var terms []string
+	if o.LimitPercent > 0 {
+		terms = append(terms, fmt.Sprintf("limit %d%% %s", o.LimitPercent, o.LimitHeldBy.phrase()))
+	}
+	if o.Overuse != "" {
+		terms = append(terms, "overuse: "+o.Overuse)
+	}
+	if o.Policy != "" {
+		terms = append(terms, o.Policy)
+	}
+	return strings.Join(terms, ", ")
 }
 
 func (o Offer) holders() string {

@@ -78,8 +78,8 @@ func (c *checker) card(card Card) {
 		c.figures(maxCount, int64(*card.Index))
 	}
 	for _, o := range card.Offers {
-		c.texts(o.Name, o.Kind, o.Via, o.MovingTo)
-		c.figures(maxCount, o.UnitMiB, int64(o.Slots), int64(o.Used), int64(o.Free), int64(o.MaxPerContainer))
+		c.texts(o.Name, o.Kind, o.Via, o.MovingTo, string(o.LimitHeldBy), o.Overuse, o.Policy)
+		c.figures(maxCount, o.UnitMiB, int64(o.Slots), int64(o.Used), int64(o.Free), int64(o.MaxPerContainer), int64(o.LimitPercent))
 		c.figures(maxMiB, o.UnitMiB*int64(o.Slots))
 		switch {
 		case o.Name == "":

@@ -33,6 +33,8 @@ func TestParseRefusesWhatNoProxyWrites(t *testing.T) {
 		"negative use":        {offer(`"used": -3`), "figure -3"},
 		"a petabyte of units": {offer(`"slots": 1000000000, "unitMiB": 1000000000`), "impossible figure"},
 		"more free than all":  {offer(`"slots": 1, "free": 2`), "2 of 1 slots"},
+		"a negative limit":    {offer(`"limitPercent": -100`), "figure -100"},
+		"an escape in a term": {offer(`"limitHeldBy": "\u001b[2J"`), "control characters"},
 		"memory without unit": {offer(`"kind": "memory"`), "no unit"},
 	} {
 		t.Run(name, func(t *testing.T) {

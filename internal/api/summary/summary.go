@@ -77,8 +77,10 @@ type Card struct {
 	// Withheld is set if a problem keeps it from being offered as the config says.
 	Withheld bool `json:"withheld,omitempty"`
 	// Overused is set if it uses well over what is booked on it.
-	Overused bool    `json:"overused,omitempty"`
-	Offers   []Offer `json:"offers,omitempty"`
+	Overused bool `json:"overused,omitempty"`
+	// LimitNotHeld is set if nothing holds one of its pods to its memory limit.
+	LimitNotHeld bool    `json:"limitNotHeld,omitempty"`
+	Offers       []Offer `json:"offers,omitempty"`
 }
 
 // Offer is a card under one name.
@@ -99,6 +101,11 @@ type Offer struct {
 	Free            int  `json:"free"`
 	MaxPerContainer int  `json:"maxPerContainer,omitempty"`
 	RequireDistinct bool `json:"requireDistinct,omitempty"`
+	// These are as in [status.Offer].
+	LimitPercent int           `json:"limitPercent,omitempty"`
+	LimitHeldBy  status.HeldBy `json:"limitHeldBy,omitempty"`
+	Overuse      string        `json:"overuse,omitempty"`
+	Policy       string        `json:"policy,omitempty"`
 }
 
 // Names returns the resource names that the proxy offers or has offered, sorted.

@@ -34,6 +34,7 @@ func attention(n nodes.Node) []string {
 		marks := marksOf(card)
 		note(len(marks) > 0, "card %s is %s", nodes.Label(card), strings.Join(marks, " and "))
 		note(card.Overused, "card %s is overused, so its pods can run out of memory; %s", nodes.Label(card), see)
+		note(card.LimitNotHeld, "card %s has a pod whose memory limit nothing holds; %s", nodes.Label(card), see)
 	}
 	unseen := slices.DeleteFunc(slices.Clone(n.Cordon), func(entry string) bool { return slices.Contains(s.Cordon, entry) })
 	note(len(unseen) > 0, "the cordon has %.200s, which the summary does not confirm yet", term.Some(unseen, 4))

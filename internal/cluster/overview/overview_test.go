@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
@@ -99,6 +100,42 @@ Needs attention:
   - e: the summary is stale: the proxy has stopped
 `
 	if diff := cmp.Diff(want, r.Wide()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestLimitsOveruseAndPoliciesGetAColumnWhereAnOfferHasThem(t *testing.T) {
+	limited := func(heldBy status.HeldBy) summary.Offer {
+		o := fake.Shared(1, 3)
+		o.LimitPercent, o.LimitHeldBy, o.Overuse = 400, heldBy, "reclaim"
+		return o
+	}
+	mixed := fake.Summary(fake.Card(limited(status.HeldByDriver)), fake.Card(limited(status.HeldByKill)))
+	mixed.Cards[0].LimitNotHeld = true
+	r := NewReport()
+	r.Add(nodes.Read(fake.Node("a", mixed)))
+	r.Add(nodes.Read(fake.Node("b", fake.Summary(fake.Card(fake.Shared(0, 4))))))
+	const footer = `
+TOTAL                  USED   FREE   LARGEST
+nvidia.com/sharedgpu   2/12   10     -
+
+Needs attention:
+  - a: card 0 has a pod whose memory limit nothing holds; see kubectl share-proxy status a
+`
+	const text = `NODE   SUMMARY   CARDS          RESOURCE               USED   FREE   LARGEST   LIMIT                       OVERUSE
+a      current   2 x Tesla T4   nvidia.com/sharedgpu   2/8    6      -         400% (driver),400% (kill)   reclaim
+b      current   1 x Tesla T4   nvidia.com/sharedgpu   0/4    4      -         -                           -
+`
+	if diff := cmp.Diff(text+footer, r.Text()); diff != "" {
+		t.Error(diff)
+	}
+	r.Nodes[1].Cards[0].Offers[0].Policy = "packed"
+	const wide = `NODE   SUMMARY   INDEX   ID      PRODUCT    STATE            RESOURCE               USED   FREE   LARGEST   LIMIT           OVERUSE   POLICY
+a      current   0       GPU-0   Tesla T4   limit not held   nvidia.com/sharedgpu   1/4    3      -         400% (driver)   reclaim   -
+a      current   1       GPU-1   Tesla T4   ok               nvidia.com/sharedgpu   1/4    3      -         400% (kill)     reclaim   -
+b      current   0       GPU-0   Tesla T4   ok               nvidia.com/sharedgpu   0/4    4      -         -               -         packed
+`
+	if diff := cmp.Diff(wide+footer, r.Wide()); diff != "" {
 		t.Error(diff)
 	}
 }

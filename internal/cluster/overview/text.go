@@ -14,19 +14,19 @@ import (
 
 // Text has a row for each name of each node.
 func (r *Report) Text() string {
-	rows := [][]string{{"NODE", "SUMMARY", "CARDS", "RESOURCE", "USED", "FREE", "LARGEST"}}
+	rows := header("NODE", "SUMMARY", "CARDS", "RESOURCE")
 	for _, n := range r.Nodes {
-		rows = appendLoads(rows, []string{n.Name, n.state(), products(n.Cards)}, n.Resources, n.noRoom())
+		rows = appendLoads(rows, []string{n.Name, n.state(), products(n.Cards)}, n.Resources, n.Cards, n.noRoom())
 	}
-	return term.Table(rows) + r.footer()
+	return table(rows) + r.footer()
 }
 
 // Wide has a row for each name of each card.
 func (r *Report) Wide() string {
-	rows := [][]string{{"NODE", "SUMMARY", "INDEX", "ID", "PRODUCT", "STATE", "RESOURCE", "USED", "FREE", "LARGEST"}}
+	rows := header("NODE", "SUMMARY", "INDEX", "ID", "PRODUCT", "STATE", "RESOURCE")
 	for _, n := range r.Nodes {
 		if len(n.Cards) == 0 {
-			rows = appendLoads(rows, []string{n.Name, n.state(), "-", "-", "-", "-"}, nil, n.noRoom())
+			rows = appendLoads(rows, []string{n.Name, n.state(), "-", "-", "-", "-"}, nil, nil, n.noRoom())
 		}
 		for _, card := range n.Cards {
 			index := "-"
@@ -38,15 +38,22 @@ func (r *Report) Wide() string {
 				loads = add(loads, loadOf(o))
 			}
 			first := []string{n.Name, n.state(), index, card.ID, cmp.Or(card.Product, "-"), n.stateOf(card)}
-			rows = appendLoads(rows, first, loads, n.noRoom())
+			rows = appendLoads(rows, first, loads, []summary.Card{card}, n.noRoom())
 		}
 	}
-	return term.Table(rows) + r.footer()
+	return table(rows) + r.footer()
 }
+
+// header starts a table that appendLoads fills.
+func header(first ...string) [][]string {
+	return [][]string{slices.Concat(first, []string{"USED", "FREE", "LARGEST"}, termTitles)}
+}
+
+func table(rows [][]string) string { return term.Table(dropUnusedTerms(rows)) }
 
 func (r *Report) footer() (text string) {
 	if len(r.Nodes) > 1 && len(r.Totals) > 0 {
-		text = "\n" + term.Table(appendLoads([][]string{{"TOTAL", "USED", "FREE", "LARGEST"}}, nil, r.Totals, ""))
+		text = "\n" + table(appendLoads(header("TOTAL"), nil, r.Totals, nil, ""))
 	}
 	var lines []string
 	for _, n := range r.Nodes {
@@ -74,6 +81,9 @@ func (n Node) stateOf(card summary.Card) string {
 	if card.Overused {
 		marks = append(marks, "overused")
 	}
+	if card.LimitNotHeld {
+		marks = append(marks, "limit not held")
+	}
 	if n.Summary != nodes.Current {
 		return cmp.Or(strings.Join(marks, ","), "?")
 	}
@@ -92,9 +102,9 @@ func (n Node) noRoom() string {
 }
 
 // appendLoads repeats the first cells on every row, so that grep finds whole rows.
-func appendLoads(rows [][]string, first []string, loads []Load, noRoom string) [][]string {
+func appendLoads(rows [][]string, first []string, loads []Load, cards []summary.Card, noRoom string) [][]string {
 	if len(loads) == 0 {
-		return append(rows, slices.Concat(first, []string{"-", "-", "-", "-"}))
+		return append(rows, slices.Concat(first, []string{"-", "-", "-", "-"}, termCells(nil, "")))
 	}
 	for _, l := range loads {
 		free := cmp.Or(noRoom, strconv.FormatInt(l.Free, 10))
@@ -102,7 +112,8 @@ func appendLoads(rows [][]string, first []string, loads []Load, noRoom string) [
 		if noRoom == "" && l.LargestMiB != nil {
 			largest = term.Size(*l.LargestMiB)
 		}
-		rows = append(rows, slices.Concat(first, []string{l.title(), fmt.Sprintf("%d/%d", l.Used, l.Slots), free, largest}))
+		figures := []string{l.title(), fmt.Sprintf("%d/%d", l.Used, l.Slots), free, largest}
+		rows = append(rows, slices.Concat(first, figures, termCells(cards, l.Name)))
 	}
 	return rows
 }

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/node/core/pool"
@@ -70,13 +71,7 @@ func describeDevice(u pool.Occupancy, viaDRA sets.Set[pool.OfferKey]) status.Dev
 		d.Rule = &u.Rule
 	}
 	for _, o := range u.Offers {
-		d.Offers = append(d.Offers, status.Offer{
-			Name:    o.Name,
-			Kind:    string(device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB)),
-			UnitMiB: cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB),
-			Slots:   o.Replicas,
-			Free:    u.Free[o.Name],
-		})
+		d.Offers = append(d.Offers, describeOffer(o, u))
 		if viaDRA.Has(pool.OfferKey{Resource: u.Resource, ID: u.ID, Name: o.Name}) {
 			d.Offers[len(d.Offers)-1].Via = status.ViaDRA
 		}
@@ -94,6 +89,38 @@ func describeDevice(u pool.Occupancy, viaDRA sets.Set[pool.OfferKey]) status.Dev
 		}
 	}
 	return d
+}
+
+// describeOffer leaves out the front end and the pods.
+func describeOffer(o config.Offer, u pool.Occupancy) status.Offer {
+	s := status.Offer{
+		Name:         o.Name,
+		Kind:         string(device.KindOf(!o.Exclusive(), o.MemoryUnitMiB, o.ReplicaMemoryMiB)),
+		UnitMiB:      cmp.Or(o.MemoryUnitMiB, o.ReplicaMemoryMiB),
+		Slots:        o.Replicas,
+		Free:         u.Free[o.Name],
+		LimitPercent: o.MemoryLimitPercent,
+	}
+	switch {
+	case o.MemoryLimitPercent == 0:
+	case u.Facts.DriverLimits:
+		s.LimitHeldBy = status.HeldByDriver
+	default: // an offer that allows no kill would have been withheld
+		s.LimitHeldBy = status.HeldByKill
+		s.LimitReason = u.Facts.WhyNoLimit
+	}
+	switch {
+	case o.Exclusive(): // a replicasLabel of 1 leaves these settings without effect
+		return s
+	case o.KillOveruse:
+		s.Overuse = "kill"
+	case o.ReclaimOveruse:
+		s.Overuse = "reclaim"
+	}
+	if o.Packed {
+		s.Policy = "packed"
+	}
+	return s
 }
 
 // podsOf returns the pods that hold a name, sorted. Two pods of one name are two entries.

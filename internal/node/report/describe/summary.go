@@ -64,7 +64,10 @@ func summarizeCard(id string, d status.Device) summary.Card {
 		Product:    summary.Text(strings.TrimSpace(cmp.Or(d.Product, d.PCIModel) + " " + d.MIGProfile)),
 		Cordoned:   d.Cordoned,
 		Withheld:   d.Withheld,
-		Overused:   d.Usage != nil && d.Usage.Overused,
+	}
+	if d.Usage != nil {
+		c.Overused = d.Usage.Overused
+		c.LimitNotHeld = slices.ContainsFunc(d.Usage.Limits, func(l status.PodLimit) bool { return l.HeldBy == status.HeldByNone })
 	}
 	if d.Health != status.Healthy {
 		c.Fault = d.Health
@@ -83,6 +86,10 @@ func summarizeOffer(o status.Offer, limits config.Offer, moving bool) summary.Of
 		Free:            o.Free,
 		MaxPerContainer: limits.MaxPerContainer,
 		RequireDistinct: limits.RequireDistinct,
+		LimitPercent:    o.LimitPercent,
+		LimitHeldBy:     o.LimitHeldBy,
+		Overuse:         o.Overuse,
+		Policy:          o.Policy,
 	}
 	if moving {
 		s.Via = summary.ViaMoving
