@@ -43,7 +43,7 @@ not applied, or with --strict, the config has a warning or a rule looks like a m
 	flags := cmd.Flags()
 	flags.StringVar(&f.config, "config", "", "the config file, or - for standard input (default: the built-in one)")
 	flags.StringArrayVar(&f.devices, "device", nil, "devices, as `key=value,...` with the keys resource (default nvidia.com/gpu), "+
-		"count, id, index, product, memory, parent, pciModel and pciAddress; may be repeated")
+		"count, id, index, product, memory, parent, pciModel, pciAddress and driverLimits; may be repeated")
 	flags.StringVar(&f.nodeFile, "node-file", "", "a YAML file with labels: and devices:, which has the keys of --device")
 	flags.Var(f.labels, "node-label", "a label of the node; may be repeated")
 	flags.BoolVar(&f.live, "live", false, "take the devices, labels and pods from the proxy in this container, and show what would change")
@@ -97,7 +97,7 @@ func (f *planFlags) runWithoutNode(cfg *config.Config, out io.Writer) (err error
 			verdict = "The config is valid, but has warnings."
 		}
 		_, err = io.WriteString(out, verdict+" Add --device, --node-file or --live to see what a node would offer.\n"+
-			status.Section("Notes", describe.ConfigNotes(cfg)))
+			status.Section("Notes", append(preview.Node{}.LimitNotes(cfg), describe.ConfigNotes(cfg)...)))
 	} else {
 		result := preview.Plan(cfg, preview.Node{})
 		result.Notes = append(result.Notes, describe.ConfigNotes(cfg)...)

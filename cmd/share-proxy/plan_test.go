@@ -51,6 +51,44 @@ func TestPlan(t *testing.T) {
 	}
 }
 
+func TestPlanSaysHowEachLimitWouldBeHeldAndWhatItAssumes(t *testing.T) {
+	h := newHost(t)
+	h.write("node.yaml", "devices: [{memory: 16Gi, driverLimits: true}, {memory: 16Gi, driverLimits: false}]")
+	const (
+		guaranteed = `{from: "*", offer: [{name: a.com/m, memoryUnit: 1Gi, memoryLimit: 100%}]}`
+		burstable  = `{from: "*", offer: [{name: a.com/s, replicas: 4, overuse: reclaim, memoryLimit: 400%}]}`
+		assumes    = "this plan assumes that the driver can hold"
+	)
+	byLabel := strings.Replace(guaranteed, "offer", "nodes: share-proxy.io/memory-limit=driver, offer", 1) + ", " + shareFour
+	for _, tc := range []struct {
+		rules, args string
+		code        int
+		want        string
+		assumed     bool
+	}{
+		{guaranteed, "--strict", 0, "held by the driver only where the node allows it", false},
+		{guaranteed, "--strict -o json", 0, "held by the driver only where the node allows it", false},
+		{guaranteed, "--strict --device memory=16Gi", 0, "limit 100% by driver", true},
+		{guaranteed, "--device resource=amd.com/gpu,memory=16Gi", 0, "limit 100% by driver", true},
+		{guaranteed, "--device memory=16Gi,driverLimits=true", 0, "limit 100% by driver", false},
+		{guaranteed, "--device memory=16Gi,driverLimits=false", 2, "described with driverLimits=false", false},
+		{guaranteed, "--device resource=nvidia.com/mig-1g.10gb,memory=10Gi", 2, "no limit on a MIG device", false},
+		{guaranteed, "--device resource=gpu.intel.com/i915,memory=16Gi", 2, "give the device driverLimits=true", false},
+		{burstable, "--node-file node.yaml", 0, "limit 400% by kill, overuse: reclaim", false},
+		{burstable, "--node-file node.yaml", 0, "only if the proxy has the components usage and overuse", false},
+		{byLabel, "--strict --device memory=16Gi", 0, "limit 100% by driver", true},
+		{byLabel, "--strict --node-file node.yaml", 0, "nvidia.com/sharedgpu  8", false},
+		{shareFour, "--device count=1", 0, "nvidia.com/sharedgpu  4", false},
+		{guaranteed, "--device driverLimits=maybe", 1, "write true or false", false},
+		{guaranteed, "--device parent=GPU-a,driverLimits=true", 1, "no limit on a MIG device; remove that key", false},
+	} {
+		out := h.cli(configOf(tc.rules), strings.Fields("plan --config - "+tc.args), tc.code, tc.want)
+		if strings.Contains(out, assumes) != tc.assumed {
+			t.Errorf("plan %s of %s: want the assumption noted: %v\n%s", tc.args, tc.rules, tc.assumed, out)
+		}
+	}
+}
+
 func TestPlanPrintsWarningsAndFailsOnThemOnlyWithStrict(t *testing.T) {
 	h := newHost(t)
 	const (

@@ -69,6 +69,7 @@ func (n *Node) addDevices(at strictyaml.Value) {
 	d := rename.Device{Resource: "nvidia.com/gpu"}
 	count := 1
 	f := &d.Facts
+	var driverLimits *bool
 	at.Fields(nil, strictyaml.Fields{
 		"resource": func(v strictyaml.Value) {
 			name, ok := v.Text()
@@ -89,6 +90,7 @@ func (n *Node) addDevices(at strictyaml.Value) {
 		"pciAddress": func(v strictyaml.Value) {
 			f.PCIAddress = readPCI(v, device.PCIAddress, "0000:03:00.0")
 		},
+		"driverLimits": func(v strictyaml.Value) { driverLimits = new(v.Bool()) },
 	})
 	switch {
 	case count > 1 && d.ID != "":
@@ -97,9 +99,13 @@ func (n *Node) addDevices(at strictyaml.Value) {
 		at.Failf("makes more than %d devices, more than a kubelet can list; lower the count", maxDevices)
 	case slices.ContainsFunc(n.Devices, func(e rename.Device) bool { return e.ID == d.ID && e.Resource == d.Resource }):
 		at.Failf("repeats the id %q; give each device its own", d.ID)
+	case driverLimits != nil && *driverLimits && isMIG(d):
+		at.Failf("has driverLimits, but NVIDIA's driver sets no limit on a MIG device; remove that key")
 	default:
 		for range count {
-			n.Devices = append(n.Devices, complete(d, len(n.Devices)))
+			next := complete(d, len(n.Devices))
+			n.describeLimits(&next, driverLimits)
+			n.Devices = append(n.Devices, next)
 		}
 	}
 }
@@ -118,7 +124,7 @@ func complete(d rename.Device, position int) rename.Device {
 	id := fmt.Sprintf("device-%d", position)
 	if strings.HasPrefix(d.Resource, "nvidia.com/") {
 		kind := "GPU"
-		if strings.HasPrefix(d.Resource, "nvidia.com/mig-") || d.Facts.Parent != "" {
+		if isMIG(d) {
 			kind = "MIG"
 		}
 		// As long as a real UUID, since the limit on a list's size depends on it.

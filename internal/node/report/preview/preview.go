@@ -21,6 +21,8 @@ import (
 type Node struct {
 	Labels  map[string]string
 	Devices []rename.Device
+	// assumesLimits is set if a device is taken to have a driver that holds limits, without being described so.
+	assumesLimits bool
 }
 
 // Result is the output of plan -o json.
@@ -42,7 +44,9 @@ type AffectedPod struct {
 
 // Plan applies cfg to a node.
 func Plan(cfg *config.Config, node Node) Result {
-	return resultOf(cfg, core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices}), nil, nil)
+	r := resultOf(cfg, core.LayOut(core.Inputs{Config: cfg, Labels: node.withLimitLabel(cfg), Devices: node.Devices}), nil, nil)
+	r.Notes = append(r.Notes, node.LimitNotes(cfg)...)
+	return r
 }
 
 func resultOf(cfg *config.Config, layout core.Layout, holds []replicas.Hold, claims map[string]pool.Claim) Result {
@@ -51,6 +55,7 @@ func resultOf(cfg *config.Config, layout core.Layout, holds []replicas.Hold, cla
 	unmatched := describe.Unmatched(cfg.Rules, layout.Labels, layout.Devices)
 	r := Result{Report: describe.Report(plan, dra), Unmatched: len(unmatched) > 0}
 	r.Notes = append(r.Notes, slices.Concat(unmatched, describe.StallNotes(layout.Devices), describe.MemoryNotes(layout.Devices))...)
+	r.Notes = append(r.Notes, killNotes(r.Devices)...)
 	r.AddProblems(layout.Problems...)
 	return r
 }
@@ -96,6 +101,9 @@ func offers(d status.Device) string {
 		if o.Via == status.ViaDRA {
 			name += " (DRA)"
 		}
+		if terms := o.Terms(); terms != "" {
+			name += " (" + terms + ")"
+		}
 		switch o.Kind {
 		case status.Retired:
 		case string(device.Memory), string(device.Slices):
@@ -113,34 +121,47 @@ func offers(d status.Device) string {
 func affected(before, after status.Device) (pods []AffectedPod) {
 	for _, o := range after.Offers {
 		i := slices.IndexFunc(before.Offers, func(b status.Offer) bool { return b.Name == o.Name })
-		var effect string
-		switch {
-		case len(o.Pods) == 0 || i < 0:
+		if i < 0 {
 			continue
-		case o.Kind == status.Retired:
-			effect = fmt.Sprintf("keeps running, but a replacement cannot get this device as %s", o.Name)
-		case o.Via != before.Offers[i].Via:
-			effect = fmt.Sprintf("keeps running, and %s takes no new pod on this node until it has ended", o.Name)
-		case o.Used > o.Slots:
-			effect = fmt.Sprintf("keeps running, but the device is over its new count (%d of %d), so a replacement may have to wait", o.Used, o.Slots)
-		case o.Kind != before.Offers[i].Kind:
-			effect = fmt.Sprintf("keeps running, and the device is offered in the new way (%s) once its pods have ended", o.Kind)
-		case o.Slots > before.Offers[i].Slots:
-			effect = fmt.Sprintf("keeps running, and may get more neighbours (%d slots, from %d)", o.Slots, before.Offers[i].Slots)
-		default:
+		}
+		effects := slotEffects(before.Offers[i], o)
+		if o.Kind != status.Retired {
+			effects = append(effects, termEffects(before.Offers[i], o)...)
+		}
+		if len(effects) == 0 {
 			continue
 		}
 		for _, p := range o.Pods {
-			pods = append(pods, AffectedPod{Pod: p.Name, Device: after.ID, Effect: effect})
+			pods = append(pods, AffectedPod{Pod: p.Name, Device: after.ID, Effect: strings.Join(effects, "; it ")})
 		}
 	}
 	return pods
 }
 
+// slotEffects says what a change of an offer's slots does to its running pods. It gives at most one effect.
+func slotEffects(before, o status.Offer) []string {
+	var effect string
+	switch {
+	case o.Kind == status.Retired:
+		effect = fmt.Sprintf("but a replacement cannot get this device as %s", o.Name)
+	case o.Via != before.Via:
+		effect = fmt.Sprintf("and %s takes no new pod on this node until it has ended", o.Name)
+	case o.Used > o.Slots:
+		effect = fmt.Sprintf("but the device is over its new count (%d of %d), so a replacement may have to wait", o.Used, o.Slots)
+	case o.Kind != before.Kind:
+		effect = fmt.Sprintf("and the device is offered in the new way (%s) once its pods have ended", o.Kind)
+	case o.Slots > before.Slots:
+		effect = fmt.Sprintf("and may get more neighbours (%d slots, from %d)", o.Slots, before.Slots)
+	default:
+		return nil
+	}
+	return []string{"keeps running, " + effect}
+}
+
 // Text lays the result out for a terminal.
 func (r Result) Text() string {
 	if r.Changes != nil && len(r.Changes) == 0 {
-		return r.Report.Text() + "\nNo device would change its names or counts.\n"
+		return r.Report.Text() + "\nNo device would change its names, counts, limits, overuse or policy.\n"
 	}
 	var pods []string
 	for _, p := range r.AffectedPods {

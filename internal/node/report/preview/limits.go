@@ -1,0 +1,94 @@
+package preview
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/pkg/rename"
+)
+
+// This file has what a plan assumes and notes about memory limits.
+
+// describeLimits sets whether a described device's driver can hold a limit. Stated is its key driverLimits, if
+// it has that. Otherwise the best case for its kind is assumed, so that a valid config passes.
+func (n *Node) describeLimits(d *rename.Device, stated *bool) {
+	f := &d.Facts
+	switch {
+	case stated != nil && *stated:
+		f.DriverLimits = true
+	case stated != nil:
+		f.WhyNoLimit = "the device was described with driverLimits=false; run plan --live on the node for the real cause"
+	case isMIG(*d):
+		f.WhyNoLimit = "NVIDIA's driver sets no limit on a MIG device"
+	case d.Resource == "gpu.intel.com/xe", strings.HasPrefix(d.Resource, "nvidia.com/"), strings.HasPrefix(d.Resource, "amd.com/"):
+		f.DriverLimits = true
+		n.assumesLimits = true
+	case *f != rename.Facts{}: // a real node gives no facts at all for a device that it does not know
+		f.WhyNoLimit = fmt.Sprintf("plan assumes that the driver of %s sets no limits; if it does, give the device driverLimits=true", d.Resource)
+	}
+}
+
+func isMIG(d rename.Device) bool {
+	return strings.HasPrefix(d.Resource, "nvidia.com/mig-") || (strings.HasPrefix(d.Resource, "nvidia.com/") && d.Facts.Parent != "")
+}
+
+// withLimitLabel returns the labels with the one that the proxy would write, since a rule with a limit may select on it.
+func (n Node) withLimitLabel(cfg *config.Config) map[string]string {
+	cannotLimit := func(d rename.Device) bool { return d.Facts.WhyNoLimit != "" }
+	canLimit := func(d rename.Device) bool { return d.Facts.DriverLimits }
+	if !hasLimit(cfg) || !cfg.Node.Facts || !slices.ContainsFunc(n.Devices, canLimit) || slices.ContainsFunc(n.Devices, cannotLimit) {
+		return n.Labels
+	}
+	labels := map[string]string{api.MemoryLimitLabel: string(status.HeldByDriver)}
+	maps.Copy(labels, n.Labels)
+	return labels
+}
+
+// LimitNotes says what a plan of this node cannot know of the config's limits. The node may have no devices.
+func (n Node) LimitNotes(cfg *config.Config) []string {
+	const needs = "That needs cgroup v2, the component memory-limit, and NVIDIA's driver 615 or later, or else the kernel's dmem.\n"
+	switch {
+	case !hasLimit(cfg):
+	case len(n.Devices) == 0:
+		return []string{"a memoryLimit is held by the driver only where the node allows it.\n" + needs +
+			"Elsewhere it is held by a kill, or the card is withheld. Use --live, or --device with driverLimits=true or false."}
+	case n.assumesLimits:
+		return []string{"this plan assumes that the driver can hold a memoryLimit.\n" + needs +
+			"To say whether it can, give each device driverLimits=true or false, or use --live."}
+	}
+	return nil
+}
+
+func hasLimit(cfg *config.Config) bool {
+	return slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool {
+		return slices.ContainsFunc(r.Offers, func(o config.Offer) bool { return o.MemoryLimitPercent > 0 })
+	})
+}
+
+// killNotes says what a kill needs, since a plan does not see the proxy's flags and rights.
+func killNotes(devices []status.Device) []string {
+	for _, d := range devices {
+		if slices.ContainsFunc(d.Offers, func(o status.Offer) bool { return o.LimitHeldBy == status.HeldByKill }) {
+			return []string{"a kill holds a memoryLimit only if the proxy has the components usage and overuse"}
+		}
+	}
+	return nil
+}
+
+// termEffects says what a change of an offer's limit or overuse does to its running pods.
+func termEffects(before, after status.Offer) (effects []string) {
+	if after.LimitPercent != before.LimitPercent {
+		effects = append(effects, "keeps the limit that it was granted, if any; only new pods get the change")
+	}
+	if after.Overuse != before.Overuse && after.Overuse != "" {
+		effects = append(effects, fmt.Sprintf(`comes under "overuse: %s" at once, and can lose a process while it is over its booking`, after.Overuse))
+	} else if after.Overuse != before.Overuse {
+		effects = append(effects, "can no longer lose a process for overuse, so only the driver can hold it to a limit")
+	}
+	return effects
+}
