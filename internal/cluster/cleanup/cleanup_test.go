@@ -101,6 +101,9 @@ func TestCleanup(t *testing.T) {
 			given: func(c *oneNode, _ *Options) { c.noticesAt = time.Now().Add(10 * time.Second) }, left: []string{earlier}, shows: "cleaned"},
 		"an earlier name goes if it is named": {
 			given: func(_ *oneNode, o *Options) { o.Resources = []string{earlier, fake.GPU} }, shows: "left " + fake.GPU},
+		"the label of memory limits goes": {
+			given: func(c *oneNode, _ *Options) { c.node.Labels[api.MemoryLimitLabel] = "driver" },
+			left:  []string{earlier}, shows: "labels " + api.MemoryLimitLabel + "=driver"},
 		"a key can be kept": {
 			given: func(_ *oneNode, o *Options) { o.Keep = []string{replicas} }, left: []string{earlier, replicas}, shows: "cleaned"},
 		"without waiting the summary stays for the next run": {

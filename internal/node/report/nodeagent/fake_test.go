@@ -45,11 +45,13 @@ type world struct {
 	patches int
 	// refuseCounts is the status code for only those patches that change a count.
 	refuseCounts int
-	events       []corev1.Event
-	snap         core.Snapshot
-	changed      chan struct{}
-	labels       map[string]string
-	cordon       []string
+	// refuseLabel is a label that no patch may change, as under a policy that does not know it.
+	refuseLabel string
+	events      []corev1.Event
+	snap        core.Snapshot
+	changed     chan struct{}
+	labels      map[string]string
+	cordon      []string
 
 	// problemsMu is taken after mu, so that want can read the problems.
 	problemsMu sync.Mutex
@@ -202,6 +204,9 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = json.NewDecoder(req.Body).Decode(&p)
 		if w.refuseCounts != 0 && len(p.Status.Allocatable) > 0 {
 			return refusal(w.refuseCounts), nil
+		}
+		if _, changes := p.Metadata.Labels[w.refuseLabel]; changes {
+			return refusal(http.StatusForbidden), nil
 		}
 		apply(w.node.Labels, p.Metadata.Labels, strings.Clone)
 		apply(w.node.Annotations, p.Metadata.Annotations, strings.Clone)

@@ -20,6 +20,8 @@ type purpose string
 const (
 	forCounts purpose = "counts"
 	forTags   purpose = "tags"
+	// forLimitLabel has a patch of its own, so that an older policy which refuses that label stops no other tag.
+	forLimitLabel purpose = "memory limit label"
 )
 
 // patchProblem is the one problem that the Node cannot be patched. It lasts while any publisher fails.
@@ -68,6 +70,6 @@ func (pp *patchProblem) nothingToPatch(p Proxy, what purpose) {
 func (pp *patchProblem) set(p Proxy) {
 	const task = "patch the Node's status, so its labels and annotations stay as they are " +
 		"and the scheduler learns counts from the kubelet, up to 10 s late"
-	err := cmp.Or(pp.failing[forCounts], pp.failing[forTags], pp.denial)
+	err := cmp.Or(pp.failing[forCounts], pp.failing[forTags], pp.failing[forLimitLabel], pp.denial)
 	p.SetChangingProblem("node patch", kubeapi.Explain(task, err))
 }
