@@ -54,6 +54,19 @@ var measuredCard = usage.Report{KillCount: 2, Cards: []status.CardUsage{{
 	Unbooked: []status.Unbooked{{Pod: "uid:7", UsedMiB: mibs(2)}, {Command: "Xorg", UsedMiB: mibs(1)}},
 }}}
 
+// limitedCards has a card with --usage, on which two pods share a claim and its loan, and one without.
+var limitedCards = usage.Report{Cards: []status.CardUsage{{
+	ID: "c", Listed: true,
+	Pods: []status.PodUsage{
+		{Name: "ns/one", SharedBy: 2, LoanMiB: 4}, {Name: "ns/two", SharedBy: 2, LoanMiB: 4}, {Name: "ns/plain", UsedMiB: mibs(1)},
+	},
+	Limits: []status.PodLimit{{Name: "ns/one", LimitMiB: 8, HeldBy: status.HeldByKill}, {Name: "ns/two", LimitMiB: 8, HeldBy: status.HeldByKill}},
+}, {
+	ID: "b", Limits: []status.PodLimit{{Name: "ns/loose", LimitMiB: 1, HeldBy: status.HeldByNone}},
+}, {
+	ID: "a", Listed: true,
+}}}
+
 func expectSeries(t *testing.T, page string, series ...string) {
 	t.Helper()
 	for _, want := range series {
@@ -94,9 +107,28 @@ func TestPodsAreNamedOnlyOnRequestAndInBoundedNumbers(t *testing.T) {
 	}
 }
 
+func TestLimitsAndLoansAreCounted(t *testing.T) {
+	page := scrapeWith(t, limitedCards, false)
+	expectSeries(t, page,
+		`device_pods_limited{device="c",held_by="kill"} 2`, `device_pods_limited{device="c",held_by="none"} 0`,
+		`device_pods_limited{device="b",held_by="none"} 1`,
+		`device_memory_loan_bytes{device="c"} 4.194304e+06`, `device_memory_loan_bytes{device="a"} 0`)
+	for _, unwanted := range []string{`pod="`, `limited{device="a"`, `loan_bytes{device="b"`} {
+		if strings.Contains(page, unwanted) {
+			t.Errorf("%s is served", unwanted)
+		}
+	}
+	page = scrapeWith(t, limitedCards, true)
+	const one = `{device="c",namespace="ns",pod="one"} `
+	expectSeries(t, page, "pod_memory_limit_bytes"+one+"4.194304e+06", "pod_memory_loan_bytes"+one+"2.097152e+06")
+	if n := strings.Count(page, `pod="plain"`); n != 1 {
+		t.Errorf("a pod without a limit or a loan has %d series, want only its use", n)
+	}
+}
+
 // everyMetric has a series of each.
 func everyMetric(h *host) string {
-	return h.get("/metrics", http.StatusOK) + scrapeWith(h.T, measuredCard, true)
+	return h.get("/metrics", http.StatusOK) + scrapeWith(h.T, measuredCard, true) + scrapeWith(h.T, limitedCards, true)
 }
 
 func TestEveryMetricAndReasonIsDocumented(t *testing.T) {

@@ -88,7 +88,7 @@ func metricsAndRoutes(t *testing.T) (lines []string) {
 	for _, series := range regexp.MustCompile(`(?m)^(share_proxy_\w+)\{(.*)\}`).FindAllStringSubmatch(text, -1) {
 		for _, label := range regexp.MustCompile(`(\w+)="([^"]*)"`).FindAllStringSubmatch(series[2], -1) {
 			line := fmt.Sprintf("metric %s label %s", series[1], label[1])
-			if slices.Contains([]string{"health", "state", "reason", "result"}, label[1]) { // those with fixed values
+			if slices.Contains([]string{"health", "state", "reason", "result", "held_by"}, label[1]) { // those with fixed values
 				line += "=" + label[2]
 			}
 			lines = append(lines, line)

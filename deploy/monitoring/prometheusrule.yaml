@@ -50,6 +50,12 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Device {{ $labels.device }} on {{ $labels.node }} has pods that use far more memory than they booked, or users with no booking, so others can run out. Run share-proxy status there.
+    - alert: ShareProxyLimitNotHeld
+      expr: max by (node, device) (share_proxy_device_pods_limited{held_by="none"}) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: Device {{ $labels.device }} on {{ $labels.node }} has a pod whose memory limit nothing holds, so it can take its neighbours' memory. Run share-proxy status there.
     - alert: ShareProxyProblem
       # Only this one shows a missing DeviceClass, or a claim that cannot be prepared, whose pod is never rescheduled.
       expr: max by (node) (share_proxy_problems) > 0

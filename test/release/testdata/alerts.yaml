@@ -122,3 +122,17 @@ tests:
     - exp_labels: {node: bad, severity: warning}
       exp_annotations:
         summary: A name on bad is moving to or from DRA, and waits for its old pods to end. share-proxy status names them.
+- interval: 1m
+  input_series:
+  - {series: 'share_proxy_device_pods_limited{node="bad", device="GPU-a", held_by="none"}', values: _x20 1x40}
+  - {series: 'share_proxy_device_pods_limited{node="good", device="GPU-b", held_by="none"}', values: 0x29 1 1 0x28}
+  - {series: 'share_proxy_device_pods_limited{node="good", device="GPU-b", held_by="kill"}', values: 1x60}
+  - {series: 'share_proxy_device_pods_limited{node="good", device="GPU-b", held_by="pending"}', values: 1x60}
+  alert_rule_test:
+  - {alertname: ShareProxyLimitNotHeld, eval_time: 22m, exp_alerts: []}
+  - alertname: ShareProxyLimitNotHeld
+    eval_time: 31m
+    exp_alerts:
+    - exp_labels: {node: bad, device: GPU-a, severity: warning}
+      exp_annotations:
+        summary: Device GPU-a on bad has a pod whose memory limit nothing holds, so it can take its neighbours' memory. Run share-proxy status there.

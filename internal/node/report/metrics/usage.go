@@ -24,10 +24,14 @@ var (
 	utilization    = newDesc("device_utilization_ratio", "How busy a card is, from 0 to 1.", "device")
 	overused       = newDesc("device_overused", "1 while a card uses well over what is booked on it, or its pods cannot have what they booked.", "device")
 	podsOver       = newDesc("device_pods_over_booking", "Pods that use more of a card than they have booked.", "device")
+	memoryOnLoan   = newDesc("device_memory_loan_bytes", "Memory that pods use above their bookings under overuse: reclaim.", "device")
+	podsLimited    = newDesc("device_pods_limited", "Pods with a memory limit on a card, by what holds it: driver, kill, none or pending.", "device", "held_by")
 	kills          = newDesc("overuse_kills_total", "Processes killed because their pod was above its booking.")
 
 	podUsed        = newDesc("pod_memory_used_bytes", "Memory that a pod uses on a card.", "namespace", "pod", "device")
 	podBooked      = newDesc("pod_memory_booked_bytes", "Memory that a pod has booked on a card. Pods that share a claim each have an equal part.", "namespace", "pod", "device")
+	podLimit       = newDesc("pod_memory_limit_bytes", "A pod's memory limit on a card. Pods that share a claim each have an equal part.", "namespace", "pod", "device")
+	podLoan        = newDesc("pod_memory_loan_bytes", "Memory that a pod has on loan on a card, while it has any.", "namespace", "pod", "device")
 	podUtilization = newDesc("pod_utilization_ratio", "How busy a pod keeps a card, from 0 to 1.", "namespace", "pod", "device")
 	podIdle        = newDesc("pod_idle_seconds", "For how long a pod has done nothing on a card that it holds.", "namespace", "pod", "device")
 	podsLeftOut    = newDesc("pod_series_left_out", "Pairs of a pod and a card that the gauges of single pods have no room for.")
@@ -45,8 +49,8 @@ type usageGauges struct {
 
 func (usageGauges) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
-		memoryTotal, memoryUsed, memoryBooked, memoryUnbooked, unattributed, utilization, overused, podsOver, kills,
-		podUsed, podBooked, podUtilization, podIdle, podsLeftOut,
+		memoryTotal, memoryUsed, memoryBooked, memoryUnbooked, unattributed, utilization, overused, podsOver, memoryOnLoan, podsLimited, kills,
+		podUsed, podBooked, podLimit, podLoan, podUtilization, podIdle, podsLeftOut,
 	} {
 		out <- d
 	}
@@ -89,29 +93,55 @@ func collectCard(out chan<- prometheus.Metric, c status.CardUsage) {
 	gauge(out, unattributed, c.UnattributedMiB, mib, c.ID)
 	gauge(out, utilization, c.Busy, percent, c.ID)
 	gauge(out, overused, new(int(one(c.Overused))), 1, c.ID)
+	collectLimits(out, c)
 	if !c.Listed {
 		return
 	}
 	var unbooked, over int64
+	var loanMiB float64
 	for _, u := range c.Unbooked {
 		unbooked += orZero(u.UsedMiB)
 	}
 	for _, p := range c.Pods {
 		over += int64(one(p.Over))
+		loanMiB += float64(p.LoanMiB) * partOfClaim(p)
 	}
 	gauge(out, memoryUnbooked, &unbooked, mib, c.ID)
 	gauge(out, podsOver, &over, 1, c.ID)
+	emit(out, memoryOnLoan, loanMiB*mib, c.ID)
+}
+
+// partOfClaim is a pod's part of a figure that stands for all the pods of its claim.
+func partOfClaim(p status.PodUsage) float64 { return 1 / float64(max(p.SharedBy, 1)) }
+
+// collectLimits gives no series for a card without a limited pod.
+func collectLimits(out chan<- prometheus.Metric, c status.CardUsage) {
+	if len(c.Limits) == 0 {
+		return
+	}
+	counts := map[status.HeldBy]int{status.HeldByDriver: 0, status.HeldByKill: 0, status.HeldByNone: 0, status.HeldByPending: 0}
+	for _, l := range c.Limits {
+		counts[l.HeldBy]++
+	}
+	for heldBy, count := range counts {
+		emit(out, podsLimited, float64(count), c.ID, string(heldBy))
+	}
 }
 
 type podRow struct {
-	device string
+	device   string
+	limitMiB *int64
 	status.PodUsage
 }
 
 // podRows has a card's holders, and as having booked 0, the other pods on it.
 func podRows(c status.CardUsage) (rows []podRow) {
+	limits := map[string]*int64{} // by pod
+	for _, l := range c.Limits {
+		limits[l.Name] = &l.LimitMiB
+	}
 	for _, p := range c.Pods {
-		rows = append(rows, podRow{device: c.ID, PodUsage: p})
+		rows = append(rows, podRow{device: c.ID, limitMiB: limits[p.Name], PodUsage: p})
 	}
 	for _, u := range c.Unbooked {
 		if u.Pod != "" {
@@ -139,7 +169,12 @@ func collectPods(out chan<- prometheus.Metric, rows []podRow) {
 			pod = r.Name
 		}
 		gauge(out, podUsed, r.UsedMiB, mib, namespace, pod, r.device)
-		gauge(out, podBooked, r.BookedMiB, mib/float64(max(r.SharedBy, 1)), namespace, pod, r.device)
+		part := partOfClaim(r.PodUsage)
+		gauge(out, podBooked, r.BookedMiB, mib*part, namespace, pod, r.device)
+		gauge(out, podLimit, r.limitMiB, mib*part, namespace, pod, r.device)
+		if r.LoanMiB > 0 {
+			gauge(out, podLoan, &r.LoanMiB, mib*part, namespace, pod, r.device)
+		}
 		gauge(out, podUtilization, r.Busy, percent, namespace, pod, r.device)
 		gauge(out, podIdle, r.IdleSeconds, 1, namespace, pod, r.device)
 	}
