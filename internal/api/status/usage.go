@@ -58,7 +58,7 @@ type PodUsage struct {
 	// Over is set if it uses more than it has booked. Spared then says why overuse: kill does not apply.
 	Over   bool   `json:"over"`
 	Spared string `json:"spared,omitempty"`
-	// LoanMiB is what it uses above its booking under overuse: reclaim.
+	// LoanMiB is what it uses above its booking under overuse: reclaim. It is for all the pods of a shared claim together.
 	LoanMiB int64 `json:"loanMiB,omitempty"`
 }
 
