@@ -26,7 +26,7 @@ var (
 	podsOver       = newDesc("device_pods_over_booking", "Pods that use more of a card than they have booked.", "device")
 	memoryOnLoan   = newDesc("device_memory_loan_bytes", "Memory that pods use above their bookings under overuse: reclaim.", "device")
 	podsLimited    = newDesc("device_pods_limited", "Pods with a memory limit on a card, by what holds it: driver, kill, none or pending.", "device", "held_by")
-	kills          = newDesc("overuse_kills_total", "Processes killed because their pod was above its booking.")
+	kills          = newDesc("overuse_kills_total", "Processes killed because their pod was above its booking or limit.")
 
 	podUsed        = newDesc("pod_memory_used_bytes", "Memory that a pod uses on a card.", "namespace", "pod", "device")
 	podBooked      = newDesc("pod_memory_booked_bytes", "Memory that a pod has booked on a card. Pods that share a claim each have an equal part.", "namespace", "pod", "device")

@@ -51,7 +51,8 @@ func (n Node) withLimitLabel(cfg *config.Config) map[string]string {
 
 // LimitNotes says what a plan of this node cannot know of the config's limits. The node may have no devices.
 func (n Node) LimitNotes(cfg *config.Config) []string {
-	const needs = "That needs cgroup v2, the component memory-limit, and NVIDIA's driver 615 or later, or else the kernel's dmem.\n"
+	const needs = "That needs cgroup v2. NVIDIA needs driver 615, toolkit 1.20.1 and the component memory-limit;\n" +
+		"AMD and Intel need the kernel's dmem and the component memory-limit-dmem.\n"
 	switch {
 	case !hasLimit(cfg):
 	case len(n.Devices) == 0:
@@ -86,7 +87,8 @@ func termEffects(before, after status.Offer) (effects []string) {
 		effects = append(effects, "keeps the limit that it was granted, if any; only new pods get the change")
 	}
 	if after.Overuse != before.Overuse && after.Overuse != "" {
-		effects = append(effects, fmt.Sprintf(`comes under "overuse: %s" at once, and can lose a process while it is over its booking`, after.Overuse))
+		const effect = `comes under "overuse: %s" at once, and can lose a process while it is over its booking`
+		effects = append(effects, fmt.Sprintf(effect, after.Overuse))
 	} else if after.Overuse != before.Overuse {
 		effects = append(effects, "can no longer lose a process for overuse, so only the driver can hold it to a limit")
 	}
