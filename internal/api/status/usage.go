@@ -16,7 +16,8 @@ type CardUsage struct {
 	UnattributedMiB *int64 `json:"unattributedMiB,omitempty"`
 	// Overused is set if it uses well over what is booked on it, or its pods are far from able to use their bookings.
 	Overused bool `json:"overused"`
-	// Listed is set if its processes were read. Pods then has its holders, and Unbooked all other users.
+	// Listed is set if its processes were read. Pods then has its holders, and with a booking of 0 the pods
+	// under overuse: kill or reclaim that use it without holding it. Unbooked has all other users.
 	Listed   bool       `json:"-"`
 	Pods     []PodUsage `json:"pods,omitempty"`
 	Unbooked []Unbooked `json:"unbooked,omitempty"`
@@ -45,7 +46,7 @@ type PodLimit struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// PodUsage is a pod on a card that it holds.
+// PodUsage is a pod on a card that it holds, or on which it is judged.
 type PodUsage struct {
 	Name    string `json:"name"`
 	UsedMiB *int64 `json:"usedMiB,omitempty"`
@@ -55,7 +56,7 @@ type PodUsage struct {
 	Busy      *int   `json:"utilizationPercent,omitempty"`
 	// IdleSeconds is for how long this proxy has seen it do nothing on the card.
 	IdleSeconds *int64 `json:"idleSeconds,omitempty"`
-	// Over is set if it uses more than it has booked. Spared then says why overuse: kill does not apply.
+	// Over is set if it uses more than it has booked, and that is no loan. Spared says why overuse: kill or reclaim does not apply.
 	Over   bool   `json:"over"`
 	Spared string `json:"spared,omitempty"`
 	// LoanMiB is what it uses above its booking under overuse: reclaim. It is for all the pods of a shared claim together.

@@ -100,9 +100,19 @@ func accountFor(snap Snapshot, holders []Holder, pods Pods) Books {
 		card.sumUp(a.lines[card])
 		for _, account := range card.Accounts {
 			account.Doubt = a.doubtOf(account, card)
+			a.addPriorities(account)
 		}
 	}
+	a.books.gaps = a.gaps
 	return a.books
+}
+
+func (a *accountant) addPriorities(account *Account) {
+	for i, m := range account.Members {
+		if pod, watched := a.pods[m.UID]; watched {
+			account.Members[i].Priority = new(pod.Priority)
+		}
+	}
 }
 
 func (a *accountant) addCards() {

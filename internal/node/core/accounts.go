@@ -12,11 +12,10 @@ func (c *Card) sumUp(lines map[lineKey]line) {
 	keys := slices.SortedFunc(maps.Keys(lines), func(a, b lineKey) int {
 		return cmp.Or(cmp.Compare(a.owner, b.owner), cmp.Compare(a.id, b.id), cmp.Compare(a.use, b.use))
 	})
-	var adminPods []PodRef
 	for _, key := range keys {
 		l := lines[key]
 		if l.admin {
-			adminPods = append(adminPods, l.pods...)
+			c.admins = append(c.admins, l.pods...)
 			continue
 		}
 		c.Held = true
@@ -25,7 +24,7 @@ func (c *Card) sumUp(lines map[lineKey]line) {
 			c.joinAccounts(l).add(l)
 		}
 	}
-	for _, pod := range adminPods {
+	for _, pod := range c.admins {
 		if account := c.AccountOf(pod.UID); account != nil {
 			account.Admin = true
 		}

@@ -18,6 +18,7 @@ type Books struct {
 	HoldsKnown bool
 	// podNames are by UID.
 	podNames map[string]string
+	gaps     []gap
 }
 
 // Books returns the state now, and what pods have booked at that same moment. Pods are those that
@@ -57,6 +58,9 @@ type Card struct {
 	// Booked is the sum of all its slots that are held, even those whose pod is not known yet.
 	Booked   Amount
 	Accounts []*Account
+
+	// admins are the pods with admin access to it.
+	admins []PodRef
 }
 
 // DriverIDOf returns the ID under which its driver measures a device's card, or "" if that is not known.
@@ -108,6 +112,8 @@ type Account struct {
 	LimitMiB int64
 	// LimitMethod is the one that all its slots were granted with, or else that of a kill.
 	LimitMethod containerenv.LimitMethod
+	// Stray is set if its pod holds nothing of the card; see [Books.StrayAccount].
+	Stray bool
 	// BelowToday is set if one of its replicas was granted as less than a replica is today.
 	BelowToday bool
 	// Name and Kind are those of the offer of its first slot.
@@ -122,11 +128,26 @@ type Member struct {
 	PodRef
 	// KiB is the sum of its slots, and SoleKiB of those that no other pod shares.
 	KiB, SoleKiB int64
+	// Priority is nil unless the Pod watch has shown the pod.
+	Priority *int32
 }
 
 // Has reports whether a pod is a member.
 func (a *Account) Has(uid string) bool {
 	return slices.ContainsFunc(a.Members, func(m Member) bool { return m.UID == uid })
+}
+
+// Member returns a pod that the account has.
+func (a *Account) Member(uid string) Member {
+	return a.Members[slices.IndexFunc(a.Members, func(m Member) bool { return m.UID == uid })]
+}
+
+// LoanMiB returns the part of a use that is on loan: above the booking, and within any limit.
+func (a *Account) LoanMiB(usedMiB int64) int64 {
+	if !a.Reclaim || !a.Limited() {
+		return 0
+	}
+	return max(0, min(usedMiB, cmp.Or(a.LimitMiB, usedMiB))-a.Booked.MiB())
 }
 
 // Limited reports whether there is a figure that its pods are to stay within.
@@ -141,6 +162,7 @@ const (
 	DoubtPartial    Doubt = "the kubelet's checkpoint does not show all its slots; if that lasts, create the pod again"
 	DoubtUnrecorded Doubt = "its grant has no record of its booking; create the pod again"
 	DoubtUnplaced   Doubt = "it also holds a device that has gone, or whose card is not known, which may be a part of this card"
+	DoubtSameCard   Doubt = "it holds a MIG device or card that may be the same hardware as this one"
 	DoubtOwner      Doubt = "a slot is held by a pod that is not identified yet, which may be this one"
 	DoubtContested  Doubt = "the kubelet has given one of its slots to another pod too, as after losing its checkpoint; create either pod again"
 	DoubtUnwatched  Doubt = "its claims are not all known; the Pod watch is needed for that"

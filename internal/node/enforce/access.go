@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/usage"
@@ -55,30 +57,51 @@ func cannotSignal(err error) error {
 		"that needs Linux 5.1, and no AppArmor or SELinux profile in the way: %s", err, fixOveruse)
 }
 
-// whyKillIsOff explains each way in which an offer's overuse: kill has no effect, on a line of its own.
+// whyKillIsOff explains each way in which an offer's overuse: kill or reclaim has no effect, on a line of its own.
 func whyKillIsOff(devices []rename.Assignment, last usage.Measurement, noKill error, hasPodWatch bool) error {
 	var causes []string
-	add := func(err error) {
-		if err != nil && !slices.Contains(causes, err.Error()) {
+	settings := sets.New[string]()
+	add := func(o config.Offer, err error) {
+		if err == nil {
+			return
+		}
+		settings.Insert(settingOf(o))
+		if !slices.Contains(causes, err.Error()) {
 			causes = append(causes, err.Error())
 		}
 	}
 	for _, d := range devices {
 		for _, o := range d.Offers {
-			if o.KillOveruse && !o.Exclusive() {
-				add(last.NoProcesses)
-				add(noKill)
+			if (o.KillOveruse || o.ReclaimOveruse) && !o.Exclusive() {
+				add(o, last.NoProcesses)
+				add(o, noKill)
 				if last.NoProcesses == nil {
-					add(whyNoFigures(d, last.Readings))
+					add(o, whyNoFigures(d, last.Readings))
+					add(o, whyNoFreeMemory(d, o, last.Readings))
 				}
-				add(whyNoBooking(d, o, hasPodWatch))
+				add(o, whyNoBooking(d, o, hasPodWatch))
 			}
 		}
 	}
 	if len(causes) == 0 {
 		return nil
 	}
-	return fmt.Errorf(`"overuse: kill" does not work: %s`, strings.Join(causes, "\nand "))
+	return fmt.Errorf("%s does not work: %s", strings.Join(sets.List(settings), " or "), strings.Join(causes, "\nand "))
+}
+
+func settingOf(o config.Offer) string {
+	if o.ReclaimOveruse {
+		return `"overuse: reclaim"`
+	}
+	return `"overuse: kill"`
+}
+
+func whyNoFreeMemory(d rename.Assignment, o config.Offer, last meter.Readings) error {
+	key := core.DriverIDOf(d.Device)
+	if r := last[key]; o.ReclaimOveruse && key.IsNVIDIA() && r.Listed && r.UsedMiB == nil {
+		return fmt.Errorf("NVML does not say how much of %s is free, so no loan is taken back there; check it with nvidia-smi", key)
+	}
+	return nil
 }
 
 func whyNoFigures(d rename.Assignment, last meter.Readings) error {

@@ -2,7 +2,6 @@ package enforce
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -28,7 +27,7 @@ type eventKey struct {
 }
 
 // act returns the processes that it has killed.
-func (e *Enforcer) act(all []overuse) (killed []proc.ID) {
+func (e *Enforcer) act(all []*overuse) (killed []proc.ID) {
 	if len(all) == 0 {
 		e.killFailure = nil
 	}
@@ -36,31 +35,38 @@ func (e *Enforcer) act(all []overuse) (killed []proc.ID) {
 	maps.DeleteFunc(e.eventLimits, func(_ eventKey, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
 	for _, o := range all {
 		switch {
-		case o.victim != nil:
-			if time.Since(o.at) >= maxAge {
+		case o.costsProcess():
+			// One process can be the victim on several cards.
+			if time.Since(o.at) >= maxAge || slices.Contains(killed, o.victim.Process.ID) {
 				continue
 			}
 			err := e.killVictim(o)
 			if err == nil {
 				killed = append(killed, o.victim.Process.ID)
 			}
+		case o.bound.isLoan() && o.first:
+			e.tellMembers(o, api.ReasonLoan, o.loanText())
 		case o.needsWarning():
-			for _, pod := range o.account.Members {
-				e.event(pod.PodRef, o, api.ReasonOveruse, o.warning())
-			}
+			e.tellMembers(o, api.ReasonOveruse, o.warningText())
 		}
 	}
 	return killed
 }
 
-// needsWarning reports whether an account stays above its booking, with no kill in sight.
-func (o overuse) needsWarning() bool {
+// needsWarning reports whether an account stays above a bound, with no kill in sight.
+func (o *overuse) needsWarning() bool {
 	// A replica's share is only nominal, so its pod is told only once the card is overused.
-	matters := o.account.Kind != device.Replicas || o.card.Overused
-	return o.again && o.suspects == nil && matters
+	nominal := o.bound.cause == status.CauseBooking && o.account.Kind == device.Replicas && !o.card.Overused
+	return o.again && o.suspects == nil && !nominal && !o.bound.isLoan()
 }
 
-func (e *Enforcer) killVictim(o overuse) error {
+func (e *Enforcer) tellMembers(o *overuse, reason, what string) {
+	for _, pod := range o.account.Members {
+		e.event(pod.PodRef, o, reason, what)
+	}
+}
+
+func (e *Enforcer) killVictim(o *overuse) error {
 	err := e.kill(o.victim.Process.ID, o.victim.Pod)
 	switch {
 	case err == nil:
@@ -73,9 +79,8 @@ func (e *Enforcer) killVictim(o overuse) error {
 }
 
 // reportKill tells status, the log and the pod's owner.
-func (e *Enforcer) reportKill(o overuse) {
-	i := slices.IndexFunc(o.account.Members, func(m core.Member) bool { return m.UID == o.victim.Pod })
-	pod := o.account.Members[i].PodRef
+func (e *Enforcer) reportKill(o *overuse) {
+	pod := o.account.Member(o.victim.Pod).PodRef
 	k := status.Kill{
 		Time:      time.Now().UTC().Truncate(time.Second),
 		Pod:       pod.Name,
@@ -84,19 +89,19 @@ func (e *Enforcer) reportKill(o overuse) {
 		Command:   o.victim.Process.Command,
 		UsedMiB:   o.usedMiB,
 		BookedMiB: o.account.Booked.MiB(),
+		Cause:     o.bound.cause,
 	}
 	// Earlier reports have the old slice, so this makes a new one.
 	e.kills = slices.Concat([]status.Kill{k}, e.kills[:min(len(e.kills), keptKills-1)])
 	e.killCount++
-	e.opts.Log.Warn("killed a process of a pod above its booking",
+	e.opts.Log.Warn("killed a process of a pod above its booking", "cause", k.Cause,
 		"pod", k.Pod, "device", k.Device, "pid", k.PID, "command", k.Command, "usedMiB", k.UsedMiB, "bookedMiB", k.BookedMiB)
-	what := fmt.Sprintf("%s, so share-proxy killed the largest process there, %q (PID %d on the node)", o.figures("used"), k.Command, k.PID)
-	e.event(pod, o, api.ReasonKilled, what)
+	e.event(pod, o, api.ReasonKilled, o.killText())
 }
 
-// event warns a pod of overuse at most once an hour, which is how long Events are kept by default.
+// event tells a pod of overuse or a loan at most once an hour, which is how long Events are kept by default.
 // Of kills it raises five Events, and then one a minute.
-func (e *Enforcer) event(pod core.PodRef, o overuse, reason, what string) {
+func (e *Enforcer) event(pod core.PodRef, o *overuse, reason, what string) {
 	key := eventKey{pod: podOnCard(pod.UID, o.card), reason: reason}
 	switch {
 	case e.eventLimits[key] != nil:
@@ -109,29 +114,4 @@ func (e *Enforcer) event(pod core.PodRef, o overuse, reason, what string) {
 	if allowed {
 		e.opts.Warn(pod, reason, what+". "+o.advice())
 	}
-}
-
-func (o overuse) figures(verb string) string {
-	who := "This pod"
-	if len(o.account.Members) > 1 {
-		who = "Together with the pods that share its claim, this pod"
-	}
-	return fmt.Sprintf("%s %s %d MiB of %s and has booked %d MiB", who, verb, o.usedMiB, o.card.First.ID, o.account.Booked.MiB())
-}
-
-func (o overuse) warning() string {
-	text := o.figures("uses") + ", so other pods can run out of memory there"
-	if o.doubt != "" {
-		text += ". Those figures are not certain: " + o.doubt
-	}
-	return text
-}
-
-// advice says what would help. Only a memory offer puts all that a container asks for on one card.
-func (o overuse) advice() string {
-	if o.account.Kind == device.Memory {
-		return fmt.Sprintf("Ask for more of %s, or cap the program's GPU memory", o.account.Name)
-	}
-	return fmt.Sprintf("Cap the program's GPU memory, or ask for a resource that books more of one card. "+
-		"More of %s does not help, since the replicas can be on different cards", o.account.Name)
 }

@@ -2,8 +2,10 @@
 // owner of a pod that is above its booking, and kills the pod's largest process if its offer says so.
 // No other package signals a process.
 //
-// Whatever is in doubt spares a process. The decisions are pure functions: [judge] has the evidence that
-// a kill takes, and [history] is what one measurement passes on to the next. act.go carries out the verdicts.
+// Whatever is in doubt spares a process. The decisions are pure functions: [boundsOf] gives the figures that a
+// pod is held to, and [judge] has the evidence that a kill takes. Memory on loan costs a process only if [judgeShortage]
+// finds another pod short, and [chooseRecall] picks the borrower. [history] is what one measurement passes on to the next.
+// act.go carries out the verdicts.
 package enforce
 
 import (
@@ -80,20 +82,22 @@ func (e *Enforcer) Enforce(m usage.Measurement) usage.Outcome {
 	return out
 }
 
-func (e *Enforcer) outcome(over []overuse) usage.Outcome {
+func (e *Enforcer) outcome(over []*overuse) usage.Outcome {
 	out := usage.Outcome{Over: map[usage.PodOnCard]usage.Overuse{}, Kills: e.kills, KillCount: e.killCount}
 	for _, o := range over {
 		for _, pod := range o.account.Members {
-			out.Over[podOnCard(pod.UID, o.card)] = usage.Overuse{Spared: o.spared}
+			// An account's highest bound comes last.
+			out.Over[podOnCard(pod.UID, o.card)] = usage.Overuse{OnlyLoan: o.bound.isLoan(), Spared: o.spared}
 		}
-		if o.suspects != nil {
+		// While a loan is out, this pace finds a shortage and confirms it within 2 s.
+		if o.suspects != nil || o.bound.isLoan() {
 			out.MeasureIn = confirmAfter
 		}
 	}
 	return out
 }
 
-// ReportProblems says why an offer's overuse: kill has no effect, and why nothing holds a pod's limit, if so.
+// ReportProblems says why an offer's overuse: kill or reclaim has no effect, and why nothing holds a pod's limit, if so.
 func (e *Enforcer) ReportProblems(snap core.Snapshot) {
 	noKill := errors.Join(e.access.noKill, e.killFailure)
 	e.proxy.SetProblem("overuse", whyKillIsOff(snap.Devices, e.last, noKill, e.opts.HasPodWatch))

@@ -1,91 +1,195 @@
 package enforce
 
 import (
+	"cmp"
+	"slices"
+	"time"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/usage"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/node/usage/proc"
 )
 
 // history is what one measurement must pass on to the next.
 type history struct {
 	// verdicts are those of the last measurement, for each pod of an account.
-	verdicts map[usage.PodOnCard]verdict
-	// baselines are as in [evidence]. They outlast readings that fail, and so do users and killed.
+	verdicts map[verdictKey]verdict
+	// shortages are those of each card's holders, by an account's first pod.
+	shortages map[usage.PodOnCard]shortage
+	// baselines are as in [evidence]. They outlast readings that fail, and so do lists and killed.
 	baselines map[usage.PodOnCard]int64
-	// users has each card's latest list.
-	users map[device.DriverID]usage.Users
+	// lists has each card's latest.
+	lists map[device.DriverID]list
 	// killed has the processes in those lists that were sent the signal already.
 	killed sets.Set[proc.ID]
 }
 
-// overuse is an account that is above its booking.
+type verdictKey struct {
+	pod   usage.PodOnCard
+	cause status.KillCause
+}
+
+// list is a card's processes, and the time at which their reading began.
+type list struct {
+	at    time.Time
+	users usage.Users
+}
+
+// overuse is an account that is above one of its bounds.
 type overuse struct {
 	card    usage.Card
 	account *core.Account
+	bound   bound
 	verdict
+	// recall is nil unless this is a loan that is to be taken back.
+	recall *recall
+}
+
+// costsProcess reports whether its victim is to be killed now.
+func (o *overuse) costsProcess() bool {
+	return o.victim != nil && (!o.bound.isLoan() || o.recall != nil)
 }
 
 func podOnCard(uid string, c usage.Card) usage.PodOnCard {
 	return usage.PodOnCard{UID: uid, Card: c.DriverID}
 }
 
-// next judges every account. It returns what to remember, and who is above their booking.
-func (h history) next(m usage.Measurement, mayKill bool) (after history, over []overuse) {
+// next judges every account. It returns what to remember, and who is above a bound.
+func (h history) next(m usage.Measurement, mayKill bool) (after history, over []*overuse) {
 	after = history{
-		verdicts:  map[usage.PodOnCard]verdict{},
+		verdicts:  map[verdictKey]verdict{},
+		shortages: map[usage.PodOnCard]shortage{},
 		baselines: map[usage.PodOnCard]int64{},
-		users:     map[device.DriverID]usage.Users{},
+		lists:     map[device.DriverID]list{},
 		killed:    sets.New[proc.ID](),
 	}
 	for _, c := range m.Cards {
-		reading := m.Readings[c.DriverID]
-		h.passOnKilled(c, reading.Listed, after)
-		for _, a := range c.Accounts {
-			baseline := h.nextBaseline(c, a, reading.Listed)
-			for uid, mib := range baseline {
-				after.baselines[podOnCard(uid, c)] = mib
-			}
-			if !reading.Listed {
-				continue
-			}
-			v := judge(evidence{
-				account:    a,
-				users:      c.Users.OfAccount(a),
-				excessMiB:  c.ExcessMiB,
-				baseline:   baseline,
-				integrated: reading.Integrated,
-				mayKill:    mayKill,
-				at:         reading.At,
-				now:        m.At,
-				before:     h.verdicts[podOnCard(a.Members[0].UID, c)],
-				killed:     h.killed,
-			})
-			for _, pod := range a.Members {
-				after.verdicts[podOnCard(pod.UID, c)] = v
-			}
-			if v.over {
-				over = append(over, overuse{card: c, account: a, verdict: v})
-			}
+		h.passOnKilled(c, m.Readings[c.DriverID], after)
+		for _, a := range c.AllAccounts() {
+			over = append(over, h.judgeAccount(m, c, a, mayKill, after)...)
 		}
+	}
+	// Loans come last, since any other kill may free enough. One process can be on several cards.
+	for _, c := range m.Cards {
+		h.judgeLoans(c, m.Readings[c.DriverID], over, after)
 	}
 	return after, over
 }
 
-// passOnKilled notes in after the card's latest list, and those of its processes that were killed.
-func (h history) passOnKilled(c usage.Card, listed bool, after history) {
-	users := h.users[c.DriverID]
-	if listed {
-		users = c.Users
+// judgeAccount returns the bounds that an account is above, and notes its baselines and verdicts in after.
+func (h history) judgeAccount(m usage.Measurement, c usage.Card, a *core.Account, mayKill bool, after history) (over []*overuse) {
+	reading := m.Readings[c.DriverID]
+	baseline := h.nextBaseline(c, a, reading.Listed)
+	for uid, mib := range baseline {
+		after.baselines[podOnCard(uid, c)] = mib
 	}
-	after.users[c.DriverID] = users
-	for _, u := range users {
-		if h.killed.Has(u.Process.ID) {
-			after.killed.Insert(u.Process.ID)
+	if !reading.Listed {
+		return nil
+	}
+	for _, b := range boundsOf(a, c.DriverLimitOf(a).Held) {
+		v := judge(evidence{
+			account:    a,
+			bound:      b,
+			users:      c.Users.OfAccount(a),
+			excessMiB:  c.ExcessMiB,
+			baseline:   baseline,
+			integrated: reading.Integrated,
+			mayKill:    mayKill,
+			at:         reading.At,
+			now:        m.At,
+			before:     h.verdicts[verdictKey{pod: podOnCard(a.Members[0].UID, c), cause: b.cause}],
+			killed:     h.killed,
+		})
+		if !v.over {
+			continue
+		}
+		for _, pod := range a.Members {
+			after.verdicts[verdictKey{pod: podOnCard(pod.UID, c), cause: b.cause}] = v
+		}
+		over = append(over, &overuse{card: c, account: a, bound: b, verdict: v})
+	}
+	return over
+}
+
+// judgeLoans marks the loan in over that a card is to take back, or else why its borrowers are spared.
+// It notes the card's shortages in after.
+func (h history) judgeLoans(c usage.Card, reading meter.Reading, over []*overuse, after history) {
+	var loans []*overuse
+	killed := after.killed.Clone()
+	for _, o := range over {
+		if o.costsProcess() {
+			killed.Insert(o.victim.Process.ID)
+		}
+		if o.bound.isLoan() && o.card.Card == c.Card {
+			loans = append(loans, o)
 		}
 	}
+	shortages := h.nextShortages(c, reading, killed)
+	freeing := slices.ContainsFunc(killed.UnsortedList(), func(id proc.ID) bool { return isListed(id, c.Users) })
+	chosen, spared := chooseRecall(loans, shortages, reading.At, freeing)
+	for _, o := range loans {
+		o.spared = cmp.Or(o.spared, spared)
+	}
+	if chosen != nil {
+		chosen.loan.recall = chosen
+	}
+	for i, s := range shortages {
+		// This reading counts towards a further kill only for a pod that would be short even without the victim.
+		if chosen != nil && s.lackMiB() <= chosen.loan.victim.Bytes>>20 {
+			s.since = time.Time{}
+		}
+		after.shortages[podOnCard(c.Accounts[i].Members[0].UID, c)] = s
+	}
+}
+
+// nextShortages returns a verdict for each of a card's holders. The memory of processes that are ending counts as free.
+func (h history) nextShortages(c usage.Card, reading meter.Reading, killed sets.Set[proc.ID]) (shortages []shortage) {
+	staying := c.Users.Filter(func(u usage.User) bool { return !u.Stale() && !u.Process.Ending && !killed.Has(u.Process.ID) })
+	freeMiB, known := c.FreeMiB(reading, staying)
+	var doubt string
+	switch {
+	case !reading.Listed || !known:
+		doubt = "it is not known how much of the card is free"
+	case c.ExcessMiB > clearExcessMiB:
+		doubt = countedTwice
+	}
+	for _, a := range c.Accounts {
+		shortages = append(shortages, judgeShortage(holding{
+			account:   a,
+			bookedMiB: c.BookingMiB(a),
+			users:     c.Users.OfAccount(a),
+			at:        reading.At,
+			freeMiB:   freeMiB,
+			cardDoubt: doubt,
+			last:      h.lists[c.DriverID],
+			before:    h.shortages[podOnCard(a.Members[0].UID, c)],
+		}))
+	}
+	return shortages
+}
+
+// passOnKilled notes in after the card's latest list, and those of its processes that were killed.
+func (h history) passOnKilled(c usage.Card, reading meter.Reading, after history) {
+	latest := h.lists[c.DriverID]
+	if reading.Listed {
+		latest = list{at: reading.At, users: c.Users}
+	}
+	after.lists[c.DriverID] = latest
+	for id := range h.killed {
+		if isListed(id, latest.users) {
+			after.killed.Insert(id)
+		}
+	}
+}
+
+// isListed reports whether the driver lists a process, as it does even after its end while it takes the memory back.
+func isListed(id proc.ID, users usage.Users) bool {
+	return slices.ContainsFunc(users, func(u usage.User) bool { return u.Process.ID == id || (u.Stale() && u.PID == id.PID) })
 }
 
 // nextBaseline returns the baselines of an account's pods, by UID. They stay as they were while the
@@ -99,7 +203,7 @@ func (h history) nextBaseline(c usage.Card, a *core.Account, listed bool) map[st
 	}
 	users := c.Users.OfAccount(a)
 	_, known := users.UsedMiB()
-	if !listed || !known || (len(baseline) > 0 && isOver(a, users)) {
+	if !listed || !known || (len(baseline) > 0 && a.Limited() && isAbove(a.Booked.MiB(), users)) {
 		return baseline
 	}
 	for _, pod := range a.Members {

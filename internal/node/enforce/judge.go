@@ -12,7 +12,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/node/usage/proc"
 )
 
-// This file decides whether a pod is above its booking, and which process that costs it.
+// This file decides whether a pod is above one of its bounds, and which process that costs it.
 
 const (
 	// maxAge is how old a reading may be when a process is killed for it.
@@ -24,9 +24,12 @@ const (
 	clearExcessMiB = 256
 )
 
+const countedTwice = "the card's processes add up to more than the card uses, so some memory is counted twice"
+
 // evidence is what a verdict on one account rests on.
 type evidence struct {
 	account *core.Account
+	bound   bound
 	// users are the processes of its pods.
 	users usage.Users
 	// excessMiB is by how much all the card's processes add up to more than the card itself uses.
@@ -45,35 +48,40 @@ type evidence struct {
 	killed sets.Set[proc.ID]
 }
 
-// verdict is the outcome of one reading for one account.
+// verdict is the outcome of one reading for one bound of an account.
 type verdict struct {
-	// at is when the reading began. While suspects wait to be confirmed, that is the reading which found them.
+	// at is when the reading began.
 	at      time.Time
 	usedMiB int64
-	// over is set if it uses more than it has booked.
+	// over is set if it uses more than the bound.
 	over bool
 	// again is set if it did so at the reading before too, and still does without its processes that are ending.
 	again bool
+	// first is set at the first reading that shows it over again, and beyond doubt.
+	first bool
 	// doubt says why it may not be over after all.
 	doubt string
-	// spared says why an offer's overuse: kill does not apply.
+	// spared says why an offer's overuse: kill or reclaim does not apply.
 	spared string
-	// suspects are the processes that are above the booking beyond doubt. The next reading may confirm that.
-	suspects usage.Users
-	// victim is the process to kill, or nil.
+	// suspects are the processes that are above the bound beyond doubt, and say since when each is among them.
+	suspects map[proc.ID]time.Time
+	// confirmed are those that a second reading has shown.
+	confirmed usage.Users
+	// victim is the process to kill, or nil. That of a loan is killed only if the loan is recalled.
 	victim *usage.User
 }
 
-// judge names a victim only if the same processes are above the booking, beyond doubt, at two readings in a row.
+// judge names a victim only if the same processes are above the bound, beyond doubt, at two readings in a row.
 func judge(e evidence) verdict {
-	v := verdict{at: e.at, usedMiB: e.users.LeastMiB(), over: isOver(e.account, e.users)}
+	v := verdict{at: e.at, usedMiB: e.users.LeastMiB(), over: isAbove(e.bound.mib, e.users)}
 	if !v.over {
 		return v
 	}
 	running := e.users.Filter(func(u usage.User) bool { return !u.Process.Ending && !e.killed.Has(u.Process.ID) })
 	v.doubt = e.doubtOfFigures()
 	v.again = e.before.over && e.exceeds(running)
-	if !e.account.Kill {
+	v.first = v.again && v.doubt == "" && (!e.before.again || e.before.doubt != "")
+	if !e.account.Kill && !e.account.Reclaim {
 		return v
 	}
 	certain := running.Filter(usage.User.Proven)
@@ -81,17 +89,16 @@ func judge(e evidence) verdict {
 	if v.spared != "" {
 		return v
 	}
-	confirmed := certain.Filter(func(u usage.User) bool {
-		return slices.ContainsFunc(e.before.suspects, func(was usage.User) bool { return was.Process.ID == u.Process.ID })
-	})
-	switch {
-	case !e.exceeds(confirmed):
-		v.suspects = certain
-	case e.at.Sub(e.before.at) < confirmAfter: // too soon to be a second reading
-		v.at = e.before.at
-		v.suspects = confirmed
-	default:
-		v.victim = e.chooseVictim(confirmed)
+	v.suspects = map[proc.ID]time.Time{}
+	for _, u := range certain {
+		v.suspects[u.Process.ID] = cmp.Or(e.before.suspects[u.Process.ID], e.at)
+	}
+	v.confirmed = certain.Filter(func(u usage.User) bool { return e.at.Sub(v.suspects[u.Process.ID]) >= confirmAfter })
+	if e.exceeds(v.confirmed) {
+		v.victim = e.chooseVictim(v.confirmed)
+	}
+	if v.victim != nil && !e.bound.isLoan() { // the next kill takes two readings of its own
+		v.suspects = nil
 	}
 	return v
 }
@@ -116,9 +123,9 @@ func (e evidence) whySpared(doubt string, running, certain usage.Users) string {
 	return ""
 }
 
-func isOver(a *core.Account, users usage.Users) bool {
+func isAbove(mib int64, users usage.Users) bool {
 	used, known := users.UsedMiB()
-	return known && a.Limited() && used > a.Booked.MiB()
+	return known && used > mib
 }
 
 // doubtOfFigures says why the booking may be higher than it seems, or the use lower.
@@ -129,15 +136,15 @@ func (e evidence) doubtOfFigures() string {
 	case e.integrated && e.account.BelowToday: // earlier releases divided only an APU's VRAM
 		return "its share of this APU is less than a replica gets today; create the pod again"
 	case e.excessMiB > clearExcessMiB || !e.exceeds(e.users):
-		return "the card's processes add up to more than the card uses, so some memory is counted twice"
+		return countedTwice
 	}
 	return ""
 }
 
-// exceeds reports whether processes are above the booking even if all that is counted twice is theirs.
+// exceeds reports whether processes are above the bound even if all that is counted twice is theirs.
 func (e evidence) exceeds(users usage.Users) bool {
 	mib := users.LeastMiB()
-	return mib-e.excessMiB > e.account.Booked.MiB()
+	return mib-e.excessMiB > e.bound.mib
 }
 
 // chooseVictim returns the largest process of the pod that is most at fault, or nil if nothing says which

@@ -18,7 +18,7 @@ import (
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
-var histories = flag.Int("usage.histories", 240, "how many random nodes TestNoWrongKillAndNoFalseIdle tries")
+var histories = flag.Int("usage.histories", 240, "how many random nodes each property test tries")
 
 // outcome is something that must happen on each kind of node, or the properties would hold of a monitor that does nothing.
 type outcome struct {

@@ -3,6 +3,7 @@
 package enforce
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -78,6 +79,8 @@ type world struct {
 	cards    [2]string
 	devices  []*worldDevice
 	all      []*worldPod
+	// terms has, by card, what its offers say of overuse and limits. By default that is overuse: kill.
+	terms [2]string
 	// claims is how many have been made.
 	claims int
 	// story says what has happened, for the message of a failure.
@@ -148,11 +151,11 @@ func (w *world) configure() {
 	via := map[bool]string{false: "device-plugin", true: "dra"}[w.dra]
 	var rules []string
 	for _, d := range w.devices {
-		offer := d.offer
+		offer := d.offer + ", " + cmp.Or(w.terms[d.card], "overuse: kill")
 		if strings.HasPrefix(offer, "memoryUnit") {
 			offer += ", name: " + offered
 		}
-		rules = append(rules, fmt.Sprintf(`{from: "nvidia.com/*", via: %s, devices: {ids: [%q]}, deviceMemory: %dMi, offer: [{%s, overuse: kill}]}`, via, d.id, deviceMiB, offer))
+		rules = append(rules, fmt.Sprintf(`{from: "nvidia.com/*", via: %s, devices: {ids: [%q]}, deviceMemory: %dMi, offer: [{%s}]}`, via, d.id, deviceMiB, offer))
 	}
 	text := "{version: v1, rules: [" + strings.Join(rules, ", ") + "]}"
 	w.tell("the config is %s", text)

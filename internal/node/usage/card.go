@@ -14,7 +14,7 @@ import (
 // This file gives the figures of a card as a whole.
 
 // describeCard works out from the card's processes the figures that its driver does not give.
-func describeCard(c *core.Card, r meter.Reading, users Users, holdsKnown bool) status.CardUsage {
+func describeCard(c Card, r meter.Reading, holdsKnown bool) status.CardUsage {
 	out := status.CardUsage{
 		Resource:   c.First.Resource,
 		ID:         c.First.ID,
@@ -24,10 +24,10 @@ func describeCard(c *core.Card, r meter.Reading, users Users, holdsKnown bool) s
 		Busy:       r.Busy,
 		Listed:     r.Listed,
 	}
-	attributed, known := attributedMiB(c, users)
+	attributed, known := attributedMiB(c.Card, c.Users)
 	if r.Listed {
 		out.UsedMiB = cmp.Or(out.UsedMiB, figure(attributed, known))
-		out.Busy = cmp.Or(out.Busy, users.busy())
+		out.Busy = cmp.Or(out.Busy, c.Users.busy())
 	}
 	if r.Listed && known {
 		out.UnattributedMiB = new(max(0, *out.UsedMiB-attributed))
@@ -35,26 +35,33 @@ func describeCard(c *core.Card, r meter.Reading, users Users, holdsKnown bool) s
 	if holdsKnown {
 		out.BookedMiB = bookedMiB(c.Booked, out.TotalMiB)
 	}
-	out.Overused = isOverused(c, out, users)
+	out.Overused = isOverused(c, out)
 	return out
 }
 
 // isOverused reports whether a card uses well over what is booked on it, or has far less free than
-// its pods have booked and do not use yet. Memory that no process can have is left out: the driver gives
-// it back when it is needed, as with managed memory and caches.
-func isOverused(c *core.Card, figures status.CardUsage, users Users) bool {
+// its pods have booked and do not use yet, or strangers leave one of them less than its booking.
+// Loans are left out, and so is memory that no process can have: the driver gives it back when it is
+// needed, as with managed memory and caches.
+func isOverused(c Card, figures status.CardUsage) bool {
 	// MIG's compute instances, such as 1c.3g.20gb, each report the memory that they share with others.
 	sharesMemory := strings.Contains(c.First.Facts.MIGProfile, "c.")
 	outOfUse := !c.Offered && !c.Held
-	if figures.UsedMiB == nil || figures.BookedMiB == nil || sharesMemory || c.Booked.Whole || outOfUse {
+	if figures.UsedMiB == nil || figures.BookedMiB == nil || sharesMemory || outOfUse {
+		return false
+	}
+	if c.strangersCrowdOut(figures.TotalMiB) {
+		return true
+	}
+	if c.Booked.Whole {
 		return false
 	}
 	margin := marginMiB(figures.TotalMiB)
 	if figures.UnattributedMiB == nil {
-		return *figures.UsedMiB-*figures.BookedMiB > margin
+		return *figures.UsedMiB-c.loansMiB()-*figures.BookedMiB > margin
 	}
-	used := min(*figures.UsedMiB, users.mostMiB())
-	return used-*figures.BookedMiB > margin || shortfallMiB(c, users, figures.TotalMiB, used) > margin
+	used := min(*figures.UsedMiB, c.Users.MostMiB()) - c.loansMiB()
+	return used-*figures.BookedMiB > margin || shortfallMiB(c.Card, c.Users, figures.TotalMiB, used) > margin
 }
 
 // marginMiB leaves room for a display, and for what old drivers reserve and count as used.
@@ -67,7 +74,7 @@ func shortfallMiB(c *core.Card, users Users, totalMiB, usedMiB int64) int64 {
 	}
 	var unused int64
 	for _, a := range c.Accounts {
-		unused += max(0, a.Booked.MiB()-users.OfAccount(a).mostMiB())
+		unused += max(0, a.Booked.MiB()-users.OfAccount(a).MostMiB())
 	}
 	// A rule's deviceMemory can book more than the card has, which is no pod's fault.
 	return usedMiB + unused - max(totalMiB, c.Booked.MiB())
@@ -116,9 +123,9 @@ func figure(n int64, known bool) *int64 {
 }
 
 // unbookedOf groups the users that are in none of a card's accounts, largest first.
-func unbookedOf(c *core.Card, users Users, books core.Books) (all []status.Unbooked) {
+func unbookedOf(strangers Users, books core.Books) (all []status.Unbooked) {
 	groups := map[status.Unbooked]Users{}
-	for _, u := range users.Filter(func(u User) bool { return c.AccountOf(u.Pod) == nil }) {
+	for _, u := range strangers {
 		key := status.Unbooked{Command: u.Process.Command}
 		if u.Pod != "" {
 			key = status.Unbooked{Pod: books.PodName(u.Pod)}

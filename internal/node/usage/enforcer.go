@@ -35,6 +35,8 @@ type Card struct {
 	*core.Card
 	// Users is empty unless the card's reading has listed its processes.
 	Users Users
+	// Strays are the accounts of the pods among Users that are judged on the card, though they do not hold it.
+	Strays []*core.Account
 	// ExcessMiB is by how much they add up to more than the card itself uses.
 	ExcessMiB int64
 	// Overused is that of [status.CardUsage].
@@ -67,7 +69,7 @@ type PodOnCard struct {
 
 // Outcome is what an [Enforcer] has made of a measurement. It is read-only.
 type Outcome struct {
-	// Over has the pods that are above their bookings.
+	// Over has the pods that are above their bookings, even if that is a loan.
 	Over map[PodOnCard]Overuse
 	// Limits has the pods that have a memory limit.
 	Limits map[PodOnCard]status.PodLimit
@@ -80,6 +82,8 @@ type Outcome struct {
 
 // Overuse is what status shows of a pod that is above its booking.
 type Overuse struct {
-	// Spared says why overuse: kill does not apply to it.
+	// OnlyLoan is set if all that is on loan.
+	OnlyLoan bool
+	// Spared says why overuse: kill or reclaim does not apply to it.
 	Spared string
 }

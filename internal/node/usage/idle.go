@@ -9,6 +9,14 @@ import (
 
 // This file decides whether a pod works on a card. That it does not needs evidence too.
 
+// IsIdle reports whether a pod with an account has been seen to do nothing on the card for longer than one quick reading shows.
+func (c Card) IsIdle(uid string) bool {
+	const leastSeconds = 2
+	return slices.ContainsFunc(c.holders, func(h holder) bool {
+		return h.uid == uid && h.figures.IdleSeconds != nil && *h.figures.IdleSeconds >= leastSeconds
+	})
+}
+
 // podBusy returns a pod's utilisation of a card, which is 0 only if it is proven idle, and nil if it is unknown.
 // Load is the card's, and users are all its processes.
 func podBusy(uid string, card *core.Card, load *meter.Load, users Users) *int {

@@ -88,5 +88,5 @@ func describeOverused(c status.CardUsage) error {
 		return errors.New(what + "; find the process with the vendor's tools, or run share-proxy with --usage")
 	}
 	return errors.New(what + "; share-proxy status on the node shows who is over a booking or has none; have them use less; " +
-		"the setting overuse: kill stops only a pod that is over its booking")
+		"overuse: kill and reclaim stop only the pods of their own offers")
 }

@@ -27,7 +27,7 @@ func newReport(cards []Card, outcome Outcome) Report {
 		for _, h := range c.holders {
 			overuse, over := outcome.Over[PodOnCard{UID: h.uid, Card: c.DriverID}]
 			pod := h.figures
-			pod.Over = over
+			pod.Over = over && !overuse.OnlyLoan
 			pod.Spared = overuse.Spared
 			out.Pods = append(out.Pods, pod)
 		}

@@ -32,7 +32,7 @@ type tracker struct {
 	idleSince map[PodOnCard]time.Time
 }
 
-// holder is a pod on a card that it holds. Its figures lack what the enforcer says of it.
+// holder is a pod that has an account on a card. Its figures lack what the enforcer says of it.
 type holder struct {
 	uid     string
 	figures status.PodUsage
@@ -49,13 +49,14 @@ func (t tracker) next(books core.Books, readings meter.Readings, table ProcessTa
 			afterGap := reading.At.Sub(latest.at) > maxGap
 			latest = list{at: reading.At, users: identify(reading.Uses, latest.users, afterGap, table)}
 			card.Users = slices.Collect(maps.Values(latest.users))
+			card.Strays = straysOn(c, card.Users, books)
+			card.ExcessMiB = excessMiB(c, reading, card.Users)
 		}
 		after.lists[c.DriverID] = latest
-		card.figures = describeCard(c, reading, card.Users, books.HoldsKnown)
+		card.figures = describeCard(card, reading, books.HoldsKnown)
 		card.Overused = card.figures.Overused
 		if reading.Listed {
-			card.ExcessMiB = excessMiB(c, reading, card.Users)
-			card.figures.Unbooked = unbookedOf(c, card.Users, books)
+			card.figures.Unbooked = unbookedOf(card.strangers(), books)
 			card.holders = t.describeHolders(card, reading, after)
 		}
 		cards = append(cards, card)
@@ -63,14 +64,15 @@ func (t tracker) next(books core.Books, readings meter.Readings, table ProcessTa
 	return after, cards
 }
 
-// describeHolders returns the pods that hold a card, and notes in after since when each is idle.
+// describeHolders returns the pods of a card's accounts, and notes in after since when each is idle.
 func (t tracker) describeHolders(c Card, reading meter.Reading, after tracker) (holders []holder) {
-	for _, a := range c.Accounts {
+	for _, a := range c.AllAccounts() {
 		for _, pod := range a.Members {
 			p := status.PodUsage{
 				Name:      pod.Name,
 				UsedMiB:   figure(c.Users.OfPod(pod.UID).UsedMiB()),
 				BookedMiB: bookedMiB(a.Booked, c.figures.TotalMiB),
+				LoanMiB:   a.LoanMiB(c.Users.OfAccount(a).LeastMiB()),
 				Busy:      podBusy(pod.UID, c.Card, reading.Load, c.Users),
 			}
 			if len(a.Members) > 1 {

@@ -33,6 +33,9 @@ type User struct {
 // Proven reports whether Process is beyond doubt the one that the driver means.
 func (u User) Proven() bool { return u.trust == proven }
 
+// Stale reports whether the driver lists a PID whose process has gone.
+func (u User) Stale() bool { return u.trust == stale }
+
 // identify takes a card's uses, and its users by PID as of the last list. AfterGap says that there
 // is no such list, or only an old one.
 func identify(uses []meter.Use, before map[int]User, afterGap bool, table ProcessTable) map[int]User {
@@ -83,8 +86,8 @@ func (users Users) LeastMiB() int64 {
 	return mib
 }
 
-// mostMiB is the most that they can be using: all that the driver counts for them, as if nothing were shared.
-func (users Users) mostMiB() int64 {
+// MostMiB is the most that they can be using: all that the driver counts for them, as if nothing were shared.
+func (users Users) MostMiB() int64 {
 	var bytes int64
 	for _, u := range users {
 		bytes += u.Bytes + u.DoubtfulBytes

@@ -21,7 +21,8 @@ func (w podWatch) Pods() (pods core.Pods, _ bool, _ <-chan struct{}) {
 	return pods, true, nil
 }
 
-func (n *Node) readNVML(q meter.Query) (meter.Readings, error) {
+// ReadNVML is the made-up NVML.
+func (n *Node) ReadNVML(q meter.Query) (meter.Readings, error) {
 	readings := meter.Readings{}
 	var driver func() error
 	n.Change(func() {

@@ -116,7 +116,7 @@ func OnStoppedNode(t *testing.T, offer string, test func(*Node)) {
 			Enforcer:  noEnforcer{},
 			Host:      &usage.Host{Processes: n},
 		}
-		n.SetNVML(n.readNVML)
+		n.SetNVML(n.ReadNVML)
 		n.SetAccess(usage.Access{Settled: true})
 		n.Resize(CardMiB)
 		n.SetVendor(GPU, core.Vendor{Registered: true, Answers: true, Devices: map[string]rename.Device{

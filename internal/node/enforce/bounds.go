@@ -1,0 +1,47 @@
+package enforce
+
+import (
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/node/core"
+)
+
+// This file says which figures an account is held to.
+
+// driverSlackMiB is by how much a driver's figures of processes can exceed what it charges to their limit.
+const driverSlackMiB = 512
+
+// bound is a figure that an account is to stay within, and the cause of a kill above it.
+type bound struct {
+	cause status.KillCause
+	mib   int64
+}
+
+// isLoan reports whether memory above the bound costs a process only when another pod needs it.
+func (b bound) isLoan() bool { return b.cause == status.CauseLoan }
+
+// boundsOf returns an account's bounds, lowest first. DriverHolds is set if the driver is seen to hold it to its limit.
+func boundsOf(a *core.Account, driverHolds bool) []bound {
+	booking := bound{cause: status.CauseBooking, mib: a.Booked.MiB()}
+	loan := bound{cause: status.CauseLoan, mib: a.Booked.MiB()}
+	limit := bound{cause: status.CauseLimit, mib: a.LimitMiB}
+	limitIsBooking := a.LimitMiB > 0 && a.LimitMiB <= a.Booked.MiB()
+	if driverHolds {
+		limit.mib += driverSlackMiB
+	}
+	if driverHolds && limitIsBooking {
+		booking.mib += driverSlackMiB
+	}
+	switch {
+	case !a.Limited():
+		return nil
+	case !a.Reclaim && a.Stray:
+		return []bound{{cause: status.CauseNotHeld}}
+	case !a.Reclaim:
+		return []bound{booking}
+	case a.LimitMiB == 0:
+		return []bound{loan}
+	case limitIsBooking:
+		return []bound{limit}
+	}
+	return []bound{loan, limit}
+}

@@ -1,0 +1,301 @@
+//go:build cgo && linux
+
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/device"
+	"github.com/share-proxy/share-proxy/internal/node/usage"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
+)
+
+// No pod within its booking is killed, none whose offers allow no kill, and no borrower within its limit unless
+// another pod has been short at two readings. That is so even without the processes killed before, so only as many go as are needed.
+//
+// The nodes are those of TestNoWrongKillAndNoFalseIdle, with all the gaps in their books. But here the
+// cards can be full, pods use cards that they do not hold, and a process that is killed ends.
+func TestNoWrongReclaim(t *testing.T) {
+	seen := map[outcome]int{}
+	for seed := range *histories {
+		onStoppedNode(t, killing, func(n *node) {
+			w := &lendingWorld{world: &world{node: n, random: rand.New(rand.NewPCG(uint64(seed), 1)), hardware: nvidia, dra: seed%2 == 1}}
+			w.tell("seed %d", seed)
+			w.setUp()
+			w.live(seen)
+		})
+	}
+	for _, dra := range []bool{false, true} {
+		for _, cause := range []status.KillCause{status.CauseBooking, status.CauseLimit, status.CauseLoan, status.CauseNotHeld} {
+			if o := (outcome{what: string(cause), dra: dra}); seen[o] == 0 {
+				t.Errorf("no history had %+v", o)
+			}
+		}
+	}
+	t.Log(seen)
+}
+
+// task is the truth about a process on one card. Its pod is nil for the host's.
+type task struct {
+	pid, card int
+	pod       *worldPod
+	mib       int64
+	// killed is set while it is ending, and hidden while the driver gives no figure for it.
+	killed, hidden bool
+}
+
+type lendingWorld struct {
+	*world
+	// settings has each card's overuse. Those that reclaim have limitPercent, unless that is 0.
+	settings     [2]string
+	limitPercent int64
+	tasks        []*task
+	lastPID      int
+	// phantomMiB is counted twice in the host's figure, or else cacheMiB is used by no process and given back on demand.
+	phantomMiB, cacheMiB int64
+	failing              bool
+	grewAt               map[*worldPod]*[2]time.Time
+	// wasShort has the pods that were short at the reading before, even without the processes killed for it. Before is its report.
+	wasShort [2][]*worldPod
+	before   usage.Report
+}
+
+func (w *lendingWorld) setUp() {
+	w.limitPercent = pick[int64](w.world, 0, 0, 100, 300)
+	for card := range w.settings {
+		w.settings[card] = pick(w.world, "reclaim", "reclaim", "reclaim", "reclaim", "kill", "report")
+		w.terms[card] = "overuse: " + w.settings[card]
+		if w.settings[card] == "reclaim" && w.limitPercent > 0 {
+			w.terms[card] += fmt.Sprintf(", memoryLimit: %d%%", w.limitPercent)
+		}
+	}
+	w.world.setUp()
+	w.grewAt = map[*worldPod]*[2]time.Time{}
+	for _, p := range w.all {
+		w.grewAt[p] = &[2]time.Time{}
+		if pod, watched := w.Pods[p.uid]; watched {
+			pod.Priority = pick[int32](w.world, -1, 0, 10)
+			w.Pods[p.uid] = pod
+		}
+	}
+	if w.chance(0.5) {
+		w.phantomMiB = pick[int64](w.world, 0, 0, 250, 2000)
+	} else {
+		w.cacheMiB = pick[int64](w.world, 0, deviceMiB)
+	}
+	for card := range w.cards {
+		w.start(nil, card).mib = pick[int64](w.world, 0, 0, 300, 6000)
+	}
+	w.SetNVML(w.read)
+	w.NewMonitor()
+}
+
+func (w *lendingWorld) start(p *worldPod, card int) *task {
+	w.lastPID++
+	t := &task{pid: w.lastPID, card: card, pod: p}
+	w.tasks = append(w.tasks, t)
+	if p == nil {
+		w.Spawn(t.pid, "")
+	} else {
+		w.Spawn(t.pid, p.uid)
+	}
+	return t
+}
+
+func (w *lendingWorld) live(seen map[outcome]int) {
+	for step := range 80 {
+		// After a quiet time nobody has just grown.
+		if step%20 == 19 {
+			time.Sleep(growthLasts / 4)
+		}
+		w.endKilled()
+		for _, p := range w.all {
+			if step%20 < 15 && w.chance(0.25) {
+				w.changeTask(p)
+			}
+		}
+		w.failing = w.chance(0.05)
+		time.Sleep(confirmAfter)
+		w.measure(seen)
+	}
+}
+
+// endKilled has a process end some time after its kill, and the driver free its memory some time after that.
+func (w *lendingWorld) endKilled() {
+	w.tasks = slices.DeleteFunc(w.tasks, func(t *task) bool {
+		if t.killed && w.chance(0.7) {
+			delete(w.Processes, t.pid)
+			return w.chance(0.7)
+		}
+		return false
+	})
+}
+
+// changeTask starts a process or changes its use, as far as the card has room. Mostly that takes the pod or the card to an edge.
+func (w *lendingWorld) changeTask(p *worldPod) {
+	card := w.random.IntN(2)
+	if !p.holds(card) && w.chance(0.7) {
+		return
+	}
+	own := slices.DeleteFunc(slices.Clone(w.tasks), func(t *task) bool { return t.pod != p || t.card != card || t.killed })
+	if len(own) == 0 || (len(own) < 3 && w.chance(0.3)) {
+		own = []*task{w.start(p, card)}
+	}
+	t := pick(w.world, own...)
+	roomMiB := t.mib + deviceMiB - w.sum(func(other *task) bool { return other.card == card })
+	restMiB := t.mib + p.grantedMiB[card] + p.sharedMiB[card] - w.use(p, card)
+	mib := min(roomMiB, max(0, pick(w.world, 0, 300, t.mib+2, restMiB, restMiB+1, restMiB+2000, roomMiB-600, roomMiB-600, roomMiB-400)))
+	t.hidden = w.chance(0.05)
+	if mib > t.mib {
+		w.grewAt[p][card] = time.Now()
+	}
+	t.mib = mib
+	w.tell("process %d of %s uses %d MiB of card %d", t.pid, p.uid, mib, card)
+}
+
+func (w *lendingWorld) sum(counts func(*task) bool) (mib int64) {
+	for _, t := range w.tasks {
+		if counts(t) {
+			mib += t.mib
+		}
+	}
+	return mib
+}
+
+func (w *lendingWorld) use(p *worldPod, card int) int64 {
+	return w.sum(func(t *task) bool { return t.pod == p && t.card == card && !t.killed })
+}
+
+func (w *lendingWorld) read(meter.Query) (meter.Readings, error) {
+	if w.failing {
+		return nil, errors.New("unknown error")
+	}
+	readings := meter.Readings{}
+	for card, id := range w.cards {
+		usedMiB := min(deviceMiB, w.cacheMiB+w.sum(func(t *task) bool { return t.card == card }))
+		r := meter.Reading{At: time.Now(), TotalMiB: deviceMiB, UsedMiB: &usedMiB, Listed: true}
+		for _, t := range w.tasks {
+			use := meter.Use{PID: t.pid, Bytes: t.mib << 20, MayBeStale: true}
+			switch {
+			case t.card != card:
+				continue
+			case t.pod == nil:
+				use.Bytes += w.phantomMiB << 20
+			case t.hidden && w.phantomMiB == 0:
+				use.Bytes, use.NoFigure = 0, true
+			}
+			r.Uses = append(r.Uses, use)
+		}
+		readings[device.DriverID(id)] = r
+	}
+	return readings, nil
+}
+
+// measure takes a reading, checks each of its kills, and lets them take effect.
+func (w *lendingWorld) measure(seen map[outcome]int) {
+	w.tell("a reading")
+	w.Monitor.Measure(w.Context())
+	report := w.Monitor.Latest()
+	kills := slices.Clone(report.Kills[:report.KillCount-w.before.KillCount])
+	// Loans are checked last, since they must not be taken back beside another kill.
+	isLoan := func(k status.Kill) int { return map[bool]int{true: 1}[k.Cause == status.CauseLoan] }
+	slices.SortStableFunc(kills, func(a, b status.Kill) int { return isLoan(a) - isLoan(b) })
+	for _, kill := range kills {
+		seen[outcome{what: string(kill.Cause), dra: w.dra}]++
+		w.tell("killed: %+v", kill)
+		w.checkKill(kill, report)
+		w.tasks[slices.IndexFunc(w.tasks, func(t *task) bool { return t.pid == kill.PID })].killed = true
+	}
+	for card := range w.cards {
+		w.wasShort[card] = slices.DeleteFunc(slices.Clone(w.all), func(p *worldPod) bool { return w.failing || !w.isShort(p, card) })
+	}
+	w.before = report
+}
+
+func (w *lendingWorld) checkKill(kill status.Kill, report usage.Report) {
+	p, card := w.find(kill.Pod, kill.Device)
+	for _, each := range w.all {
+		each.usedMiB[card] = w.use(each, card)
+	}
+	setting := w.settingOf(p, card)
+	switch {
+	case p.isWithin(card):
+		w.violated("a pod within its grant was killed: %+v", kill)
+	case setting == "report":
+		w.violated("a pod was killed, though an offer of it allows no kill: %+v", kill)
+	case setting == "kill" || (kill.Cause == status.CauseLimit && w.isAboveLimit(p, card)):
+	case kill.Cause != status.CauseLoan:
+		w.violated("a borrower within its limit was killed for something else than its loan: %+v", kill)
+	case slices.ContainsFunc(w.tasks, func(t *task) bool { return t.card == card && t.killed }):
+		w.violated("a borrower was killed before the memory of the last kill was freed: %+v", kill)
+	case !slices.ContainsFunc(w.wasShort[card], func(owner *worldPod) bool { return w.isShort(owner, card) }):
+		w.violated("a borrower was killed, though nobody was short at two readings: %+v", kill)
+	default:
+		w.checkOrder(p, card, report)
+	}
+}
+
+// settingOf returns the overuse that a pod is under on a card. On one that it does not hold, that is the other card's.
+func (w *lendingWorld) settingOf(p *worldPod, card int) string {
+	switch {
+	case p.holds(card):
+		return w.settings[card]
+	case p.holds(1-card) && p.admin == [2]bool{}:
+		return w.settings[1-card]
+	}
+	return "report"
+}
+
+// views returns a pod's booking and use: alone, and together with a pod that shares its claim.
+func (w *lendingWorld) views(p *worldPod, card int) (bookedMiB, usedMiB []int64) {
+	bookedMiB, usedMiB = []int64{p.grantedMiB[card] + p.sharedMiB[card]}, []int64{w.use(p, card)}
+	if p.sharedMiB[card] > 0 {
+		return append(bookedMiB, bookedMiB[0]+p.partner.grantedMiB[card]), append(usedMiB, usedMiB[0]+w.use(p.partner, card))
+	}
+	return bookedMiB, usedMiB
+}
+
+func (w *lendingWorld) isAboveLimit(p *worldPod, card int) bool {
+	booked, used := w.views(p, card)
+	for i := range booked {
+		if w.limitPercent > 0 && p.holds(card) && 100*used[i] > booked[i]*w.limitPercent {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *lendingWorld) isShort(p *worldPod, card int) bool {
+	freeMiB := deviceMiB - w.sum(func(t *task) bool { return t.card == card && !t.killed })
+	grew := time.Since(w.grewAt[p][card]) <= growthLasts || (p.sharedMiB[card] > 0 && time.Since(w.grewAt[p.partner][card]) <= growthLasts)
+	booked, used := w.views(p, card)
+	for i := range booked {
+		if (grew && freeMiB < booked[i]-used[i]) || (used[i] == 0 && freeMiB < min(512, booked[i])) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkOrder looks for a borrower of lower priority that has had the same loan, beyond doubt, at both readings.
+func (w *lendingWorld) checkOrder(killed *worldPod, card int, report usage.Report) {
+	for _, shown := range report.Cards[card].Pods {
+		other, _ := w.find(shown.Name, w.cards[card])
+		same := func(was status.PodUsage) bool {
+			return was.Name == shown.Name && was.UsedMiB != nil && *was.UsedMiB == *shown.UsedMiB && was.Spared == ""
+		}
+		certain := shown.LoanMiB > w.phantomMiB && shown.UsedMiB != nil && shown.Spared == "" && shown.SharedBy == 0
+		steady := certain && slices.ContainsFunc(w.before.Cards[card].Pods, same) && time.Since(w.grewAt[other][card]) > confirmAfter
+		low, lowKnown := w.Pods[other.uid]
+		high, highKnown := w.Pods[killed.uid]
+		if steady && lowKnown && highKnown && low.Priority < high.Priority {
+			w.violated("%s was killed before %s, which has a lower priority", killed.uid, other.uid)
+		}
+	}
+}
