@@ -18,6 +18,8 @@ func (m mutant) suite() suite {
 	switch {
 	case strings.HasPrefix(m.name, "usage-"):
 		return suite{pkg: "./internal/node/enforce", test: "TestNoWrongKillAndNoFalseIdle", historiesFlag: "-usage.histories="}
+	case strings.HasPrefix(m.name, "loan-"):
+		return suite{pkg: "./internal/node/enforce", test: "TestNoWrongReclaim", historiesFlag: "-usage.histories="}
 	case strings.HasPrefix(m.name, "dra-"):
 		return suite{pkg: "./internal/node/daemon/admission", test: "TestModelDRA", historiesFlag: "-dra.histories=", flags: impatient}
 	}
@@ -42,6 +44,12 @@ const (
 	leftovers  = "internal/node/frontend/dra/leftovers.go"
 	accounting = "internal/node/core/accounting.go"
 	overuse    = "internal/node/enforce/judge.go"
+	bounds     = "internal/node/enforce/bounds.go"
+	history    = "internal/node/enforce/history.go"
+	loans      = "internal/node/enforce/loans.go"
+	shortage   = "internal/node/enforce/shortage.go"
+	strays     = "internal/node/core/strays.go"
+	room       = "internal/node/usage/room.go"
 	idle       = "internal/node/usage/idle.go"
 	drm        = "internal/node/usage/meter/drm_processes.go"
 	fdinfo     = "internal/node/usage/meter/fdinfo.go"
@@ -133,4 +141,25 @@ var mutants = []mutant{
 	{"usage-idle-first-reading", drm, "u.Uncounted = !allKnown", ""},
 	{"usage-idle-rocm", drm, "allKnown && !p.usesKFD && ", "allKnown && "},
 	{"usage-idle-without-counters", drm, "return len(c.engines) == 0", "return false"},
+
+	{"loan-needs-a-recall", history, "(!o.bound.isLoan() || o.recall != nil)", "true"},
+	{"loan-within-its-limit", bounds, "cause: status.CauseLimit, mib: a.LimitMiB}", "cause: status.CauseLimit, mib: a.Booked.MiB()}"},
+	{"loan-two-readings", loans, "!s.isConfirmed(at) || ", ""},
+	{"loan-one-at-a-time", loans, "case freeing:", "case false:"},
+	{"loan-freed-by-the-driver", history, " || (u.Stale() && u.PID == id.PID)", ""},
+	{"loan-beside-another-kill", history, "killed.Insert(o.victim.Process.ID)", ""},
+	{"loan-short-anew", history, "s.since = time.Time{}", ""},
+	{"loan-priority", loans, "return slices.ContainsFunc(loans, o.outranks)", "return false"},
+	{"loan-owner-has-grown", shortage, "u.Bytes>>20 > was.Bytes>>20", "u.Bytes>>20 >= was.Bytes>>20"},
+	{"loan-growth-expires", shortage, "h.at.Sub(s.grewAt) < growthLasts", "!s.grewAt.IsZero()"},
+	{"loan-only-to-begin", shortage, "min(beginMiB, restMiB)", "restMiB"},
+	{"loan-owner-in-doubt", shortage, `case h.account.Doubt != "":`, "case false:"},
+	{"loan-owner-without-figure", shortage, "case !known:", "case !known && false:"},
+	{"loan-cache-is-free", room, "return max(0, total-used), true", "return max(0, total-*r.UsedMiB), true"},
+	{"loan-double-count", room, "attributed-c.ExcessMiB", "attributed"},
+	{"loan-stray-of-any-offer", strays, " || (!a.Kill && !a.Reclaim)", ""},
+	{"loan-stray-borrows", strays, "stray.Reclaim = stray.Reclaim || a.Reclaim", ""},
+	{"loan-stray-admin", strays, "return p.UID == uid", "return false"},
+	{"loan-stray-gap", strays, "stray.Doubt = max(stray.Doubt, g.doubt)", ""},
+	{"loan-stray-claims", strays, "stray.Doubt = max(stray.Doubt, a.Doubt)", ""},
 }

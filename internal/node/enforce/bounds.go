@@ -3,12 +3,10 @@ package enforce
 import (
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/usage"
 )
 
 // This file says which figures an account is held to.
-
-// driverSlackMiB is by how much a driver's figures of processes can exceed what it charges to their limit.
-const driverSlackMiB = 512
 
 // bound is a figure that an account is to stay within, and the cause of a kill above it.
 type bound struct {
@@ -20,16 +18,17 @@ type bound struct {
 func (b bound) isLoan() bool { return b.cause == status.CauseLoan }
 
 // boundsOf returns an account's bounds, lowest first. DriverHolds is set if the driver is seen to hold it to its limit.
+// Its processes' figures can then be a little above that limit, through no fault of theirs.
 func boundsOf(a *core.Account, driverHolds bool) []bound {
 	booking := bound{cause: status.CauseBooking, mib: a.Booked.MiB()}
 	loan := bound{cause: status.CauseLoan, mib: a.Booked.MiB()}
 	limit := bound{cause: status.CauseLimit, mib: a.LimitMiB}
 	limitIsBooking := a.LimitMiB > 0 && a.LimitMiB <= a.Booked.MiB()
 	if driverHolds {
-		limit.mib += driverSlackMiB
+		limit.mib += usage.UnchargedMiB
 	}
 	if driverHolds && limitIsBooking {
-		booking.mib += driverSlackMiB
+		booking.mib += usage.UnchargedMiB
 	}
 	switch {
 	case !a.Limited():

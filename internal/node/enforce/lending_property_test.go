@@ -52,7 +52,7 @@ type task struct {
 
 type lendingWorld struct {
 	*world
-	// settings has each card's overuse. Those that reclaim have limitPercent, unless that is 0.
+	// settings has each card's overuse. Both have limitPercent, unless that is 0.
 	settings     [2]string
 	limitPercent int64
 	tasks        []*task
@@ -67,11 +67,12 @@ type lendingWorld struct {
 }
 
 func (w *lendingWorld) setUp() {
-	w.limitPercent = pick[int64](w.world, 0, 0, 100, 300)
+	w.limitPercent = pick[int64](w.world, 0, 0, 0, 100, 300)
 	for card := range w.settings {
-		w.settings[card] = pick(w.world, "reclaim", "reclaim", "reclaim", "reclaim", "kill", "report")
+		allowed := map[int64][]string{0: {"kill", "report"}, 100: {"kill"}}[w.limitPercent]
+		w.settings[card] = pick(w.world, append(allowed, "reclaim", "reclaim")...)
 		w.terms[card] = "overuse: " + w.settings[card]
-		if w.settings[card] == "reclaim" && w.limitPercent > 0 {
+		if w.limitPercent > 0 {
 			w.terms[card] += fmt.Sprintf(", memoryLimit: %d%%", w.limitPercent)
 		}
 	}

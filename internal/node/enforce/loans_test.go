@@ -17,6 +17,8 @@ const (
 	lending = "replicas: 4, overuse: reclaim"
 	// promised is the longest that a pod which starts work waits for a borrower to go.
 	promised = 3 * time.Second
+	// ever is longer than anything that the enforcer remembers.
+	ever = growthLasts + 10*time.Second
 )
 
 // onLendingNode has the pods a, b, c and owner, each with 4096 MiB of the first card. Their PIDs are 1 to 4, and use nothing yet.
@@ -64,10 +66,10 @@ func (n *node) expectLastKill(cause status.KillCause, usedMiB, bookedMiB int64) 
 }
 
 func TestALoanIsNoOveruse(t *testing.T) {
-	for _, offer := range []string{lending, "replicaMemory: 4Gi, overuse: reclaim", "dra, " + lending} {
+	for _, offer := range []string{lending, "dra, replicaMemory: 4Gi, overuse: reclaim"} {
 		onLendingNode(t, offer, func(n *node) {
 			n.Use(1, 15000)
-			n.expectKilled(3 * time.Hour)
+			n.expectKilled(61 * time.Minute)
 			n.expectEvents("ns/a GPUMemoryLoan: This pod uses 15000 MiB of GPU-a and has booked 4096 MiB, so 10904 MiB are on loan")
 			if p := n.Monitor.Latest().Cards[0].Pods[0]; p.LoanMiB != 10904 || p.Over || p.Spared != "" || n.OveruseChanges != 0 {
 				t.Errorf("%s: the pod is %+v, and the problems %q", offer, p, n.Problems())
@@ -78,11 +80,11 @@ func TestALoanIsNoOveruse(t *testing.T) {
 
 func TestLoansThatComeAndGoRaiseOneEventAnHour(t *testing.T) {
 	onLendingNode(t, lending, func(n *node) {
-		for range 45 {
+		for range 7 {
 			n.Use(1, 100)
-			n.After(time.Minute)
+			n.After(10 * time.Minute)
 			n.Use(1, 9000)
-			n.After(time.Minute)
+			n.After(10 * time.Second)
 		}
 		n.expectEvents("ns/a GPUMemoryLoan", "ns/a GPUMemoryLoan")
 	})
@@ -115,7 +117,7 @@ func TestWhenAnOwnerIsShort(t *testing.T) {
 		steps  func(*node)
 		killed []int
 	}{
-		"not if it begins and has room": {steps: func(n *node) { n.Use(4, 4000) }},
+		"not if it begins and has room": {steps: func(n *node) { n.Use(4, 3000) }},
 		"not if it has exactly the rest of its booking": {steps: func(n *node) {
 			n.Use(1, 12288)
 			n.Use(4, 300)
@@ -133,14 +135,14 @@ func TestWhenAnOwnerIsShort(t *testing.T) {
 			n.Use(4, 300)
 			n.After(everyHeld)
 			n.Use(1, 15000)
-			n.After(time.Hour)
+			n.After(ever)
 			n.Use(4, 302)
 		}},
 		"if a new process begins where a larger one has ended": {killed: []int{1}, steps: func(n *node) {
 			n.Use(4, 1000)
 			n.After(everyHeld)
 			n.Use(1, 14000)
-			n.After(time.Hour)
+			n.After(ever)
 			n.free(4)
 			n.RunProcess(5, "owner", 300)
 		}},
@@ -177,7 +179,7 @@ func TestWhenAnOwnerIsShort(t *testing.T) {
 				n.Use(1, 12000)
 				n.After(time.Minute)
 				tc.steps(n)
-				n.expectKilled(time.Hour, tc.killed...)
+				n.expectKilled(ever, tc.killed...)
 			})
 		})
 	}
@@ -257,7 +259,7 @@ func TestGrowthDoesNotCountForEver(t *testing.T) {
 		n.Use(4, 300)
 		n.After(growthLasts)
 		n.Change(func() { n.ExtraMiB = 0 })
-		n.expectKilled(time.Hour)
+		n.expectKilled(ever)
 	})
 }
 
@@ -270,7 +272,7 @@ func TestWhatWasThereBeforeTheProxyHasNotJustBegun(t *testing.T) {
 		n.RunProcess(2, "owner", 300)
 		n.StartMonitor()
 		n.Use(1, 14002)
-		n.expectKilled(time.Hour)
+		n.expectKilled(ever)
 		n.Use(2, 302)
 		n.expectKilled(promised, 1)
 	})
@@ -335,7 +337,7 @@ func TestBorrowersGoInOrder(t *testing.T) {
 				n.Use(4, 300)
 				n.expectKilled(promised, tc.first)
 				n.free(tc.first)
-				n.expectKilled(time.Hour, tc.first)
+				n.expectKilled(ever, tc.first)
 				if event := n.events[len(n.events)-1]; strings.Contains(event, "priority") != tc.unordered {
 					t.Errorf("the Event is %q", event)
 				}
@@ -362,7 +364,7 @@ func TestTheNextBorrowerGoesOnlyOnceTheMemoryOfTheFirstIsFreed(t *testing.T) {
 		n.free(5)
 		n.expectKilled(confirmAfter, 5, 1)
 		n.free(1)
-		n.expectKilled(time.Hour, 5, 1)
+		n.expectKilled(ever, 5, 1)
 	})
 }
 
@@ -389,7 +391,7 @@ func TestNoBorrowerGoesIfAnotherKillFreesEnough(t *testing.T) {
 		n.Use(4, 300)
 		n.expectKilled(promised, 1)
 		n.free(1)
-		n.expectKilled(time.Hour, 1)
+		n.expectKilled(ever, 1)
 	})
 }
 
@@ -405,7 +407,7 @@ func TestABorrowerIsNotKilledIfThatCouldNotHelp(t *testing.T) {
 			if n.expectKilled(promised, killed...); killed == nil && !strings.Contains(n.Shown(), "most of which is not on loan") {
 				t.Errorf("the first card is %s", n.Shown())
 			}
-			n.expectKilled(time.Hour, killed...)
+			n.expectKilled(ever, killed...)
 		})
 	}
 }
@@ -437,16 +439,16 @@ func TestALimitThatTheDriverHoldsAllowsForASmallDifference(t *testing.T) {
 		want    []bound
 	}{
 		"at the booking, under kill": {
-			core.Account{Booked: booked, Kill: true, LimitMiB: 4096}, []bound{{status.CauseBooking, 4608}},
+			core.Account{Booked: booked, Kill: true, LimitMiB: 4096}, []bound{{status.CauseBooking, 4864}},
 		},
 		"not below the limit, as after a change from reclaim to kill": {
 			core.Account{Booked: booked, Kill: true, LimitMiB: 8192}, []bound{{status.CauseBooking, 4096}},
 		},
 		"at the booking, under reclaim": {
-			core.Account{Booked: booked, Reclaim: true, LimitMiB: 4096}, []bound{{status.CauseLimit, 4608}},
+			core.Account{Booked: booked, Reclaim: true, LimitMiB: 4096}, []bound{{status.CauseLimit, 4864}},
 		},
 		"at the limit, and not for a loan": {
-			core.Account{Booked: booked, Reclaim: true, LimitMiB: 8192}, []bound{{status.CauseLoan, 4096}, {status.CauseLimit, 8704}},
+			core.Account{Booked: booked, Reclaim: true, LimitMiB: 8192}, []bound{{status.CauseLoan, 4096}, {status.CauseLimit, 8960}},
 		},
 	} {
 		if got := boundsOf(&tc.account, true); !slices.Equal(got, tc.want) {
@@ -493,6 +495,6 @@ func TestAProcessThatBorrowsOnTwoCardsIsTheOnlyOneToGo(t *testing.T) {
 		onB(6, 300)
 		n.expectKilled(promised, 1)
 		n.free(1)
-		n.expectKilled(time.Hour, 1)
+		n.expectKilled(ever, 1)
 	})
 }

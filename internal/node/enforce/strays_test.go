@@ -63,7 +63,7 @@ func TestUnderReclaimMemoryOnACardThatIsNotHeldIsOnLoan(t *testing.T) {
 			n.Admit("owner", cardA, slots)
 			n.RunProcess(1, "a", 7000)
 			n.RunProcess(2, "", 30)
-			n.expectKilled(time.Hour)
+			n.expectKilled(ever)
 			if p := n.Monitor.Latest().Cards[0].Pods[0]; p.LoanMiB != 7000 || *p.BookedMiB != 0 || p.Over || n.OveruseChanges != 0 {
 				t.Errorf("%s: the pod is %+v, and the problems %q", offer, p, n.Problems())
 			}

@@ -14,9 +14,9 @@ import (
 
 // This file says, from what was read back, whether the driver holds an account to its memory limit.
 
-// unchargedMiB is by how much a pod's use may exceed what is charged to its limit. The two figures are read
+// UnchargedMiB is by how much a pod's use may exceed what is charged to its limit. The two figures are read
 // one after the other, and a driver may leave a CUDA context out of the second.
-const unchargedMiB = 768
+const UnchargedMiB = 768
 
 // driverLimits are by an account's first pod.
 type driverLimits map[PodOnCard]DriverLimit
@@ -126,7 +126,7 @@ func judgeLimit(e limitEvidence) DriverLimit {
 	case lacksController != "":
 		return DriverLimit{WhyNot: fmt.Sprintf("its containers lack the cgroup controller %s, without which the driver ignores a limit; "+
 			"use runc, which enables it", lacksController)}
-	case e.usedMiB-chargedBytes>>20 > unchargedMiB:
+	case e.usedMiB-chargedBytes>>20 > UnchargedMiB:
 		return DriverLimit{WhyNot: "the driver does not charge all that it uses to its limit, " +
 			"as with memory from before the limit was set; create the pod again"}
 	}
