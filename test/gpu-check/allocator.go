@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -33,20 +33,39 @@ const (
 	workTime = time.Second
 )
 
-// runAllocator is the allocator's main function. It makes a context, and allocates for each line of
-// its input. After each step it prints a cudaFailure, or null.
+// order has the allocator take memory, and work on it for a while.
+type order struct {
+	MiB  int64
+	Work time.Duration
+}
+
+type reply struct {
+	Failure *cudaFailure
+	// TotalMiB is the device's size as CUDA gives it, or 0.
+	TotalMiB int64
+}
+
+// runAllocator is the allocator's main function. It makes its context only with the first order,
+// so that it can be moved to a cgroup before that.
 func runAllocator() error {
 	runtime.LockOSThread()
-	replies, orders := json.NewEncoder(os.Stdout), bufio.NewScanner(os.Stdin)
-	c, failure := openCUDA()
-	if failure == nil {
-		failure = c.allocate(warmUpMiB, 0)
-	}
+	orders := json.NewDecoder(os.Stdin)
+	replies := json.NewEncoder(os.Stdout)
+	open := sync.OnceValues(openCUDA)
 	for {
-		if err := replies.Encode(failure); err != nil || failure != nil || !orders.Scan() {
+		var o order
+		if err := orders.Decode(&o); err != nil {
+			return fmt.Errorf("read an order: %w", err)
+		}
+		c, failure := open()
+		r := reply{Failure: failure}
+		if failure == nil {
+			r.Failure = c.allocate(o.MiB, o.Work)
+			r.TotalMiB = c.totalMiB()
+		}
+		if err := replies.Encode(r); err != nil {
 			return err
 		}
-		failure = c.allocate(allocatedMiB, workTime)
 	}
 }
 
@@ -76,29 +95,25 @@ func startAllocator(uuid string, patience time.Duration) (*allocator, error) {
 
 func (a *allocator) pid() int { return a.cmd.Process.Pid }
 
-// awaitStep returns once the context is there, and after that once an allocation is.
-func (a *allocator) awaitStep(ctx context.Context) error {
-	failure, err := within(ctx, a.patience, func() (failure *cudaFailure, _ error) {
-		err := a.replies.Decode(&failure)
-		return failure, err
+// allocate returns once the child has the memory, with the device's size as the child sees it.
+func (a *allocator) allocate(ctx context.Context, o order) (totalMiB int64, _ error) {
+	_ = json.NewEncoder(a.orders).Encode(o) // if the child has ended, the read says how
+	r, err := within(ctx, a.patience, func() (r reply, _ error) {
+		err := a.replies.Decode(&r)
+		return r, err
 	})
 	switch {
 	case errors.Is(err, io.EOF):
 		if state, err := a.reap(ctx); err == nil {
-			return fmt.Errorf("the child ended with %v inside CUDA; see dmesg\n%.2000s", state, &a.stderr)
+			return 0, fmt.Errorf("the child ended with %v inside CUDA; see dmesg\n%.2000s", state, &a.stderr)
 		}
 		fallthrough
 	case err != nil:
-		return fmt.Errorf("wait for CUDA: %w; check the driver with nvidia-smi", err)
-	case failure != nil:
-		return failure
+		return 0, fmt.Errorf("wait for CUDA: %w; check the driver with nvidia-smi", err)
+	case r.Failure != nil:
+		return 0, r.Failure
 	}
-	return nil
-}
-
-func (a *allocator) allocate(ctx context.Context) error {
-	_, _ = fmt.Fprintln(a.orders) // if the child has ended, awaitStep says how
-	return a.awaitStep(ctx)
+	return r.TotalMiB, nil
 }
 
 // kill ends the child as the proxy would, and checks that it died of just that.

@@ -16,6 +16,7 @@ static int call_retain(void *f, uintptr_t *context, int device) { return ((int (
 static int call_use(void *f, uintptr_t context) { return ((int (*)(void *))f)((void *)context); }
 static int call_alloc(void *f, uint64_t *address, size_t n) { return ((int (*)(uint64_t *, size_t))f)(address, n); }
 static int call_fill(void *f, uint64_t address, size_t n) { return ((int (*)(uint64_t, unsigned char, size_t))f)(address, 1, n); }
+static int call_info(void *f, size_t *left, size_t *total) { return ((int (*)(size_t *, size_t *))f)(left, total); }
 static const char *call_name(void *f, int code) {
 	const char *name = NULL;
 	return f && ((int (*)(int, const char **))f)(code, &name) == 0 ? name : NULL;
@@ -63,6 +64,15 @@ func (c cuda) allocate(mib int64, work time.Duration) *cudaFailure {
 		)
 	}
 	return failure
+}
+
+// totalMiB is the device's size as this process sees it, or 0 if CUDA does not say.
+func (c cuda) totalMiB() int64 {
+	var free, total C.size_t
+	if c.run(cudaCall{"cuMemGetInfo_v2", func(f unsafe.Pointer) C.int { return C.call_info(f, &free, &total) }}) != nil {
+		return 0
+	}
+	return int64(total >> 20)
 }
 
 type cudaCall struct {

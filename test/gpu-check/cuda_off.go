@@ -12,3 +12,5 @@ func openCUDA() (cuda, *cudaFailure) {
 }
 
 func (cuda) allocate(int64, time.Duration) *cudaFailure { return nil }
+
+func (cuda) totalMiB() int64 { return 0 }

@@ -6,6 +6,9 @@ import "fmt"
 
 const cudaLibrary = "libcuda.so.1"
 
+// outOfMemory is CUDA's answer both on a full device and above a limit.
+const outOfMemory = 2
+
 // cudaFailure is what the allocator reports if the driver does not let it do a step.
 type cudaFailure struct {
 	NoLibrary bool
@@ -19,7 +22,6 @@ func (f *cudaFailure) Error() string { return f.Text + "; " + f.advice() }
 
 func (f *cudaFailure) advice() string {
 	const (
-		outOfMemory       = 2
 		stubLibrary       = 34
 		deviceUnavailable = 46
 		noDevice          = 100

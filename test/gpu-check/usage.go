@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,8 +11,6 @@ import (
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/device"
-	"github.com/share-proxy/share-proxy/internal/lib/wait"
-	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
 )
 
@@ -25,21 +22,26 @@ func checkUsage(ctx context.Context, seen observation, n node, s settings) resul
 	if s.skipUsage {
 		return result{skip, "usage", "-skip-usage is set", nil}
 	}
-	var query meter.Query
-	for _, uuid := range n.uuids() {
-		query.UUIDs = append(query.UUIDs, device.DriverID(uuid))
-	}
-	readings, err := readUsage(ctx, s.patience, query)
+	uuids, err := devicesToTry(ctx, kindsOf(seen, n), s.patience)
 	if err != nil {
 		return failed("usage", err)
 	}
 	var outcomes []outcome
-	for _, uuid := range emptiestOfEachKind(kindsOf(seen, n), readings) {
+	for _, uuid := range uuids {
 		t := trial{uuid: uuid}
 		t.err = t.run(ctx, s.patience)
 		outcomes = append(outcomes, judgeTrial(t))
 	}
 	return judgeUsage(outcomes)
+}
+
+func devicesToTry(ctx context.Context, kinds map[string]string, patience time.Duration) ([]string, error) {
+	var query meter.Query
+	for uuid := range kinds {
+		query.UUIDs = append(query.UUIDs, device.DriverID(uuid))
+	}
+	readings, err := readUsage(ctx, patience, query)
+	return emptiestOfEachKind(kinds, readings), err
 }
 
 // kindsOf gives each device its card's product name, and its MIG profile if it has one.
@@ -57,12 +59,7 @@ func kindsOf(seen observation, n node) map[string]string {
 
 // emptiestOfEachKind picks the devices on which the check is least in the way.
 func emptiestOfEachKind(kinds map[string]string, readings meter.Readings) []string {
-	free := func(uuid string) int64 {
-		if r := readings[device.DriverID(uuid)]; r.UsedMiB != nil {
-			return r.TotalMiB - *r.UsedMiB
-		}
-		return 0
-	}
+	free := func(uuid string) int64 { return freeMiB(readings[device.DriverID(uuid)]) }
 	best := map[string]string{}
 	for _, uuid := range slices.Sorted(maps.Keys(kinds)) {
 		if other, has := best[kinds[uuid]]; !has || free(uuid) > free(other) {
@@ -86,25 +83,11 @@ type trial struct {
 
 // run goes on if the child is not listed, since the later readings help to tell why.
 func (t *trial) run(ctx context.Context, patience time.Duration) (err error) {
-	since := time.Now()
-	id := device.DriverID(t.uuid)
-	// Each read keeps NVML open, as the proxy does while a card is held. This last one closes it.
-	defer func() { _, _ = readUsage(ctx, patience, meter.Query{}) }()
-	readUntil := func(limit time.Duration, done func(meter.Reading) bool) (meter.Reading, error) {
-		for begun := time.Now(); ; wait.Sleep(ctx, 20*time.Millisecond) {
-			all, err := readUsage(ctx, patience, meter.Query{UUIDs: []device.DriverID{id}, Processes: true, Since: since, KeepOpen: true})
-			r := all[id]
-			if r.Err != nil {
-				err = unlistedError{r.Err}
-			}
-			if err != nil || done(r) || time.Since(begun) >= min(limit, patience) {
-				return r, err
-			}
-		}
-	}
+	w := watcher{uuid: t.uuid, since: time.Now(), patience: patience}
+	defer w.close(ctx)
 	listed := func(r meter.Reading) bool { return useOf(r, t.pid) != nil }
 
-	if t.before, err = readUntil(0, listed); err != nil {
+	if t.before, err = w.readUntil(ctx, 0, listed); err != nil {
 		return err
 	}
 	child, err := startAllocator(t.uuid, patience)
@@ -113,17 +96,17 @@ func (t *trial) run(ctx context.Context, patience time.Duration) (err error) {
 	}
 	defer child.close(ctx)
 	t.pid = child.pid()
-	if err := child.awaitStep(ctx); err != nil {
+	if _, err := child.allocate(ctx, order{MiB: warmUpMiB}); err != nil {
 		return err
 	}
-	if t.opened, err = readUntil(lag, listed); err != nil {
+	if t.opened, err = w.readUntil(ctx, lag, listed); err != nil {
 		return err
 	}
-	since = time.Now()
-	if err := child.allocate(ctx); err != nil {
+	w.since = time.Now()
+	if _, err := child.allocate(ctx, order{MiB: allocatedMiB, Work: workTime}); err != nil {
 		return err
 	}
-	t.filled, err = readUntil(lag, func(r meter.Reading) bool {
+	t.filled, err = w.readUntil(ctx, lag, func(r meter.Reading) bool {
 		use := useOf(r, t.pid)
 		return use == nil || use.NoFigure || grewByAllocation(useOf(t.opened, t.pid), use)
 	})
@@ -134,21 +117,7 @@ func (t *trial) run(ctx context.Context, patience time.Duration) (err error) {
 	if t.killErr = child.kill(ctx); t.killErr != nil {
 		return nil
 	}
-	t.after, err = readUntil(patience, func(r meter.Reading) bool { return !listed(r) })
+	t.after, err = w.readUntil(ctx, patience, func(r meter.Reading) bool { return !listed(r) })
 	t.leftAfter = time.Since(killedAt)
 	return err
-}
-
-// unlistedError is the meter's reason for having no list of a device's processes.
-type unlistedError struct{ error }
-
-// unsupported tells a driver that has no such list from one whose list fails.
-func (e unlistedError) unsupported() bool { return errors.Is(e.error, meter.ErrNoList) }
-
-func readUsage(ctx context.Context, patience time.Duration, q meter.Query) (meter.Readings, error) {
-	readings, err := within(ctx, patience, func() (meter.Readings, error) { return meter.ReadNVML(nvmllib.Library, q) })
-	if err != nil {
-		return nil, fmt.Errorf("read NVML: %w; check the driver with nvidia-smi", err)
-	}
-	return readings, nil
 }

@@ -23,9 +23,14 @@ type outcome struct {
 	details []string
 }
 
-// judgeUsage fails if any device does, and is a skip if none has passed.
 func judgeUsage(outcomes []outcome) result {
-	res := result{skip, "usage", "there is no device to try", nil}
+	confirmed := fmt.Sprintf("NVML lists a child under its PID with the %d MiB that it took, and drops it after the proxy's kill", allocatedMiB)
+	return judgeDevices("usage", confirmed, outcomes)
+}
+
+// judgeDevices fails if any device does, and is a skip if none has passed.
+func judgeDevices(name, confirmed string, outcomes []outcome) result {
+	res := result{skip, name, "there is no device to try", nil}
 	first := func(v verdict) int { return slices.IndexFunc(outcomes, func(o outcome) bool { return o.verdict == v }) }
 	told := first(fail)
 	if told < 0 && first(pass) < 0 {
@@ -48,8 +53,7 @@ func judgeUsage(outcomes []outcome) result {
 		}
 	}
 	if told < 0 && passed > 0 {
-		res.verdict, res.summary = pass, fmt.Sprintf("on %s, NVML lists a child under its PID with the %d MiB that it took, and drops it after the proxy's kill",
-			count(passed, "device"), allocatedMiB)
+		res.verdict, res.summary = pass, fmt.Sprintf("on %s, %s", count(passed, "device"), confirmed)
 	}
 	return res
 }
