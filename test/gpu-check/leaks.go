@@ -11,14 +11,16 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 )
 
 // allowedGrowth is counted from the end of the warm-up. It leaves room for Go's runtime, which
 // starts a thread now and then while another is in a C call.
 var allowedGrowth = usage{Descriptors: 0, Threads: 4, ResidentKiB: 2048}
 
-func checkLeaks(ctx context.Context, s settings) result {
-	cmd := exec.CommandContext(ctx, "/proc/self/exe",
+func checkLeaks(ctx context.Context, s settings, tree cgroup.Tree) result {
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", "-cgroup-dir="+string(tree),
 		fmt.Sprint("-reads=", s.reads), fmt.Sprint("-read-time=", s.readTime), fmt.Sprint("-patience=", s.patience))
 	var stderr bytes.Buffer
 	cmd.Args[0], cmd.Stderr, cmd.SysProcAttr = readerName, &stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

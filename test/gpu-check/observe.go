@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 )
 
@@ -23,13 +24,13 @@ type observation struct {
 
 // observe tries again if the memory figures differ, because a busy card's use can rise and fall
 // again between nvidia-smi's two reads. A real difference shows every time.
-func observe(ctx context.Context, patience time.Duration) (seen observation) {
+func observe(ctx context.Context, patience time.Duration, tree cgroup.Tree) (seen observation) {
 	const tries = 3
 	tool := smi{patience: patience, fields: queryFields}
 	for range tries {
 		seen = observation{}
 		seen.before, seen.smiErr = tool.cards(ctx)
-		seen.ours, seen.ourErr = readOurs(ctx, patience)
+		seen.ours, seen.ourErr = readOurs(ctx, patience, tree)
 		if seen.smiErr == nil {
 			seen.after, seen.smiErr = tool.cards(ctx)
 		}
@@ -44,8 +45,8 @@ func observe(ctx context.Context, patience time.Duration) (seen observation) {
 	return seen
 }
 
-func readOurs(ctx context.Context, patience time.Duration) (facts.Inventory, error) {
-	inventory, err := readNVML(ctx, patience)
+func readOurs(ctx context.Context, patience time.Duration, tree cgroup.Tree) (facts.Inventory, error) {
+	inventory, err := readNVML(ctx, patience, tree)
 	switch {
 	case errors.Is(err, facts.ErrNoLibrary):
 		err = fmt.Errorf("%w; install NVIDIA's driver, or add the library's directory to LD_LIBRARY_PATH", err)
@@ -57,8 +58,8 @@ func readOurs(ctx context.Context, patience time.Duration) (facts.Inventory, err
 	return inventory, err
 }
 
-func readNVML(ctx context.Context, patience time.Duration) (facts.Inventory, error) {
-	inventory, err := within(ctx, patience, func() (facts.Inventory, error) { return facts.ReadNVML("") })
+func readNVML(ctx context.Context, patience time.Duration, tree cgroup.Tree) (facts.Inventory, error) {
+	inventory, err := within(ctx, patience, func() (facts.Inventory, error) { return facts.ReadNVML(tree) })
 	if err != nil {
 		err = fmt.Errorf("read NVML: %w", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/test/bench/launch"
 )
 
@@ -41,13 +42,13 @@ func printReadRun(s settings) (err error) {
 	if run.Start, err = measureUsage(); err != nil {
 		return err
 	}
-	if err := warmUp.read(warmUpReads, deadline, s.patience); err != nil {
+	if err := warmUp.read(warmUpReads, deadline, s); err != nil {
 		return fmt.Errorf("in the warm-up: %w", err)
 	}
 	if run.Warm, err = measureUsage(); err != nil {
 		return err
 	}
-	if err := run.read(s.reads, deadline, s.patience); err != nil {
+	if err := run.read(s.reads, deadline, s); err != nil {
 		return err
 	}
 	if run.End, err = measureUsage(); err != nil {
@@ -56,10 +57,10 @@ func printReadRun(s settings) (err error) {
 	return json.NewEncoder(os.Stdout).Encode(run)
 }
 
-func (r *readRun) read(reads int, deadline time.Time, patience time.Duration) error {
+func (r *readRun) read(reads int, deadline time.Time, s settings) error {
 	for ; r.Reads < reads && time.Now().Before(deadline); r.Reads++ {
 		begun := time.Now()
-		if _, err := readNVML(context.Background(), patience); err != nil {
+		if _, err := readNVML(context.Background(), s.patience, cgroup.Tree(s.cgroupDir)); err != nil {
 			return fmt.Errorf("read %d failed: %w", r.Reads+1, err)
 		}
 		took := time.Since(begun)

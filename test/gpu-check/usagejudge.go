@@ -133,10 +133,11 @@ func useOf(r meter.Reading, pid int) *meter.Use {
 }
 
 func grewByAllocation(before, after *meter.Use) bool {
-	if before == nil {
-		return false
-	}
-	off := after.Bytes - before.Bytes - allocatedMiB<<20
+	return before != nil && isAllocation(after.Bytes-before.Bytes)
+}
+
+func isAllocation(bytes int64) bool {
+	off := bytes - allocatedMiB<<20
 	return max(off, -off) <= slackMiB<<20
 }
 

@@ -37,6 +37,12 @@ func (w watcher) readUntil(ctx context.Context, limit time.Duration, done func(m
 	}
 }
 
+func (w watcher) freeMiB(ctx context.Context) (int64, error) {
+	id := device.DriverID(w.uuid)
+	all, err := readUsage(ctx, w.patience, meter.Query{UUIDs: []device.DriverID{id}, KeepOpen: true})
+	return freeMiB(all[id]), err
+}
+
 func (w watcher) close(ctx context.Context) { _, _ = readUsage(ctx, w.patience, meter.Query{}) }
 
 // freeMiB is 0 for a device that reports no memory.

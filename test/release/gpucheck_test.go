@@ -37,10 +37,10 @@ func TestGPUCheck(t *testing.T) {
 		factsPass   = "PASS cards, PASS memory, SKIP MIG, "
 		sharingPass = "PASS replicas, PASS memory offer, "
 		sharingFail = "FAIL replicas, FAIL memory offer, "
-		usageSkip   = factsPass + sharingPass + "SKIP usage, PASS leaks"
-		noDriver    = "FAIL driver, SKIP facts, SKIP replicas, SKIP memory offer, SKIP usage, SKIP leaks"
-		usagePass   = factsPass + sharingPass + "PASS usage, PASS leaks"
-		usageFail   = factsPass + sharingPass + "FAIL usage, PASS leaks"
+		usageSkip   = factsPass + sharingPass + "SKIP usage, SKIP limits, PASS leaks"
+		noDriver    = "FAIL driver, SKIP facts, SKIP replicas, SKIP memory offer, SKIP usage, SKIP limits, SKIP leaks"
+		usagePass   = factsPass + sharingPass + "PASS usage, SKIP limits, PASS leaks"
+		usageFail   = factsPass + sharingPass + "FAIL usage, SKIP limits, PASS leaks"
 	)
 	// Each case starts from one T4, as root, without libcuda.
 	check := func(name string, test func(*testing.T, gpuMachine)) {
@@ -52,7 +52,7 @@ func TestGPUCheck(t *testing.T) {
 	check("mixed cards pass, beside a kubelet", func(t *testing.T, m gpuMachine) {
 		m.cards.Cards, m.smi, m.kubelet, m.cuda = standInCards(), "mixed", true, []string{}
 		// 14915, 4864 and 9856 MiB make 116, 38 and 77 units.
-		m.expect(t, "PASS cards, PASS memory, PASS MIG, "+sharingPass+"PASS usage, PASS leaks", "share-proxy "+version, "plugin: v0.", "driver: 580.65.06",
+		m.expect(t, "PASS cards, PASS memory, PASS MIG, "+sharingPass+"PASS usage, SKIP limits, PASS leaks", "share-proxy "+version, "plugin: v0.", "driver: 580.65.06",
 			"least-used of 4 devices", "in a mount namespace", "231 units", "it reports no memory", "none over 500 NVML reads",
 			"on 4 devices, NVML lists", "MIG-0000000b-0000-5000-8000-000000000000: confirmed", "no figure for the card, no figure for the process")
 	})
@@ -67,7 +67,7 @@ func TestGPUCheck(t *testing.T) {
 	})
 	check("but never from a kubelet", func(t *testing.T, m gpuMachine) {
 		m.namespaces, m.kubelet = noNamespaces, true
-		m.expect(t, factsPass+sharingFail+"SKIP usage, PASS leaks", "may be a real kubelet's", "allow user namespaces")
+		m.expect(t, factsPass+sharingFail+"SKIP usage, SKIP limits, PASS leaks", "may be a real kubelet's", "allow user namespaces")
 	})
 	check("the folder may be read-only", func(t *testing.T, m gpuMachine) {
 		m.readOnlyFolder = true
@@ -79,7 +79,7 @@ func TestGPUCheck(t *testing.T) {
 	})
 	check("but with both the programs have no place", func(t *testing.T, m gpuMachine) {
 		m.readOnlyFolder, m.noexecTemp = true, true
-		m.expect(t, factsPass+sharingFail+"SKIP usage, PASS leaks", "mounted noexec", "read-only file system", "set TMPDIR to")
+		m.expect(t, factsPass+sharingFail+"SKIP usage, SKIP limits, PASS leaks", "mounted noexec", "read-only file system", "set TMPDIR to")
 	})
 	check("an old nvidia-smi knows no reserve", func(t *testing.T, m gpuMachine) {
 		m.cards.Cards[0], m.smi = fakenvml.NewCard(0, "Tesla T4", 15109), "old-driver"
@@ -87,11 +87,11 @@ func TestGPUCheck(t *testing.T) {
 	})
 	check("nvidia-smi disagrees", func(t *testing.T, m gpuMachine) {
 		m.cards.Cards[0].ReservedMiB, m.smi = 0, "mixed"
-		m.expect(t, "FAIL cards, FAIL memory, FAIL MIG, "+sharingPass+"SKIP usage, PASS leaks", "only nvidia-smi has GPU 1", "reserved memory is 0 MiB")
+		m.expect(t, "FAIL cards, FAIL memory, FAIL MIG, "+sharingPass+"SKIP usage, SKIP limits, PASS leaks", "only nvidia-smi has GPU 1", "reserved memory is 0 MiB")
 	})
 	check("nvidia-smi is missing", func(t *testing.T, m gpuMachine) {
 		m.smi = ""
-		m.expect(t, "FAIL facts, "+sharingPass+"SKIP usage, PASS leaks", "nvidia-smi is not on the PATH")
+		m.expect(t, "FAIL facts, "+sharingPass+"SKIP usage, SKIP limits, PASS leaks", "nvidia-smi is not on the PATH")
 	})
 	check("the library is missing", func(t *testing.T, m gpuMachine) {
 		m.library = ""
@@ -105,7 +105,7 @@ func TestGPUCheck(t *testing.T) {
 		leak := filepath.Join(t.TempDir(), "leak.so")
 		run(t, ".", "cc", "-shared", "-fPIC", "-pthread", "-o", leak, "testdata/gpu-check/leak.c")
 		m.env, m.args = []string{"LD_PRELOAD=" + leak}, []string{"-reads=50"}
-		m.expect(t, factsPass+sharingPass+"SKIP usage, FAIL leaks", "descriptors, threads, resident KiB grew", "(+50, at most +0 allowed)")
+		m.expect(t, factsPass+sharingPass+"SKIP usage, SKIP limits, FAIL leaks", "descriptors, threads, resident KiB grew", "(+50, at most +0 allowed)")
 	})
 	check("a child is measured and killed beside another process", func(t *testing.T, m gpuMachine) {
 		m.cuda, m.cards.Cards[0].Busy = []string{}, 77
@@ -131,6 +131,7 @@ func TestGPUCheck(t *testing.T) {
 			m.expect(t, tc.verdicts, tc.text)
 		})
 	}
+	testLimits(check)
 	check("the list of processes fails", func(t *testing.T, m gpuMachine) {
 		m.cuda, m.cards.Cards[0].ProcessesFail = []string{}, true
 		m.expect(t, usageFail, "NVML does not list its processes")
@@ -150,6 +151,6 @@ func TestGPUCheck(t *testing.T) {
 [ -z "$3" ] || /bin/sed -i 's/replicas:/policy: packed, &/; /memoryUnit/s/offer:/deviceMemory: 15Gi, &/' "$3"
 exec '`+genuine+`/share-proxy' "$@"`))
 		run(t, m.folder, "gzip", "share-proxy")
-		m.expect(t, "PASS cards, PASS memory, PASS MIG, "+sharingFail+"SKIP usage, PASS leaks", "pod 2 landed on", "should be 231 with 116")
+		m.expect(t, "PASS cards, PASS memory, PASS MIG, "+sharingFail+"SKIP usage, SKIP limits, PASS leaks", "pod 2 landed on", "should be 231 with 116")
 	})
 }

@@ -36,6 +36,8 @@ type gpuMachine struct {
 	namespaces namespaces
 	// kubelet gives the machine a kubelet's directory, with files in place of its sockets.
 	kubelet bool
+	// cgroups has the files of a made-up /sys/fs/cgroup. With nil, that looks like cgroup v1.
+	cgroups map[string]string
 	// noexecTemp and readOnlyFolder each take away a place in which to unpack the programs.
 	noexecTemp, readOnlyFolder bool
 	env, args                  []string
@@ -52,6 +54,12 @@ func (m gpuMachine) expect(t *testing.T, verdicts string, texts ...string) {
 	if m.kubelet {
 		files["var-lib/kubelet/device-plugins/kubelet.sock"], files["var-lib/kubelet/device-plugins/nvidia-gpu.sock"] = "", ""
 	}
+	if m.cgroups == nil {
+		files["cgroup/memory/tasks"] = ""
+	}
+	for file, text := range m.cgroups {
+		files["cgroup/"+file] = text
+	}
 	for file, text := range files {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, file)), 0o755))
 		write(t, filepath.Join(dir, file), []byte(text))
@@ -67,7 +75,7 @@ func (m gpuMachine) expect(t *testing.T, verdicts string, texts ...string) {
 		path = temp
 	}
 	list := func() string {
-		return run(t, dir, "find", "var-lib", temp, "-mindepth", "1", "-printf", "%p %y %i %T@\n") + run(t, m.folder, "ls", "-A")
+		return run(t, dir, "find", "var-lib", "cgroup", temp, "-mindepth", "1", "-printf", "%p %y %i %T@\n") + run(t, m.folder, "ls", "-A")
 	}
 	before := list()
 

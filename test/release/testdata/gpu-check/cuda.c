@@ -1,5 +1,8 @@
 // A stand-in for the driver's libcuda.so.1. It enters its process in the stand-in NVML's file, and
-// has the entry removed when that process ends. Each macro below makes it misbehave.
+// has the entry removed when that process ends. It keeps to the limit of a made-up cgroup in
+// /sys/fs/cgroup that lists the process. Each macro below makes it misbehave.
+#include <glob.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,6 +16,12 @@
 #ifndef LISTED_MIB // of a context and all that has been filled
 #define LISTED_MIB (CONTEXT_MIB + filled_mib)
 #endif
+#ifndef CHARGED_MIB
+#define CHARGED_MIB (CONTEXT_MIB + filled_mib)
+#endif
+#ifndef IGNORES_LIMIT
+#define IGNORES_LIMIT 0
+#endif
 #ifndef CONTEXT_RESULT
 #define CONTEXT_RESULT OK
 #endif
@@ -24,14 +33,42 @@
 #endif
 
 enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_CONTEXT = 201, UNKNOWN = 999 };
-enum { CONTEXT_MIB = 300, BUSY = 42 };
+enum { CONTEXT_MIB = 300, BUSY = 42, CARD_MIB = 15360 };
 
 static char machine[1 << 16], before[PATH_MAX], draft[PATH_MAX];
 static const char *path, *uuid;
 static _Thread_local void *current;
 static long filled_mib, unfilled_mib;
 
+static char cgroup[PATH_MAX / 2], region[64];
+static long limit_mib = CARD_MIB;
+
+static FILE *open_in_cgroup(const char *name, const char *mode) {
+	char file[PATH_MAX];
+	snprintf(file, sizeof file, "%s/%s", cgroup, name);
+	return fopen(file, mode);
+}
+
+// This runs once, so a process that joins a cgroup after cuInit has no limit.
+static void find_limit(void) {
+	glob_t found;
+	if (glob("/sys/fs/cgroup/gpu-check-*/cgroup.procs", 0, NULL, &found) != 0) return;
+	snprintf(cgroup, sizeof cgroup, "%s", dirname(found.gl_pathv[0]));
+	FILE *procs = open_in_cgroup("cgroup.procs", "re"), *max = open_in_cgroup("dmem.max", "re");
+	long pid, bytes;
+	if (!procs || !max || fscanf(procs, "%ld", &pid) != 1 || pid != getpid()) return;
+	if (fscanf(max, "%63s %ld", region, &bytes) == 2 && !IGNORES_LIMIT) limit_mib = bytes >> 20;
+}
+
+static void charge(void) {
+	FILE *file = region[0] ? open_in_cgroup("dmem.current", "we") : NULL;
+	if (!file) return;
+	fprintf(file, "%s %ld\n", region, (long)(CHARGED_MIB) << 20);
+	fclose(file);
+}
+
 static int publish(void) {
+	charge();
 	FILE *file = fopen(draft, "we");
 	if (!file) return UNKNOWN;
 	fprintf(file, "%sprocess %s %d %ld 1 %d 0\n", machine, uuid, LISTED_PID, (long)(LISTED_MIB), BUSY);
@@ -58,6 +95,7 @@ int cuInit(unsigned flags) {
 	fclose(file);
 	snprintf(before, sizeof before, "%s.before", path);
 	snprintf(draft, sizeof draft, "%s.draft", path);
+	find_limit();
 	return uuid && strstr(machine, uuid) ? OK : NO_DEVICE;
 }
 
@@ -84,8 +122,14 @@ int cuCtxSynchronize(void) { return current == machine ? OK : INVALID_CONTEXT; }
 int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
 	if (current != machine) return INVALID_CONTEXT;
 	if (CONTEXT_MIB + filled_mib + (bytes >> 20) > FREE_MIB) return OUT_OF_MEMORY;
+	if ((CHARGED_MIB) + (bytes >> 20) > limit_mib) return OUT_OF_MEMORY;
 	*address = bytes, unfilled_mib = bytes >> 20;
 	return OK;
+}
+
+int cuMemGetInfo_v2(size_t *left, size_t *total) {
+	*left = (limit_mib - (CHARGED_MIB)) << 20, *total = limit_mib << 20;
+	return current == machine ? OK : INVALID_CONTEXT;
 }
 
 // Memory counts only once it has been filled.

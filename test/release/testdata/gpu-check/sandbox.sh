@@ -1,12 +1,13 @@
 #!/bin/sh
 # Runs a command on a make-believe machine, in user and mount namespaces that the caller has made.
-# The directory MACHINE supplies its /var/lib and /proc/driver, so the real ones are out of reach.
+# The directory MACHINE supplies its /var/lib, /proc/driver and /sys/fs/cgroup, so the real ones are out of reach.
 set -eu
 machine=$1 namespaces=$2
 shift 2
 
 mount -n --bind "$machine/var-lib" /var/lib
 mount -n --bind "$machine/proc-driver" /proc/driver
+mount -n --bind "$machine/cgroup" /sys/fs/cgroup
 # The caller may name a directory from which no program runs, and one that cannot be written.
 [ -z "${NOEXEC_DIR:-}" ] || mount -n --bind -o noexec "$NOEXEC_DIR" "$NOEXEC_DIR"
 [ -z "${READ_ONLY_DIR:-}" ] || mount -n --bind -o ro "$READ_ONLY_DIR" "$READ_ONLY_DIR"
