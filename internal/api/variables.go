@@ -14,6 +14,8 @@ const (
 	EnvShareKiB = EnvPrefix + "SHARE_KIB"
 	// EnvWholeCards lists, with commas, the IDs that look like a vendor's share but stand for a whole card.
 	EnvWholeCards = EnvPrefix + "WHOLE_CARDS"
+	// EnvCard is the device on which a container's packed IDs are.
+	EnvCard = EnvPrefix + "CARD"
 	// EnvLimit is the offer's memoryLimit at the grant, and what was to hold it.
 	EnvLimit = EnvPrefix + "LIMIT"
 )

@@ -5,6 +5,12 @@ import "strings"
 // Separator comes before the number in the ID of a slot, and in those of NVIDIA's own replicas.
 const Separator = "::"
 
+// PackedStem takes the place of the vendor's ID in the slots of a memory offer with policy: packed, which name no card.
+const PackedStem = "share-proxy"
+
+// IsPacked reports whether id is that of such a slot.
+func IsPacked(id string) bool { return strings.HasPrefix(id, PackedStem+Separator) }
+
 // AMDPartitionPrefix starts the IDs of an AMD card's partitions, except the first.
 const AMDPartitionPrefix = "amdgpu_xcp_"
 

@@ -64,9 +64,16 @@ type part struct {
 
 // Check judges one container's request against every limit. The IDs count as free even if they are
 // held, since the kubelet asks again only for those it has freed or passes on within a pod.
-func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
+func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) { return p.CheckInPod(name, ids, 0) }
+
+// CheckInPod is Check for a container whose pod may come to need podUnits of the name on one card.
+// Packed IDs go to a card with that much room, if there is one. Nothing is refused for lack of it.
+func (p *Plan) CheckInPod(name string, ids []string, podUnits int) (Grant, *Refusal) {
 	o := p.offered[name]
-	parts, rest := p.partsOf(name, ids)
+	parts, packed, rest := p.partsOf(name, ids)
+	if len(packed) > 0 {
+		parts = p.pack(o, parts, packed, podUnits)
+	}
 	refuse := func(reason Reason, why string) *Refusal {
 		message := fmt.Sprintf("share-proxy refused %d of %s [%s]: %s. %s", len(ids), name, reason, why, p.describeRoom(o, parts))
 		return &Refusal{Reason: reason, Message: message}
@@ -94,16 +101,21 @@ func (p *Plan) Check(name string, ids []string) (Grant, *Refusal) {
 	return p.grant(parts), nil
 }
 
-// partsOf sorts a request's IDs by device. It stops at the first ID that the name does not list.
-// Rest has that one and all after it.
-func (p *Plan) partsOf(name string, ids []string) (parts []part, rest []string) {
+// partsOf sorts a request's IDs by device, and puts the packed ones aside. It stops at the first ID that
+// the name does not list. Rest has that one and all after it.
+func (p *Plan) partsOf(name string, ids []string) (parts []part, packed sets.Set[int], rest []string) {
 	o := p.offered[name]
 	l := p.lists[name]
 	partOf := map[int]int{} // by feed
+	packed = sets.New[int]()
 	for n, id := range ids {
+		if number, isPacked := packedNumber(id); isPacked && l.listsPacked(o, number) {
+			packed.Insert(packedIndex(number))
+			continue
+		}
 		i, index, ok := l.slot(o, id)
 		if !ok {
-			return parts, ids[n:]
+			return parts, packed, ids[n:]
 		}
 		if _, seen := partOf[i]; !seen {
 			partOf[i] = len(parts)
@@ -111,7 +123,7 @@ func (p *Plan) partsOf(name string, ids []string) (parts []part, rest []string) 
 		}
 		parts[partOf[i]].slots.Insert(index)
 	}
-	return parts, nil
+	return parts, packed, nil
 }
 
 // judgeShape says why an offer does not allow a request of count slots in these parts, if so.
@@ -127,8 +139,7 @@ func (p *Plan) judgeShape(o *offering, part part, parts []part, count int) (_ Re
 		return NoRoom, fmt.Sprintf("%d MiB must fit on one device, and the kubelet chose units of %d different devices, since it did not know "+
 			"of the room on another; create the pod again", mib, len(parts))
 	case splitsMemory:
-		return NoRoom, fmt.Sprintf("%d MiB must fit on one device, and none has that much free; "+
-			"ask for less, or create the pod again to wait for room", mib)
+		return NoRoom, fitsNoDevice(mib)
 	case repeatsCard && p.cardsWithRoom(o, parts) >= count:
 		return NotDistinct, fmt.Sprintf("the kubelet chose one card twice (requireDistinct), though %d have a free slot now; "+
 			"create the pod again", count)
@@ -157,9 +168,17 @@ func (p *Plan) judgeRoom(part part) (_ Reason, why string) {
 	case r.closed == InUse:
 		return InUse, fmt.Sprintf("another pod has %s as %s; create the pod again to wait for a free device", id, r.blocker)
 	case r.free < len(part.slots):
+		if part.isPacked() {
+			return NoRoom, fitsNoDevice(int64(len(part.slots)) * part.offer.MemoryUnitMiB)
+		}
 		return NoRoom, fmt.Sprintf("%s has too few free slots; create the pod again to wait for room", id)
 	}
 	return "", ""
+}
+
+func fitsNoDevice(mib int64) string {
+	return fmt.Sprintf("%d MiB must fit on one device, and none has that much free; "+
+		"ask for less, or create the pod again to wait for room", mib)
 }
 
 // slotsOnCard counts a request's slots on the card of one of its parts.

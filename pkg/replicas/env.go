@@ -45,6 +45,9 @@ func (p *Plan) env(parts []part) map[string]string {
 	if text := containerenv.FormatShares(shareKiB); text != "" {
 		env[api.EnvShareKiB] = text
 	}
+	if parts[0].isPacked() {
+		env[api.EnvCard] = containerenv.FormatCard(p.devices[parts[0].device].ID)
+	}
 	if wholeCards != nil {
 		env[api.EnvWholeCards] = strings.Join(wholeCards, ",")
 	}

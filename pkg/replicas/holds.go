@@ -42,6 +42,8 @@ func onDevice(places []place, dev int) bool {
 type heldUnder struct {
 	devices []int    // with repeats
 	lost    []string // IDs that no device answers to
+	// packed has the number of each packed ID, and whether it is healthy.
+	packed map[int]bool
 }
 
 // enter puts the holds into p.uses, and sorts them by name.
@@ -60,9 +62,12 @@ func (p *Plan) enter(holds []Hold) map[string]heldUnder {
 			p.enterOnSiblings(h, places)
 		}
 		under := held[h.Name]
-		if len(places) == 0 {
+		if number, isPacked := packedNumber(h.ID); isPacked {
+			p.enterPacked(h, number, places, &under)
+		} else if len(places) == 0 {
 			under.lost = append(under.lost, h.ID)
-		} else if ours {
+		}
+		if len(places) > 0 && ours {
 			under.devices = append(under.devices, places[0].device)
 		}
 		held[h.Name] = under
@@ -71,6 +76,9 @@ func (p *Plan) enter(holds []Hold) map[string]heldUnder {
 }
 
 func (p *Plan) newUse(h *Hold, index int) use {
+	if number, isPacked := packedNumber(h.ID); isPacked {
+		index = packedIndex(number)
+	}
 	u := use{Hold: h, index: index, unitMiB: h.UnitMiB, sliceMiB: h.SliceMiB}
 	if o := p.offered[h.Name]; o != nil && !h.Granted && index != bare {
 		u.unitMiB = o.feeds[0].offer.MemoryUnitMiB
@@ -96,6 +104,7 @@ func (p *Plan) enterOnSiblings(h *Hold, places []place) {
 // resolve returns every device that a hold may be on, the likeliest first, and whether its name is
 // the proxy's to register.
 func (l *layout) resolve(h Hold) (places []place, ours bool) {
+	h.ID = h.placedID()
 	o := l.offered[h.Name]
 	if i, index, ok := o.find(h.ID); ok {
 		fed := place{device: o.feeds[i].device, index: index}
@@ -191,7 +200,7 @@ func (p *Plan) roomOf(f feed, ignore sets.Set[int]) (r room) {
 		r.closed = Unhealthy
 	case d.Cordoned:
 		r.closed = Cordoned
-	case p.holdsUnknown:
+	case p.holdsUnknown || p.doubted.Has(f.device):
 		r.closed = HoldsUnknown
 	case d.Refused:
 		r.closed = VendorError

@@ -21,6 +21,8 @@ type layout struct {
 type offering struct {
 	feeds []feed
 	byID  map[string]int // into feeds
+	// packed is set for memory that any of the feeds offers with policy: packed.
+	packed bool
 }
 
 type feed struct {
@@ -62,6 +64,7 @@ func (l *layout) index() {
 				o = &offering{byID: map[string]int{}}
 				l.offered[offer.Name] = o
 			}
+			o.packed = o.packed || (offer.Packed && offer.MemoryUnitMiB > 0)
 			o.byID[d.ID] = len(o.feeds)
 			o.feeds = append(o.feeds, feed{device: i, offer: &d.Offers[j]})
 		}

@@ -7,8 +7,9 @@ import (
 // list is one name's slots, kept as runs so that its size does not depend on the replica count.
 type list struct {
 	runs []run
-	// feedRuns gives each feed's part of runs.
-	feedRuns []struct{ from, to int }
+	// feedRuns gives each feed's part of runs, and packedRuns that of the packed IDs.
+	feedRuns   []span
+	packedRuns span
 }
 
 // run is the slots from ≤ index < to of one device.
@@ -19,31 +20,53 @@ type run struct {
 	numa     []int64
 }
 
+// span is a part of a list's runs.
+type span struct{ from, to int }
+
+// freeSlots are count slots to be listed, with the lowest indexes from first on that are not held. The lowest of them are healthy.
+type freeSlots struct{ first, count, healthy int }
+
 func (p *Plan) newList(name string, held heldUnder) *list {
-	var feeds []feed
-	if o := p.offered[name]; o != nil {
-		feeds = o.feeds
+	o := p.offered[name]
+	if o == nil {
+		o = &offering{}
 	}
-	l := &list{runs: make([]run, 0, len(feeds)), feedRuns: make([]struct{ from, to int }, len(feeds))}
-	advertised := p.advertised(feeds)
+	l := &list{runs: make([]run, 0, len(o.feeds)), feedRuns: make([]span, len(o.feeds))}
+	advertised := p.advertised(o)
 	slices.Sort(held.devices)
 	others := slices.DeleteFunc(slices.Compact(held.devices), func(dev int) bool {
-		_, offered := slices.BinarySearchFunc(feeds, dev, func(f feed, dev int) int { return f.device - dev })
+		_, offered := slices.BinarySearchFunc(o.feeds, dev, func(f feed, dev int) int { return f.device - dev })
 		return offered
 	})
-	for i, f := range feeds {
+	var packed freeSlots
+	for i, f := range o.feeds {
 		r := p.roomOf(f, nil)
-		first := 0
+		free := freeSlots{count: r.free}
+		if r.closed == "" && (advertised < 0 || advertised == i) {
+			free.healthy = r.free
+		}
 		if f.offer.Exclusive() {
-			first = bare
+			free.first = bare
+		}
+		if o.packed {
+			packed.count += free.count
+			packed.healthy += free.healthy
+			free = freeSlots{}
 		}
 		l.feedRuns[i].from = len(l.runs)
-		p.appendRuns(l, name, f.device, first, r.free, r.closed == "" && (advertised < 0 || advertised == i))
+		p.appendDevice(l, name, f.device, free)
 		l.feedRuns[i].to = len(l.runs)
 	}
 	for _, dev := range others {
-		p.appendRuns(l, name, dev, 0, 0, false)
+		p.appendDevice(l, name, dev, freeSlots{})
 	}
+	if o.packed {
+		// If one ID had a NUMA node, a strict Topology Manager would find no free ID on any node, and refuse every pod.
+		for i := range l.runs {
+			l.runs[i].numa = nil
+		}
+	}
+	l.appendPacked(held.packed, packed)
 	// From 1.34 the kubelet panics on a held ID that its plugin does not list.
 	slices.Sort(held.lost)
 	for _, id := range slices.Compact(held.lost) {
@@ -52,32 +75,42 @@ func (p *Plan) newList(name string, held heldUnder) *list {
 	return l
 }
 
-// appendRuns lists a device's held slots, and as free ones the lowest other indexes from next on.
-// While the held ones are within the configured count, the IDs therefore never change.
-func (p *Plan) appendRuns(l *list, name string, dev, next, free int, freeHealthy bool) {
+// appendDevice lists the slots whose IDs name a device.
+func (p *Plan) appendDevice(l *list, name string, dev int, free freeSlots) {
 	d := &p.devices[dev]
+	l.appendRuns(run{id: d.ID, numa: d.NUMA}, p.heldSlots(name, dev), func(int) bool { return !d.Faulty }, free)
+}
+
+// appendRuns lists held and free slots, with the ID and the NUMA nodes of like. Held is sorted.
+// While the held ones are within the configured count, the IDs never change.
+func (l *list) appendRuns(like run, held []int, heldIsHealthy func(index int) bool, free freeSlots) {
 	start := len(l.runs)
 	add := func(from, to int, healthy bool) {
 		if last := len(l.runs) - 1; last >= start && l.runs[last].to == from && l.runs[last].healthy == healthy {
 			l.runs[last].to = to
 		} else if from < to {
-			l.runs = append(l.runs, run{id: d.ID, from: from, to: to, healthy: healthy, numa: d.NUMA})
+			l.runs = append(l.runs, run{id: like.id, from: from, to: to, healthy: healthy, numa: like.numa})
 		}
 	}
-	for _, index := range p.heldSlots(name, dev) {
-		n := min(free, max(0, index-next))
-		add(next, next+n, freeHealthy)
-		add(index, index+1, !d.Faulty)
-		next = max(next, index+1)
-		free -= n
+	addFree := func(count int) {
+		healthy := min(count, free.healthy)
+		add(free.first, free.first+healthy, true)
+		add(free.first+healthy, free.first+count, false)
+		free.count -= count
+		free.healthy -= healthy
 	}
-	add(next, next+free, freeHealthy)
+	for _, index := range held {
+		addFree(min(free.count, max(0, index-free.first)))
+		add(index, index+1, heldIsHealthy(index))
+		free.first = max(free.first, index+1)
+	}
+	addFree(free.count)
 }
 
-// heldSlots returns the sorted indexes that name lists as held on a device.
+// heldSlots returns the sorted indexes that name lists as held on a device, apart from packed ones.
 func (p *Plan) heldSlots(name string, dev int) (indexes []int) {
 	for _, u := range p.uses[dev] {
-		if u.listed && u.Name == name {
+		if u.listed && u.Name == name && u.index >= bare {
 			indexes = append(indexes, u.index)
 		}
 	}
@@ -87,7 +120,8 @@ func (p *Plan) heldSlots(name string, dev int) (indexes []int) {
 
 // advertised returns the one feed of a memory name whose free units are healthy, or -1 for all.
 // The scheduler sees only a total, so that total must be what a single device can give.
-func (p *Plan) advertised(feeds []feed) int {
+func (p *Plan) advertised(o *offering) int {
+	feeds := o.feeds
 	if len(feeds) == 0 || feeds[0].offer.MemoryUnitMiB == 0 || feeds[0].offer.MaxPerContainer == 1 {
 		return -1
 	}
@@ -96,7 +130,7 @@ func (p *Plan) advertised(feeds []feed) int {
 	for i, f := range feeds {
 		free := p.roomOf(f, nil).grantable()
 		recent := slices.ContainsFunc(p.uses[f.device], func(u use) bool { return u.Recent && u.Name == f.offer.Name })
-		if recent && free > 0 {
+		if recent && free > 0 && !o.packed {
 			return i
 		}
 		if free > most {
@@ -107,9 +141,9 @@ func (p *Plan) advertised(feeds []feed) int {
 	return best
 }
 
-// has reports whether the list has this slot of a feed.
-func (l *list) has(feed, index int) bool {
-	runs := l.runs[l.feedRuns[feed].from:l.feedRuns[feed].to]
+// has reports whether a part of the list has a slot with this index.
+func (l *list) has(part span, index int) bool {
+	runs := l.runs[part.from:part.to]
 	for len(runs) > 1 {
 		if half := len(runs) / 2; index < runs[half].from {
 			runs = runs[:half]
@@ -123,5 +157,5 @@ func (l *list) has(feed, index int) bool {
 // slot finds an ID that name lists for an offer that still stands.
 func (l *list) slot(o *offering, id string) (feed, index int, ok bool) {
 	feed, index, ok = o.find(id)
-	return feed, index, ok && (index == bare) == o.feeds[feed].offer.Exclusive() && l.has(feed, index)
+	return feed, index, ok && (index == bare) == o.feeds[feed].offer.Exclusive() && l.has(l.feedRuns[feed], index)
 }

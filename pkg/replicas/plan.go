@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -23,6 +25,9 @@ type Hold struct {
 	SliceMiB int64
 	// WholeCard is set when the ID looks like a vendor's share of a card, but was granted as all of it.
 	WholeCard bool
+	// Card is the vendor's ID of the device that a packed ID was granted on, and empty for any other ID.
+	// A packed ID without one closes all the cards of its name.
+	Card string
 	// Recent marks a name's latest grant, whose pod may have another container to come.
 	Recent bool
 }
@@ -41,6 +46,8 @@ type Plan struct {
 	lists map[string]*list
 	// holdsUnknown closes every free slot.
 	holdsUnknown bool
+	// doubted has the devices that a hold with an unknown card may be on. Their free slots are closed.
+	doubted sets.Set[int]
 }
 
 // New plans a node on which nothing is held. Offers that are made through DRA get no list.
@@ -58,7 +65,13 @@ func (p *Plan) WithHolds(holds []Hold) *Plan { return p.withHolds(holds, false) 
 func (p *Plan) WithIncompleteHolds(holds []Hold) *Plan { return p.withHolds(holds, true) }
 
 func (p *Plan) withHolds(holds []Hold, incomplete bool) *Plan {
-	next := &Plan{layout: p.layout, uses: map[int][]use{}, lists: make(map[string]*list, len(p.offered)), holdsUnknown: incomplete}
+	next := &Plan{
+		layout:       p.layout,
+		uses:         map[int][]use{},
+		lists:        make(map[string]*list, len(p.offered)),
+		holdsUnknown: incomplete,
+		doubted:      sets.New[int](),
+	}
 	held := next.enter(holds)
 	for name := range p.offered {
 		next.lists[name] = next.newList(name, held[name])
@@ -120,7 +133,7 @@ func (p *Plan) Device(h Hold) (rename.Device, bool) {
 	if places, _ := p.resolve(h); len(places) > 0 {
 		return p.devices[places[0].device].Device, true
 	}
-	if c := p.cardOf(h.ID); c != nil && p.concerns(h, c.shares[0]) {
+	if c := p.cardOf(h.placedID()); c != nil && p.concerns(h, c.shares[0]) {
 		return p.devices[c.shares[0]].Device, true
 	}
 	return rename.Device{}, false

@@ -41,6 +41,10 @@ func (p *Plan) Prefer(name string, available, mustInclude []string, size int) (p
 			pref.IDs = append(pref.IDs, id)
 		}
 	}
+	if p.prefersPacked(name, available, size) {
+		p.preferPacked(name, available, must, size, &pref)
+		return pref
+	}
 	choices := p.gather(name, available, must, &pref)
 	for _, c := range choices {
 		// A name's devices can differ in this, when some pass through.

@@ -50,7 +50,7 @@ func (l *layout) sharesOffered(dev int) int {
 // siblings returns the other devices of a hold's card that must make room for it. The vendor's
 // shares may run side by side, so one of those takes nothing from the rest.
 func (l *layout) siblings(u use, places []place) (devices []int) {
-	c := l.cardOf(u.ID)
+	c := l.cardOf(u.placedID())
 	if c == nil || (len(c.open) > 1 && u.isVendorShare()) {
 		return nil
 	}

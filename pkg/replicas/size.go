@@ -28,8 +28,13 @@ func (l *layout) oversized(name string, o *offering) map[int]string {
 // fits reports whether a name's list would fit if each device had count slots.
 func (l *layout) fits(o *offering, count func(feed) int) bool {
 	size := 0
+	slots := 0
 	for _, f := range o.feeds {
 		size += l.listBytes(f, count(f))
+		slots += count(f)
+	}
+	if o.packed {
+		size = slotBytes(device.PackedStem, nil, slots, false)
 	}
 	return size <= maxListBytes
 }
@@ -56,13 +61,17 @@ func (l *layout) adviseOnSize(o *offering) string {
 }
 
 // listBytes is the encoded size of count slots of a device when all are unhealthy, the worst case.
-func (l *layout) listBytes(f feed, count int) (size int) {
-	d := l.devices[f.device]
+func (l *layout) listBytes(f feed, count int) int {
+	d := &l.devices[f.device]
+	return slotBytes(d.ID, d.NUMA, count, count == 1 && f.offer.MemoryUnitMiB+f.offer.ReplicaMemoryMiB == 0)
+}
+
+func slotBytes(id string, numa []int64, count int, exclusive bool) (size int) {
 	field := func(n int) int { return 1 + protowire.SizeBytes(n) }
 	rest := field(len("Unhealthy"))
-	if len(d.NUMA) > 0 {
+	if len(numa) > 0 {
 		topology := 0
-		for _, node := range d.NUMA {
+		for _, node := range numa {
 			if node == 0 { // the default value is left out
 				topology += field(0)
 			} else {
@@ -71,14 +80,14 @@ func (l *layout) listBytes(f feed, count int) (size int) {
 		}
 		rest += field(topology)
 	}
-	if count == 1 && f.offer.MemoryUnitMiB+f.offer.ReplicaMemoryMiB == 0 {
-		return field(field(len(d.ID)) + rest)
+	if exclusive {
+		return field(field(len(id)) + rest)
 	}
 	// The indexes from ≤ i < to have the same number of digits.
 	from := 0
 	to := 10
 	for digits := 1; from < count; digits++ {
-		size += (min(to, count) - from) * field(field(len(d.ID)+len(device.Separator)+digits)+rest)
+		size += (min(to, count) - from) * field(field(len(id)+len(device.Separator)+digits)+rest)
 		from = to
 		to *= 10
 	}

@@ -164,11 +164,16 @@ func (a *accountant) addHolder(h Holder) {
 // addSlot accounts for one of a container's IDs.
 func (a *accountant) addSlot(pod PodRef, got *Allocation, i int) {
 	id := got.IDs[i]
-	found, listed := a.snap.Plan.Device(replicas.Hold{Name: got.Name, ID: id, Granted: got.Granted})
+	if got.Card == "" && device.IsPacked(id) {
+		a.doubt(DoubtUnplaced, anyCard, pod)
+		return
+	}
+	found, listed := a.snap.Plan.Device(replicas.Hold{Name: got.Name, ID: id, Granted: got.Granted, Card: got.CardOf(id)})
 	ref := device.Ref{Resource: found.Resource, ID: found.ID}
 	card := a.cardOf[ref]
 	if card == nil {
-		a.doubt(DoubtUnplaced, cardsBehind(got.Name, cmp.Or(found.ID, device.WithoutSlot(id)), listed || got.Granted), pod)
+		vendorID := cmp.Or(found.ID, got.CardOf(id), device.WithoutSlot(id))
+		a.doubt(DoubtUnplaced, cardsBehind(got.Name, vendorID, listed || got.Granted), pod)
 		return
 	}
 	l := line{name: got.Name, limit: got.Limit, amount: Amount{KiB: got.recordedKiB(i), Whole: id == found.ID}}

@@ -36,6 +36,8 @@ type Allocation struct {
 	UnitMiB    int64
 	SliceMiB   int64
 	WholeCards []string
+	// Card is the vendor's ID of the device that its packed IDs are on. It is empty if there are none, or nothing records it.
+	Card string
 	// ShareKiB has what each ID booked at the grant, or 0: a replica's even share of its card, or the size
 	// of a slice in a grant of several cards. It is nil if the grant has no such record.
 	ShareKiB []int64
@@ -57,9 +59,23 @@ func NewAllocation(name string, ids []string, env map[string]string) Allocation 
 		UnitMiB:    mib / int64(len(ids)),
 		SliceMiB:   sliceMiB,
 		WholeCards: strings.FieldsFunc(env[api.EnvWholeCards], func(r rune) bool { return r == ',' }),
+		Card:       containerenv.ParseCard(env[api.EnvCard]),
 		ShareKiB:   containerenv.ParseShares(env[api.EnvShareKiB], len(ids)),
 		Limit:      containerenv.ParseLimit(env[api.EnvLimit]),
 	}
+}
+
+// CardOf returns [replicas.Hold.Card] for one of the IDs.
+func (a *Allocation) CardOf(id string) string {
+	if !device.IsPacked(id) {
+		return ""
+	}
+	return a.Card
+}
+
+// LacksCard reports whether it has packed IDs whose card is not known.
+func (a *Allocation) LacksCard() bool {
+	return a.Card == "" && slices.ContainsFunc(a.IDs, device.IsPacked)
 }
 
 // sliceMiBOf returns the size of the slice that one of the IDs stands for, or 0 if it is no slice.

@@ -73,7 +73,7 @@ func (c *Core) judgePool() (changed bool) {
 	before := c.catalog
 	c.catalog = pool.NewCatalog(c.layout.Published, pool.Plugin{
 		Plan:       c.plan,
-		HoldsKnown: c.ledger.complete,
+		HoldsKnown: c.ledger.knowsEveryCard(),
 		Registered: registered,
 		PodUID:     c.ledger.byPod().uidOf,
 	})
@@ -84,6 +84,7 @@ func (c *Core) judgePool() (changed bool) {
 // mayBeListedAgain reports whether a held slot's card may still exist. A hold on one that is gone must
 // not keep its name from DRA: if its pod has died, only a list can make the kubelet say so.
 func (c *Core) mayBeListedAgain(id string, entries []entry) bool {
+	id = cmp.Or(entries[0].allocation.CardOf(id), id)
 	_, exists := c.inventory.facts[id]
 	if !exists {
 		_, exists = c.inventory.facts[device.WithoutSlot(id)]

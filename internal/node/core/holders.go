@@ -99,6 +99,7 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 			UnitMiB:   a.UnitMiB,
 			SliceMiB:  a.sliceMiBOf(key.ID),
 			WholeCard: slices.Contains(a.WholeCards, key.ID),
+			Card:      a.CardOf(key.ID),
 		}
 		if latest, ok := l.recent[key.Name]; ok {
 			h.Recent = latest.allocation.IDs[0] == key.ID
@@ -106,19 +107,12 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 		holds = append(holds, h)
 	}
 	for key, entries := range l.slots {
-		// The newest entry that knows what the slot stands for, and the newest name, are the best. But a slice
-		// counts at its largest, since an init container may use the size that it got before a change of config.
-		pod := ""
-		allocation := entries[0].allocation
-		for _, e := range entries {
-			if e.pod != "" {
-				pod = e.pod
-			}
-			if e.allocation.Granted && !e.allocation.hasSmallerSlice(key.ID, allocation) {
-				allocation = e.allocation
-			}
+		for len(entries) > 0 {
+			var onOneCard []entry
+			onOneCard, entries = cutFirstCard(key.ID, entries)
+			pod, allocation := bestOf(key.ID, onOneCard)
+			add(key, pod, allocation)
 		}
-		add(key, pod, allocation)
 	}
 	for name, kept := range l.kept {
 		for id, allocation := range kept {
@@ -132,6 +126,47 @@ func (l *ledger) applyTo(idle *replicas.Plan) *replicas.Plan {
 		return idle.WithIncompleteHolds(holds)
 	}
 	return idle.WithHolds(holds)
+}
+
+// cutFirstCard divides a slot's entries into those on the first one's card and the rest. Only a packed ID can be on
+// several cards, as when a container did not fit on the card of the init container that passed the ID on.
+func cutFirstCard(id string, entries []entry) (first, rest []entry) {
+	if len(entries) == 1 {
+		return entries, nil
+	}
+	for _, e := range entries {
+		if e.allocation.CardOf(id) == entries[0].allocation.CardOf(id) {
+			first = append(first, e)
+		} else {
+			rest = append(rest, e)
+		}
+	}
+	return first, rest
+}
+
+// bestOf returns the newest name among a slot's entries, and the newest allocation that knows what the slot stands for.
+// But a slice counts at its largest, since an init container may use the size that it got before a change of config.
+func bestOf(id string, entries []entry) (pod string, allocation *Allocation) {
+	allocation = entries[0].allocation
+	for _, e := range entries {
+		if e.pod != "" {
+			pod = e.pod
+		}
+		if e.allocation.Granted && !e.allocation.hasSmallerSlice(id, allocation) {
+			allocation = e.allocation
+		}
+	}
+	return pod, allocation
+}
+
+// knowsEveryCard reports whether every hold has been read, and the card of each is known.
+func (l *ledger) knowsEveryCard() bool {
+	for _, h := range l.holders {
+		if slices.ContainsFunc(h.Allocations, func(a Allocation) bool { return a.LacksCard() }) {
+			return false
+		}
+	}
+	return l.complete
 }
 
 func useOf(name string, g replicas.Grant) cardUse {

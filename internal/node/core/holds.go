@@ -19,13 +19,15 @@ type Request struct {
 	Verified bool
 	// PassedOn is set if those of the IDs that are held belong to the requesting pod itself.
 	PassedOn bool
+	// PodUnits is as in [replicas.Plan.CheckInPod].
+	PodUnits int
 }
 
 // Reserve judges a request and holds its slots in one step. [Core.Confirm] or [Core.Release] must follow.
 func (c *Core) Reserve(req Request) (replicas.Grant, *replicas.Refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	grant, refusal := c.plan.Check(req.Name, req.IDs)
+	grant, refusal := c.plan.CheckInPod(req.Name, req.IDs, req.PodUnits)
 	if refusal != nil {
 		return grant, refusal
 	}

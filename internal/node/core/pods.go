@@ -12,6 +12,9 @@ type Pod struct {
 	Finished bool
 	// Requests says how many of its containers ask for each extended resource.
 	Requests map[string]int
+	// Peaks has the extended resources that an init container passes on to later containers,
+	// each with the most that the pod needs of it at once.
+	Peaks map[string]int
 	// Claims names its ResourceClaims, which are in its own namespace.
 	Claims []string
 	// Priority is 0 if the pod has none.

@@ -61,6 +61,13 @@ func (m *modelNode) calm(index int) {
 		if modelIsStrict(name) {
 			free[name] = 1
 		}
+		if m.setting.packed && free[modelMemory] > 0 && index%4 > 0 {
+			if refused = m.probePacking(modelMemory, free[modelMemory], index%2 == 0); refused == nil {
+				return
+			}
+			m.tally.add("probed packing in vain")
+			continue
+		}
 		pod := fakekubelet.NewPod(m.podName(), name, free[name])
 		m.enqueue(func() { refused = m.admit(pod) })
 		if m.drain(); refused == nil {
@@ -70,7 +77,7 @@ func (m *modelNode) calm(index int) {
 		}
 		m.tally.add("probed in vain")
 	}
-	m.must(fmt.Errorf("a request that fits is refused: %w", refused))
+	m.must(fmt.Errorf("a request that fits is refused or misplaced: %w", refused))
 }
 
 // endFaults leaves only the spoilt cards, which are part of what the lists must get right.
@@ -122,7 +129,7 @@ func (m *modelNode) wrongLists(s fakekubelet.State, pods map[string]modelPod) er
 	for _, pod := range pods {
 		for _, h := range pod.holds {
 			// Only the proxy that granted a card can know that it is ours once the vendor has dropped it.
-			c, _ := modelCardOf(h.id)
+			c, _ := modelCardOf(h.card)
 			_, present := m.listed(c)
 			needed[h.name] = needed[h.name] || present || pod.proxy == m.proxy.Load()
 		}
@@ -139,7 +146,11 @@ func (m *modelNode) wrongLists(s fakekubelet.State, pods map[string]modelPod) er
 			return fmt.Errorf("%s is registered, though neither offered nor held", name)
 		} else if r.Connected {
 			held := slices.DeleteFunc(slices.Clone(holds), func(h modelHold) bool { return h.name != name })
-			if err := m.wrongList(r, held, free[name]); err != nil {
+			judge := m.wrongList
+			if m.setting.packed && modelIsMemory(name) && len(free[name]) > 0 {
+				judge = m.wrongPackedList
+			}
+			if err := judge(r, held, free[name]); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -190,32 +201,52 @@ func (m *modelNode) expectFree(holds []modelHold) map[string]map[string]modelFre
 	return free
 }
 
+// withoutHeld checks that the held IDs are listed with their cards' health, and returns the other IDs.
+func (m *modelNode) withoutHeld(r fakekubelet.Resource, held []modelHold) (free []string, _ error) {
+	listed := slices.Concat(r.Healthy, r.Unhealthy)
+	// A packed ID can be on two cards.
+	sound, unsure := map[string]bool{}, map[string]bool{}
+	for _, h := range held {
+		if !slices.Contains(listed, h.id) {
+			return nil, fmt.Errorf("%v is held, but not listed", h)
+		}
+		c, _ := modelCardOf(h.card)
+		healthy, _ := m.listed(c)
+		before, met := sound[h.id]
+		sound[h.id] = healthy && (before || !met)
+		// A vendor that came back with nothing at all cannot be told from one that is still looking.
+		unsure[h.id] = unsure[h.id] || len(m.vendors[c.vendor].State().Resources[c.resource].Devices) == 0
+	}
+	for i, id := range listed {
+		if healthy, isHeld := sound[id]; !isHeld {
+			free = append(free, id)
+		} else if !unsure[id] && healthy != (i < len(r.Healthy)) {
+			return nil, fmt.Errorf("the held %s does not have its card's health", id)
+		}
+	}
+	return free, nil
+}
+
 func (m *modelNode) wrongList(r fakekubelet.Resource, held []modelHold, free map[string]modelFreeSlots) error {
-	listed, healthy := map[string]int{}, map[string]int{}
-	for i, id := range slices.Concat(r.Healthy, r.Unhealthy) {
-		c, _ := modelCardOf(id)
-		sound, present := m.listed(c)
-		if present && !slices.Equal(r.Topology[id], c.numa) {
+	for _, id := range slices.Concat(r.Healthy, r.Unhealthy) {
+		c, named := modelCardOf(id)
+		if _, present := m.listed(c); named && present && !slices.Equal(r.Topology[id], c.numa) {
 			return fmt.Errorf("%s is on NUMA nodes %v, not %v", id, r.Topology[id], c.numa)
 		}
-		if j := slices.IndexFunc(held, func(h modelHold) bool { return h.id == id }); j >= 0 {
-			held = slices.Delete(held, j, j+1)
-			// A vendor that came back with nothing at all cannot be told from one that is still looking.
-			silent := len(m.vendors[c.vendor].State().Resources[c.resource].Devices) == 0
-			if !silent && sound != (i < len(r.Healthy)) {
-				return fmt.Errorf("the held %s does not have its card's health", id)
-			}
-			continue
-		}
+	}
+	freeIDs, err := m.withoutHeld(r, held)
+	if err != nil {
+		return err
+	}
+	listed, healthy := map[string]int{}, map[string]int{}
+	for _, id := range freeIDs {
+		c, _ := modelCardOf(id)
 		if slots, ok := free[c.id]; !ok || (id == c.id) != (slots.offer.kind == modelExclusive || slots.offer.kind == modelShare) {
 			return fmt.Errorf("%s is listed, though neither offered nor held", id)
 		}
-		if listed[c.id]++; i < len(r.Healthy) {
+		if listed[c.id]++; slices.Contains(r.Healthy, id) {
 			healthy[c.id]++
 		}
-	}
-	if len(held) > 0 {
-		return fmt.Errorf("%v are held, but not listed", held)
 	}
 	emptiest := 0
 	for card, slots := range free {

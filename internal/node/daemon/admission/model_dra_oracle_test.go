@@ -223,7 +223,7 @@ func (n *draNode) check() {
 // pluginHolds leaves out the holds on a partition that has been removed, which a later proxy cannot list.
 func (n *draNode) pluginHolds() []modelHold {
 	pods, _ := n.livePods()
-	return slices.DeleteFunc(modelHoldsOf(pods), func(h modelHold) bool { c, _ := modelCardOf(h.id); return !n.exists(c) })
+	return slices.DeleteFunc(modelHoldsOf(pods), func(h modelHold) bool { c, _ := modelCardOf(h.card); return !n.exists(c) })
 }
 
 func (n *draNode) noteFrontEnd(hardware string, viaDRA bool) {

@@ -119,6 +119,11 @@ func (m *modelNode) judge(spec fakekubelet.Pod, pod fakekubelet.Admitted, others
 				"across a change of config": len(window.settings) > 1,
 				"across vendor resources":   cards[0].resource != cards[len(cards)-1].resource,
 				"beside an old name":        slices.ContainsFunc(modelHoldsOn(cards[0].id, beside), func(h modelHold) bool { return h.name != name }),
+				"packed":                    modelIsPacked(ids[0]),
+				"packed, beside units from before that policy": modelIsPacked(ids[0]) &&
+					slices.ContainsFunc(modelHoldsOn(cards[0].id, beside), func(h modelHold) bool { return !modelIsPacked(h.id) }),
+				"beside packed units, after that policy": !modelIsPacked(ids[0]) &&
+					slices.ContainsFunc(modelHoldsOn(cards[0].id, beside), func(h modelHold) bool { return modelIsPacked(h.id) }),
 				"beside a slice of another size": grant[0].kind == modelSlice &&
 					slices.ContainsFunc(modelHoldsOn(cards[0].id, beside), func(h modelHold) bool { return h.unitGiB != grant[0].unitGiB }),
 			} {
@@ -136,7 +141,7 @@ func (m *modelNode) readGrant(name string, ids []string, reply *pluginapi.Contai
 	mib, _ := strconv.Atoi(reply.Envs["SHARE_PROXY_MEMORY_MIB"])
 	sliceMiB, _ := strconv.Atoi(reply.Envs["SHARE_PROXY_SLICE_MIB"])
 	for _, id := range ids {
-		c, ok := modelCardOf(id)
+		c, ok := m.cardBehind(id, reply)
 		if !ok {
 			return nil, nil, fmt.Errorf("%q is on no card", id)
 		}
@@ -155,11 +160,7 @@ func (m *modelNode) readGrant(name string, ids []string, reply *pluginapi.Contai
 			cards = append(cards, c)
 		}
 	}
-	var nodes []string
-	for _, d := range reply.Devices {
-		nodes = append(nodes, d.HostPath)
-	}
-	return grant, cards, m.wrongCards(cards, reply.Envs, nodes)
+	return grant, cards, m.wrongCards(cards, reply.Envs, modelDeviceNodes(reply))
 }
 
 // wrongCards says how a container's variables and device nodes fail to give it just these cards.

@@ -59,6 +59,8 @@ type modelTally struct {
 // modelRequired is what a run must have seen for its silence to mean anything.
 var modelRequired = []string{
 	"granted exclusive", "granted replica", "granted memory", "granted slice", "granted beside a slice of another size",
+	"granted packed", "granted packed, beside units from before that policy", "granted beside packed units, after that policy",
+	"probed packing", "probed packing with an init container",
 	"granted to an init container", "granted to a sidecar",
 	"granted with a NUMA hint", "granted across vendor resources", "granted beside an old name", "granted across a change of config",
 	"refused not_listed", "refused in_use", "refused no_room", "refused too_many", "refused not_distinct",

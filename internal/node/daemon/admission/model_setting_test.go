@@ -77,7 +77,8 @@ const (
 type modelSetting struct {
 	rules    [3]modelRule
 	unitGiB  int
-	sliceGiB int // 1 or 2
+	sliceGiB int  // 1 or 2
+	packed   bool // the policy of the memory offers
 	inPool   bool
 	count    int // the replicas label, or 0 for none
 }
@@ -238,7 +239,8 @@ func (s modelSetting) yaml() string {
 				add(name, fmt.Sprint("replicas: ", r.replicas))
 			}
 		}
-		add(r.memory, fmt.Sprintf("memoryUnit: %dGi", s.unitGiB))
+		policy := map[bool]string{false: "least-used", true: "packed"}[s.packed]
+		add(r.memory, fmt.Sprintf("memoryUnit: %dGi, policy: %s", s.unitGiB, policy))
 		text += ", offer: [" + strings.Join(offers, ", ") + "]}\n"
 	}
 	return text
@@ -284,6 +286,7 @@ func modelDrawSetting(t *rapid.T) modelSetting {
 		rules:    [3]modelRule{modelDrawRule(t), modelDrawRule(t), modelDrawRule(t)},
 		unitGiB:  modelPick(t, "unit", 1, 1, 1, 2),
 		sliceGiB: modelPick(t, "slice", 1, 2),
+		packed:   rapid.Bool().Draw(t, "packed"),
 		inPool:   rapid.Bool().Draw(t, "inPool"),
 		count:    modelPick(t, "count", 0, 1, 2, 3, 5),
 	}

@@ -92,6 +92,12 @@ var modelActions = []modelAction[*modelNode]{
 		m.change(next)
 	}},
 	{"slices of two sizes", 2, (*modelNode).mixSlices},
+	{"policy", 3, func(m *modelNode, _ modelArgs) {
+		next := m.setting
+		next.packed = !next.packed
+		m.change(next)
+	}},
+	{"memory under both policies", 2, (*modelNode).mixPolicies},
 	{"undo", 4, func(m *modelNode, _ modelArgs) { m.change(m.previous) }},
 
 	{"sick card", 4, func(m *modelNode, a modelArgs) { m.spoilCard(a, true) }},

@@ -90,8 +90,24 @@ func podsOf(s fakekubelet.State) core.Pods {
 					pod.Requests[resource] += min(count, 1)
 				}
 			}
+			pod.Peaks = peaksOf(p)
 			pods[p.UID] = pod
 		}
 	}
 	return pods
+}
+
+func peaksOf(p fakekubelet.PodState) map[string]int {
+	peaks, kept := map[string]int{}, map[string]int{}
+	for _, c := range p.Containers {
+		for resource, count := range c.Limits {
+			if _, passedOn := peaks[resource]; passedOn || c.Kind == fakekubelet.Init {
+				peaks[resource] = max(peaks[resource], kept[resource]+count)
+			}
+			if c.Kind != fakekubelet.Init {
+				kept[resource] += count
+			}
+		}
+	}
+	return peaks
 }

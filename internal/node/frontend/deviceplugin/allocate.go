@@ -8,6 +8,7 @@ import (
 
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
+	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/lib/wait"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/upstream"
@@ -48,7 +49,11 @@ func (s *pluginServer) Allocate(ctx context.Context, req *pluginapi.AllocateRequ
 func (s *pluginServer) allocateContainer(
 	ctx context.Context, owner core.Owner, req *pluginapi.ContainerAllocateRequest,
 ) (_ *pluginapi.AllocateResponse, replayed bool, _ error) {
-	grant, refusal := s.reserve(ctx, core.Request{Owner: owner, Name: s.name, IDs: req.DevicesIds})
+	request := core.Request{Owner: owner, Name: s.name, IDs: req.DevicesIds}
+	if slices.ContainsFunc(request.IDs, device.IsPacked) {
+		request.PodUnits = s.Holds.AwaitedPeak(ctx, s.name)
+	}
+	grant, refusal := s.reserve(ctx, request)
 	if refusal != nil {
 		return nil, false, refusal
 	}

@@ -2,10 +2,9 @@ package deviceplugin
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -23,40 +22,49 @@ func (s *pluginServer) PreStartContainer(
 	ctx context.Context, req *pluginapi.PreStartContainerRequest,
 ) (_ *pluginapi.PreStartContainerResponse, err error) {
 	defer s.finish(&core.Call{Method: "PreStartContainer", Name: s.name}, time.Now(), &err)
-	plan, _ := s.core.Plan()
-	var devices []rename.Device
-	seen := sets.New[device.Ref]()
-	for _, id := range req.DevicesIds {
-		d, ok := plan.Device(replicas.Hold{Name: s.name, ID: id, Granted: true})
-		if !ok {
-			return nil, refusal.New(replicas.NotListed,
-				"no vendor's plugin lists the device of %.100q; the container can start when one does", id)
-		}
-		ref := device.Ref{Resource: d.Resource, ID: d.ID}
-		if !seen.Has(ref) {
-			seen.Insert(ref)
-			devices = append(devices, d)
-		}
+	setsLimits := s.core.Listing(s.name).SetsLimits
+	var podUID string
+	grants := []core.Allocation{{IDs: req.DevicesIds}}
+	if setsLimits || slices.ContainsFunc(req.DevicesIds, device.IsPacked) {
+		podUID, grants, err = s.Holds.FindContainer(ctx, s.name, req.DevicesIds)
 	}
-	if s.core.Listing(s.name).SetsLimits {
-		if err := s.setLimits(ctx, req.DevicesIds, seen); err != nil {
+	switch {
+	case err != nil && setsLimits:
+		return nil, refusal.New(replicas.LimitNotSet, "the container waits, since its memory limit is not known: %v", err)
+	case err != nil:
+		return nil, refusal.New(replicas.HoldsUnknown, "the container waits, since its card is not known: %v", err)
+	}
+	devices, limits, err := s.devicesOf(grants)
+	if err != nil {
+		return nil, err
+	}
+	if setsLimits {
+		if err := s.SetLimits(podUID, limits); err != nil {
 			return nil, refusal.New(replicas.LimitNotSet, "%v", err)
 		}
 	}
 	return s.vendors.PreStart(ctx, devices)
 }
 
-// setLimits finds the pod of the container that has these IDs, which are on those devices.
-func (s *pluginServer) setLimits(ctx context.Context, ids []string, devices sets.Set[device.Ref]) error {
-	podUID, allocation, err := s.Holds.FindContainer(ctx, s.name, ids)
-	if err != nil {
-		return fmt.Errorf("the container waits, since its memory limit is not known: %w", err)
+// devicesOf returns the distinct devices of grants, and for each the limit of the first grant that has it.
+func (s *pluginServer) devicesOf(grants []core.Allocation) (devices []rename.Device, _ map[device.Ref]containerenv.Limit, _ error) {
+	plan, _ := s.core.Plan()
+	limits := map[device.Ref]containerenv.Limit{}
+	for _, granted := range grants {
+		for _, id := range granted.IDs {
+			d, ok := plan.Device(replicas.Hold{Name: s.name, ID: id, Granted: true, Card: granted.CardOf(id)})
+			if !ok {
+				return nil, nil, refusal.New(replicas.NotListed,
+					"no vendor's plugin lists the device of %.100q; the container can start when one does", id)
+			}
+			ref := device.Ref{Resource: d.Resource, ID: d.ID}
+			if _, seen := limits[ref]; !seen {
+				limits[ref] = granted.Limit
+				devices = append(devices, d)
+			}
+		}
 	}
-	granted := map[device.Ref]containerenv.Limit{}
-	for ref := range devices {
-		granted[ref] = allocation.Limit
-	}
-	return s.SetLimits(podUID, granted)
+	return devices, limits, nil
 }
 
 // checkPreStart refuses a grant whose limit nobody would set. The kubelet learns only at a registration

@@ -93,7 +93,7 @@ func TestTheWatchFollowsAPodsLife(t *testing.T) {
 		}
 		pod.Spec.InitContainers, pod.Spec.Containers = []corev1.Container{asking("2")}, []corev1.Container{asking("1"), asking("0")}
 		update := func() error { _, err := api.Update(t.Context(), pod, metav1.UpdateOptions{}); return err }
-		want := core.Pod{Name: "ns/p", Requests: map[string]int{"x.io/s": 2}}
+		want := core.Pod{Name: "ns/p", Requests: map[string]int{"x.io/s": 2}, Peaks: map[string]int{"x.io/s": 2}}
 
 		step("created", core.Pods{"uid-p": want}, true, func() error { _, err := api.Create(t.Context(), pod, metav1.CreateOptions{}); return err })
 		pod.Status.StartTime, want.Reported = new(metav1.Now()), true

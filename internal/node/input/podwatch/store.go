@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/share-proxy/share-proxy/internal/lib/podclaims"
 	"github.com/share-proxy/share-proxy/internal/node/core"
@@ -58,6 +59,7 @@ func summarize(pod *corev1.Pod) core.Pod {
 		Reported: pod.Status.StartTime != nil,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Claims:   podclaims.Names(pod),
+		Peaks:    peaks(pod),
 	}
 	if pod.Spec.Priority != nil {
 		p.Priority = *pod.Spec.Priority
@@ -79,6 +81,24 @@ func summarize(pod *corev1.Pod) core.Pod {
 		}
 	}
 	return p
+}
+
+// peaks returns [core.Pod.Peaks].
+func peaks(pod *corev1.Pod) map[string]int {
+	var found map[string]int
+	for _, container := range pod.Spec.InitContainers {
+		if container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			continue // a sidecar keeps what it has
+		}
+		for _, name := range extendedResources(container) {
+			if found == nil {
+				found = map[string]int{}
+			}
+			peak := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})[corev1.ResourceName(name)]
+			found[name] = int(peak.Value())
+		}
+	}
+	return found
 }
 
 func extendedResources(container corev1.Container) (names []string) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/node/core"
@@ -55,5 +56,21 @@ func TestOnlyTheFirstOfTwoEqualListsWakesTheReaders(t *testing.T) {
 		if woken := after != before; woken != first || workedBefore == first || !working {
 			t.Errorf("first list %v: woken %v, working %v before and %v after", first, woken, workedBefore, working)
 		}
+	}
+}
+
+func TestOnlyWhatAnInitContainerPassesOnHasAPeak(t *testing.T) {
+	asking := func(name corev1.ResourceName, count string) corev1.Container {
+		return corev1.Container{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{name: resource.MustParse(count)}}}
+	}
+	sidecar := func(c corev1.Container) corev1.Container {
+		c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+		return c
+	}
+	pod := newPod("p")
+	pod.Spec.InitContainers = []corev1.Container{asking("x.io/m", "2"), sidecar(asking("x.io/m", "1")), sidecar(asking("x.io/s", "1"))}
+	pod.Spec.Containers = []corev1.Container{asking("x.io/m", "4"), asking("x.io/m", "3"), asking("x.io/s", "1")}
+	if got, want := summarize(pod).Peaks, map[string]int{"x.io/m": 8}; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/core/pool"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -49,11 +48,11 @@ func (s *State) addInputs(snap core.Snapshot) {
 	s.Claims = snap.Pool.Claims
 	claimed := snap.Pool.Claimed()
 	s.Claimed = slices.DeleteFunc(snap.Published.All(), func(d pool.Device) bool { return !claimed.Has(d.Name) })
-	seen := sets.New[device.Slot]()
+	seen := sets.New[replicas.Hold]()
 	for _, d := range snap.Plan.Occupancy() {
 		s.Assignments = append(s.Assignments, d.Assignment)
 		for _, h := range d.Holds {
-			slot := device.Slot{Name: h.Name, ID: h.ID}
+			slot := replicas.Hold{Name: h.Name, ID: h.ID, Card: h.Card}
 			if !seen.Has(slot) {
 				seen.Insert(slot)
 				s.Holds = append(s.Holds, h)

@@ -23,7 +23,7 @@ type allocation struct {
 }
 
 func (a allocation) equal(b allocation) bool {
-	return a.container == b.container && a.Name == b.Name && slices.Equal(a.IDs, b.IDs)
+	return a.container == b.container && a.Name == b.Name && a.Card == b.Card && slices.Equal(a.IDs, b.IDs)
 }
 
 // errDamaged marks a checkpoint that the kubelet cannot read either.

@@ -66,7 +66,7 @@ func (r *records) seeCheckpoint(file checkpoint, begun tick) {
 // attribute hands the oldest grant that an allocation matches over to the allocation's pod. An earlier
 // pod's entry for the same IDs is not mistaken for it, because held IDs are granted only after a read.
 func (r *records) attribute(a allocation, h *holder) {
-	i := slices.IndexFunc(r.grants, func(g *grant) bool { return g.Name == a.Name && slices.Equal(g.IDs, a.IDs) })
+	i := slices.IndexFunc(r.grants, func(g *grant) bool { return g.Name == a.Name && g.Card == a.Card && slices.Equal(g.IDs, a.IDs) })
 	if i < 0 {
 		return
 	}
@@ -205,8 +205,11 @@ func (r *records) setListOnly(shown map[string][]device.Slot, connection int) {
 	for pod, slots := range shown {
 		slices.SortFunc(slots, func(x, y device.Slot) int { return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.ID, y.ID)) })
 		s := &listOnlyPod{slots: slices.Compact(slots), shownOn: connection, seenAt: r.tick()}
-		if old := r.listOnly[pod]; old == nil || !slices.Equal(old.slots, s.slots) {
-			r.put(listOnlyOwner(pod), core.Holder{Pod: pod, Allocations: s.allocations(), Partial: true})
+		if old := r.listOnly[pod]; old != nil && slices.Equal(old.slots, s.slots) {
+			s.allocations = old.allocations
+		} else {
+			s.allocations = r.allocationsOf(pod, s.slots)
+			r.put(listOnlyOwner(pod), core.Holder{Pod: pod, Allocations: s.allocations, Partial: true})
 		}
 		r.listOnly[pod] = s
 	}
@@ -223,14 +226,17 @@ func (r *records) dropListOnly(chosen func(pod string, s *listOnlyPod) bool) {
 
 func listOnlyOwner(pod string) core.Owner { return core.Owner("listed/" + pod) }
 
-// allocations groups the slots by name, since the records do not keep their containers.
-func (s *listOnlyPod) allocations() (all []core.Allocation) {
-	for _, slot := range s.slots {
-		if len(all) == 0 || all[len(all)-1].Name != slot.Name {
-			all = append(all, core.Allocation{Name: slot.Name})
+// allocationsOf groups a pod's sorted slots by name and card, since the records do not keep their containers.
+func (r *records) allocationsOf(pod string, slots []device.Slot) (all []core.Allocation) {
+	for _, slot := range slots {
+		for _, card := range r.cardsLastHeld(pod, slot) {
+			i := slices.IndexFunc(all, func(a core.Allocation) bool { return a.Name == slot.Name && a.Card == card })
+			if i < 0 {
+				i = len(all)
+				all = append(all, core.Allocation{Name: slot.Name, Card: card})
+			}
+			all[i].IDs = append(all[i].IDs, slot.ID)
 		}
-		last := &all[len(all)-1]
-		last.IDs = append(last.IDs, slot.ID)
 	}
 	return all
 }

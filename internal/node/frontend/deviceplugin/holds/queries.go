@@ -15,7 +15,7 @@ import (
 
 // ours reports whether an allocation is of a name or a device of the plan, and not another plugin's.
 func ours(plan *replicas.Plan, a core.Allocation) bool {
-	_, onOurDevice := plan.Device(replicas.Hold{Name: a.Name, ID: a.IDs[0], Granted: a.Granted})
+	_, onOurDevice := plan.Device(replicas.Hold{Name: a.Name, ID: a.IDs[0], Granted: a.Granted, Card: a.CardOf(a.IDs[0])})
 	return onOurDevice || plan.Lists(a.Name)
 }
 
@@ -157,6 +157,7 @@ func (r *records) notes(plan *replicas.Plan) (notes []string) {
 		}
 	}
 	notes = append(notes, r.lossNotes(plan.Lists)...)
+	notes = append(notes, r.unknownCardNotes()...)
 	slices.Sort(notes)
 	return notes
 }

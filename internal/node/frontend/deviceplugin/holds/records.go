@@ -104,9 +104,11 @@ type holder struct {
 // listOnlyPod is a pod whose slots only PodResources shows. An earlier proxy granted them, and the
 // checkpoint does not have them yet or cannot be read.
 type listOnlyPod struct {
-	slots   []device.Slot // sorted
-	shownOn int
-	seenAt  tick
+	slots []device.Slot // sorted
+	// allocations has the same slots, as the core was told of them.
+	allocations []core.Allocation
+	shownOn     int
+	seenAt      tick
 }
 
 func newRecords() *records {
