@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/node/report/preview"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -105,6 +106,23 @@ func TestEachExampleDoesWhatItsCommentSays(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("capacities on the example node (-want +got):\n%s", diff)
+	}
+}
+
+func TestEachOverlayThatPassesAPlaceholderLeavesRoomForTheContext(t *testing.T) {
+	for _, file := range glob(t, "kustomize/overlays/*/config.yaml") {
+		cfg := parse(t, file)
+		if len(cfg.Warnings) > 0 {
+			t.Errorf("%s: %q", file, cfg.Warnings)
+		}
+		for _, rule := range cfg.Rules {
+			for _, o := range rule.Offers {
+				tells := api.UsesPlaceholder(o.Env, api.PlaceholderMemoryMiB) || api.UsesPlaceholder(o.Env, api.PlaceholderMemoryFraction)
+				if tells && o.MemoryOverheadMiB == 0 {
+					t.Errorf("%s: %s has no memoryOverhead", file, o.Name)
+				}
+			}
+		}
 	}
 }
 

@@ -15,12 +15,16 @@ import (
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 )
 
+const limitValues = "memoryLimit.enabled=true,usage.enabled=true,overuse.enabled=true"
+
 // overlayValues gives the --set that makes the chart equal each overlay, apart from its config.
 var overlayValues = map[string]string{
 	"replicas":     "",
 	"dra":          "dra.enabled=true",
 	"mixed":        "",
 	"memory":       "",
+	"notebooks":    limitValues,
+	"inference":    limitValues,
 	"mig":          "vendors.nvidia.migStrategy=mixed",
 	"amd":          "vendors.nvidia.enabled=false,vendors.amd.enabled=true",
 	"intel":        "vendors.nvidia.enabled=false,vendors.intel.enabled=true",
@@ -39,7 +43,7 @@ var componentValues = []struct{ overlay, components, values string }{
 	{"two-vendors", "usage hardened-toolkit usage-drm overuse pod-metrics",
 		"usage.enabled=true,vendors.nvidia.hardenedToolkit=true,usage.drm=true,overuse.enabled=true,usage.podMetrics=true"},
 	{"gpu-operator", "usage overuse", "usage.enabled=true,overuse.enabled=true"},
-	{"replicas", "memory-limit", "memoryLimit.enabled=true"},
+	{"notebooks", "hardened-toolkit overuse", "vendors.nvidia.hardenedToolkit=true"},
 	{"amd", "memory-limit-dmem", "memoryLimit.enabled=true,memoryLimit.dmem=true"},
 	{"gpu-operator", "memory-limit", "memoryLimit.enabled=true"},
 	{"gpu-operator", "memory-limit memory-limit-dmem", "memoryLimit.enabled=true,memoryLimit.dmem=true"},

@@ -147,7 +147,14 @@ func TestEachNVIDIASidecarOverlayRunsItsSamplePod(t *testing.T) {
 		{"replicas", oneCard, cluster.Counts{sharedGPU: 3, gpu: 0}, nil, []string{visible + card0}},
 		{"mig", []fakenvml.Card{mig}, cluster.Counts{"nvidia.com/gpu-small": 2}, nil, []string{visible + "MIG-"}},
 		{"mixed", twoCards, cluster.Counts{sharedGPU: 8, gpu: 2}, cluster.Counts{gpu: 1}, []string{visible + "GPU-"}},
-		{"memory", oneCard, cluster.Counts{gpuMemory: 16}, nil, []string{visible + card0, "SHARE_PROXY_MEMORY_MIB=4096\n", "GPU_MEMORY_FRACTION=0.25\n"}},
+		{"memory", oneCard, cluster.Counts{gpuMemory: 16}, nil, []string{
+			visible + card0, "SHARE_PROXY_MEMORY_MIB=4096\n", "GPU_MEMORY_FRACTION=0.2031\n", "GPU_MEMORY_MIB=3328\n",
+		}},
+		// This node's driver holds no limit.
+		{"notebooks", oneCard, cluster.Counts{sharedGPU: 4, gpu: 0}, nil, []string{visible + card0, "SHARE_PROXY_LIMIT=v1:400:kill\n"}},
+		{"inference", twoCards, cluster.Counts{gpuMemory: 16, gpu: 2}, cluster.Counts{gpu: 1}, []string{
+			visible + "GPU-", "SHARE_PROXY_LIMIT=v1:100:kill\n", "GPU_MEMORY_MIB=3328\n",
+		}},
 	} {
 		t.Run(tc.overlay, func(t *testing.T) {
 			n := lab.Node(t, tc.cards...)
@@ -156,6 +163,7 @@ func TestEachNVIDIASidecarOverlayRunsItsSamplePod(t *testing.T) {
 			n.AwaitAllocatable(tc.before)
 			n.RunSample(overlayDir+tc.overlay+"/pod.yaml", tc.prints...)
 			n.AwaitAllocatable(tc.during)
+			expectNoProblem(t, n)
 		})
 	}
 }

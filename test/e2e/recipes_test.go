@@ -174,12 +174,34 @@ func checkModelServerRecipe(t *testing.T, n *cluster.Node) {
 	n.Run("kubectl", "rollout", "restart", deployment)
 	pods = awaitReplaced(pods)
 
-	got, want := countOutputs(n, pods, "echo $NVIDIA_VISIBLE_DEVICES $GPU_MEMORY_FRACTION"), map[string]int{card0 + " 0.4375": 2}
+	got, want := countOutputs(n, pods, "echo $NVIDIA_VISIBLE_DEVICES $GPU_MEMORY_FRACTION"), map[string]int{card0 + " 0.3906": 2}
 	if !maps.Equal(got, want) {
 		t.Errorf("servers with each card and fraction = %v, want %v", got, want)
 	}
 	n.Run("kubectl", "delete", deployment)
 	awaitPodsThat(n, server.Name, 0, func(cluster.Pod) bool { return true })
+}
+
+func TestTheRecipesModelServerFitsItsBookingWithItsContext(t *testing.T) {
+	const slice, sliceMiB, contextMiB = "nvidia.com/gpu-7gb", 7168, 600
+	t4 := fakenvml.NewCard(0, "Tesla T4", 15360)
+	t4.ReservedMiB = 393
+	config := strings.Replace(recipe(t, "A model server", 2)[0], "    env:", "    overuse: kill\n    env:", 1)
+	underBothFrontEnds(t, config, t4, func(t *testing.T, n *cluster.Node, proxy cluster.Proxy) {
+		n.Install(proxy)
+		pods := n.StartMany(2, booking(1, slice))
+		fraction, err := strconv.ParseFloat(n.Env(pods[0], cluster.MainContainer)["GPU_MEMORY_FRACTION"], 64)
+		testkit.Must(t, err)
+		usedMiB := int64(fraction*float64(t4.TotalMiB)) + contextMiB
+		server := runOnGPU(n, pods[0], card0, usedMiB)
+
+		// This one fills its whole booking, as it would be told to without memoryOverhead.
+		n.AwaitEnd(runOnGPU(n, pods[1], card0, sliceMiB+contextMiB))
+		awaitRows(n, rowOf(pods[0], fmt.Sprintf("%d MiB of %d", usedMiB, sliceMiB)))
+		if err := n.Alive(server); err != nil || usedMiB > sliceMiB {
+			t.Errorf("the server uses %d MiB of %d: %v", usedMiB, sliceMiB, err)
+		}
+	})
 }
 
 func checkChartRecipe(t *testing.T, n *cluster.Node) {

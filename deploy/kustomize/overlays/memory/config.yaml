@@ -5,5 +5,8 @@ rules:
   offer:
   - name: nvidia.com/gpu-memory
     memoryUnit: 1Gi
+    # The variables leave this much for what a program uses outside its allocator, such as the CUDA context.
+    memoryOverhead: 768Mi
     env:
       GPU_MEMORY_FRACTION: "{memoryFraction}"
+      GPU_MEMORY_MIB: "{memoryMiB}"
