@@ -142,6 +142,53 @@ rules:
 	}, "more than a card", "priority on memory")
 }
 
+func TestThePolicyRejectsAPodThatSetsItsOwnMemoryLimit(t *testing.T) {
+	const free, limitedDRA, memoryDRA = "nvidia.com/free", "nvidia.com/dra", "nvidia.com/dra-memory"
+	config := offering("{}", "{name: "+free+", replicas: 4}", replicasOffer(4, "memoryLimit: 200%"))
+	if lab.HasDRA() {
+		config += "- {from: nvidia.com/other, via: dra, offer: [{name: " + limitedDRA + ", replicas: 4, memoryLimit: 100%}, " +
+			"{name: " + memoryDRA + ", memoryUnit: 1Gi, memoryLimit: 100%}]}\n"
+	}
+	n := lab.APIServer(t)
+	n.ApplyManifestsOf(config)
+	own := cluster.Object{"name": api.EnvNVIDIALimit, "value": "99999"}
+	setting := func(container cluster.Object, env ...cluster.Object) cluster.Object {
+		container["env"] = env
+		return container
+	}
+	podWith := func(limits cluster.Object, env ...cluster.Object) cluster.Object {
+		return withSpec(podAsking(), "containers", []cluster.Object{setting(containerAsking("c0", limits), env...)})
+	}
+	one, home := limit(sharedGPU, 1), cluster.Object{"name": "HOME", "value": "/"}
+	fromConfigMap := cluster.Object{"name": api.EnvNVIDIALimit, "valueFrom": cluster.Object{"configMapKeyRef": cluster.Object{"name": "a", "key": "b"}}}
+	const setsLimit = "sets NVIDIA_GPU_MEMORY_LIMIT, and the pod asks for "
+
+	cases := map[string]verdictCase{
+		"no variables":           {object: podAsking(one)},
+		"another variable":       {object: podWith(one, home)},
+		"a name without a limit": {object: podWith(limit(free, 1), own)},
+		"a whole card":           {object: podWith(limit(gpu, 1), own)},
+		"no card":                {object: podWith(nil, own)},
+		"a count of 0":           {object: podWith(limit(sharedGPU, 0), own)},
+		"the limit": {
+			object:   podWith(one, home, own),
+			rejected: "container c0 " + setsLimit + sharedGPU + ", whose memoryLimit decides that value; remove the variable",
+		},
+		"the request, even if empty": {object: podWith(one, cluster.Object{"name": api.EnvNVIDIARequest}), rejected: "sets NVIDIA_GPU_MEMORY_REQUEST"},
+		"from a ConfigMap":           {object: podWith(one, fromConfigMap), rejected: setsLimit},
+		"an init container":          {object: withInits(podAsking(nil), setting(containerAsking("i", one), own)), rejected: "container i " + setsLimit},
+		"a sidecar":                  {object: withInits(podAsking(one), setting(sidecarAsking("s", nil), own)), rejected: "container s " + setsLimit},
+	}
+	if lab.HasDRA() {
+		ofClass := "deviceclass.resource.kubernetes.io/" + api.ClassName(memoryDRA)
+		claiming := withSpec(podWith(nil, own), "resourceClaims", []cluster.Object{{"name": "gpu", "resourceClaimName": "any"}})
+		cases["a name through DRA"] = verdictCase{object: podWith(limit(limitedDRA, 1), own), rejected: setsLimit + limitedDRA}
+		cases["a class's own name"] = verdictCase{object: podWith(limit(ofClass, 1), own), rejected: setsLimit + ofClass}
+		cases["a claim, whose class is not seen"] = verdictCase{object: claiming}
+	}
+	expectVerdicts(t, n, cases, "the limit")
+}
+
 func TestPoliciesWithNothingToCheckReplaceThoseOfAnEarlierConfig(t *testing.T) {
 	n, pod := lab.APIServer(t), podAsking(limit(sharedGPU, 2))
 	n.ApplyManifestsOf(offering("{name: nvidia.com/sharedgpu, replicas: 4, maxPerContainer: 1}"))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	k8svalidation "k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -39,6 +40,11 @@ func classes(resources []resource) (objects []object, err error) {
 		objects = append(objects, newObject("resource.k8s.io/v1", "DeviceClass", class, specOfClass(r)))
 	}
 	return objects, err
+}
+
+// classResourceName is the resource name that Kubernetes itself gives to the DeviceClass of a name.
+func classResourceName(name string) string {
+	return resourceapi.ResourceDeviceClassPrefix + api.ClassName(name)
 }
 
 // checkClass says why no class can serve a name.

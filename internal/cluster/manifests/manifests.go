@@ -51,7 +51,7 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	traps := trapsOf(resources)
 	cards := cardLimitOf(resources, traps, options.CardsPerNode)
 	policies := []policy{
-		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch, cards),
+		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch, cards, limitedNames(resources)),
 		nodeNamePolicy(resources),
 		podWarnings(traps),
 	}

@@ -1,12 +1,6 @@
 package manifests
 
-import (
-	"fmt"
-
-	resourceapi "k8s.io/api/resource/v1"
-
-	"github.com/share-proxy/share-proxy/internal/api"
-)
+import "fmt"
 
 // newPodPolicy returns a policy for the pods that ask for one of the names. Its checks can read:
 //
@@ -48,9 +42,9 @@ variables.peaks.map(a, {
 	return p
 }
 
-// podPolicy rejects the pods that no node could run, or that could stall the scheduler.
-func podPolicy(l limits, search map[string]searchLimit, cards cardLimit) policy {
-	p := newPodPolicy("share-proxy-pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search)))
+// podPolicy rejects the pods that no node could run, that could stall the scheduler, or that would change their own memory limit.
+func podPolicy(l limits, search map[string]searchLimit, cards cardLimit, limited []string) policy {
+	p := newPodPolicy("share-proxy-pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search), limited))
 	if len(l.claimOnly) > 0 {
 		p.define("claimOnly", table(l.claimOnly))
 		p.check("needsClaim", `
@@ -81,6 +75,9 @@ variables.asks.filter(a, a.name in variables.maxPerContainer).map(a,
 	if len(search) > 0 {
 		checkPodSearch(&p, search)
 	}
+	if len(limited) > 0 {
+		checkOwnLimit(&p, limited)
+	}
 	return p
 }
 
@@ -91,8 +88,7 @@ func nodeNamePolicy(resources []resource) policy {
 	var draNames []string
 	for _, r := range resources {
 		if r.has(viaDRA) {
-			// Kubernetes gives every class a resource name of this form too.
-			draNames = append(draNames, r.name, resourceapi.ResourceDeviceClassPrefix+api.ClassName(r.name))
+			draNames = append(draNames, r.name, classResourceName(r.name))
 		}
 	}
 	p := newPodPolicy("share-proxy-node-name", draNames)

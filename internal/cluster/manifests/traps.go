@@ -69,6 +69,9 @@ func variablesOf(r resource) []string {
 		if f.ReplicaMemoryMiB > 0 {
 			all = append(all, api.EnvMemoryMiB, api.EnvSliceMiB)
 		}
+		if hasMemoryLimit(f) {
+			all = append(all, api.EnvLimit)
+		}
 	}
 	return union(all)
 }
