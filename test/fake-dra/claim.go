@@ -44,6 +44,9 @@ const (
 	references
 )
 
+// PodUID returns the UID of the claim's pod.
+func (c Claim) PodUID() string { return "pod-of-" + c.UID }
+
 func requestName(container int) string { return fmt.Sprint("container-", container) }
 
 func (c Claim) object() *resourceapi.ResourceClaim {
@@ -60,13 +63,14 @@ func (c Claim) object() *resourceapi.ResourceClaim {
 	return &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: c.Name, UID: types.UID(c.UID)},
 		Status: resourceapi.ResourceClaimStatus{
-			Allocation: allocation, ReservedFor: []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: c.Name}},
+			Allocation: allocation, ReservedFor: []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: c.Name, UID: types.UID(c.PodUID())}},
 		},
 	}
 }
 
 func (c Claim) pod() corev1.Pod {
-	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: c.Name}, Spec: corev1.PodSpec{NodeName: Node}}
+	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: c.Name, UID: types.UID(c.PodUID())}}
+	pod.Spec.NodeName = Node
 	switch c.reference {
 	case inSpec:
 		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{ResourceClaimName: &c.Name}}

@@ -10,7 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 	"github.com/share-proxy/share-proxy/pkg/rename"
+	fakecgroup "github.com/share-proxy/share-proxy/test/fake-cgroup"
 	fakenvml "github.com/share-proxy/share-proxy/test/fake-nvml"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
@@ -60,6 +62,7 @@ func TestNVML(t *testing.T) {
 	}
 
 	// A process binds NVML's functions to the first library that it loads, so one test has them all.
+	checkWhoHoldsLimits(t, library, file)
 	old, err := fakenvml.BuildOld(t.TempDir())
 	testkit.Must(t, err)
 	t4, lost := fakenvml.NewCard(0, "Tesla T4", 15360), fakenvml.NewCard(1, "Tesla T4", 15360)
@@ -80,6 +83,30 @@ func TestNVML(t *testing.T) {
 		}
 		if why := got.WhyNoFacts(); !got.Partial || !strings.HasPrefix(why, "NVML cannot reach GPU 1 (GPU is lost)") {
 			t.Errorf("%s: the lost card is explained as %q", name, why)
+		}
+	}
+}
+
+func checkWhoHoldsLimits(t *testing.T, library, file string) {
+	tree := cgroup.Tree(fakecgroup.New(t, "").Root)
+	for name, tc := range map[string]struct {
+		driver      string
+		unsupported bool
+		cgroups     cgroup.Tree
+		whyNot      string
+	}{
+		"a new driver on cgroup v2": {driver: "615.10", cgroups: tree},
+		"an old driver":             {driver: "610.99", cgroups: tree, whyNot: "upgrade it to 615"},
+		"no mount":                  {driver: "615.10", whyNot: "add the kustomize component memory-limit"},
+		"a card without support":    {driver: "615.10", cgroups: tree, unsupported: true, whyNot: "on this card"},
+	} {
+		card := fakenvml.NewCard(0, "Tesla T4", 15360)
+		card.LimitsUnsupported = tc.unsupported
+		testkit.Must(t, fakenvml.Config{Driver: tc.driver, Cards: []fakenvml.Card{card}}.Write(file))
+		got, err := readNVML(library, tc.cgroups)
+		testkit.Must(t, err)
+		if f := got.ByID[card.UUID]; f.DriverLimits != (tc.whyNot == "") || !strings.Contains(f.WhyNoLimit, tc.whyNot) {
+			t.Errorf("%s: got %+v", name, f)
 		}
 	}
 }
