@@ -74,11 +74,11 @@ func TestStatusAndMetricsShowClaims(t *testing.T) {
 		t.Errorf("the resources (-want +got):\n%s", diff)
 	}
 	if diff := cmp.Diff([][]status.Offer{{
-		{Name: memoryName, Kind: "memory", Via: "dra", UnitMiB: 1024, Slots: 8, Used: 3, Free: 5, Pods: []status.Pod{{Name: "team/model", Slots: 3}}},
+		{Name: memoryName, Kind: "memory", Via: "dra", UnitMiB: 1024, Slots: 8, Used: 3, Free: 5, Pods: []status.Pod{{Name: "team/model", UID: model.PodUID(), Slots: 3}}},
 		{Name: sharedName, Kind: "replicas", Via: "dra", Slots: 2, Pods: none},
 	}, {
 		{Name: memoryName, Kind: "memory", Via: "dra", UnitMiB: 1024, Slots: 8, Pods: none},
-		{Name: sharedName, Kind: "replicas", Via: "dra", Slots: 2, Used: 1, Free: 1, Pods: []status.Pod{{Name: "team/notebook", Slots: 1}}},
+		{Name: sharedName, Kind: "replicas", Via: "dra", Slots: 2, Used: 1, Free: 1, Pods: []status.Pod{{Name: "team/notebook", UID: shared.PodUID(), Slots: 1}}},
 	}}, [][]status.Offer{report.Devices[0].Offers, report.Devices[1].Offers}); diff != "" {
 		t.Errorf("the cards' offers (-want +got):\n%s", diff)
 	}
