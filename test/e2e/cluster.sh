@@ -15,6 +15,8 @@ K8S=${E2E_K8S:-$BUILT}
 TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/share-proxy-lab/$K8S
 NODE=${E2E_NODE:-lab} # lab also runs the control plane
 API_IP=10.96.0.1 # also the `kubernetes` Service's address, so pods need no kube-proxy
+CGROUP_DRIVER=cgroupfs
+PATIENCE=90 # seconds
 export PATH=$TOOLS/bin:$PATH KUBECONFIG=$STATE/kubeconfig KUBECACHEDIR=$STATE/kube-cache
 export CONTAINERD_ADDRESS=/run/containerd/containerd.sock CONTAINERD_NAMESPACE=k8s.io
 
@@ -31,7 +33,7 @@ usage() {
 		       cluster.sh stop-kubelet | start-kubelet    containers keep running meanwhile
 		       cluster.sh halt           kill the kubelet and every container
 		       cluster.sh reboot         kill the kubelet, the runtime and every container, and start again
-		E2E_K8S picks the version of Kubernetes, now $K8S. E2E_NODE picks the node: lab, or node-2 to node-9.
+		E2E_K8S picks the version of Kubernetes, now $K8S. E2E_NODE picks the node: lab, node-2 to node-9, or vm.
 		E2E_CLUSTER picks one of several clusters that run at once: 1 to 9.
 	USAGE
 	exit 2
@@ -48,7 +50,8 @@ fail() {
 case $NODE in
 lab) NUMBER=1 DIR=$STATE NODE_IP=$API_IP ;;
 node-[2-9]) NUMBER=${NODE#node-} DIR=$STATE/nodes/$NODE NODE_IP=10.97.0.$NUMBER ;;
-*) fail "E2E_NODE is $NODE; it must be lab, or one of node-2 to node-9" ;;
+vm) NUMBER=10 DIR=$STATE/nodes/$NODE NODE_IP=10.97.0.$NUMBER ;;
+*) fail "E2E_NODE is $NODE; it must be lab, vm, or one of node-2 to node-9" ;;
 esac
 POD_SUBNET=10.244.$((4 * (NUMBER - 1))).0/22
 
@@ -61,9 +64,12 @@ install() {
 			fail "cannot install ${packages[*]}; set E2E_K8S to $BUILT or to a version that conda-forge has, such as 1.34.3"
 		[[ $K8S != "$BUILT" ]] || build
 	fi
-	local debs=(containerd busybox-static iproute2 containernetworking-plugins openssl procps)
-	dpkg -s "${debs[@]}" >/dev/null 2>&1 ||
-		{ apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "${debs[@]}"; }
+	install_debs containerd busybox-static iproute2 containernetworking-plugins openssl procps
+}
+
+install_debs() {
+	dpkg -s "$@" >/dev/null 2>&1 ||
+		{ apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "$@"; }
 }
 
 # conda-forge has no recent Kubernetes, and Debian's containerd has no CDI, so both are built from source.
@@ -92,7 +98,7 @@ check() {
 }
 
 await() {
-	local deadline=$((SECONDS + 90))
+	local deadline=$((SECONDS + PATIENCE))
 	while ((SECONDS < deadline)); do
 		"$@" >/dev/null 2>&1 && return
 		sleep 0.1
@@ -256,6 +262,8 @@ write_node_configs() {
 	ctr oci spec |
 		sed "1a \"hooks\": {\"createContainer\": [{\"path\": \"/bin/sh\", \"args\": [\"sh\", \"-c\", \"$hook\"]}]}," \
 			>"$DIR/container.json"
+	local systemd=false
+	[[ $CGROUP_DRIVER != systemd ]] || systemd=true
 	# restrict_oom_score_adj and KubeletInUserNamespace let the node run without CAP_SYS_RESOURCE.
 	cat >"$DIR/containerd.toml" <<-TOML
 		version = 2
@@ -267,6 +275,7 @@ write_node_configs() {
 		[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 		runtime_type = "io.containerd.runc.v2"
 		base_runtime_spec = "$DIR/container.json"
+		options = {SystemdCgroup = $systemd}
 		[plugins."io.containerd.grpc.v1.cri".cni]
 		bin_dir = "/usr/lib/cni"
 		conf_dir = "$DIR/cni"
@@ -281,7 +290,7 @@ write_node_configs() {
 	cat >"$DIR/kubelet.yaml" <<-YAML
 		---
 		{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
-		 containerRuntimeEndpoint: "unix://$CONTAINERD_ADDRESS", cgroupDriver: cgroupfs, failCgroupV1: false,
+		 containerRuntimeEndpoint: "unix://$CONTAINERD_ADDRESS", cgroupDriver: $CGROUP_DRIVER, failCgroupV1: false,
 		 featureGates: {KubeletInUserNamespace: true}, makeIPTablesUtilChains: false, resolvConf: "",
 		 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}, authorization: {mode: AlwaysAllow},
 		 volumePluginDir: $DIR/volume-plugins,
@@ -358,16 +367,24 @@ _boot() {
 }
 
 _boot-node() {
+	_start-node
+	await kubectl wait --for condition=Ready "node/$NODE" --timeout 10s
+}
+
+_start-node() {
 	write_node_configs
 	start_containerd
 	_start-kubelet
-	await kubectl wait --for condition=Ready "node/$NODE" --timeout 10s
 }
+
+# shellcheck source=vm/node.sh
+[[ $NODE != vm ]] || source "${self%/*}/vm/node.sh"
 
 verb=${1:-}
 shift || :
 case $verb in
-install | check | up | down | join | leave | _init | _boot | _boot-node | _start-kubelet | _stop-kubelet | _halt | _reboot) "$verb" ;;
+install | check | up | down | join | leave) "$verb" ;;
+_init | _boot | _boot-node | _start-node | _start-kubelet | _stop-kubelet | _halt | _reboot) "$verb" ;;
 start-kubelet | stop-kubelet | halt | reboot) on_node "$self" "_$verb" ;;
 down-at-eof) cat >/dev/null && down ;;
 exec) on_node "$@" ;;
