@@ -9,7 +9,7 @@ export CGO_CFLAGS ?= -O2 -g -w
 # The race detector needs cgo, which Go turns off on a machine without a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build proxy plugin install demo test lint fuzz soak e2e e2e-unit chaos bench gpu-check image dist clean
+.PHONY: build proxy plugin install demo test lint fuzz soak e2e e2e-unit e2e-vm chaos bench gpu-check image dist clean
 
 build: proxy plugin
 
@@ -55,6 +55,10 @@ e2e:
 # The tests of that module which need no cluster: all but those of its top directory.
 e2e-unit:
 	cd test/e2e && go test $(TESTFLAGS) $$(go list ./... | grep -v '/e2e$$')
+
+e2e-vm:
+	E2E_NODE=vm test/e2e/cluster.sh install
+	cd test/e2e && go test -count=1 -timeout 60m -v ./vm -boot
 
 chaos:
 	cd test/e2e && go test -count=1 -timeout 90m -v ./chaos -lifetimes 500

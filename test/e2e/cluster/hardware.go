@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,7 +22,8 @@ type IntelCard struct {
 func (n *Node) AddIntelCards(cards []IntelCard, containers ...string) (spec Object) {
 	n.t.Helper()
 	n.must(n.cluster.loadOtherPlugins())
-	sys := n.t.TempDir()
+	sys, err := os.MkdirTemp(n.dir(), "sys") // the virtual machine sees this folder too
+	n.must(err)
 	link := func(target string, path ...string) {
 		n.must(os.MkdirAll(filepath.Join(sys, filepath.Join(path[:len(path)-1]...)), 0o755))
 		n.must(os.Symlink(target, filepath.Join(sys, filepath.Join(path...))))
@@ -58,8 +60,8 @@ func (n *Node) InstallDriver() {
 	n.t.Helper()
 	lib := DriverRoot + "/usr/lib64/"
 	n.Run("mkdir", "-p", lib)
-	for _, name := range []string{"libcuda.so.580.0.0", "libnvidia-ml.so.580.0.0"} {
-		n.Run("touch", lib+name)
+	for _, name := range []string{"libcuda.so.", "libnvidia-ml.so."} {
+		n.Run("touch", lib+name+cmp.Or(n.gpus.Driver, "580.0.0"))
 	}
 	n.makeDevice(DriverRoot + "/dev/nvidiactl")
 	for i := range n.gpus.Cards {
@@ -67,10 +69,14 @@ func (n *Node) InstallDriver() {
 	}
 }
 
-// makeDevice makes a node that is another name of /dev/null.
+// makeDevice makes a node that is another name of /dev/null, unless the virtual machine's driver has that device.
 func (n *Node) makeDevice(path string) {
 	n.t.Helper()
-	n.Run("sh", "-c", `mkdir -p "${0%/*}" && mknod "$0" c 1 3`, path)
+	create := `mknod "$0" c 1 3`
+	if n.Name == vmName {
+		create = `own=/dev/${0##*/dev/} && if [ -c "$own" ]; then cp -an "$own" "$0"; else ` + create + `; fi`
+	}
+	n.Run("sh", "-c", `mkdir -p "${0%/*}" && `+create, path)
 }
 
 // removeHardware undoes the above. The node's /dev and /run are its own.

@@ -29,6 +29,13 @@ func (c *Cluster) Nodes(t testing.TB, first []fakenvml.Card, further ...[]fakenv
 		n.gpus.Cards = withOwnUUIDs(cards, number)
 		c.nodes = append(c.nodes, n)
 	}
+	c.joinFurther(t)
+	return slices.Clone(c.nodes)
+}
+
+// joinFurther starts all the nodes but the first, and waits until pods can be scheduled on them.
+func (c *Cluster) joinFurther(t testing.TB) {
+	t.Helper()
 	joining := c.nodes[1:]
 	if err := joining.each((*Node).join); err != nil {
 		t.Fatal(err)
@@ -40,7 +47,6 @@ func (c *Cluster) Nodes(t testing.TB, first []fakenvml.Card, further ...[]fakenv
 		}
 		n.AwaitSchedulable()
 	}
-	return slices.Clone(c.nodes)
 }
 
 // Install is [Node.Install] for all the nodes. It waits for the proxy on those that have cards.
@@ -100,7 +106,7 @@ func (n *Node) join() error {
 			return err
 		}
 	}
-	return os.Mkdir(n.HostPath(nvmlDir), 0o755)
+	return os.MkdirAll(n.HostPath(nvmlDir), 0o755)
 }
 
 func (n *Node) leave() error {

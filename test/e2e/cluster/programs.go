@@ -21,6 +21,7 @@ var (
 	proxyProgram   = program{module: ".", pkg: "./cmd/share-proxy", tags: "grpcnotrace"}
 	pluginProgram  = program{module: ".", pkg: "./cmd/kubectl-share_proxy"}
 	nvidiaProgram  = program{module: "test/e2e/nvidia", pkg: "github.com/NVIDIA/k8s-device-plugin/cmd/nvidia-device-plugin"}
+	hookProgram    = program{module: "test/e2e/nvidia", pkg: "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook"}
 	intelProgram   = program{module: "test/e2e/intel", pkg: "github.com/intel/intel-device-plugins-for-kubernetes/cmd/gpu_plugin", static: true}
 	genericProgram = program{module: "test/e2e/generic", pkg: "github.com/squat/generic-device-plugin", static: true}
 )

@@ -39,6 +39,8 @@ type Proxy struct {
 	MIGStrategy string
 	// WithoutNVIDIA is for manifests whose pod lacks NVIDIA's plugin.
 	WithoutNVIDIA bool
+	// Patches are patches of the pod's spec.
+	Patches []Object
 	// Spec, if set, is a last patch of the pod's spec.
 	Spec Object
 }
@@ -210,6 +212,7 @@ func (n *Node) writeKustomization(p Proxy) {
 	if !p.WithoutNVIDIA {
 		specs = append(specs, n.nvmlPatch(p))
 	}
+	specs = append(specs, p.Patches...)
 	if p.Spec != nil {
 		specs = append(specs, p.Spec)
 	}

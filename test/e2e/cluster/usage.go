@@ -82,15 +82,24 @@ func (n *Node) find(command string) Process {
 // Alive returns an error unless all the processes run.
 func (n *Node) Alive(processes ...Process) error {
 	for _, p := range processes {
-		// The node's /proc, from outside.
-		init, err := os.ReadFile(filepath.Join(n.dir(), "init.pid"))
-		n.must(err)
-		line, _ := os.ReadFile(fmt.Sprintf("/proc/%s/root/proc/%d/cmdline", strings.TrimSpace(string(init)), p.PID))
-		if strings.TrimSpace(strings.ReplaceAll(string(line), "\x00", " ")) != p.command {
+		if strings.TrimSpace(strings.ReplaceAll(n.commandLine(p.PID), "\x00", " ")) != p.command {
 			return fmt.Errorf("process %d (%s) has ended", p.PID, p.command)
 		}
 	}
 	return nil
+}
+
+// commandLine is empty for a process that has ended.
+func (n *Node) commandLine(pid int) string {
+	file := fmt.Sprintf("/proc/%d/cmdline", pid)
+	if n.Name == vmName {
+		return n.Run("sh", "-c", "cat "+file+" || :")
+	}
+	// The node's /proc, from outside.
+	init, err := os.ReadFile(filepath.Join(n.dir(), "init.pid"))
+	n.must(err)
+	line, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(init)) + "/root" + file)
+	return string(line)
 }
 
 // AwaitEnd waits until a process has ended.

@@ -17,13 +17,17 @@ const (
 // Await polls until check returns nil, and ends the test with its last error if it never does.
 func (n *Node) Await(what string, check func() error) {
 	n.t.Helper()
+	limit := patience
+	if n.Name == vmName {
+		limit = vmPatience
+	}
 	for start := time.Now(); ; time.Sleep(pollInterval) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Since(start) > patience {
-			n.t.Fatalf("waited %v for %s: %v", patience, what, err)
+		if time.Since(start) > limit {
+			n.t.Fatalf("waited %v for %s: %v", limit, what, err)
 		}
 	}
 }

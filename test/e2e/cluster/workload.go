@@ -41,6 +41,12 @@ type Workload struct {
 	Claim *Claim
 	// SharedClaim, if set, names a ResourceClaim of the main container.
 	SharedClaim string
+	// AllUseClaim gives the claim to the other containers too.
+	AllUseClaim bool
+	// First, if set, is a shell command that each container runs before it prints its environment.
+	First string
+	// EnvFrom, if set, names a ConfigMap of variables for each container.
+	EnvFrom string
 	// User, if set, is the one that the containers run as, in place of root.
 	User int
 	// Priority, if set, names a PriorityClass.
@@ -63,10 +69,16 @@ func Asking(count int, resource string) Workload { return Workload{Limits: Count
 func (n *Node) spec(w Workload) Object {
 	n.t.Helper()
 	container := func(name string, limits Counts, then string) []Object {
-		return []Object{{
-			"name": name, "image": BusyboxImage, "resources": Object{"limits": limits},
-			"command": []string{"sh", "-c", "env; echo " + nodesVariable + "=$(echo /dev/nvidia[0-9]*); echo " + endOfEnv + "; " + then},
-		}}
+		resources := Object{"limits": limits}
+		if (w.Claim != nil || w.SharedClaim != "") && (name == MainContainer || w.AllUseClaim) {
+			resources["claims"] = []Object{{"name": "gpu"}}
+		}
+		script := w.First + "\nenv; echo " + nodesVariable + "=$(echo /dev/nvidia[0-9]*); echo " + endOfEnv + "; " + then
+		c := Object{"name": name, "image": BusyboxImage, "resources": resources, "command": []string{"sh", "-c", script}}
+		if w.EnvFrom != "" {
+			c["envFrom"] = []Object{{"configMapRef": Object{"name": w.EnvFrom}}}
+		}
+		return []Object{c}
 	}
 	spec := Object{
 		"containers":                    container(MainContainer, w.Limits, idle),
@@ -93,9 +105,6 @@ func (n *Node) spec(w Workload) Object {
 		spec["resourceClaims"] = []Object{{"name": "gpu", "resourceClaimTemplateName": n.TemplateFor(*w.Claim)}}
 	} else if w.SharedClaim != "" {
 		spec["resourceClaims"] = []Object{{"name": "gpu", "resourceClaimName": w.SharedClaim}}
-	}
-	if spec["resourceClaims"] != nil {
-		spec["containers"].([]Object)[0]["resources"].(Object)["claims"] = []Object{{"name": "gpu"}}
 	}
 	if w.User != 0 {
 		spec["securityContext"] = Object{"runAsUser": w.User}

@@ -4,7 +4,7 @@
 # network is that node's bridge.
 
 VM=${self%/*}/vm
-KERNEL=${TOOLS%/*}/vmlinuz-$(cat "$VM"/{kernel.sh,kernel-options,fakegpu.c} | sha256sum | cut -c 1-12)
+KERNEL=${TOOLS%/*}/vmlinuz-$(cat "$VM"/kernel/{build.sh,options,fakegpu.c} | sha256sum | cut -c 1-12)
 SHELL_PORT=7000
 CGROUP_DRIVER=systemd
 PATIENCE=600
@@ -14,7 +14,7 @@ install() {
 	install_debs qemu-system-x86 cpio systemd dbus
 	[[ ! -f $KERNEL ]] || return 0
 	install_debs make gcc flex bison bc libelf-dev xz-utils
-	"$VM/kernel.sh" "$KERNEL"
+	"$VM/kernel/build.sh" "$KERNEL"
 }
 
 check() {
@@ -65,7 +65,8 @@ write_initrd() {
 	rm -r "$root"
 }
 
-# This runs on the first node. The machine is emulated, since few CI runners have KVM.
+# This runs on the first node. The machine is emulated, since few CI runners have KVM. It has one CPU:
+# on a busy host, two would spend most of their time waiting for each other.
 _init() {
 	local tag options path access folders=()
 	while read -r tag options path; do
@@ -76,7 +77,7 @@ _init() {
 	ip tuntap add vm0 mode tap
 	ip link set vm0 master node0 up
 	ip route replace "$POD_SUBNET" via "$NODE_IP"
-	daemon qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 4096 -nodefaults -display none -serial stdio -no-reboot \
+	daemon qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 4096 -nodefaults -display none -serial stdio -no-reboot \
 		-nic tap,ifname=vm0,script=no,downscript=no,model=virtio-net-pci "${folders[@]}" \
 		-kernel "$KERNEL" -initrd "$DIR/initrd" -append "console=ttyS0 quiet panic=-1 systemd.show_status=0"
 }

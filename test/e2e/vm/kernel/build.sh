@@ -19,7 +19,7 @@ apt=(apt-get -q -o Dir::Etc::sourcelist="$work/sources.list" -o Dir::Etc::source
 	-o Dir::State::lists="$work/lists" -o Dir::Cache="$work")
 "${apt[@]}" update
 if ! "${apt[@]}" download linux-source-$VERSION; then
-	echo "kernel.sh: cannot get linux-source-$VERSION from $SUITE; if Debian has dropped it, raise VERSION in $0" >&2
+	echo "build.sh: cannot get linux-source-$VERSION from $SUITE; if Debian has dropped it, raise VERSION in $0" >&2
 	exit 1
 fi
 dpkg-deb -x linux-source-*.deb .
@@ -29,7 +29,7 @@ cd linux-source-$VERSION
 cp "$here/fakegpu.c" drivers/misc/
 echo 'obj-y += fakegpu.o' >>drivers/misc/Makefile
 make -s tinyconfig
-for option in $(<"$here/kernel-options"); do scripts/config -e "$option"; done
+for option in $(<"$here/options"); do scripts/config -e "$option"; done
 for option in IPV6 WIRELESS ETHERNET WLAN KERNEL_XZ UNWINDER_GUESS SLUB_TINY ETHTOOL_NETLINK; do scripts/config -d "$option"; done
 scripts/config -e KERNEL_GZIP --set-val NR_CPUS 2
 make -s olddefconfig
