@@ -50,7 +50,12 @@ func (t Tree) Capacity(pciAddress string) (Regions, error) {
 
 // CheckWritable says why the proxy cannot set limits in the tree, if so.
 func (t Tree) CheckWritable() error {
-	if err := unix.Access(string(t), unix.W_OK); err != nil {
+	// The tree's root has the mode 0555, so only a process with the capability DAC_OVERRIDE could write there.
+	kubepods, err := t.Kubepods()
+	if err != nil {
+		return err
+	}
+	if err := unix.Access(string(kubepods), unix.W_OK); err != nil {
 		return fmt.Errorf("the proxy cannot write to the node's cgroup tree (%w); "+
 			"add the kustomize component memory-limit-dmem, or set the chart's memoryLimit.dmem", err)
 	}
