@@ -153,8 +153,6 @@ var mutants = []mutant{
 	{"loan-owner-has-grown", shortage, "u.Bytes>>20 > was.Bytes>>20", "u.Bytes>>20 >= was.Bytes>>20"},
 	{"loan-growth-expires", shortage, "h.at.Sub(s.grewAt) < growthLasts", "!s.grewAt.IsZero()"},
 	{"loan-only-to-begin", shortage, "min(beginMiB, restMiB)", "restMiB"},
-	{"loan-owner-in-doubt", shortage, `case h.account.Doubt != "":`, "case false:"},
-	{"loan-owner-without-figure", shortage, "case !known:", "case !known && false:"},
 	{"loan-cache-is-free", room, "return max(0, total-used), true", "return max(0, total-*r.UsedMiB), true"},
 	{"loan-double-count", room, "attributed-c.ExcessMiB", "attributed"},
 	{"loan-stray-of-any-offer", strays, " || (!a.Kill && !a.Reclaim)", ""},

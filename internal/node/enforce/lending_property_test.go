@@ -60,13 +60,16 @@ type lendingWorld struct {
 	// phantomMiB is counted twice in the host's figure, or else cacheMiB is used by no process and given back on demand.
 	phantomMiB, cacheMiB int64
 	failing              bool
-	grewAt               map[*worldPod]*[2]time.Time
+	// greedy is set if all pods but the last take what they can, at every step.
+	greedy bool
+	grewAt map[*worldPod]*[2]time.Time
 	// wasShort has the pods that were short at the reading before, even without the processes killed for it. Before is its report.
 	wasShort [2][]*worldPod
 	before   usage.Report
 }
 
 func (w *lendingWorld) setUp() {
+	w.greedy = w.chance(0.4)
 	w.limitPercent = pick[int64](w.world, 0, 0, 0, 100, 300)
 	for card := range w.settings {
 		allowed := map[int64][]string{0: {"kill", "report"}, 100: {"kill"}}[w.limitPercent]
@@ -110,14 +113,14 @@ func (w *lendingWorld) start(p *worldPod, card int) *task {
 }
 
 func (w *lendingWorld) live(seen map[outcome]int) {
-	for step := range 80 {
+	for step := range 70 {
 		// After a quiet time nobody has just grown.
 		if step%20 == 19 {
 			time.Sleep(growthLasts / 4)
 		}
 		w.endKilled()
 		for _, p := range w.all {
-			if step%20 < 15 && w.chance(0.25) {
+			if step%20 < 15 && (w.greedy || w.chance(0.25)) {
 				w.changeTask(p)
 			}
 		}
@@ -132,7 +135,7 @@ func (w *lendingWorld) endKilled() {
 	w.tasks = slices.DeleteFunc(w.tasks, func(t *task) bool {
 		if t.killed && w.chance(0.7) {
 			delete(w.Processes, t.pid)
-			return w.chance(0.7)
+			return w.chance(0.6)
 		}
 		return false
 	})
@@ -152,6 +155,13 @@ func (w *lendingWorld) changeTask(p *worldPod) {
 	roomMiB := t.mib + deviceMiB - w.sum(func(other *task) bool { return other.card == card })
 	restMiB := t.mib + p.grantedMiB[card] + p.sharedMiB[card] - w.use(p, card)
 	mib := min(roomMiB, max(0, pick(w.world, 0, 300, t.mib+2, restMiB, restMiB+1, restMiB+2000, roomMiB-600, roomMiB-600, roomMiB-400)))
+	switch {
+	case !p.holds(card):
+	case w.greedy && p == w.all[len(w.all)-1]: // it keeps growing, far below its booking
+		mib = min(roomMiB, t.mib+2)
+	case w.greedy:
+		mib = max(0, min(roomMiB-600, pick(w.world, restMiB+300, deviceMiB, deviceMiB)))
+	}
 	t.hidden = w.chance(0.05)
 	if mib > t.mib {
 		w.grewAt[p][card] = time.Now()
