@@ -34,11 +34,7 @@ type drmCost struct{ First, CPU time.Duration }
 func measureDRM(ctx context.Context, l *lab, window time.Duration) (cost drmCost, _ error) {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", drmCommand, l.dir, window.String())
 	cmd.Env, cmd.Stderr = append(l.environment(), "GOMAXPROCS=1"), os.Stderr // as in the proxy
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Pdeathsig: syscall.SIGKILL, Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
-	}
+	cmd.SysProcAttr = privateMounts()
 	out, err := cmd.Output()
 	if err == nil {
 		err = json.Unmarshal(out, &cost)
@@ -47,6 +43,15 @@ func measureDRM(ctx context.Context, l *lab, window time.Duration) (cost drmCost
 		return cost, fmt.Errorf("run the DRM reader in a user namespace: %w", err)
 	}
 	return cost, nil
+}
+
+// privateMounts gives a process a mount namespace of its own, which needs no root.
+func privateMounts() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{
+		Pdeathsig: syscall.SIGKILL, Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
+	}
 }
 
 // printDRMCost is that process's main function. It needs a crowd of its own, because it may not read

@@ -20,8 +20,8 @@ const followWithin = readEvery + time.Second
 type listing struct {
 	lab  *lab
 	pids []int
-	// mib is what each uses.
-	mib int64
+	// mib is what each uses, but the first uses firstMiB if that is more.
+	mib, firstMiB int64
 }
 
 // grow gives every process a figure that it has not had before.
@@ -32,6 +32,7 @@ func (l *listing) grow() error {
 		card := &machine.Cards[i%cards]
 		card.Busy, card.Processes = 90, append(card.Processes, fakenvml.Process{PID: pid, MiB: l.mib, Busy: 5})
 	}
+	machine.Cards[0].Processes[0].MiB = max(l.mib, l.firstMiB)
 	return machine.Write(filepath.Join(l.lab.dir, "machine"))
 }
 

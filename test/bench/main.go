@@ -61,6 +61,9 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 3 && args[0] == drmCommand {
 		return printDRMCost(ctx, args[1], args[2])
 	}
+	if len(args) > 3 && args[0] == coverCommand {
+		return execCovered(args[1], args[2], args[3:])
+	}
 	var s settings
 	flags := flag.NewFlagSet("go run ./test/bench [flags] BINARY", flag.ExitOnError)
 	only := flags.String("only", "", "run just this part: admission, prepare, footprint, reaction, growth or usage")

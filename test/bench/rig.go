@@ -27,6 +27,9 @@ type rig struct {
 	kubelet *fakekubelet.Kubelet
 	// binary is the share-proxy that a step starts.
 	binary string
+	// offerKeys are added to its offer. WrapProxy, if set, changes its command.
+	offerKeys string
+	wrapProxy func(*exec.Cmd)
 	// proxy and api are set only where share-proxy runs.
 	proxy *launch.Process
 	api   *apiServer
@@ -162,7 +165,7 @@ func (r *rig) startProxy(via string, flags ...string) (err error) {
 	r.api = startAPIServer(r.kubelet)
 	r.cleanups = append(r.cleanups, r.api.close)
 	config, kubeconfig := filepath.Join(r.dir, "config.yaml"), filepath.Join(r.dir, "kubeconfig")
-	text := fmt.Sprintf("version: v1\nrules: [{from: %s, via: %s, offer: [{replicas: %d}]}]\n", resource, via, r.ids/cards)
+	text := fmt.Sprintf("version: v1\nrules: [{from: %s, via: %s, offer: [{replicas: %d, %s}]}]\n", resource, via, r.ids/cards, r.offerKeys)
 	if err := errors.Join(os.WriteFile(config, []byte(text), 0o600), os.WriteFile(kubeconfig, r.api.kubeconfig(), 0o600)); err != nil {
 		return err
 	}
@@ -171,7 +174,11 @@ func (r *rig) startProxy(via string, flags ...string) (err error) {
 		"--kubelet-dir", r.kubelet.PluginDir(), "--pod-resources-socket", r.kubelet.PodResourcesSocket(), "--vendor-dir", r.vendorDir(),
 		"--node-name", nodeName, "--kubeconfig", kubeconfig, "--http-address", "127.0.0.1:0",
 	}
-	r.proxy, err = r.start("share-proxy", r.lab.command(r.binary, append(args, flags...)...))
+	cmd := r.lab.command(r.binary, append(args, flags...)...)
+	if r.wrapProxy != nil {
+		r.wrapProxy(cmd)
+	}
+	r.proxy, err = r.start("share-proxy", cmd)
 	if err != nil {
 		return err
 	}

@@ -31,8 +31,12 @@ func measureUsage(ctx context.Context, l *lab, s settings) (t table, _ error) {
 	// A whole number of readings, and at least three.
 	window, pods := max(s.idle, 3*readEvery).Truncate(readEvery), max(s.pods, usageHolders)
 	var without, with usageCost
+	var loanPercent float64
 	err := withCrowd(ctx, l.dir, func(c crowd) (err error) {
 		without, with, err = compareUsage(ctx, l, c, pods, s.rounds, window)
+		if err == nil {
+			loanPercent, err = measureLoan(ctx, l, c, pods, window)
+		}
 		return err
 	})
 	if err != nil {
@@ -57,6 +61,11 @@ func measureUsage(ctx context.Context, l *lab, s settings) (t table, _ error) {
 	t.add("CPU of the DRM reader alone", "", fmt.Sprintf("%.3f%% (%s a reading)", drmPercent, formatTime(drm.CPU)),
 		cpuTarget, verdict(drmPercent, usageTargetPercent))
 	t.add("Its first reading", "", formatTime(drm.First), "", "")
+	loanTarget := fmt.Sprintf("under %v%% of a core", loanTargetPercent)
+	t.add("With a loan out: CPU of the proxy, on NVML", "", fmt.Sprintf("%.3f%%", loanPercent), loanTarget, verdict(loanPercent, loanTargetPercent))
+	drmLoanPercent := 100 * ratio(drm.CPU, loanReadEvery)
+	t.add("With a loan out: the DRM reader, calculated", "", fmt.Sprintf("%.3f%%", drmLoanPercent),
+		loanTarget, verdict(drmLoanPercent, loanTargetPercent))
 	t.method = fmt.Sprintf("On %d cards, with %d GPU processes and %d others, all real and asleep.\n\n"+
 		"NVML: two proxies run side by side, each with %d pods that hold a slot, and one with --usage and --pod-metrics. "+
 		"CPU and memory are over %v of probes and scrapes, with a reading every %v. Then come %d interleaved admissions on each, over at least as long. "+
@@ -65,8 +74,10 @@ func measureUsage(ctx context.Context, l *lab, s settings) (t table, _ error) {
 		"DRM: the proxy's reader runs alone in a process, once every %v for %v, on the real /proc. "+
 		"Each GPU process is in a pod that holds its card, and has about %d real descriptors, one of them on a plain file named dri/renderD128. "+
 		"The others have about 3. Made-up files are mounted over a GPU process's cgroup and fdinfo, so what a driver spends on fdinfo is left out. "+
-		"The run fails unless each reading has every GPU process with its figure.",
-		cards, gpuProcesses, otherProcesses, pods, window, readEvery, len(with.admissions), followWithin, readEvery, window, gpuDescriptors)
+		"The run fails unless each reading has every GPU process with its figure.\n\n"+
+		"With a loan out: a third proxy runs alone under overuse: reclaim, and so reads every %v. A made-up cgroup file puts one GPU process in a pod. "+
+		"The run fails unless the metrics show its loan. The DRM reader's figure is the CPU of one reading, at that pace.",
+		cards, gpuProcesses, otherProcesses, pods, window, readEvery, len(with.admissions), followWithin, readEvery, window, gpuDescriptors, loanReadEvery)
 	return t, nil
 }
 
