@@ -57,9 +57,8 @@ func TestANotebookBorrowsUnderDRA(t *testing.T) {
 }
 
 func checkLoans(t *testing.T, n *cluster.Node) {
-	class := cluster.Object{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": cluster.Object{"name": "spare"}, "value": -1}
 	const classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
-	n.Send(http.MethodPost, classes, class)
+	n.Send(http.MethodPost, classes, cluster.Object{"metadata": cluster.Object{"name": "spare"}, "value": -1})
 	t.Cleanup(func() { n.Send(http.MethodDelete, classes+"/spare", nil) })
 	notebook, spareNotebook := booking(1, sharedGPU), booking(1, sharedGPU)
 	spareNotebook.Priority = "spare"

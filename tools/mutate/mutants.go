@@ -46,6 +46,7 @@ const (
 	overuse    = "internal/node/enforce/judge.go"
 	bounds     = "internal/node/enforce/bounds.go"
 	history    = "internal/node/enforce/history.go"
+	recall     = "internal/node/enforce/recall.go"
 	loans      = "internal/node/enforce/loans.go"
 	shortage   = "internal/node/enforce/shortage.go"
 	strays     = "internal/node/core/strays.go"
@@ -144,12 +145,12 @@ var mutants = []mutant{
 
 	{"loan-needs-a-recall", history, "(!o.bound.isLoan() || o.recall != nil)", "true"},
 	{"loan-within-its-limit", bounds, "cause: status.CauseLimit, mib: a.LimitMiB}", "cause: status.CauseLimit, mib: a.Booked.MiB()}"},
-	{"loan-two-readings", loans, "!s.isConfirmed(at) || ", ""},
-	{"loan-one-at-a-time", loans, "case freeing:", "case false:"},
+	{"loan-two-readings", recall, "!s.isConfirmed(at) || ", ""},
+	{"loan-one-at-a-time", recall, "case freeing:", "case false:"},
 	{"loan-freed-by-the-driver", history, " || (u.Stale() && u.PID == id.PID)", ""},
-	{"loan-beside-another-kill", history, "killed.Insert(o.victim.Process.ID)", ""},
-	{"loan-short-anew", history, "s.since = time.Time{}", ""},
-	{"loan-priority", loans, "return slices.ContainsFunc(loans, o.outranks)", "return false"},
+	{"loan-beside-another-kill", loans, "killed.Insert(o.victim.Process.ID)", ""},
+	{"loan-short-anew", loans, "s.since = time.Time{}", ""},
+	{"loan-priority", recall, "return slices.ContainsFunc(loans, o.outranks)", "return false"},
 	{"loan-owner-has-grown", shortage, "u.Bytes>>20 > was.Bytes>>20", "u.Bytes>>20 >= was.Bytes>>20"},
 	{"loan-growth-expires", shortage, "h.at.Sub(s.grewAt) < growthLasts", "!s.grewAt.IsZero()"},
 	{"loan-only-to-begin", shortage, "min(beginMiB, restMiB)", "restMiB"},

@@ -53,6 +53,7 @@ type Enforcer struct {
 	killCount int
 	// killFailure is that of the latest kill, for as long as any pod is above its booking.
 	killFailure error
+	stuckLoans  error
 }
 
 // New returns an enforcer that has seen no measurement yet.
@@ -75,6 +76,7 @@ func (e *Enforcer) Enforce(m usage.Measurement) usage.Outcome {
 	history, over := e.history.next(m, e.access.noKill == nil)
 	history.killed.Insert(e.act(over)...)
 	e.history = history
+	e.stuckLoans = whyLoansAreStuck(over)
 	e.limits = e.limits.next(m, e.access.noKill == nil)
 	e.warnOfUnheldLimits()
 	out := e.outcome(over)
@@ -97,9 +99,11 @@ func (e *Enforcer) outcome(over []*overuse) usage.Outcome {
 	return out
 }
 
-// ReportProblems says why an offer's overuse: kill or reclaim has no effect, and why nothing holds a pod's limit, if so.
+// ReportProblems says why an offer's overuse: kill or reclaim has no effect, why a loan is not taken back,
+// and why nothing holds a pod's limit, if so.
 func (e *Enforcer) ReportProblems(snap core.Snapshot) {
 	noKill := errors.Join(e.access.noKill, e.killFailure)
 	e.proxy.SetProblem("overuse", whyKillIsOff(snap.Devices, e.last, noKill, e.opts.HasPodWatch))
+	e.proxy.SetProblem("loans", e.stuckLoans)
 	e.proxy.SetProblem("memory limits", e.limits.problem())
 }

@@ -1,7 +1,6 @@
 package enforce
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -48,6 +47,8 @@ type overuse struct {
 	verdict
 	// recall is nil unless this is a loan that is to be taken back.
 	recall *recall
+	// stuck is set if this is a loan that is spared, while a pod is short and no other loan is being taken back.
+	stuck bool
 }
 
 // costsProcess reports whether its victim is to be killed now.
@@ -114,63 +115,6 @@ func (h history) judgeAccount(m usage.Measurement, c usage.Card, a *core.Account
 		over = append(over, &overuse{card: c, account: a, bound: b, verdict: v})
 	}
 	return over
-}
-
-// judgeLoans marks the loan in over that a card is to take back, or else why its borrowers are spared.
-// It notes the card's shortages in after.
-func (h history) judgeLoans(c usage.Card, reading meter.Reading, over []*overuse, after history) {
-	var loans []*overuse
-	killed := after.killed.Clone()
-	for _, o := range over {
-		if o.costsProcess() {
-			killed.Insert(o.victim.Process.ID)
-		}
-		if o.bound.isLoan() && o.card.Card == c.Card {
-			loans = append(loans, o)
-		}
-	}
-	shortages := h.nextShortages(c, reading, killed)
-	freeing := slices.ContainsFunc(killed.UnsortedList(), func(id proc.ID) bool { return isListed(id, c.Users) })
-	chosen, spared := chooseRecall(loans, shortages, reading.At, freeing)
-	for _, o := range loans {
-		o.spared = cmp.Or(o.spared, spared)
-	}
-	if chosen != nil {
-		chosen.loan.recall = chosen
-	}
-	for i, s := range shortages {
-		// This reading counts towards a further kill only for a pod that would be short even without the victim.
-		if chosen != nil && s.lackMiB() <= chosen.loan.victim.Bytes>>20 {
-			s.since = time.Time{}
-		}
-		after.shortages[podOnCard(c.Accounts[i].Members[0].UID, c)] = s
-	}
-}
-
-// nextShortages returns a verdict for each of a card's holders. The memory of processes that are ending counts as free.
-func (h history) nextShortages(c usage.Card, reading meter.Reading, killed sets.Set[proc.ID]) (shortages []shortage) {
-	staying := c.Users.Filter(func(u usage.User) bool { return !u.Stale() && !u.Process.Ending && !killed.Has(u.Process.ID) })
-	freeMiB, known := c.FreeMiB(reading, staying)
-	var doubt string
-	switch {
-	case !reading.Listed || !known:
-		doubt = "it is not known how much of the card is free"
-	case c.ExcessMiB > clearExcessMiB:
-		doubt = countedTwice
-	}
-	for _, a := range c.Accounts {
-		shortages = append(shortages, judgeShortage(holding{
-			account:   a,
-			bookedMiB: c.BookingMiB(a),
-			users:     c.Users.OfAccount(a),
-			at:        reading.At,
-			freeMiB:   freeMiB,
-			cardDoubt: doubt,
-			last:      h.lists[c.DriverID],
-			before:    h.shortages[podOnCard(a.Members[0].UID, c)],
-		}))
-	}
-	return shortages
 }
 
 // passOnKilled notes in after the card's latest list, and those of its processes that were killed.

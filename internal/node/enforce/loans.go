@@ -2,90 +2,86 @@ package enforce
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/node/usage"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
+	"github.com/share-proxy/share-proxy/internal/node/usage/proc"
 )
 
-// This file decides which borrower of a card, if any, loses a process under overuse: reclaim.
+// This file puts a card's borrowers beside the holders that are short.
 
-// recall is the decision to take one loan back.
-type recall struct {
-	loan *overuse
-	// shortage is that of the pod which needs the memory.
-	shortage shortage
-	// unordered is set if there was a choice of borrowers, and not all their priorities were known.
-	unordered bool
-}
-
-// chooseRecall takes a card's loans and the verdicts on its holders, as of the reading that began at that time.
-// Freeing is set while a process that was killed is still on the card.
-//
-// Without a recall it may give a reason. That is so if a pod seems short, and yet every borrower is spared.
-func chooseRecall(loans []*overuse, shortages []shortage, at time.Time, freeing bool) (_ *recall, spared string) {
-	certain := slices.DeleteFunc(slices.Clone(loans), func(o *overuse) bool { return o.victim == nil })
-	for _, s := range shortages {
-		switch {
-		case s.lackMiB() == 0:
-		case freeing:
-			return nil, "a process that was killed still has its memory"
-		case s.doubt != "":
-			spared = cmp.Or(spared, s.doubt)
-		case !s.isConfirmed(at) || len(certain) == 0:
-		case !wouldHelp(certain, s):
-			spared = cmp.Or(spared, "that would not give the pod that is short its memory, most of which is not on loan")
-		default:
-			unknown := slices.ContainsFunc(certain, func(o *overuse) bool { return o.priority() == nil })
-			return &recall{loan: firstToGo(certain), shortage: s, unordered: unknown && len(certain) > 1}, ""
+// judgeLoans marks the loan in over that a card is to take back, or else why its borrowers are spared.
+// It notes the card's shortages in after.
+func (h history) judgeLoans(c usage.Card, reading meter.Reading, over []*overuse, after history) {
+	var loans []*overuse
+	killed := after.killed.Clone()
+	for _, o := range over {
+		if o.costsProcess() {
+			killed.Insert(o.victim.Process.ID)
+		}
+		if o.bound.isLoan() && o.card.Card == c.Card {
+			loans = append(loans, o)
 		}
 	}
-	return nil, spared
-}
-
-// wouldHelp reports whether taking all the loans back would end a shortage. For a pod that is at work it is
-// enough that they are most of what it lacks, or a display on the card would shield every borrower.
-func wouldHelp(loans []*overuse, s shortage) bool {
-	var lentMiB, freedMiB int64
+	shortages := h.nextShortages(c, reading, killed)
+	freeing := slices.ContainsFunc(killed.UnsortedList(), func(id proc.ID) bool { return isListed(id, c.Users) })
+	chosen, spared := chooseRecall(loans, shortages, reading.At, freeing)
+	isShort := slices.ContainsFunc(shortages, func(s shortage) bool { return s.isConfirmed(reading.At) })
 	for _, o := range loans {
-		lentMiB += o.loanMiB()
-		freedMiB += o.recallableMiB()
+		o.stuck = o.spared != "" && isShort && chosen == nil && !freeing
+		o.spared = cmp.Or(o.spared, spared)
 	}
-	return freedMiB >= s.lackMiB() || (s.working && 2*lentMiB > s.lackMiB())
+	if chosen != nil {
+		chosen.loan.recall = chosen
+	}
+	for i, s := range shortages {
+		// This reading counts towards a further kill only for a pod that would be short even without the victim.
+		if chosen != nil && s.lackMiB() <= chosen.loan.victim.Bytes>>20 {
+			s.since = time.Time{}
+		}
+		after.shortages[podOnCard(c.Accounts[i].Members[0].UID, c)] = s
+	}
 }
 
-// firstToGo returns the borrower with the lowest priority, then an idle one, then the one furthest above its booking.
-// A priority that is not known is neither above nor below any other.
-func firstToGo(loans []*overuse) *overuse {
-	lowest := slices.DeleteFunc(slices.Clone(loans), func(o *overuse) bool { return slices.ContainsFunc(loans, o.outranks) })
-	idle := slices.DeleteFunc(slices.Clone(lowest), func(o *overuse) bool { return !o.card.IsIdle(o.victim.Pod) })
-	if len(idle) > 0 {
-		lowest = idle
+// nextShortages returns a verdict for each of a card's holders. The memory of processes that are ending counts as free.
+func (h history) nextShortages(c usage.Card, reading meter.Reading, killed sets.Set[proc.ID]) (shortages []shortage) {
+	staying := c.Users.Filter(func(u usage.User) bool { return !u.Stale() && !u.Process.Ending && !killed.Has(u.Process.ID) })
+	freeMiB, known := c.FreeMiB(reading, staying)
+	var doubt string
+	switch {
+	case !reading.Listed || !known:
+		doubt = "it is not known how much of the card is free"
+	case c.ExcessMiB > clearExcessMiB:
+		doubt = countedTwice
 	}
-	return slices.MaxFunc(lowest, func(a, b *overuse) int {
-		return cmp.Or(
-			cmp.Compare(a.loanMiB(), b.loanMiB()),
-			cmp.Compare(a.victim.Process.Start, b.victim.Process.Start),
-			cmp.Compare(a.victim.PID, b.victim.PID),
-		)
-	})
+	for _, a := range c.Accounts {
+		shortages = append(shortages, judgeShortage(holding{
+			account:   a,
+			bookedMiB: c.BookingMiB(a),
+			users:     c.Users.OfAccount(a),
+			at:        reading.At,
+			freeMiB:   freeMiB,
+			cardDoubt: doubt,
+			last:      h.lists[c.DriverID],
+			before:    h.shortages[podOnCard(a.Members[0].UID, c)],
+		}))
+	}
+	return shortages
 }
 
-// priority is that of the pod which would lose a process, or nil if it is not known.
-func (o *overuse) priority() *int32 { return o.account.Member(o.victim.Pod).Priority }
-
-func (o *overuse) outranks(other *overuse) bool {
-	return o.priority() != nil && other.priority() != nil && *o.priority() > *other.priority()
-}
-
-func (o *overuse) loanMiB() int64 { return o.usedMiB - o.account.Booked.MiB() }
-
-// recallableMiB is what a borrower frees if it loses its largest processes until it is within its booking.
-func (o *overuse) recallableMiB() int64 {
-	left := slices.Clone(o.confirmed)
-	slices.SortFunc(left, func(a, b usage.User) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	for left.LeastMiB() > o.account.Booked.MiB() {
-		left = left[1:]
+// whyLoansAreStuck has a line for each loan that a pod needs back, and that a doubt protects. It is nil if there is none.
+func whyLoansAreStuck(over []*overuse) (err error) {
+	for _, o := range over {
+		if o.stuck {
+			err = errors.Join(err, fmt.Errorf("a pod cannot have its booking on device %s, and the loan of %s is not taken back: %s; "+
+				"end that pod's process, or delete the pod", o.card.First.ID, o.account.Members[0].Name, o.spared))
+		}
 	}
-	return o.confirmed.LeastMiB() - left.LeastMiB()
+	return err
 }

@@ -278,6 +278,28 @@ func TestWhatWasThereBeforeTheProxyHasNotJustBegun(t *testing.T) {
 	})
 }
 
+func TestALoanThatIsNeededAndCannotBeTakenBackIsAProblem(t *testing.T) {
+	onStoppedNode(t, lending, func(n *node) {
+		n.Record(core.Update{Complete: true})
+		n.Admit("a", cardA, []int{0})
+		n.Admit("owner", cardA, []int{1})
+		n.RunProcess(1, "a", 14000)
+		n.StartMonitor()
+		const stuck = "the loan of ns/a is not taken back: its process came to the card while the proxy was not measuring"
+		if n.expectKilled(ever); strings.Contains(n.Problems(), "loan") {
+			t.Errorf("while nobody is short, the problems are %q", n.Problems())
+		}
+		n.RunProcess(2, "owner", 300)
+		if n.expectKilled(promised); !strings.Contains(n.Problems(), stuck) {
+			t.Errorf("the problems are %q", n.Problems())
+		}
+		n.Use(1, 14002)
+		if n.expectKilled(promised, 1); strings.Contains(n.Problems(), "loan") {
+			t.Errorf("after the kill, the problems are %q", n.Problems())
+		}
+	})
+}
+
 func TestNoLoanIsTakenBackWithoutTheCardsOwnFigures(t *testing.T) {
 	onStoppedNode(t, lending, func(n *node) {
 		n.SetNVML(func(q meter.Query) (meter.Readings, error) {
