@@ -40,6 +40,8 @@ type Core struct {
 	// What the front ends and the vendors' side report.
 	admittable map[string]int
 	problems   map[string]problem // by subject
+	// limitErrors has, by UID, why the limits of a pod could not be set at its last start.
+	limitErrors map[string]error
 	// urgentProblems counts the calls of SetUrgentProblem.
 	urgentProblems int
 
@@ -54,14 +56,15 @@ type Core struct {
 // one after a memory grant.
 func New(cfg *config.Config, labels map[string]string, sticky time.Duration) *Core {
 	c := &Core{
-		sticky:     sticky,
-		config:     cfg,
-		nodeLabels: maps.Clone(labels),
-		inventory:  newInventory(),
-		ledger:     newLedger(),
-		dra:        newDRAState(),
-		admittable: map[string]int{},
-		problems:   map[string]problem{},
+		sticky:      sticky,
+		config:      cfg,
+		nodeLabels:  maps.Clone(labels),
+		inventory:   newInventory(),
+		ledger:      newLedger(),
+		dra:         newDRAState(),
+		admittable:  map[string]int{},
+		limitErrors: map[string]error{},
+		problems:    map[string]problem{},
 	}
 	c.inputsChanged()
 	return c

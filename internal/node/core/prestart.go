@@ -1,6 +1,8 @@
 package core
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/share-proxy/share-proxy/internal/api/containerenv"
@@ -29,4 +31,38 @@ func (c *Core) setsLimits(name string) bool {
 		}
 	}
 	return false
+}
+
+// NoteLimitsSet records the outcome of [SetLimits] for a pod of the device plugin API. An error is a
+// problem until a later call succeeds, or the pod ends.
+func (c *Core) NoteLimitsSet(podUID string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && c.limitErrors[podUID] == nil {
+		return
+	}
+	c.limitErrors[podUID] = err
+	maps.DeleteFunc(c.limitErrors, func(uid string, err error) bool {
+		_, holds := c.ledger.holderOf(uid)
+		return err == nil || !holds
+	})
+	c.announce()
+}
+
+func (c *Core) limitProblems() (problems []string) {
+	for uid, err := range c.limitErrors {
+		if h, holds := c.ledger.holderOf(uid); holds {
+			problems = append(problems, fmt.Sprintf("pod %s cannot start: %v", h.Pod, err))
+		}
+	}
+	return problems
+}
+
+func (l *ledger) holderOf(uid string) (_ Holder, holds bool) {
+	for _, h := range l.holders {
+		if h.UID == uid {
+			return h, true
+		}
+	}
+	return Holder{}, false
 }

@@ -83,7 +83,7 @@ func (c *Core) addProblems(snap *Snapshot) {
 	for _, p := range c.problems {
 		snap.ProblemsByID[p.id] = p.text
 	}
-	texts := slices.Concat(c.layout.Problems, snap.Faults)
+	texts := slices.Concat(c.layout.Problems, snap.Faults, c.limitProblems())
 	for _, fault := range snap.DriverFaults {
 		texts = append(texts, fault.Error())
 	}

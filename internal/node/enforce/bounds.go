@@ -17,7 +17,7 @@ type bound struct {
 // isLoan reports whether memory above the bound costs a process only when another pod needs it.
 func (b bound) isLoan() bool { return b.cause == status.CauseLoan }
 
-// boundsOf returns an account's bounds, lowest first. DriverHolds is set if the driver is seen to hold it to its limit.
+// boundsOf returns an account's bounds, lowest first. DriverHolds is set if the driver may be holding it to its limit.
 // Its processes' figures can then be a little above that limit, through no fault of theirs.
 func boundsOf(a *core.Account, driverHolds bool) []bound {
 	booking := bound{cause: status.CauseBooking, mib: a.Booked.MiB()}

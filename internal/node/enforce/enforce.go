@@ -73,11 +73,11 @@ func (e *Enforcer) Enforce(m usage.Measurement) usage.Outcome {
 		e.access = e.checkAccess(m.NoProcesses == nil)
 	}
 	e.last = m
-	history, over := e.history.next(m, e.access.noKill == nil)
+	e.limits = e.limits.next(m, e.access.noKill == nil)
+	history, over := e.history.next(m, e.limits, e.access.noKill == nil)
 	history.killed.Insert(e.act(over)...)
 	e.history = history
 	e.stuckLoans = whyLoansAreStuck(over)
-	e.limits = e.limits.next(m, e.access.noKill == nil)
 	e.warnOfUnheldLimits()
 	out := e.outcome(over)
 	e.limits.addTo(&out)

@@ -61,7 +61,7 @@ func podOnCard(uid string, c usage.Card) usage.PodOnCard {
 }
 
 // next judges every account. It returns what to remember, and who is above a bound.
-func (h history) next(m usage.Measurement, mayKill bool) (after history, over []*overuse) {
+func (h history) next(m usage.Measurement, limits podLimits, mayKill bool) (after history, over []*overuse) {
 	after = history{
 		verdicts:  map[verdictKey]verdict{},
 		shortages: map[usage.PodOnCard]shortage{},
@@ -72,7 +72,8 @@ func (h history) next(m usage.Measurement, mayKill bool) (after history, over []
 	for _, c := range m.Cards {
 		h.passOnKilled(c, m.Readings[c.DriverID], after)
 		for _, a := range c.AllAccounts() {
-			over = append(over, h.judgeAccount(m, c, a, mayKill, after)...)
+			bounds := boundsOf(a, limits.driverMayHold(c, a))
+			over = append(over, h.judgeAccount(m, c, a, bounds, mayKill, after)...)
 		}
 	}
 	// Loans come last, since any other kill may free enough. One process can be on several cards.
@@ -82,8 +83,10 @@ func (h history) next(m usage.Measurement, mayKill bool) (after history, over []
 	return after, over
 }
 
-// judgeAccount returns the bounds that an account is above, and notes its baselines and verdicts in after.
-func (h history) judgeAccount(m usage.Measurement, c usage.Card, a *core.Account, mayKill bool, after history) (over []*overuse) {
+// judgeAccount returns those of its bounds that an account is above, and notes its baselines and verdicts in after.
+func (h history) judgeAccount(
+	m usage.Measurement, c usage.Card, a *core.Account, bounds []bound, mayKill bool, after history,
+) (over []*overuse) {
 	reading := m.Readings[c.DriverID]
 	baseline := h.nextBaseline(c, a, reading.Listed)
 	for uid, mib := range baseline {
@@ -92,7 +95,7 @@ func (h history) judgeAccount(m usage.Measurement, c usage.Card, a *core.Account
 	if !reading.Listed {
 		return nil
 	}
-	for _, b := range boundsOf(a, c.DriverLimitOf(a).Held) {
+	for _, b := range bounds {
 		v := judge(evidence{
 			account:    a,
 			bound:      b,

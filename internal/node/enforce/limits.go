@@ -43,7 +43,7 @@ func (before podLimits) next(m usage.Measurement, mayKill bool) podLimits {
 			seen := holderOf(a, c.DriverLimitOf(a), mayKill && m.Readings[c.DriverID].Listed)
 			for _, pod := range a.Members {
 				key := podOnCard(pod.UID, c)
-				l := before[key].updated(seen, m.At)
+				l := before[key].updated(seen, c.First.Facts.DriverLimits, m.At)
 				l.Name = pod.Name
 				l.LimitMiB = a.LimitMiB
 				l.pod = pod.PodRef
@@ -53,6 +53,12 @@ func (before podLimits) next(m usage.Measurement, mayKill bool) podLimits {
 		}
 	}
 	return after
+}
+
+// driverMayHold reports whether the driver holds an account's limit, or may. One odd read must not cost a process.
+func (limits podLimits) driverMayHold(c usage.Card, a *core.Account) bool {
+	heldBy := limits[podOnCard(a.Members[0].UID, c)].HeldBy
+	return heldBy == status.HeldByDriver || heldBy == status.HeldByPending
 }
 
 // holderOf says what holds an account's limit at one measurement. CanKill is set if the proxy can both
@@ -76,12 +82,13 @@ func holderOf(a *core.Account, driver usage.DriverLimit, canKill bool) status.Po
 }
 
 // updated takes in what a measurement shows. News for the worse is reported only once it has lasted.
-func (l podLimit) updated(seen status.PodLimit, now time.Time) podLimit {
+// DriverCan is set if the card's driver can hold limits.
+func (l podLimit) updated(seen status.PodLimit, driverCan bool, now time.Time) podLimit {
 	if l.HeldBy == "" {
 		l.HeldBy = status.HeldByPending
 	}
-	isWorse := seen.HeldBy != l.HeldBy &&
-		(seen.HeldBy == status.HeldByNone || (seen.HeldBy == status.HeldByKill && l.HeldBy == status.HeldByDriver))
+	driverWasMeant := l.HeldBy == status.HeldByDriver || (l.HeldBy == status.HeldByPending && driverCan)
+	isWorse := seen.HeldBy != l.HeldBy && (seen.HeldBy == status.HeldByNone || (seen.HeldBy == status.HeldByKill && driverWasMeant))
 	switch {
 	case seen.HeldBy == status.HeldByPending && l.Reason != "": // a container that restarts has not mended anything
 		l.doubtedAt = time.Time{}

@@ -90,6 +90,12 @@ func TestWhatHoldsALimitIsReportedFromEvidence(t *testing.T) {
 			n.runContainer("p")
 			n.Change(func() { n.Pods["p"].Running[0].Resources = []string{"other.com/nic"} })
 		}, "pending", ""},
+		"only a container with another driver's claim runs": {func(n *limitedNode) {
+			n.runContainer("p")
+			n.Change(func() {
+				n.Pods["p"] = core.Pod{Name: "ns/p", Claims: []string{"nic"}, Running: []core.Container{{ID: "c1", HasClaims: true}}}
+			})
+		}, "pending", ""},
 		"the Pod watch lags behind a container's end": {func(n *limitedNode) {
 			n.runContainer("p")
 			n.Change(func() { n.readBack["p"] = meter.PodLimits{Containers: []string{"pause.scope"}} })
@@ -162,6 +168,52 @@ func TestOneOddReadingRaisesNoAlarmAndARestartEndsNone(t *testing.T) {
 		if n.After(time.Minute); n.Problems() != "" {
 			t.Errorf("the pod has gone, and the problems are %q", n.Problems())
 		}
+	})
+}
+
+func TestOneOddReadOfALimitCostsNoProcess(t *testing.T) {
+	for name, odd := range map[string]meter.PodLimits{
+		"it fails":          {Err: errors.New("busy")},
+		"the charge lags":   {Limits: []meter.Limit{limitOf(4096, 100)}},
+		"the limit is gone": {},
+	} {
+		for _, isFirst := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ", first: ", isFirst), func(t *testing.T) {
+				onLimitedNode(t, "replicas: 4, memoryLimit: 100%, overuse: kill", true, func(n *limitedNode) {
+					n.Admit("p", cardA, []int{0})
+					n.After(settle)
+					n.RunProcess(10, "p", 4300) // its context is not charged
+					if !isFirst {
+						n.runContainer("p", limitOf(4096, 4000))
+						n.expectKilled(10 * everyHeld)
+					}
+					n.Change(func() { n.readBack["p"] = odd })
+					n.After(everyHeld)
+					n.runContainer("p", limitOf(4096, 4000))
+					n.expectKilled(time.Minute)
+					// If that lasts, a kill holds the limit.
+					n.Change(func() { n.readBack["p"] = odd })
+					n.expectKilled(time.Minute, 10)
+				})
+			})
+		}
+	}
+}
+
+func TestContainersThatMayEachUseMostOfACardAreHeldToTheCard(t *testing.T) {
+	onLimitedNode(t, "replicas: 4, memoryLimit: 300%", true, func(n *limitedNode) {
+		n.Admit("p", cardA, []int{0}, []int{1})
+		n.runContainer("p", limitOf(12288, 0), limitOf(12288, 0))
+		n.expectLimit(time.Minute, "16384 driver", "")
+	})
+}
+
+func TestAMissingHookShowsInTheContainerOfAClaim(t *testing.T) {
+	onLimitedNode(t, "dra, replicas: 4, memoryLimit: 100%", true, func(n *limitedNode) {
+		n.Prepare("c", 0, "p")
+		n.runContainer("p")
+		n.Change(func() { n.Pods["p"].Running[0] = core.Container{ID: "c1", HasClaims: true} })
+		n.expectLimit(time.Minute, "4096 none", "hook")
 	})
 }
 

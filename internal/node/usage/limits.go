@@ -64,12 +64,13 @@ type limitEvidence struct {
 	err     error
 	// usedMiB is 0 if the card's processes are not known.
 	usedMiB int64
+	cardMiB int64
 	// unlimitedPod is set if one of the pods has no limit there, though it should have by now.
 	unlimitedPod bool
 }
 
 func gatherLimitEvidence(c Card, a *core.Account, readings meter.Readings, pods core.Pods) limitEvidence {
-	e := limitEvidence{account: a, usedMiB: c.Users.OfAccount(a).LeastMiB()}
+	e := limitEvidence{account: a, usedMiB: c.Users.OfAccount(a).LeastMiB(), cardMiB: c.First.Facts.MemoryMiB}
 	for _, pod := range a.Members {
 		read, wasRead := readings[c.DriverID].Limits[pod.UID]
 		e.limits = append(e.limits, read.Limits...)
@@ -79,17 +80,19 @@ func gatherLimitEvidence(c Card, a *core.Account, readings meter.Readings, pods 
 		}
 		usesCard := len(c.Users.OfPod(pod.UID)) > 0
 		// Nothing says which of a pod's cards a container has. So a limit on another card may be that container's.
-		hasStarted := runsContainerOf(a.Name, pods[pod.UID], read.Containers) && !hasLimitOnAnyCard(pod.UID, readings)
+		hasStarted := runsContainerOf(a, pods[pod.UID], read.Containers) && !hasLimitOnAnyCard(pod.UID, readings)
 		e.unlimitedPod = e.unlimitedPod || usesCard || hasStarted
 	}
 	return e
 }
 
-// runsContainerOf reports whether one of the cgroups is that of a running container which may have the named resource.
-func runsContainerOf(name string, pod core.Pod, cgroups []string) bool {
+// runsContainerOf reports whether one of the cgroups is that of a running container which has slots of the account.
+func runsContainerOf(a *core.Account, pod core.Pod, cgroups []string) bool {
+	// Of several claims, nothing says which a container has. Another driver's claim would be a doubt.
+	claimIsOurs := len(pod.Claims) == 1 && a.Doubt == ""
 	return slices.ContainsFunc(pod.Running, func(c core.Container) bool {
 		hasCgroup := slices.ContainsFunc(cgroups, func(dir string) bool { return strings.Contains(dir, c.ID) })
-		return hasCgroup && (c.HasClaims || slices.Contains(c.Resources, name))
+		return hasCgroup && ((c.HasClaims && claimIsOurs) || slices.Contains(c.Resources, a.Name))
 	})
 }
 
@@ -112,6 +115,11 @@ func judgeLimit(e limitEvidence) DriverLimit {
 		chargedBytes += l.ChargedBytes
 		lacksController = cmp.Or(lacksController, l.LacksController)
 	}
+	// Containers that may each have most of a card add up to more than there is.
+	allowedMiB := maxBytes >> 20
+	if e.cardMiB > 0 {
+		allowedMiB = min(allowedMiB, e.cardMiB)
+	}
 	switch {
 	case e.err != nil:
 		return DriverLimit{WhyNot: unreadable(e.err)}
@@ -121,8 +129,8 @@ func judgeLimit(e limitEvidence) DriverLimit {
 		return DriverLimit{WhyNot: whyUnlimited(e.account)}
 	case len(e.limits) == 0:
 		return DriverLimit{}
-	case maxBytes>>20 > e.account.LimitMiB:
-		return DriverLimit{WhyNot: fmt.Sprintf("the driver allows it %d MiB; %s", maxBytes>>20, whyTooHigh(e.account))}
+	case allowedMiB > e.account.LimitMiB:
+		return DriverLimit{WhyNot: fmt.Sprintf("the driver allows it %d MiB; %s", allowedMiB, whyTooHigh(e.account))}
 	case lacksController != "":
 		return DriverLimit{WhyNot: fmt.Sprintf("its containers lack the cgroup controller %s, without which the driver ignores a limit; "+
 			"use runc, which enables it", lacksController)}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -151,7 +152,8 @@ func (p Pool) checkUse(claim Claim, u Use, e *Entry, taken load) *replicas.Refus
 	case taken.slots[e.Name] > e.capacity() || taken.shares[e.Card()] > Whole:
 		return claim.refuse(replicas.NoRoom, "other claims have left too little of %s; %s", e.ID, recreatePod)
 	case u.Limit.Method == containerenv.LimitByKill && !e.mayHoldLimitByKill():
-		return claim.refuse(replicas.LimitNotSet, "nothing can hold a memory limit on %s now; see share-proxy status on this node", e.ID)
+		return claim.refuse(replicas.LimitNotSet, "the driver of %s cannot hold the claim's memory limit: %s. Otherwise %s",
+			e.ID, cmp.Or(e.Source.Facts.WhyNoLimit, "the card is not known yet, so wait"), recreatePod)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -63,6 +64,12 @@ func TestAContainerStartsOnlyOnceItsPodsTotalIsInDmemMax(t *testing.T) {
 	if r.wantError(err, "the pod has no cgroup"); !errors.Is(err, fakekubelet.ErrContainerStart) {
 		t.Fatalf("the pod has failed: %v", err)
 	}
+	waits := func() bool {
+		return strings.Contains(strings.Join(r.proxy.Snapshot().Problems, "\n"), "cannot start: the container waits")
+	}
+	if !waits() {
+		t.Error("a container waits, and that is no problem")
+	}
 	pod := tree.AddPod(admitted.UID)
 	start := func() error {
 		_, err := r.kubelet.RestartContainer(testkit.Context(t), "p", "init-0")
@@ -70,6 +77,9 @@ func TestAContainerStartsOnlyOnceItsPodsTotalIsInDmemMax(t *testing.T) {
 	}
 	r.must(start())
 	expectMax(t, tree, pod, 5)
+	if waits() {
+		t.Error("the problem has outlasted the wait")
+	}
 
 	// The next proxy has no limit in its config, and at first cannot set one. The pod keeps what it was granted.
 	r.proxy.Close()

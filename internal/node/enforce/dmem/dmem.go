@@ -38,10 +38,11 @@ func (s *Setter) Set(podUID string, granted map[device.Ref]containerenv.Limit) e
 	snap, books := s.Core.Books(pods)
 	for ref, limit := range granted {
 		card, account, err := findAccount(snap.Devices, books, ref, podUID)
-		if err == nil {
-			err = s.write(card, account)
-		} else if limit.Method != containerenv.LimitByDmem {
+		if err != nil && limit.Method != containerenv.LimitByDmem {
 			continue // the grant has promised no limit from the kernel
+		}
+		if err == nil && account.LimitMiB > 0 {
+			err = s.write(card, account)
 		}
 		if err != nil {
 			return fmt.Errorf("the container waits, since its memory limit on %s cannot be set: %w", ref.ID, err)
@@ -50,7 +51,7 @@ func (s *Setter) Set(podUID string, granted map[device.Ref]containerenv.Limit) e
 	return nil
 }
 
-// findAccount returns a pod's account on the card of a device, if that has a limit which dmem can hold.
+// findAccount returns a pod's account on the card of a device, if dmem can hold a limit there.
 func findAccount(devices []rename.Assignment, books core.Books, ref device.Ref, podUID string) (*core.Card, *core.Account, error) {
 	i := slices.IndexFunc(devices, func(d rename.Assignment) bool { return d.Resource == ref.Resource && d.ID == ref.ID })
 	if i < 0 {
@@ -63,9 +64,11 @@ func findAccount(devices []rename.Assignment, books core.Books, ref device.Ref, 
 		return nil, nil, errors.New("sysfs shows no card of AMD or Intel behind the device")
 	case !d.Facts.DriverLimits:
 		return nil, nil, errors.New(d.Facts.WhyNoLimit)
+	case podUID == "":
+		return nil, nil, errors.New("its claim is reserved for no single pod, as in a PodGroup; give each pod a claim of its own")
 	}
 	account := card.AccountOf(podUID)
-	if account == nil || account.LimitMiB == 0 {
+	if account == nil {
 		return nil, nil, errors.New("the proxy has not seen the pod yet")
 	}
 	return card, account, nil

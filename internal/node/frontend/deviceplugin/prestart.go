@@ -39,7 +39,9 @@ func (s *pluginServer) PreStartContainer(
 		return nil, err
 	}
 	if setsLimits {
-		if err := s.SetLimits(podUID, limits); err != nil {
+		err := s.SetLimits(podUID, limits)
+		s.core.NoteLimitsSet(podUID, err)
+		if err != nil {
 			return nil, refusal.New(replicas.LimitNotSet, "%v", err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	pluginapi "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
@@ -24,5 +25,12 @@ func TestALimitThatNobodyWouldSetIsNotGranted(t *testing.T) {
 		if (refusal != nil) != tc.refused {
 			t.Errorf("%+v: got %v", tc, refusal)
 		}
+	}
+}
+
+func TestANameStaysRegisteredWhenItsLastLimitGoes(t *testing.T) {
+	s := &pluginServer{options: &pluginapi.DevicePluginOptions{PreStartRequired: true}, setsLimits: true}
+	if s.needsOtherOptions(core.Listing{}) {
+		t.Error("it registers again")
 	}
 }

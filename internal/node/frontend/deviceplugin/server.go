@@ -23,7 +23,9 @@ type pluginServer struct {
 	*FrontEnd
 	name    string
 	options *pluginapi.DevicePluginOptions
-	sent    sentLists
+	// setsLimits is set if that is a reason why the options ask for PreStartContainer.
+	setsLimits bool
+	sent       sentLists
 	// resend is rung to send the list again though it has not changed.
 	resend wait.Bell
 
@@ -34,15 +36,17 @@ type pluginServer struct {
 }
 
 func newPluginServer(f *FrontEnd, name string) *pluginServer {
+	listing := f.core.Listing(name)
 	return &pluginServer{
-		FrontEnd: f,
-		name:     name,
-		sent:     sentLists{name: name, propagation: f.Timing.Propagation},
-		resend:   wait.NewBell(),
+		setsLimits: listing.SetsLimits,
+		FrontEnd:   f,
+		name:       name,
+		sent:       sentLists{name: name, propagation: f.Timing.Propagation},
+		resend:     wait.NewBell(),
 		// Preferences are wanted even where the vendor has none: they show which IDs the kubelet considers free.
 		options: &pluginapi.DevicePluginOptions{
 			GetPreferredAllocationAvailable: true,
-			PreStartRequired:                f.core.Listing(name).PreStart,
+			PreStartRequired:                listing.PreStart,
 		},
 		opened:  make(chan struct{}),
 		ended:   make(chan error, 1),
@@ -99,7 +103,7 @@ func (s *pluginServer) sendLists(kubelet pluginapi.DevicePlugin_ListAndWatchServ
 			sentIDs = ids
 			resend = false
 		}
-		if !now.Plan.Lists(s.name) || now.PreStart != s.options.PreStartRequired {
+		if !now.Plan.Lists(s.name) || s.needsOtherOptions(now) {
 			return nil
 		}
 		select {
@@ -114,6 +118,12 @@ func (s *pluginServer) sendLists(kubelet pluginapi.DevicePlugin_ListAndWatchServ
 			return kubelet.Context().Err()
 		}
 	}
+}
+
+// needsOtherOptions reports false when the last limit of a name has gone. That happens as a pod ends, and
+// its replacement would fail if the name left the kubelet just then.
+func (s *pluginServer) needsOtherOptions(now core.Listing) bool {
+	return now.PreStart != s.options.PreStartRequired && (now.PreStart || !s.setsLimits)
 }
 
 var idSeed = maphash.MakeSeed()

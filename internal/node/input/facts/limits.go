@@ -1,8 +1,11 @@
 package facts
 
 import (
+	"errors"
+
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
+	"github.com/share-proxy/share-proxy/internal/node/hardware/sysfs"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -16,16 +19,19 @@ func withLimits(f rename.Facts, whyNot error) rename.Facts {
 }
 
 // addDmem notes, for each device that is not NVIDIA's, whether the proxy can limit pods on it through the kernel.
-func addDmem(byID map[string]rename.Facts, cgroups cgroup.Tree) {
+func addDmem(byID map[string]rename.Facts, sysfsRoot string, cgroups cgroup.Tree) {
 	for id, f := range byID {
 		if !device.IsNVIDIA(id) {
-			byID[id] = withLimits(f, CheckDmem(cgroups, f.PCIAddress))
+			byID[id] = withLimits(f, checkDmem(f.PCIAddress, sysfsRoot, cgroups))
 		}
 	}
 }
 
-// CheckDmem says why the proxy cannot limit pods on the AMD or Intel card at a PCI address, if so.
-func CheckDmem(cgroups cgroup.Tree, pciAddress string) error {
+// checkDmem says why the proxy cannot limit pods on the AMD or Intel card at a PCI address, if so.
+func checkDmem(pciAddress, sysfsRoot string, cgroups cgroup.Tree) error {
+	if sysfs.CardAt(sysfsRoot, pciAddress).Memory().Integrated {
+		return errors.New("an APU uses the machine's memory, which the cgroup controller dmem does not count; use another card for limited offers")
+	}
 	if _, err := cgroups.Capacity(pciAddress); err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (w *Watcher) Run(ctx context.Context) {
 			timer.Reset(w.pauseAfter(a, outdated))
 		}
 		all := withSysfs(nvidia, w.sysfs, w.currentIDs())
-		addDmem(all.ByID, w.cgroups)
+		addDmem(all.ByID, w.sysfs, w.cgroups)
 		w.publish(all)
 	}
 }
