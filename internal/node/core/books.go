@@ -162,7 +162,6 @@ const (
 	DoubtPartial    Doubt = "the kubelet's checkpoint does not show all its slots; if that lasts, create the pod again"
 	DoubtUnrecorded Doubt = "its grant has no record of its booking; create the pod again"
 	DoubtUnplaced   Doubt = "it also holds a device that has gone, or whose card is not known, which may be a part of this card"
-	DoubtSameCard   Doubt = "it holds a MIG device or card that may be the same hardware as this one"
 	DoubtOwner      Doubt = "a slot is held by a pod that is not identified yet, which may be this one"
 	DoubtContested  Doubt = "the kubelet has given one of its slots to another pod too, as after losing its checkpoint; create either pod again"
 	DoubtUnwatched  Doubt = "its claims are not all known; the Pod watch is needed for that"

@@ -9,6 +9,7 @@ import (
 
 // StrayAccount returns an account with a booking of 0, for a pod that uses a card which it does not hold.
 // It returns nil unless the pod has slots, all of them parts of cards under overuse: kill or reclaim, and no admin access.
+// It also returns nil if a card that the pod holds may be the same hardware as this one.
 func (b Books) StrayAccount(card *Card, uid string) *Account {
 	var stray *Account
 	for _, held := range b.Cards {
@@ -19,7 +20,7 @@ func (b Books) StrayAccount(card *Card, uid string) *Account {
 		if a == nil {
 			continue
 		}
-		if held == card || !a.Limited() || (!a.Kill && !a.Reclaim) {
+		if mayBeOneCard(held, card) || !a.Limited() || (!a.Kill && !a.Reclaim) {
 			return nil
 		}
 		if stray == nil {
@@ -28,17 +29,14 @@ func (b Books) StrayAccount(card *Card, uid string) *Account {
 		}
 		stray.Reclaim = stray.Reclaim || a.Reclaim
 		stray.Doubt = max(stray.Doubt, a.Doubt)
-		if mayBeOneCard(held, card) {
-			stray.Doubt = max(stray.Doubt, DoubtSameCard)
-		}
 	}
 	if stray == nil {
 		return nil
 	}
 	stray.Kill = !stray.Reclaim
-	// A gap on any card counts, since it can hide a slot of an offer that allows no kill.
+	// A gap on any card counts, since it can hide a slot of an offer that allows no kill. A network card is on none.
 	for _, g := range b.gaps {
-		if g.mayBeOf(stray.Members[0].PodRef) {
+		if g.mayBeOf(stray.Members[0].PodRef) && slices.ContainsFunc(b.Cards, g.mayBeOn) {
 			stray.Doubt = max(stray.Doubt, g.doubt)
 		}
 	}

@@ -83,7 +83,7 @@ func TestAPodIsSparedOnACardThatItMayHoldOrMayUse(t *testing.T) {
 		},
 		"does not show all its slots": func(n *node) { holding(n, core.Holder{Pod: "ns/a", UID: "a", Partial: true}) },
 		"whose card is not known": func(n *node) {
-			holding(n, core.Holder{Pod: "ns/a", UID: "a", Allocations: []core.Allocation{{Name: "other.io/vgpu", IDs: []string{"7"}}}})
+			holding(n, core.Holder{Pod: "ns/a", UID: "a", Allocations: []core.Allocation{{Name: offered, IDs: []string{"share-proxy::7"}}}})
 		},
 		"a claim of which the proxy has no record": func(n *node) {
 			n.Change(func() { n.Pods["a"] = core.Pod{Name: "ns/a", Claims: []string{"other"}} })
@@ -99,6 +99,17 @@ func TestAPodIsSparedOnACardThatItMayHoldOrMayUse(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADeviceThatIsNoCardDoesNotSpareAStray(t *testing.T) {
+	onNode(t, "replicas: 4, overuse: kill", func(n *node) {
+		n.Admit("a", cardB, []int{0})
+		nic := core.Holder{Pod: "ns/a", UID: "a", Allocations: []core.Allocation{{Name: "rdma/hca", IDs: []string{"7"}}}}
+		n.Record(core.Update{Holders: map[core.Owner]core.Holder{"more": nic}})
+		n.RunProcess(1, "a", 7000)
+		n.expectKilled(soon+settle, 1)
+		n.expectLastKill(status.CauseNotHeld, 7000, 0)
+	})
 }
 
 func TestAPodWithAWholeCardOrAdminAccessIsNoStray(t *testing.T) {
@@ -125,16 +136,40 @@ func TestAPodWithAWholeCardOrAdminAccessIsNoStray(t *testing.T) {
 }
 
 func TestMIGDevicesOfOneCardMayListEachOthersProcesses(t *testing.T) {
-	for parent, killed := range map[string][]int{"GPU-p": nil, "": nil, "GPU-q": {1}} {
-		onNode(t, killing, func(n *node) {
-			n.Change(func() { n.Lists["MIG-b"] = map[int]meter.Use{} })
-			n.SetFacts(map[string]rename.Facts{"MIG-a": {MemoryMiB: 4096, Parent: "GPU-p"}, "MIG-b": {MemoryMiB: 4096, Parent: parent}}, "")
-			n.listAMD("MIG-a", "MIG-b")
-			n.Admit("a", "MIG-a", []int{0})
-			n.After(everyHeld)
-			n.Spawn(1, "a")
-			n.useOn("MIG-b", 1, 500)
-			n.expectKilled(time.Minute, killed...)
+	for name, tc := range map[string]struct {
+		offer, parent string
+		killed        []int
+		events        []string
+		// pods is how many the device that is not held shows.
+		pods int
+	}{
+		"a sibling is no card that is not held": {offer: killing, parent: "GPU-p"},
+		"a sibling lends nothing":               {offer: lending, parent: "GPU-p"},
+		"an unknown card may be the same":       {offer: killing},
+		"on another card it is a stray": {
+			offer: killing, parent: "GPU-q", killed: []int{1}, events: []string{"ns/a GPUMemoryKilled"}, pods: 1,
+		},
+		"on another card it borrows": {offer: lending, parent: "GPU-q", events: []string{"ns/a GPUMemoryLoan"}, pods: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onNode(t, tc.offer, func(n *node) {
+				n.Change(func() {
+					n.Lists["MIG-a"] = map[int]meter.Use{}
+					n.Lists["MIG-b"] = map[int]meter.Use{}
+				})
+				n.SetFacts(map[string]rename.Facts{"MIG-a": {MemoryMiB: 4096, Parent: "GPU-p"}, "MIG-b": {MemoryMiB: 4096, Parent: tc.parent}}, "")
+				n.listAMD("MIG-a", "MIG-b")
+				n.Admit("a", "MIG-a", []int{0})
+				n.After(everyHeld)
+				n.Spawn(1, "a")
+				n.useOn("MIG-a", 1, 500)
+				n.useOn("MIG-b", 1, 500)
+				n.expectKilled(time.Minute, tc.killed...)
+				n.expectEvents(tc.events...)
+				if pods := n.Monitor.Latest().Cards[1].Pods; len(pods) != tc.pods {
+					t.Errorf("the other device has the pods %+v, want %d", pods, tc.pods)
+				}
+			})
 		})
 	}
 }
