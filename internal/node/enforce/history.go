@@ -47,7 +47,7 @@ type overuse struct {
 	verdict
 	// recall is nil unless this is a loan that is to be taken back.
 	recall *recall
-	// stuck is set if this is a loan that is spared, while a pod is short and no other loan is being taken back.
+	// stuck is set if this is a loan that is spared while a pod is short, as are all the card's other loans.
 	stuck bool
 }
 

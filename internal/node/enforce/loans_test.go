@@ -131,7 +131,30 @@ func TestWhenAnOwnerIsShort(t *testing.T) {
 			n.After(everyHeld)
 			n.Use(1, 15000)
 		}},
-		"if it grows after that": {killed: []int{1}, steps: func(n *node) {
+		"not if it has had room since it grew": {steps: func(n *node) {
+			n.Use(1, 14000)
+			n.Use(4, 300)
+			n.After(confirmAfter)
+			n.Use(1, 12000)
+			n.After(confirmAfter)
+			n.Use(1, 14000)
+		}},
+		"not if its figure was only missing for a while": {steps: func(n *node) {
+			n.Use(4, 300)
+			n.After(everyHeld)
+			n.Use(1, 15000)
+			n.List(meter.Use{PID: 4, NoFigure: true})
+			n.After(everyHeld)
+			n.Use(4, 300)
+		}},
+		"not if its PID came while NVML failed, and may be that of an ended process": {steps: func(n *node) {
+			n.Change(func() { n.Driver = func() error { return errors.New("unknown error") } })
+			n.After(30 * time.Second)
+			n.Use(1, 15000)
+			n.Use(4, 300)
+			n.Change(func() { n.Driver = func() error { return nil } })
+		}},
+		"if it had room, and then grows again": {killed: []int{1}, steps: func(n *node) {
 			n.Use(4, 300)
 			n.After(everyHeld)
 			n.Use(1, 15000)
@@ -298,6 +321,76 @@ func TestALoanThatIsNeededAndCannotBeTakenBackIsAProblem(t *testing.T) {
 			t.Errorf("after the kill, the problems are %q", n.Problems())
 		}
 	})
+}
+
+func TestAShortageIsOneSteadyProblemWhateverSparesTheBorrowers(t *testing.T) {
+	for reason, steps := range map[string]func(*node){
+		"it has a claim of which the proxy has no record": func(n *node) {
+			n.Change(func() { n.Pods["a"] = core.Pod{Name: "ns/a", Claims: []string{"other"}} })
+			n.Use(1, 14000)
+		},
+		"that would not give the pod that is short its memory": func(n *node) {
+			n.Use(1, 1100)
+			n.RunProcess(3, "", 14500)
+		},
+		"a process that was killed still has its memory": func(n *node) {
+			n.RunProcess(3, "a", 8000)
+			n.Use(1, 7500)
+		},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			onNode(t, "memoryUnit: 1Gi, overuse: reclaim", func(n *node) {
+				n.Admit("a", cardA, []int{0})
+				n.Admit("owner", cardA, []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10})
+				n.Spawn(1, "a")
+				n.Spawn(2, "owner")
+				steps(n)
+				n.After(time.Minute)
+				n.Use(2, 300)
+				n.After(promised)
+				if len(n.killed) > 0 && n.loanProblem() != "" {
+					t.Errorf("just after a kill, the problem is %q", n.loanProblem())
+				}
+				n.After(10 * time.Second)
+				first := n.loanProblem()
+				if !strings.Contains(first, "on device GPU-a, and the loan of ns/a is not taken back: "+reason) {
+					t.Fatalf("the problem is %q", first)
+				}
+				n.Use(2, 310)
+				if n.After(promised); n.loanProblem() != first {
+					t.Errorf("the problem has become %q", n.loanProblem())
+				}
+				n.free(1)
+				if n.After(promised); n.loanProblem() != "" {
+					t.Errorf("after the loan's end, the problem is %q", n.loanProblem())
+				}
+			})
+		})
+	}
+}
+
+func TestASparedLoanIsNoProblemWhileAnotherIsAboutToBeTakenBack(t *testing.T) {
+	onLendingNode(t, lending, func(n *node) {
+		n.Change(func() { n.Pods["a"] = core.Pod{Name: "ns/a", Claims: []string{"other"}} })
+		n.Use(1, 9000)
+		n.Use(2, 4000)
+		n.After(time.Minute)
+		n.Use(4, 300)
+		if n.After(promised); n.loanProblem() == "" {
+			t.Error("the only loan is spared, and that is no problem")
+		}
+		n.Use(2, 5000)
+		if n.expectKilled(confirmAfter); n.loanProblem() != "" {
+			t.Errorf("the problem is %q", n.loanProblem())
+		}
+		n.expectKilled(confirmAfter, 2)
+	})
+}
+
+// loanProblem returns "" if no problem is about a loan that is not taken back.
+func (n *node) loanProblem() string {
+	others := func(problem string) bool { return !strings.Contains(problem, "is not taken back") }
+	return strings.Join(slices.DeleteFunc(slices.Clone(n.Snapshot().Problems), others), "\n")
 }
 
 func TestNoLoanIsTakenBackWithoutTheCardsOwnFigures(t *testing.T) {
