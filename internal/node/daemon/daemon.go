@@ -113,7 +113,7 @@ func Run(ctx context.Context, opts Options) error {
 	tasks.Go(func() { hardware.Run(background) })
 	tasks.Go(func() { d.follow(background, hardware) })
 	tasks.Go(func() { d.watchConfig(ctx, start) })
-	tasks.Go(func() { d.usage.Run(ctx) })
+	tasks.Go(func() { d.measure(ctx) })
 	tasks.Go(func() { probes.Serve(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
 	tasks.Go(func() { describe.Serve(background, socket, d.state) })
 	if d.agent != nil {
@@ -170,6 +170,15 @@ func (d *daemon) admissionOptions(ctx context.Context) admission.Options {
 	return opts
 }
 
+// measure runs the monitor until ctx ends, and then stores what the next proxy needs of it.
+func (d *daemon) measure(ctx context.Context) {
+	d.usage.Run(ctx)
+	err := d.usage.SaveProven()
+	if err != nil {
+		d.Log.Warn("needs attention", "problem", err)
+	}
+}
+
 func (d *daemon) setUpUsage() {
 	kubeletSocket := filepath.Join(d.Admission.KubeletDir, api.KubeletSocket)
 	enforcer := enforce.New(d.proxy, enforce.Options{
@@ -181,6 +190,7 @@ func (d *daemon) setUpUsage() {
 	d.usage = usage.New(d.proxy, usage.Options{
 		Processes:     d.Usage,
 		KubeletSocket: kubeletSocket,
+		StateDir:      d.StateDir,
 		Cgroups:       d.Admission.Cgroups,
 		Pods:          d.Admission.Pods,
 		Enforcer:      enforcer,

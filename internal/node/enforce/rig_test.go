@@ -42,12 +42,22 @@ func onNode(t *testing.T, offer string, test func(*node)) {
 func onStoppedNode(t *testing.T, offer string, test func(*node)) {
 	usagetest.OnStoppedNode(t, offer, func(base *usagetest.Node) {
 		n := &node{Node: base, access: access{settled: true}}
-		e := New(n.Core, Options{HasPodWatch: true, Warn: n.warn, Log: slog.New(slog.DiscardHandler)})
-		e.kill = n.kill
-		e.checkAccess = func(bool) access { return n.access }
-		n.Options.Enforcer = e
+		n.newEnforcer()
 		test(n)
 	})
+}
+
+func (n *node) newEnforcer() {
+	e := New(n.Core, Options{HasPodWatch: true, Warn: n.warn, Log: slog.New(slog.DiscardHandler)})
+	e.kill = n.kill
+	e.checkAccess = func(bool) access { return n.access }
+	n.Options.Enforcer = e
+}
+
+// stopProxy leaves the next monitor only what is in the state directory.
+func (n *node) stopProxy() {
+	n.StopMonitor()
+	n.newEnforcer()
 }
 
 func (n *node) warn(pod core.PodRef, reason, message string) {

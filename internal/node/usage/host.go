@@ -10,6 +10,8 @@ type Host struct {
 	Processes   ProcessTable
 	Meters      meter.Meters
 	CheckAccess func() Access
+	// BootID is empty if it is not known.
+	BootID string
 }
 
 // ProcessTable is the part of [proc.FS] that says who has a PID.
@@ -23,5 +25,6 @@ func realHost(opts Options) *Host {
 		Processes:   proc.Host,
 		Meters:      meter.New(meter.Host(opts.Cgroups)),
 		CheckAccess: func() Access { return checkAccess(proc.Host, opts.Processes, opts.KubeletSocket) },
+		BootID:      proc.Host.BootID(),
 	}
 }

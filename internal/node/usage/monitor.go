@@ -42,6 +42,8 @@ type Options struct {
 	// Processes measures each pod too, and not only the cards.
 	Processes     bool
 	KubeletSocket string
+	// StateDir is empty if nothing is to outlive the proxy.
+	StateDir string
 	// Cgroups is empty if the node's cgroup tree is not mounted.
 	Cgroups cgroup.Tree
 	// Pods is nil if there is no Pod watch.
@@ -81,7 +83,7 @@ func New(p Proxy, opts Options) *Monitor {
 	if opts.Host == nil {
 		opts.Host = realHost(opts)
 	}
-	return &Monitor{opts: opts, proxy: p, asked: wait.NewBell(), requestedAt: time.Now()}
+	return &Monitor{opts: opts, proxy: p, asked: wait.NewBell(), tracker: tracker{lists: loadProven(opts)}, requestedAt: time.Now()}
 }
 
 // Latest returns the last report. It never waits for a driver.

@@ -27,7 +27,7 @@ type list struct {
 
 // tracker remembers what one reading must pass on to the next.
 type tracker struct {
-	// lists has each card's latest.
+	// lists has each card's latest. It outlasts the card's absence from the books, as while its vendor's plugin restarts.
 	lists     map[device.DriverID]list
 	idleSince map[PodOnCard]time.Time
 }
@@ -41,18 +41,19 @@ type holder struct {
 // next takes in a reading. It returns what to remember, and what is known of each card of the books.
 func (t tracker) next(books core.Books, readings meter.Readings, table ProcessTable) (after tracker, cards []Card) {
 	after = tracker{lists: map[device.DriverID]list{}, idleSince: map[PodOnCard]time.Time{}}
+	maps.Copy(after.lists, t.lists)
 	for _, c := range books.Cards {
 		reading := readings[c.DriverID]
-		latest := t.lists[c.DriverID]
 		card := Card{Card: c}
 		if reading.Listed {
-			afterGap := reading.At.Sub(latest.at) > maxGap
-			latest = list{at: reading.At, users: identify(reading.Uses, latest.users, afterGap, table)}
-			card.Users = slices.Collect(maps.Values(latest.users))
+			last := t.lists[c.DriverID]
+			afterGap := reading.At.Sub(last.at) > maxGap
+			users := identify(reading.Uses, last.users, afterGap, table)
+			after.lists[c.DriverID] = list{at: reading.At, users: users}
+			card.Users = slices.Collect(maps.Values(users))
 			card.Strays = straysOn(c, card.Users, books)
 			card.ExcessMiB = excessMiB(c, reading, card.Users)
 		}
-		after.lists[c.DriverID] = latest
 		card.figures = describeCard(card, reading, books.HoldsKnown)
 		card.Overused = card.figures.Overused
 		if reading.Listed {

@@ -117,6 +117,12 @@ func (fs FS) NewestPID() int {
 	return pid
 }
 
+// BootID returns a text that is new at each boot, or "" if Linux does not say.
+func (fs FS) BootID() string {
+	text, _ := os.ReadFile(filepath.Join(string(fs), "sys/kernel/random/boot_id"))
+	return string(bytes.TrimSpace(text))
+}
+
 // FileCount returns the number of a process's descriptors, which Linux gives from 6.2.
 func (fs FS) FileCount(pid int) (count int, known bool) {
 	info, err := os.Stat(fs.path(pid, "fd"))

@@ -3,6 +3,7 @@
 package usagetest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -49,6 +50,8 @@ type Node struct {
 	// Sysfs stands for both /sys and /proc.
 	Sysfs  string
 	serial int
+	// stop ends the monitor's Run, and waits for that. It is nil while the monitor does not run.
+	stop func()
 
 	// While the monitor runs, change the rest only through [Node.Change].
 	mu        sync.Mutex
@@ -114,7 +117,7 @@ func OnStoppedNode(t *testing.T, offer string, test func(*Node)) {
 			Processes: true,
 			Pods:      podWatch{node: n},
 			Enforcer:  noEnforcer{},
-			Host:      &usage.Host{Processes: n},
+			Host:      &usage.Host{Processes: n, BootID: "first"},
 		}
 		n.SetNVML(n.ReadNVML)
 		n.SetAccess(usage.Access{Settled: true})
@@ -155,8 +158,24 @@ func (n *Node) StartMonitor() {
 	if n.Monitor == nil {
 		n.NewMonitor()
 	}
-	go n.Monitor.Run(n.Context())
+	ctx, cancel := context.WithCancel(n.Context())
+	var running sync.WaitGroup
+	running.Go(func() { n.Monitor.Run(ctx) })
+	n.stop = func() {
+		cancel()
+		running.Wait()
+	}
 	synctest.Wait()
+}
+
+// StopMonitor ends the monitor as a graceful stop of the proxy does. The next one is a new one.
+func (n *Node) StopMonitor() {
+	if n.stop != nil {
+		n.stop()
+	}
+	testkit.Must(n, n.Monitor.SaveProven())
+	n.stop = nil
+	n.Monitor = nil
 }
 
 // Change makes an edit under the node's lock.
