@@ -61,8 +61,8 @@ func (m *modelNode) calm(index int) {
 		if modelIsStrict(name) {
 			free[name] = 1
 		}
-		if m.setting.packed && free[modelMemory] > 0 && index%4 > 0 {
-			if refused = m.probePacking(modelMemory, free[modelMemory], index%2 == 0); refused == nil {
+		if m.setting.packed && free[modelMemory] > 0 && index%3 > 0 {
+			if refused = m.probePacking(modelMemory, free[modelMemory], index%3 == 1); refused == nil {
 				return
 			}
 			m.tally.add("probed packing in vain")

@@ -124,6 +124,9 @@ func (m *modelNode) judge(spec fakekubelet.Pod, pod fakekubelet.Admitted, others
 					slices.ContainsFunc(modelHoldsOn(cards[0].id, beside), func(h modelHold) bool { return !modelIsPacked(h.id) }),
 				"beside packed units, after that policy": !modelIsPacked(ids[0]) &&
 					slices.ContainsFunc(modelHoldsOn(cards[0].id, beside), func(h modelHold) bool { return modelIsPacked(h.id) }),
+				"away from its init container's card": slices.ContainsFunc(beside, func(h modelHold) bool {
+					return h.name == name && slices.Contains(ids, h.id)
+				}),
 				"beside a slice of another size": grant[0].kind == modelSlice &&
 					slices.ContainsFunc(modelHoldsOn(cards[0].id, beside), func(h modelHold) bool { return h.unitGiB != grant[0].unitGiB }),
 			} {

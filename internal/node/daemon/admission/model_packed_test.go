@@ -49,6 +49,33 @@ func (m *modelNode) mixPolicies(a modelArgs) {
 	m.calm(a.index)
 }
 
+// outgrowInit admits a small pod, and then one whose main container needs all that is free, unseen by the Pod watch.
+// By chance alone, a container would seldom be too large for the card of its init container.
+func (m *modelNode) outgrowInit(modelArgs) {
+	next := m.setting
+	next.rules[0].memory, next.rules[1].memory, next.packed = modelMemory, modelMemory, true
+	m.change(next)
+	m.spoilWatch(0, watchDown)
+	for _, withInit := range []bool{false, true} {
+		m.catchUp()
+		pod := fakekubelet.NewPod(m.podName(), modelMemory, 1)
+		if withInit {
+			pod = modelPodWithInit(pod.Name, modelMemory, max(1, modelFree(m.kubelet.State())[modelMemory]))
+		}
+		if modelFree(m.kubelet.State())[modelMemory] > 0 {
+			m.enqueue(func() { _ = m.admit(pod) })
+		}
+	}
+	m.drain()
+}
+
+// modelPodWithInit has an init container of one unit.
+func modelPodWithInit(podName, name string, units int) fakekubelet.Pod {
+	pod := fakekubelet.NewPod(podName, name, units)
+	pod.InitContainers = []fakekubelet.Container{{Limits: map[string]int{name: 1}}}
+	return pod
+}
+
 // wrongPackedList is wrongList for a name that lists its free units as packed IDs.
 func (m *modelNode) wrongPackedList(r fakekubelet.Resource, held []modelHold, free map[string]modelFreeSlots) error {
 	freeIDs, err := m.withoutHeld(r, held)
@@ -86,8 +113,7 @@ func (m *modelNode) probePacking(name string, units int, withInit bool) (refused
 	free := m.expectFree(modelHoldsOf(before))[name]
 	pod := fakekubelet.NewPod(m.podName(), name, 1)
 	if withInit {
-		pod = fakekubelet.NewPod(pod.Name, name, units)
-		pod.InitContainers = []fakekubelet.Container{{Limits: map[string]int{name: 1}}}
+		pod = modelPodWithInit(pod.Name, name, units)
 	}
 	m.enqueue(func() { refused = m.admit(pod) })
 	if m.drain(); refused != nil {

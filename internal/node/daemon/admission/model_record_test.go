@@ -60,7 +60,7 @@ type modelTally struct {
 var modelRequired = []string{
 	"granted exclusive", "granted replica", "granted memory", "granted slice", "granted beside a slice of another size",
 	"granted packed", "granted packed, beside units from before that policy", "granted beside packed units, after that policy",
-	"probed packing", "probed packing with an init container",
+	"granted away from its init container's card", "probed packing", "probed packing with an init container",
 	"granted to an init container", "granted to a sidecar",
 	"granted with a NUMA hint", "granted across vendor resources", "granted beside an old name", "granted across a change of config",
 	"refused not_listed", "refused in_use", "refused no_room", "refused too_many", "refused not_distinct",

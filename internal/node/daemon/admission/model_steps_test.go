@@ -98,6 +98,7 @@ var modelActions = []modelAction[*modelNode]{
 		m.change(next)
 	}},
 	{"memory under both policies", 2, (*modelNode).mixPolicies},
+	{"outgrow an init container", 2, (*modelNode).outgrowInit},
 	{"undo", 4, func(m *modelNode, _ modelArgs) { m.change(m.previous) }},
 
 	{"sick card", 4, func(m *modelNode, a modelArgs) { m.spoilCard(a, true) }},
