@@ -57,6 +57,7 @@ func TestPlanSaysHowEachLimitWouldBeHeldAndWhatItAssumes(t *testing.T) {
 	const (
 		guaranteed = `{from: "*", offer: [{name: a.com/m, memoryUnit: 1Gi, memoryLimit: 100%}]}`
 		burstable  = `{from: "*", offer: [{name: a.com/s, replicas: 4, overuse: reclaim, memoryLimit: 400%}]}`
+		noLimit    = `{from: "*", nodes: share-proxy.io/memory-limit=driver, offer: [{name: a.com/new}]}`
 		assumes    = "this plan assumes that the driver can hold"
 	)
 	byLabel := strings.Replace(guaranteed, "offer", "nodes: share-proxy.io/memory-limit=driver, offer", 1) + ", " + shareFour
@@ -78,6 +79,9 @@ func TestPlanSaysHowEachLimitWouldBeHeldAndWhatItAssumes(t *testing.T) {
 		{burstable, "--node-file node.yaml", 0, "only if the proxy has the components usage and overuse", false},
 		{byLabel, "--strict --device memory=16Gi", 0, "limit 100% by driver", true},
 		{byLabel, "--strict --node-file node.yaml", 0, "nvidia.com/sharedgpu  8", false},
+		{byLabel, "--node-file node.yaml --node-label share-proxy.io/memory-limit=driver", 0, "memory-limit has no effect", false},
+		{noLimit, "--strict --device count=1", 0, "a.com/new  1", true},
+		{noLimit, "--node-file node.yaml", 0, "labelling the node does not change", false},
 		{shareFour, "--device count=1", 0, "nvidia.com/sharedgpu  4", false},
 		{guaranteed, "--device driverLimits=maybe", 1, "write true or false", false},
 		{guaranteed, "--device parent=GPU-a,driverLimits=true", 1, "no limit on a MIG device; remove that key", false},

@@ -15,6 +15,8 @@ const (
 	SharingLabel = Prefix + "sharing"
 	// MemoryLimitLabel is "driver" on a node where the drivers of all cards can hold a memory limit.
 	MemoryLimitLabel = Prefix + "memory-limit"
+	// MemoryLimitByDriver is that label's only value.
+	MemoryLimitByDriver = "driver"
 	// ProductLabelPrefix starts the labels that count the cards of each product.
 	ProductLabelPrefix = Prefix + "product."
 	// DeviceAnnotationPrefix starts the annotations that describe one card, by its index.

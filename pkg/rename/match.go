@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/counts"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/lib/wildcard"
@@ -39,25 +40,33 @@ func (v verdict) and(w verdict) verdict {
 	return v
 }
 
-func matchNode(selector k8slabels.Selector, labels map[string]string) verdict {
+// matchNode takes the verdict on the node's drivers, which stands in for [api.MemoryLimitLabel].
+func matchNode(selector k8slabels.Selector, labels map[string]string, drivers verdict) verdict {
 	if selector == nil {
 		return yes
-	}
-	if labels == nil {
-		return verdict{unknown: counts.ErrUnread}
 	}
 	v := yes
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
-		value, set := labels[r.Key()]
-		compares := r.Operator() == selection.GreaterThan || r.Operator() == selection.LessThan
-		if _, err := strconv.ParseInt(value, 10, 64); set && compares && err != nil {
-			v = v.and(verdict{unknown: counts.BadLabel{Key: r.Key(), Value: value}})
+		if r.Key() == api.MemoryLimitLabel {
+			v = v.and(matchLimitLabel(r, drivers))
 		} else {
-			v = v.and(judged(r.Matches(k8slabels.Set(labels))))
+			v = v.and(matchLabel(r, labels))
 		}
 	}
 	return v
+}
+
+func matchLabel(r k8slabels.Requirement, labels map[string]string) verdict {
+	if labels == nil {
+		return verdict{unknown: counts.ErrUnread}
+	}
+	value, set := labels[r.Key()]
+	compares := r.Operator() == selection.GreaterThan || r.Operator() == selection.LessThan
+	if _, err := strconv.ParseInt(value, 10, 64); set && compares && err != nil {
+		return verdict{unknown: counts.BadLabel{Key: r.Key(), Value: value}}
+	}
+	return judged(r.Matches(k8slabels.Set(labels)))
 }
 
 // matchDevice judges d, which is at place rank among the devices of its resource.

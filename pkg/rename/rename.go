@@ -52,6 +52,8 @@ type Facts struct {
 	// WhyNoLimit gives the cause and the fix.
 	DriverLimits bool
 	WhyNoLimit   string
+	// NotGPU is set for a device of another class, such as an NPU or a network card.
+	NotGPU bool
 }
 
 // Assignment is the verdict on one device.
@@ -76,6 +78,7 @@ type Assignment struct {
 }
 
 // Assign applies the rules to the devices of a node. Nil labels stand for labels not yet read.
+// The label share-proxy.io/memory-limit is not taken from them, but from [CanLimit].
 // The result is sorted by resource and ID, so that the vendor's order never shows.
 func Assign(rules []config.Rule, labels map[string]string, devices []Device) []Assignment {
 	all := make([]Assignment, len(devices))
@@ -85,9 +88,10 @@ func Assign(rules []config.Rule, labels map[string]string, devices []Device) []A
 	slices.SortFunc(all, func(a, b Assignment) int {
 		return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.ID, b.ID))
 	})
+	drivers, _ := judgeDrivers(all)
 	onNode := make([]verdict, len(rules))
 	for i, r := range rules {
-		onNode[i] = matchNode(r.Nodes, labels)
+		onNode[i] = matchNode(r.Nodes, labels, drivers)
 	}
 	ranks := map[string]int{}
 	indexes := map[class]*ruleIndex{}

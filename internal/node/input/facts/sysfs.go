@@ -49,7 +49,8 @@ func (s sysfsView) describe(id string) (f rename.Facts, card *Card, ok bool) {
 	// Display controllers, and the processing accelerators among which AMD's Instinct cards are.
 	class := dir.Text("class")
 	hasGPUClass := strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12")
-	if hasGPUClass && !isNPU {
+	f.NotGPU = !hasGPUClass || isNPU
+	if !f.NotGPU {
 		card = &Card{Name: cmp.Or(dir.Text("product_name"), model), UUID: dir.Text("unique_id")}
 		if memory.TotalMiB > 0 {
 			used := *cmp.Or(memory.UsedMiB, new(int64))

@@ -50,8 +50,8 @@ func TestSysfsTellsCardsApart(t *testing.T) {
 		ByID: map[string]rename.Facts{
 			"card0-0": {PCIModel: "8086:4680", PCIAddress: "0000:00:02.0"}, "card1-0": arc, "card1-1": arc,
 			"0000:0a:00.0": {PCIModel: "1002:740f", PCIAddress: "0000:0a:00.0", MemoryMiB: 65520},
-			"accel0-0":     {PCIModel: "8086:7d1d", PCIAddress: "0000:00:0b.0"},
-			"0000:0b:00.0": {PCIModel: "8086:37c9", PCIAddress: "0000:0b:00.0"},
+			"accel0-0":     {PCIModel: "8086:7d1d", PCIAddress: "0000:00:0b.0", NotGPU: true},
+			"0000:0b:00.0": {PCIModel: "8086:37c9", PCIAddress: "0000:0b:00.0", NotGPU: true},
 		},
 		Cards: []Card{
 			{Index: 0, Name: "Tesla T4"}, {Index: 1, Name: "8086:4680"}, {Index: 2, Name: "8086:56a0"},

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/lib/wildcard"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
@@ -80,10 +82,9 @@ func (o outcome) notesOn(index int) []string {
 		if o.unnamed {
 			return []string{fmt.Sprintf(".from matches nothing: the vendors here list %s; check the spelling", strings.Join(o.listed, ", "))}
 		}
-	case rename.Assign([]config.Rule{{From: []string{"*"}, Nodes: r.Nodes}}, o.labels, o.devices[:1])[0].Rule < 0:
+	case o.excludesNode(r):
 		if o.matchedPassing.Has(key) {
-			return []string{fmt.Sprintf(".nodes does not match this node: its labels do not satisfy %q; "+
-				"label the node if the rule should apply", r.Nodes.String())}
+			return []string{fmt.Sprintf(".nodes does not match this node: its labels do not satisfy %q; %s", r.Nodes.String(), labelAdvice(r))}
 		}
 	case !o.matched.Has(key):
 		if takesFromAny(r, o.passing) || o.hasPartOfProduct(r) {
@@ -98,6 +99,31 @@ func (o outcome) notesOn(index int) []string {
 		return o.notesOnItems(r)
 	}
 	return nil
+}
+
+// excludesNode reports whether a rule's nodes is known not to match.
+func (o outcome) excludesNode(r config.Rule) bool {
+	devices := o.devices[:1]
+	if SelectsOnLimitLabel(r) { // that label depends on all of them
+		devices = o.devices
+	}
+	return rename.Assign([]config.Rule{{From: []string{"*"}, Nodes: r.Nodes}}, o.labels, devices)[0].Rule < 0
+}
+
+// SelectsOnLimitLabel reports whether a rule's nodes names [api.MemoryLimitLabel].
+func SelectsOnLimitLabel(r config.Rule) bool {
+	if r.Nodes == nil {
+		return false
+	}
+	requirements, _ := r.Nodes.Requirements()
+	return slices.ContainsFunc(requirements, func(each k8slabels.Requirement) bool { return each.Key() == api.MemoryLimitLabel })
+}
+
+func labelAdvice(r config.Rule) string {
+	if SelectsOnLimitLabel(r) {
+		return "labelling the node does not change " + api.MemoryLimitLabel + ", which needs a driver that holds limits on every card"
+	}
+	return "label the node if the rule should apply"
 }
 
 func (o outcome) notesOnItems(r config.Rule) (notes []string) {

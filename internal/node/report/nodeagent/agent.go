@@ -27,12 +27,13 @@ type Proxy interface {
 
 // Agent runs the parts that read and write the Node. They share the client, and one problem.
 type Agent struct {
-	log     *slog.Logger
-	client  *client
-	counts  *countPublisher
-	tags    *tagPublisher
-	summary *summaryPublisher
-	events  *eventSender
+	log        *slog.Logger
+	client     *client
+	counts     *countPublisher
+	tags       *tagPublisher
+	limitLabel *limitLabelPublisher
+	summary    *summaryPublisher
+	events     *eventSender
 }
 
 // New returns an agent for the named Node.
@@ -40,12 +41,13 @@ func New(clientset kubernetes.Interface, name string, log *slog.Logger) *Agent {
 	c := &client{api: clientset.CoreV1().Nodes(), name: name}
 	problem := new(patchProblem)
 	return &Agent{
-		log:     log,
-		client:  c,
-		counts:  newCountPublisher(c, problem),
-		tags:    newTagPublisher(c, problem),
-		summary: &summaryPublisher{client: c},
-		events:  newEventSender(clientset.CoreV1(), name, log),
+		log:        log,
+		client:     c,
+		counts:     newCountPublisher(c, problem),
+		tags:       newTagPublisher(c, problem),
+		limitLabel: newLimitLabelPublisher(c, problem),
+		summary:    &summaryPublisher{client: c},
+		events:     newEventSender(clientset.CoreV1(), name, log),
 	}
 }
 
@@ -56,6 +58,7 @@ func (a *Agent) Run(ctx context.Context, p Proxy) {
 	tasks.Go(func() { watcher.run(ctx) })
 	tasks.Go(func() { a.counts.run(ctx, p) })
 	tasks.Go(func() { a.tags.run(ctx, p) })
+	tasks.Go(func() { a.limitLabel.run(ctx, p) })
 	tasks.Go(func() { a.events.run(ctx) })
 	tasks.Wait()
 }

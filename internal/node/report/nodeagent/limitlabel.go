@@ -1,57 +1,88 @@
 package nodeagent
 
 import (
-	"cmp"
-	"strconv"
-	"strings"
+	"context"
+	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
-	"github.com/share-proxy/share-proxy/internal/api/status"
-	"github.com/share-proxy/share-proxy/internal/node/input/facts"
+	"github.com/share-proxy/share-proxy/internal/lib/wait"
+	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/kubeapi"
+	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
-// This file decides on [api.MemoryLimitLabel]. Rules can select on it, so it changes only on evidence.
+// limitLabelPublisher copies [api.MemoryLimitLabel] to the Node, for pods to select on. It works apart
+// from the other tags, so that an older policy which refuses this label delays none of them.
+type limitLabelPublisher struct {
+	client  *client
+	problem *patchProblem
 
-// limitLabelPatch brings the label in line. While the inventory may lack cards, only a card
-// that cannot hold a limit changes it.
-func limitLabelPatch(node *corev1.Node, settings config.Node, inventory facts.Inventory, mayLackCards bool) (p patch) {
-	allKnownCan := limitingCards(inventory) == len(inventory.Cards)
-	want := map[string]string{}
+	// writes limits the patches, since someone may keep undoing them.
+	writes *rate.Limiter
+	// unknownSince is when the devices stopped showing whether they can be limited. It is zero while they show it.
+	unknownSince time.Time
+}
+
+func newLimitLabelPublisher(c *client, problem *patchProblem) *limitLabelPublisher {
+	return &limitLabelPublisher{client: c, problem: problem, writes: rate.NewLimiter(rate.Every(figuresEvery), 5)}
+}
+
+// run publishes until ctx ends.
+func (l *limitLabelPublisher) run(ctx context.Context, p Proxy) {
+	backoff := kubeapi.NewBackoff()
+	for ctx.Err() == nil {
+		snap := p.Snapshot()
+		node, nodeChanged := l.client.latest()
+		change, recheck := l.decide(snap, node)
+		if change.size() == 0 {
+			l.problem.nothingToPatch(p, forLimitLabel)
+			select {
+			case <-snap.Changed:
+			case <-nodeChanged:
+			case <-time.After(recheck):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		allowed := l.writes.Allow()
+		if !allowed {
+			wait.Sleep(ctx, figuresEvery/4)
+			continue
+		}
+
+		_, err := l.client.patch(ctx, change)
+		l.problem.report(ctx, p, forLimitLabel, err)
+		if err != nil {
+			wait.Sleep(ctx, kubeapi.PauseAfter(err, backoff))
+			continue
+		}
+		backoff = kubeapi.NewBackoff()
+	}
+}
+
+// decide returns the change to write now, or else the longest time to wait. The label goes at once for a card that
+// cannot be limited. It outlasts a short lack of cards or facts, so that a restart does not take it off the Node.
+func (l *limitLabelPublisher) decide(snap core.Snapshot, node *corev1.Node) (change patch, recheck time.Duration) {
+	can, shown := rename.CanLimit(snap.Devices)
 	switch {
-	case !settings.Facts || !allKnownCan:
-	case mayLackCards || inventory.Partial:
-		return p
-	case len(inventory.Cards) > 0:
-		want[api.MemoryLimitLabel] = string(status.HeldByDriver)
+	case shown || !snap.Config.Node.Facts:
+		l.unknownSince = time.Time{}
+	case l.unknownSince.IsZero():
+		l.unknownSince = time.Now()
 	}
-	p.Metadata.Labels = diff(node.Labels, want, func(key string) bool { return key == api.MemoryLimitLabel })
-	return p
-}
-
-// limitingCards counts the cards whose driver can hold a limit on each of their devices, MIG devices included.
-func limitingCards(inventory facts.Inventory) (count int) {
-	cannot := map[string]bool{} // by card
-	for id, f := range inventory.ByID {
-		card := cmp.Or(f.PCIAddress, f.Parent, id)
-		cannot[card] = cannot[card] || !f.DriverLimits
+	if left := time.Until(l.unknownSince.Add(startupWait)); left > 0 {
+		return patch{}, left
 	}
-	for card := range cannot {
-		if !cannot[card] {
-			count++
-		}
+	if node == nil {
+		return patch{}, time.Hour
 	}
-	return count
-}
-
-// labelledCards counts the cards that a Node's product labels tell of.
-func labelledCards(node *corev1.Node) (count int) {
-	for key, value := range node.Labels {
-		if n, err := strconv.Atoi(value); err == nil && strings.HasPrefix(key, api.ProductLabelPrefix) {
-			count += n
-		}
+	want := map[string]string{}
+	if can && snap.Config.Node.Facts {
+		want[api.MemoryLimitLabel] = api.MemoryLimitByDriver
 	}
-	return count
+	change.Metadata.Labels = diff(node.Labels, want, func(key string) bool { return key == api.MemoryLimitLabel })
+	return change, time.Hour
 }

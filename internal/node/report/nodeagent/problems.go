@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/node/kubeapi"
 )
 
@@ -18,9 +19,8 @@ type purpose string
 
 // The summary is not among them: it counts problems, so each of its patches would cause the next.
 const (
-	forCounts purpose = "counts"
-	forTags   purpose = "tags"
-	// forLimitLabel has a patch of its own, so that an older policy which refuses that label stops no other tag.
+	forCounts     purpose = "counts"
+	forTags       purpose = "tags"
 	forLimitLabel purpose = "memory limit label"
 )
 
@@ -52,7 +52,7 @@ func (pp *patchProblem) report(ctx context.Context, p Proxy, what purpose, err e
 }
 
 // nothingToPatch ends a failure that no retry will end, because the Node has come right by itself.
-// A denial stays, since the next patch would meet it again.
+// A denial stays, since the next patch would meet it again. That of the limit label says nothing of other patches.
 func (pp *patchProblem) nothingToPatch(p Proxy, what purpose) {
 	pp.mu.Lock()
 	defer pp.mu.Unlock()
@@ -61,7 +61,7 @@ func (pp *patchProblem) nothingToPatch(p Proxy, what purpose) {
 		return
 	}
 	delete(pp.failing, what)
-	if kubeapi.Denied(err) {
+	if kubeapi.Denied(err) && what != forLimitLabel {
 		pp.denial = err
 	}
 	pp.set(p)
@@ -70,6 +70,8 @@ func (pp *patchProblem) nothingToPatch(p Proxy, what purpose) {
 func (pp *patchProblem) set(p Proxy) {
 	const task = "patch the Node's status, so its labels and annotations stay as they are " +
 		"and the scheduler learns counts from the kubelet, up to 10 s late"
-	err := cmp.Or(pp.failing[forCounts], pp.failing[forTags], pp.failing[forLimitLabel], pp.denial)
-	p.SetChangingProblem("node patch", kubeapi.Explain(task, err))
+	const labelTask = "change the Node's label " + api.MemoryLimitLabel + ", which no rule needs, and which the admission policy " +
+		"of older manifests refuses"
+	err := cmp.Or(pp.failing[forCounts], pp.failing[forTags], pp.denial)
+	p.SetChangingProblem("node patch", cmp.Or(kubeapi.Explain(task, err), kubeapi.Explain(labelTask, pp.failing[forLimitLabel])))
 }

@@ -40,11 +40,7 @@ type tagPublisher struct {
 	figuresWritten time.Time
 	// repairs limits the writes of tags that someone has undone, and may undo again.
 	repairs *rate.Limiter
-	// limitLabelWrites does the same for the label of memory limits.
-	limitLabelWrites *rate.Limiter
-	// earlierCards is how many cards the last proxy had, as the Node first showed.
-	earlierCards *int
-	problem      *patchProblem
+	problem *patchProblem
 }
 
 func newTagPublisher(c *client, problem *patchProblem) *tagPublisher {
@@ -53,7 +49,6 @@ func newTagPublisher(c *client, problem *patchProblem) *tagPublisher {
 		problem:          problem,
 		inventoryChanged: wait.NewBell(),
 		repairs:          rate.NewLimiter(rate.Every(figuresEvery), 5),
-		limitLabelWrites: rate.NewLimiter(rate.Every(figuresEvery), 5),
 	}
 	t.inventory.Store(&facts.Inventory{Partial: true})
 	return t
@@ -71,18 +66,9 @@ func (t *tagPublisher) run(ctx context.Context, p Proxy) {
 	for ctx.Err() == nil {
 		snap := p.Snapshot()
 		node, nodeChanged := t.client.latest()
-		if node != nil && t.earlierCards == nil {
-			t.earlierCards = new(labelledCards(node))
-		}
 		next := t.decide(snap, node)
-		what := forTags
 		if next.upToDate {
 			t.problem.nothingToPatch(p, forTags)
-			next = t.decideLimitLabel(snap, node, next.recheck)
-			what = forLimitLabel
-		}
-		if next.upToDate {
-			t.problem.nothingToPatch(p, forLimitLabel)
 		}
 		if next.change.size() == 0 {
 			select {
@@ -96,15 +82,13 @@ func (t *tagPublisher) run(ctx context.Context, p Proxy) {
 		}
 
 		_, err := t.client.patch(ctx, next.change)
-		t.problem.report(ctx, p, what, err)
+		t.problem.report(ctx, p, forTags, err)
 		if err != nil {
 			wait.Sleep(ctx, kubeapi.PauseAfter(err, backoff))
 			continue
 		}
 		backoff = kubeapi.NewBackoff()
-		if what == forTags {
-			t.written = next.want
-		}
+		t.written = next.want
 		if touchesFigures(next.change, next.want) {
 			t.figuresWritten = time.Now()
 		}
@@ -147,26 +131,6 @@ func (t *tagPublisher) decide(snap core.Snapshot, node *corev1.Node) tagStep {
 		}
 	}
 	return tagStep{change: change, want: want}
-}
-
-// decideLimitLabel is for when the other tags are up to date, and can wait for the time recheck. Vendors register
-// one by one after a restart, so the inventory may lack cards until it has as many as the last proxy had.
-func (t *tagPublisher) decideLimitLabel(snap core.Snapshot, node *corev1.Node, recheck time.Duration) tagStep {
-	inventory := *t.inventory.Load()
-	left := startupWait - time.Since(t.begun)
-	mayLackCards := left > 0 && len(inventory.Cards) < *t.earlierCards
-	if mayLackCards {
-		recheck = min(recheck, left)
-	}
-	change := limitLabelPatch(node, snap.Config.Node, inventory, mayLackCards)
-	if change.size() == 0 {
-		return tagStep{recheck: recheck, upToDate: true}
-	}
-	allowed := t.limitLabelWrites.Allow()
-	if !allowed {
-		return tagStep{recheck: min(recheck, figuresEvery/4)}
-	}
-	return tagStep{change: change}
 }
 
 func hasAllInputs(snap core.Snapshot, inventory facts.Inventory) bool {

@@ -2,13 +2,13 @@ package preview
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/node/report/describe"
 	"github.com/share-proxy/share-proxy/pkg/rename"
 )
 
@@ -37,16 +37,13 @@ func isMIG(d rename.Device) bool {
 	return strings.HasPrefix(d.Resource, "nvidia.com/mig-") || (strings.HasPrefix(d.Resource, "nvidia.com/") && d.Facts.Parent != "")
 }
 
-// withLimitLabel returns the labels with the one that the proxy would write, since a rule with a limit may select on it.
-func (n Node) withLimitLabel(cfg *config.Config) map[string]string {
-	cannotLimit := func(d rename.Device) bool { return d.Facts.WhyNoLimit != "" }
-	canLimit := func(d rename.Device) bool { return d.Facts.DriverLimits }
-	if !hasLimit(cfg) || !cfg.Node.Facts || !slices.ContainsFunc(n.Devices, canLimit) || slices.ContainsFunc(n.Devices, cannotLimit) {
-		return n.Labels
+// givenLabelNotes is for labels that the user has given, among which that of memory limits has no effect.
+func givenLabelNotes(labels map[string]string) []string {
+	if _, given := labels[api.MemoryLimitLabel]; !given {
+		return nil
 	}
-	labels := map[string]string{api.MemoryLimitLabel: string(status.HeldByDriver)}
-	maps.Copy(labels, n.Labels)
-	return labels
+	return []string{"the given label " + api.MemoryLimitLabel + " has no effect, since rules take it from the devices; " +
+		"describe those with driverLimits=true or false"}
 }
 
 // LimitNotes says what a plan of this node cannot know of the config's limits. The node may have no devices.
@@ -54,7 +51,7 @@ func (n Node) LimitNotes(cfg *config.Config) []string {
 	const needs = "That needs cgroup v2. NVIDIA needs driver 615, toolkit 1.20.1 and the component memory-limit;\n" +
 		"AMD and Intel need the kernel's dmem and the component memory-limit-dmem.\n"
 	switch {
-	case !hasLimit(cfg):
+	case !hasLimit(cfg) && !slices.ContainsFunc(cfg.Rules, describe.SelectsOnLimitLabel):
 	case len(n.Devices) == 0:
 		return []string{"a memoryLimit is held by the driver only where the node allows it.\n" + needs +
 			"Elsewhere it is held by a kill, or the card is withheld. Use --live, or --device with driverLimits=true or false."}

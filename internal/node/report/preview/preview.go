@@ -44,8 +44,9 @@ type AffectedPod struct {
 
 // Plan applies cfg to a node.
 func Plan(cfg *config.Config, node Node) Result {
-	r := resultOf(cfg, core.LayOut(core.Inputs{Config: cfg, Labels: node.withLimitLabel(cfg), Devices: node.Devices}), nil, nil)
+	r := resultOf(cfg, core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices}), nil, nil)
 	r.Notes = append(r.Notes, node.LimitNotes(cfg)...)
+	r.Notes = append(r.Notes, givenLabelNotes(node.Labels)...)
 	return r
 }
 
@@ -72,6 +73,7 @@ func Compare(cfg *config.Config, running describe.State, labels map[string]strin
 	maps.Copy(node.Labels, labels)
 	layout := core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices, Published: pool.Published{Retired: running.Claimed}})
 	r := resultOf(cfg, layout, running.Holds, running.Claims)
+	r.Notes = append(r.Notes, givenLabelNotes(labels)...)
 	now := replicas.New(running.Assignments).WithHolds(running.Holds)
 	if err := core.CheckUnits(now, layout.Devices); err != nil {
 		r.AddProblems("the running proxy would keep its old config: " + err.Error())
