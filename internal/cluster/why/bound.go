@@ -9,6 +9,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
 )
 
 const notWaiting = "It is not waiting for anything."
@@ -24,8 +25,8 @@ func (r *Report) explainBound(in Input, asks []ask, known catalog) {
 		r.conclude(Nothing, notWaiting)
 		return
 	}
-	ours, _ := known.split(asks)
-	wasRefused := r.findRefusal(in, ours)
+	ours, others := known.split(asks)
+	wasRefused := r.findRefusal(in, ours, others)
 	if wasRefused {
 		r.findMistakes(asks, known)
 		return
@@ -35,7 +36,7 @@ func (r *Report) explainBound(in Input, asks []ask, known catalog) {
 }
 
 // findRefusal also concludes for a pod that was not refused.
-func (r *Report) findRefusal(in Input, ours []ask) (wasRefused bool) {
+func (r *Report) findRefusal(in Input, ours, others []ask) (wasRefused bool) {
 	r.Kubelet = kubeletMessage(in)
 	if in.Pod.Status.Phase == corev1.PodRunning && r.Kubelet == "" {
 		r.conclude(Nothing, notWaiting)
@@ -47,10 +48,16 @@ func (r *Report) findRefusal(in Input, ours []ask) (wasRefused bool) {
 	// If a whole call to a driver fails, the message names none, and only the claims show whose it can have been.
 	mayBeOurClaim := !failure.namesOtherDriver && (hasOurDevices || in.ClaimsUnread)
 	isOurClaim := hasOurDevices && len(otherDrivers) == 0 && !in.ClaimsUnread
+	// Likewise, a broken connection to a device plugin names no resource.
+	isOurPlugin := failure.namesOurResource || (len(ours) > 0 && len(others) == 0)
 	var explained refusal
 	switch {
+	case rejected && failure.code == replicas.LimitNotSet:
+		explained = limitJustAdded
 	case failure.code != "":
 		explained = cmp.Or(refusalsByCode[failure.code], refusedByProxy)
+	case !rejected && failure.pluginDown && isOurPlugin:
+		explained = proxyUnreachable
 	case !rejected && prepareFailure(in) == "":
 		r.concludeBound(in)
 		return false

@@ -47,6 +47,9 @@ func readSchedulerMessage(message string, asks []ask) shortage {
 // codePattern finds the code in "share-proxy refused 4 of NAME [no_room]: ..." and "share-proxy [vendor_error]: ...".
 var codePattern = regexp.MustCompile(`share-proxy(?: refused [^\[:]*)? ?\[([a-z_]+)\]`)
 
+// pluginDownPattern matches what a container waits with while its device plugin is not registered, has stopped, or is stopping.
+var pluginDownPattern = regexp.MustCompile(`endpoint not found in cache|endpoint .* has been stopped|PreStartContainer .* code = Unavailable`)
+
 // kubeletFailure is what the kubelet's message says of why a pod does not start.
 type kubeletFailure struct {
 	// code is the reason code of the proxy's refusal, if the message has one.
@@ -57,6 +60,8 @@ type kubeletFailure struct {
 	namesOurDriver, namesOtherDriver bool
 	// namesOurResource is set if it mentions a name that the pod asks of share-proxy.
 	namesOurResource bool
+	// pluginDown is set if the kubelet could not call some device plugin.
+	pluginDown bool
 }
 
 // readKubeletMessage takes the pod's asks of share-proxy, and the other DRA drivers that the pod has devices of.
@@ -67,6 +72,7 @@ func readKubeletMessage(message string, ours []ask, otherDrivers []string) kubel
 		namesOurDriver:   mentions(api.Driver),
 		namesOtherDriver: slices.ContainsFunc(otherDrivers, mentions),
 		namesOurResource: slices.ContainsFunc(ours, func(a ask) bool { return mentions(a.name) }),
+		pluginDown:       pluginDownPattern.MatchString(message),
 	}
 	if match := codePattern.FindStringSubmatch(message); match != nil {
 		failure.code = replicas.Reason(match[1])

@@ -71,6 +71,12 @@ var refusalsByCode = map[replicas.Reason]refusal{
 	},
 }
 
+// limitJustAdded is what [replicas.LimitNotSet] means at admission. At any other time the container only waits.
+var limitJustAdded = refusal{
+	message:     "Its offer had just been given a memory limit",
+	needsNewPod: true,
+}
+
 // The refusals that have no code, or an unknown one.
 var (
 	refusedByProxy = refusal{

@@ -82,11 +82,12 @@ func (r *Report) explainTerminating(p placed) {
 }
 
 // findKill goes by the proxy's Event, since the container's status shows only the end of its main process.
+// What helps depends on the cause of the kill, which only that Event's text has.
 func (r *Report) findKill(p placed) {
 	if event := latest(p.Events, api.ReasonKilled); event != nil {
 		detail := duration.HumanDuration(p.Now.Sub(event.LastTimestamp.Time)) + " ago: " + event.Message
-		r.Findings = append(r.Findings, p.finding(killed, "It used more GPU memory than it has booked", detail,
-			"Keep the program within its booking, or give the pod a larger one on that card. Otherwise it is killed again."))
+		r.Findings = append(r.Findings, p.finding(killed, "It used GPU memory that it has not booked", detail,
+			"Follow the advice in that Event, or it can be killed again."))
 		r.conclude(Ours, "share-proxy has killed one of its processes.")
 	} else if p.EventsUnread && (len(p.asks) > 0 || p.usesDRA()) && anyContainerKilled(p.Pod) {
 		r.conclude(Unknown, "A container was killed. Only its Events would show whether share-proxy did that, and you may not list them.")

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -83,6 +84,7 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 		"while the vendor's plugin is down": {[]step{fault(1, summary.VendorAway), slot("GPU-1::2")}, "none:", ""},
 
 		"killed":                          {[]step{kill}, "share-proxy: killed", "5s ago: This pod used 9 MiB"},
+		"whose advice stands alone":       {[]step{kill}, "share-proxy: killed", "Fix: Follow the advice in that Event, or it can be killed again.\n"},
 		"killed for good":                 {[]step{kill, failed}, "share-proxy: killed", ""},
 		"killed on a faulty card":         {[]step{kill, fault(1, "unhealthy"), claimed}, "share-proxy: faulty killed", "Its card is faulty"},
 		"killed, and Events are not read": {[]step{exit137("Error"), noEvents}, "unknown:", "you may not list them"},
@@ -100,6 +102,50 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 			}
 			in.Nodes = []Candidate{Consider(in.Pod, fake.Node("a", s))}
 			expect(t, Explain(in), tc.want, tc.shows)
+		})
+	}
+}
+
+func TestAContainerThatWaitsForItsDevicePlugin(t *testing.T) {
+	const (
+		other      = "example.com/nic"
+		notFound   = "endpoint not found in cache for a registered resource: "
+		callFailed = "device plugin PreStartContainer rpc failed with err: "
+		broken     = callFailed + "rpc error: code = Unavailable desc = error reading from server: EOF"
+		down       = "The kubelet could not reach share-proxy"
+	)
+	stopped := func(name string) string {
+		return callFailed + "endpoint &{{{} {0 0}} " + name + " 0xc0001 {1 2 0x3} <nil>} has been stopped"
+	}
+	ours, both := []string{fake.SharedGPU}, []string{fake.SharedGPU, other}
+	for name, tc := range map[string]struct {
+		asks                 []string
+		message, want, shows string
+	}{
+		"the proxy is not registered": {both, notFound + fake.SharedGPU, "share-proxy: refused", down},
+		"it has stopped":              {both, stopped(fake.SharedGPU), "share-proxy: refused", down},
+		"it stops during the call":    {ours, broken, "share-proxy: refused", down},
+		"another is not registered":   {both, notFound + other, "other:", ""},
+		"another has stopped":         {both, stopped(other), "other:", ""},
+		"the pod has nothing of ours": {[]string{other}, broken, "other:", ""},
+		"its limit cannot be set": {
+			ours, callFailed + "rpc error: code = FailedPrecondition desc = share-proxy [limit_not_set]: x",
+			"share-proxy: limit_not_set", "Fix: See kubectl share-proxy status a.\n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			pod := fake.Pod("p", tc.asks[0], "1")
+			for _, more := range tc.asks[1:] {
+				pod.Spec.Containers = append(pod.Spec.Containers, fake.Pod("p", more, "1").Spec.Containers...)
+			}
+			state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: tc.message}}
+			pod.Spec.NodeName = "a"
+			pod.Status = corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{State: state}}}
+			s := fake.Summary(fake.Card(fake.Shared(1, 3)))
+			s.Stopped = tc.shows == down
+			node := fake.Node("a", s)
+			node.Status.Capacity[other] = resource.MustParse("1")
+			expect(t, Explain(Input{Pod: pod, Nodes: []Candidate{Consider(pod, node)}}), tc.want, tc.shows)
 		})
 	}
 }

@@ -260,6 +260,7 @@ func TestAPodThatHasANode(t *testing.T) {
 	}{
 		"running":           {status: corev1.PodStatus{Phase: corev1.PodRunning}, want: "none:"},
 		"refused":           {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu [no_room]: x"), want: "share-proxy: no_room", shows: "Fix: Create the pod again"},
+		"for a new limit":   {status: rejected(admission, "share-proxy [limit_not_set]: x"), want: "share-proxy: limit_not_set", shows: "Fix: Create the pod again"},
 		"by the vendor":     {status: rejected(admission, "share-proxy [vendor_error]: [x]"), want: "share-proxy: vendor_error"},
 		"with a newer code": {status: rejected(admission, "share-proxy refused the request [later]: x"), want: "share-proxy: later", shows: "Follow the kubelet's message"},
 		"by an older proxy": {status: rejected(admission, "share-proxy refused 4 of nvidia.com/sharedgpu: [x]"), want: "share-proxy: refused"},
