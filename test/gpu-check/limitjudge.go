@@ -5,6 +5,8 @@ package main
 import (
 	"errors"
 	"fmt"
+
+	nodeusage "github.com/share-proxy/share-proxy/internal/node/usage"
 )
 
 // judgeLimitTrial fails a trial that has left its cgroup behind, whatever it showed.
@@ -39,6 +41,9 @@ func judgeLimit(t limitTrial) (_ verdict, reason string) {
 		return fail, fmt.Sprintf("above the limit, %s in place of out of memory; %s", t.refusal.Text, advice)
 	case !isAllocation(grown):
 		return fail, fmt.Sprintf("the child took %d MiB, but its charge changed by %+d; %s", allocatedMiB, grown>>20, advice)
+	case t.unchargedMiB() > nodeusage.UnchargedMiB:
+		return fail, fmt.Sprintf("%d MiB of one process are not charged, and above %d for a pod the proxy says that the driver "+
+			"does not hold its limit; %s", t.unchargedMiB(), nodeusage.UnchargedMiB, advice)
 	case t.freeMiB < limitMiB+slackMiB:
 		return skip, fmt.Sprintf("the card had only %d MiB free after the refusal, so that proves nothing; try again", t.freeMiB)
 	}
@@ -58,11 +63,37 @@ func describeLimit(t limitTrial) []string {
 		fmt.Sprintf("with a context and %d MiB: %s", warmUpMiB, t.opened),
 		fmt.Sprintf("with %d MiB more: %s", allocatedMiB, t.filled),
 		describeContext(t.opened),
+		describeProcesses(t),
 		total,
 	}
 }
 
 func (c charge) hasFigure() bool { return c.listed != nil && !c.listed.NoFigure }
+
+// unchargedMiB is worked out as the proxy does it, which takes a missing figure for 0.
+func (c charge) unchargedMiB() int64 {
+	if !c.hasFigure() {
+		return 0
+	}
+	return max(c.listed.Bytes>>20-c.limit.chargedBytes>>20, 0)
+}
+
+func (t limitTrial) unchargedMiB() int64 {
+	return max(t.opened.unchargedMiB(), t.filled.unchargedMiB())
+}
+
+// describeProcesses says how many processes like the child fit into what the proxy lets a pod have uncharged.
+func describeProcesses(t limitTrial) string {
+	uncharged := t.unchargedMiB()
+	switch {
+	case !t.opened.hasFigure() && !t.filled.hasFigure():
+		return "without a figure in the list, the proxy believes the limit of a pod with any number of such processes"
+	case uncharged == 0:
+		return "all is charged, so the proxy believes the limit of a pod with any number of such processes"
+	}
+	return fmt.Sprintf("such processes that a pod can have before the proxy stops believing its limit: %d (%d MiB uncharged each, of %d allowed)",
+		nodeusage.UnchargedMiB/uncharged, uncharged, nodeusage.UnchargedMiB)
+}
 
 func (c charge) String() string {
 	listed := "no figure"

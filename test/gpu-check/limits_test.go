@@ -35,6 +35,10 @@ func TestJudgeLimitTrial(t *testing.T) {
 	charging := func(opened, filled int64) func(*limitTrial) {
 		return func(t *limitTrial) { t.opened, t.filled = using(opened, 302), using(filled, 558) }
 	}
+	leavingOut := func(mib int64) func(*limitTrial) {
+		return func(t *limitTrial) { t.opened, t.filled = using(2, mib+2), using(258, mib+258) }
+	}
+	unlisted := func(t *limitTrial) { t.opened.listed, t.filled.listed = nil, nil }
 	for name, tc := range map[string]struct {
 		change        func(*limitTrial)
 		verdict, text string
@@ -43,6 +47,11 @@ func TestJudgeLimitTrial(t *testing.T) {
 		"or a part of it":                {charging(102, 358), "PASS", "the context is partly charged: 100 of its 300 MiB"},
 		"or none":                        {charging(2, 258), "PASS", "the context is not charged: 0 of its 300 MiB"},
 		"both figures are shown":         {charging(2, 258), "PASS", "256 MiB more: 258 MiB charged, 558 MiB in the list"},
+		"a full charge allows any pod":   {leavingOut(0), "PASS", "all is charged, so the proxy believes the limit of a pod with any number"},
+		"two small contexts fit":         {leavingOut(300), "PASS", "stops believing its limit: 2 (300 MiB uncharged each, of 768 allowed)"},
+		"one context just fits":          {leavingOut(768), "PASS", "stops believing its limit: 1 ("},
+		"even one is too many":           {leavingOut(769), "FAIL", "769 MiB of one process are not charged"},
+		"no figure raises no doubt":      {unlisted, "PASS", "without a figure in the list"},
 		"an allocation must be charged":  {charging(0, 0), "FAIL", "its charge changed by +0"},
 		"the list is not needed":         {func(t *limitTrial) { t.opened.listed = nil }, "PASS", "300 MiB are charged for the context, whose size"},
 		"the child may see the card":     {func(t *limitTrial) { t.totalMiB = 15360 }, "PASS", "sees a card of 15360 MiB"},
