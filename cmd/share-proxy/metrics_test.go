@@ -15,6 +15,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/node/report/metrics"
 	"github.com/share-proxy/share-proxy/internal/node/usage"
 	"github.com/share-proxy/share-proxy/pkg/rename"
+	"github.com/share-proxy/share-proxy/pkg/replicas"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
@@ -124,6 +125,30 @@ func TestLimitsAndLoansAreCounted(t *testing.T) {
 	if n := strings.Count(page, `pod="plain"`); n != 1 {
 		t.Errorf("a pod without a limit or a loan has %d series, want only its use", n)
 	}
+}
+
+func TestAPodOnACardThatItDoesNotHoldIsUnbookedAndHasOneSeries(t *testing.T) {
+	card := status.CardUsage{
+		ID: "c", Listed: true,
+		Pods:     []status.PodUsage{{Name: "ns/stray", UsedMiB: mibs(2), BookedMiB: mibs(0)}},
+		Unbooked: []status.Unbooked{{Pod: "ns/stray", UsedMiB: mibs(2)}},
+	}
+	expectSeries(t, scrapeWith(t, usage.Report{Cards: []status.CardUsage{card}}, true), "pod_series_left_out 0",
+		`device_memory_unbooked_bytes{device="c"} 2.097152e+06`, `pod_memory_used_bytes{device="c",namespace="ns",pod="stray"} 2.097152e+06`)
+	text := status.Report{Devices: []status.Device{{ID: "c", Usage: &card}}}.Text()
+	if strings.Count(text, "ns/stray") != 1 {
+		t.Errorf("status does not show it once:\n%s", text)
+	}
+}
+
+func TestARefusedStartIsCountedAndAnAllowedOneIsNoAllocation(t *testing.T) {
+	m, page := metrics.New("test"), httptest.NewRecorder()
+	refusal := &replicas.Refusal{Reason: replicas.LimitNotSet}
+	m.ObserveCall(core.Call{Method: "PreStartContainer", Name: "x.io/gpu", Refusal: refusal})
+	m.ObserveCall(core.Call{Method: "PreStartContainer", Name: "x.io/gpu"})
+	m.ObserveCall(core.Call{Method: "GetPreferredAllocation", Name: "x.io/gpu", Refusal: refusal})
+	m.Handler(readyCore{core.New(config.Default(), nil, 0)}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	expectSeries(t, page.Body.String(), `refusals_total{reason="limit_not_set",resource="x.io/gpu"} 1`, `allocations_total{resource="x.io/gpu"} 0`)
 }
 
 // everyMetric has a series of each.

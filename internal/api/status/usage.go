@@ -1,6 +1,9 @@
 package status
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // CardUsage is what a card really does. A figure that is not known is nil.
 type CardUsage struct {
@@ -17,12 +20,19 @@ type CardUsage struct {
 	// Overused is set if it uses well over what is booked on it, or its pods are far from able to use their bookings.
 	Overused bool `json:"overused"`
 	// Listed is set if its processes were read. Pods then has its holders, and with a booking of 0 the pods
-	// under overuse: kill or reclaim that use it without holding it. Unbooked has all other users.
+	// under overuse: kill or reclaim that use it without holding it. Unbooked has all users but the holders.
 	Listed   bool       `json:"-"`
 	Pods     []PodUsage `json:"pods,omitempty"`
 	Unbooked []Unbooked `json:"unbooked,omitempty"`
 	// Limits has those of its holders that have one, whether or not its processes were read.
 	Limits []PodLimit `json:"limits,omitempty"`
+}
+
+// OnlyUnbooked returns the entries of Unbooked that Pods does not have too, for views that show each user once.
+func (c CardUsage) OnlyUnbooked() []Unbooked {
+	return slices.DeleteFunc(slices.Clone(c.Unbooked), func(u Unbooked) bool {
+		return slices.ContainsFunc(c.Pods, func(p PodUsage) bool { return p.Name == u.Pod && p.BookedMiB != nil && *p.BookedMiB == 0 })
+	})
 }
 
 // HeldBy says what holds a pod to its memory limit.

@@ -36,7 +36,7 @@ func usageRows(c *CardUsage, row func(cells ...string)) {
 	for _, l := range limits {
 		row("    "+l.Name, l.text(), "", "")
 	}
-	for _, u := range c.Unbooked {
+	for _, u := range c.OnlyUnbooked() {
 		name := cmp.Or(u.Pod, "(ended processes)")
 		if u.Command != "" {
 			name = "(host) " + u.Command

@@ -46,6 +46,17 @@ func TestAPodOfAKillOfferLosesItsProcessOnACardThatItDoesNotHold(t *testing.T) {
 	})
 }
 
+func TestTheMemoryOfAPodOnACardThatItDoesNotHoldStaysUnbooked(t *testing.T) {
+	onNode(t, killing, func(n *node) {
+		n.Admit("a", cardB, []int{0})
+		n.RunProcess(2, "a", 100)
+		n.ExpectShown("ns/a 100/0")
+		if got := n.Monitor.Latest().Cards[0].Unbooked; len(got) != 1 || got[0].Pod != "ns/a" || *got[0].UsedMiB != 100 {
+			t.Errorf("unbooked is %+v, want 100 MiB of ns/a", got)
+		}
+	})
+}
+
 func TestAProcessThatIsOverOnTwoCardsIsKilledOnce(t *testing.T) {
 	onNode(t, killing, func(n *node) {
 		n.Admit("a", cardB, []int{0})

@@ -122,10 +122,10 @@ func figure(n int64, known bool) *int64 {
 	return &n
 }
 
-// unbookedOf groups the users that are in none of a card's accounts, largest first.
-func unbookedOf(strangers Users, books core.Books) (all []status.Unbooked) {
+// unbookedOf groups the users that do not hold a card, strays included, largest first.
+func unbookedOf(c Card, books core.Books) (all []status.Unbooked) {
 	groups := map[status.Unbooked]Users{}
-	for _, u := range strangers {
+	for _, u := range c.Users.Filter(func(u User) bool { return c.AccountOf(u.Pod) == nil }) {
 		key := status.Unbooked{Command: u.Process.Command}
 		if u.Pod != "" {
 			key = status.Unbooked{Pod: books.PodName(u.Pod)}

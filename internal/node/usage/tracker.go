@@ -57,7 +57,7 @@ func (t tracker) next(books core.Books, readings meter.Readings, table ProcessTa
 		card.figures = describeCard(card, reading, books.HoldsKnown)
 		card.Overused = card.figures.Overused
 		if reading.Listed {
-			card.figures.Unbooked = unbookedOf(card.strangers(), books)
+			card.figures.Unbooked = unbookedOf(card, books)
 			card.holders = t.describeHolders(card, reading, after)
 		}
 		cards = append(cards, card)

@@ -44,9 +44,10 @@ func New(version string) *Metrics {
 	m := &Metrics{
 		registry:    prometheus.NewRegistry(),
 		allocations: counter("allocations_total", "Allocate calls and claims that were granted.", "resource"),
-		refusals:    counter("refusals_total", "Allocate calls that were refused, each of which fails a pod, and attempts to prepare a claim.", "resource", "reason"),
-		replays:     counter("replays_total", "Allocate calls answered from kept replies while the vendor was away.", "resource"),
-		reloads:     counter("config_reloads_total", "Reloads of the config, by result.", "result"),
+		refusals: counter("refusals_total", "Allocate calls that were refused, each of which fails a pod, "+
+			"and refused attempts to prepare a claim or to start a container.", "resource", "reason"),
+		replays: counter("replays_total", "Allocate calls answered from kept replies while the vendor was away.", "resource"),
+		reloads: counter("config_reloads_total", "Reloads of the config, by result.", "result"),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: prefix + "request_duration_seconds", Help: "Time to answer the kubelet, the vendor's time included.",
 			Buckets: prometheus.ExponentialBuckets(0.0001, 4, 10),
@@ -102,17 +103,16 @@ func (m *Metrics) label(name string) string {
 // ObserveCall counts a call from the kubelet.
 func (m *Metrics) ObserveCall(c core.Call) {
 	m.duration.WithLabelValues(c.Method).Observe(c.Duration.Seconds())
-	if c.Method != "Allocate" && c.Method != "NodePrepareResources" {
-		return
-	}
-	name := m.label(c.Name)
-	if c.Refusal != nil {
-		m.refusals.WithLabelValues(name, string(c.Refusal.Reason)).Inc()
-		return
-	}
-	m.allocations.WithLabelValues(name).Inc()
-	if c.Replayed {
-		m.replays.WithLabelValues(name).Inc()
+	grants := c.Method == "Allocate" || c.Method == "NodePrepareResources"
+	switch {
+	case c.Refusal != nil && (grants || c.Method == "PreStartContainer"):
+		m.refusals.WithLabelValues(m.label(c.Name), string(c.Refusal.Reason)).Inc()
+	case grants:
+		name := m.label(c.Name)
+		m.allocations.WithLabelValues(name).Inc()
+		if c.Replayed {
+			m.replays.WithLabelValues(name).Inc()
+		}
 	}
 }
 

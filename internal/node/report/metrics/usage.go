@@ -143,7 +143,7 @@ func podRows(c status.CardUsage) (rows []podRow) {
 	for _, p := range c.Pods {
 		rows = append(rows, podRow{device: c.ID, limitMiB: limits[p.Name], PodUsage: p})
 	}
-	for _, u := range c.Unbooked {
+	for _, u := range c.OnlyUnbooked() {
 		if u.Pod != "" {
 			stranger := status.PodUsage{Name: u.Pod, UsedMiB: u.UsedMiB, BookedMiB: new(int64)}
 			rows = append(rows, podRow{device: c.ID, PodUsage: stranger})

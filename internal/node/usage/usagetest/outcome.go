@@ -20,7 +20,7 @@ func (n *Node) Shown() string {
 		for _, p := range c.Pods {
 			parts = append(parts, strings.TrimSpace(fmt.Sprintf("%s %s/%s %s", p.Name, text(p.UsedMiB), text(p.BookedMiB), p.Spared)))
 		}
-		for _, u := range c.Unbooked {
+		for _, u := range c.OnlyUnbooked() {
 			parts = append(parts, fmt.Sprintf("unbooked(%s%s) %s", u.Pod, u.Command, text(u.UsedMiB)))
 		}
 	}
