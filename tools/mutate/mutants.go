@@ -149,7 +149,7 @@ var mutants = []mutant{
 	{"loan-one-at-a-time", recall, "case freeing:", "case false:"},
 	{"loan-freed-by-the-driver", history, " || (u.Stale() && u.PID == id.PID)", ""},
 	{"loan-beside-another-kill", loans, "killed.Insert(o.victim.Process.ID)", ""},
-	{"loan-short-anew", loans, "s.since = time.Time{}", ""},
+	{"loan-short-anew", loans, "s.since = time.Time{}", "_ = time.Time{}"},
 	{"loan-priority", recall, "return slices.ContainsFunc(loans, o.outranks)", "return false"},
 	{"loan-owner-has-grown", shortage, "u.Bytes>>20 > was.Bytes>>20", "u.Bytes>>20 >= was.Bytes>>20"},
 	{"loan-growth-expires", shortage, "h.at.Sub(s.grewAt) < growthLasts", "!s.grewAt.IsZero()"},

@@ -226,7 +226,20 @@ func (w *lendingWorld) measure(seen map[outcome]int) {
 	for card := range w.cards {
 		w.wasShort[card] = slices.DeleteFunc(slices.Clone(w.all), func(p *worldPod) bool { return w.failing || !w.isShort(p, card) })
 	}
+	w.checkStrays(report)
 	w.before = report
+}
+
+// checkStrays wants a doubt for each pod that is judged to have booked nothing of a card that it holds.
+func (w *lendingWorld) checkStrays(report usage.Report) {
+	for _, c := range report.Cards {
+		for _, shown := range c.Pods {
+			judged := shown.UsedMiB != nil && *shown.UsedMiB > 0 && shown.Spared == ""
+			if p, card := w.find(shown.Name, c.ID); judged && *shown.BookedMiB == 0 && p.holds(card) {
+				w.violated("a pod is judged as if it did not hold its card: %s on %s", shown.Name, c.ID)
+			}
+		}
+	}
 }
 
 func (w *lendingWorld) checkKill(kill status.Kill, report usage.Report) {
