@@ -73,6 +73,8 @@ func checkLoans(t *testing.T, n *cluster.Node) {
 	n.UseGPU(card0, fakenvml.Process{PID: work.PID, MiB: 300})
 	awaitKill(t, n, borrower)
 	n.AwaitPodEvent(first, "GPUMemoryKilled", "used 12000 MiB", "needed 3540 MiB", "3060 MiB were free")
+	// Until a reading shows that the owner has room, it counts as still waiting.
+	awaitRows(n, ": another pod needed its loan", " 300 MiB in use")
 
 	// The lower priority goes first, though its loan is the smaller, and that is enough.
 	large, small := runOnGPU(n, first, card0, 8000), runOnGPU(n, spare, card0, 5000)

@@ -78,6 +78,21 @@ func TestALoanIsNoOveruse(t *testing.T) {
 	}
 }
 
+func TestTheMemoryOfAKilledBorrowerIsAProblemOnlyIfTheDriverKeepsIt(t *testing.T) {
+	onLendingNode(t, lending, func(n *node) {
+		n.Use(1, 15000)
+		n.Use(4, 300)
+		n.expectKilled(promised, 1)
+		n.Change(func() { delete(n.Processes, 1) })
+		if n.After(2 * everyHeld); n.OveruseChanges != 0 {
+			t.Errorf("just after the kill, the problems are %q", n.Problems())
+		}
+		if n.After(time.Minute); len(n.OverusedCards()) != 1 {
+			t.Errorf("a minute later, the problems are %q", n.Problems())
+		}
+	})
+}
+
 func TestLoansThatComeAndGoRaiseOneEventAnHour(t *testing.T) {
 	onLendingNode(t, lending, func(n *node) {
 		for range 7 {

@@ -58,9 +58,9 @@ func isOverused(c Card, figures status.CardUsage) bool {
 	}
 	margin := marginMiB(figures.TotalMiB)
 	if figures.UnattributedMiB == nil {
-		return *figures.UsedMiB-c.loansMiB()-*figures.BookedMiB > margin
+		return *figures.UsedMiB-c.returningMiB()-*figures.BookedMiB > margin
 	}
-	used := min(*figures.UsedMiB, c.Users.MostMiB()) - c.loansMiB()
+	used := min(*figures.UsedMiB, c.Users.MostMiB()) - c.returningMiB()
 	return used-*figures.BookedMiB > margin || shortfallMiB(c.Card, c.Users, figures.TotalMiB, used) > margin
 }
 

@@ -9,8 +9,12 @@ import (
 
 // This file says who has a card's memory, and how much of it is left for the pods that hold the card.
 
-// harmlessMiB is what strangers may take of a booking without that being a problem. An idle X server or MPS server takes less.
-const harmlessMiB = 64
+const (
+	// harmlessMiB is what strangers may take of a booking without that being a problem. An idle X server or MPS server takes less.
+	harmlessMiB = 64
+	// listsToFree is for how many readings a driver may keep the memory of a process that has ended, before that counts as overuse.
+	listsToFree = 5
+)
 
 // straysOn returns an account for each pod of users that is judged on a card which it does not hold, sorted by UID.
 func straysOn(c *core.Card, users Users, books core.Books) (strays []*core.Account) {
@@ -40,8 +44,9 @@ func (c Card) strangers() Users {
 	})
 }
 
-// loansMiB returns the most that can be on loan.
-func (c Card) loansMiB() (mib int64) {
+// returningMiB returns the most that can be on loan, or on its way back from a process that has just ended, such as a borrower.
+func (c Card) returningMiB() int64 {
+	mib := c.Users.Filter(func(u User) bool { return u.listsSinceEnd > 0 && u.listsSinceEnd <= listsToFree }).MostMiB()
 	for _, a := range c.AllAccounts() {
 		mib += a.LoanMiB(c.Users.OfAccount(a).MostMiB())
 	}

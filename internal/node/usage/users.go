@@ -28,6 +28,8 @@ type User struct {
 	Process proc.Process
 	Pod     string
 	trust   trust
+	// listsSinceEnd counts the lists that have had the PID since its process was seen to end. It is 0 for any other entry.
+	listsSinceEnd int
 }
 
 // Proven reports whether Process is beyond doubt the one that the driver means.
@@ -45,7 +47,11 @@ func identify(uses []meter.Use, before map[int]User, afterGap bool, table Proces
 		process, err := table.Process(use.PID)
 		same := listed && was.Process.ID == process.ID
 		if err != nil || (use.MayBeStale && listed && !same) {
-			users[use.PID] = User{Use: use, trust: stale}
+			u := User{Use: use, trust: stale}
+			if listed && (!was.Stale() || was.listsSinceEnd > 0) {
+				u.listsSinceEnd = was.listsSinceEnd + 1
+			}
+			users[use.PID] = u
 			continue
 		}
 		u := User{Use: use, Process: process, Pod: was.Pod, trust: proven}
