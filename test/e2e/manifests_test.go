@@ -143,8 +143,8 @@ rules:
 }
 
 func TestThePolicyRejectsAPodThatSetsItsOwnMemoryLimit(t *testing.T) {
-	const free, limitedDRA, memoryDRA = "nvidia.com/free", "nvidia.com/dra", "nvidia.com/dra-memory"
-	config := offering("{}", "{name: "+free+", replicas: 4}", replicasOffer(4, "memoryLimit: 200%"))
+	const limitedDRA, memoryDRA = "nvidia.com/dra", "nvidia.com/dra-memory"
+	config := offering("{}", memoryOffer, replicasOffer(4, "memoryLimit: 200%"))
 	if lab.HasDRA() {
 		config += "- {from: nvidia.com/other, via: dra, offer: [{name: " + limitedDRA + ", replicas: 4, memoryLimit: 100%}, " +
 			"{name: " + memoryDRA + ", memoryUnit: 1Gi, memoryLimit: 100%}]}\n"
@@ -166,7 +166,7 @@ func TestThePolicyRejectsAPodThatSetsItsOwnMemoryLimit(t *testing.T) {
 	cases := map[string]verdictCase{
 		"no variables":           {object: podAsking(one)},
 		"another variable":       {object: podWith(one, home)},
-		"a name without a limit": {object: podWith(limit(free, 1), own)},
+		"a name without a limit": {object: podWith(limit(gpuMemory, 1), own)},
 		"a whole card":           {object: podWith(limit(gpu, 1), own)},
 		"no card":                {object: podWith(nil, own)},
 		"a count of 0":           {object: podWith(limit(sharedGPU, 0), own)},
