@@ -3,6 +3,7 @@
 package enforce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -20,7 +21,7 @@ import (
 // another pod has been short at two readings. That is so even without the processes killed before, so only as many go as are needed.
 //
 // The nodes are those of TestNoWrongKillAndNoFalseIdle, with all the gaps in their books. But here the
-// cards can be full, pods use cards that they do not hold, and a process that is killed ends.
+// cards can be full, pods use cards that they do not hold, a process that is killed ends, and the proxy restarts while loans are out.
 func TestNoWrongReclaim(t *testing.T) {
 	seen := map[outcome]int{}
 	for seed := range *histories {
@@ -32,7 +33,7 @@ func TestNoWrongReclaim(t *testing.T) {
 		})
 	}
 	for _, dra := range []bool{false, true} {
-		for _, cause := range []status.KillCause{status.CauseBooking, status.CauseLimit, status.CauseLoan, status.CauseNotHeld} {
+		for _, cause := range []status.KillCause{status.CauseBooking, status.CauseLimit, status.CauseLoan, status.CauseNotHeld, idleLoan} {
 			if o := (outcome{what: string(cause), dra: dra}); seen[o] == 0 {
 				t.Errorf("no history had %+v", o)
 			}
@@ -41,6 +42,15 @@ func TestNoWrongReclaim(t *testing.T) {
 	t.Log(seen)
 }
 
+// idleLoan is the recall of a process whose figure this proxy has never seen change.
+const idleLoan = "loan from before a restart"
+
+// The oracle has figures of its own, so that a change of the enforcer's shows.
+const (
+	justGrown   = time.Minute
+	twoReadings = time.Second
+)
+
 // task is the truth about a process on one card. Its pod is nil for the host's.
 type task struct {
 	pid, card int
@@ -48,6 +58,13 @@ type task struct {
 	mib       int64
 	// killed is set while it is ending, and hidden while the driver gives no figure for it.
 	killed, hidden bool
+	// unproven is set if it came while no proxy was measuring, or one has crashed since, until its figure is seen to change.
+	unproven bool
+	// listed is set once a proxy has seen it. ShownMiB is nil unless this proxy's latest list had a figure for it.
+	listed   bool
+	shownMiB *int64
+	// changedAt is when it began, or last changed its figure.
+	changedAt time.Time
 }
 
 type lendingWorld struct {
@@ -62,15 +79,19 @@ type lendingWorld struct {
 	failing              bool
 	// greedy is set if all pods but the last take what they can, at every step.
 	greedy bool
-	grewAt map[*worldPod]*[2]time.Time
-	// wasShort has the pods that were short at the reading before, even without the processes killed for it. Before is its report.
-	wasShort [2][]*worldPod
-	before   usage.Report
+	// grewAt is zero once a pod has had room. shortSince is the first of the readings in a row at which it was
+	// short, even without the processes killed for them, and loanSince of those at which its loan was certain.
+	grewAt, shortSince, loanSince map[*worldPod]*[2]time.Time
+	// startedAt is when this proxy started, and killCount how many processes it has killed.
+	startedAt time.Time
+	killCount int
+	// lastGood is the time of its latest reading that did not fail.
+	lastGood time.Time
 }
 
 func (w *lendingWorld) setUp() {
-	w.greedy = w.chance(0.4)
-	w.limitPercent = pick[int64](w.world, 0, 0, 0, 100, 300)
+	w.greedy = w.chance(0.6)
+	w.limitPercent = pick[int64](w.world, 0, 0, 0, 100, 200, 300)
 	for card := range w.settings {
 		allowed := map[int64][]string{0: {"kill", "report"}, 100: {"kill"}}[w.limitPercent]
 		w.settings[card] = pick(w.world, append(allowed, "reclaim", "reclaim")...)
@@ -81,13 +102,16 @@ func (w *lendingWorld) setUp() {
 	}
 	w.world.setUp()
 	w.grewAt = map[*worldPod]*[2]time.Time{}
+	w.shortSince = map[*worldPod]*[2]time.Time{}
+	w.loanSince = map[*worldPod]*[2]time.Time{}
 	for _, p := range w.all {
 		w.grewAt[p] = &[2]time.Time{}
 		if pod, watched := w.Pods[p.uid]; watched {
-			pod.Priority = pick[int32](w.world, -1, 0, 10)
+			pod.Priority = pick[int32](w.world, -1, 0, 0, 10)
 			w.Pods[p.uid] = pod
 		}
 	}
+	w.breakReadings()
 	if w.chance(0.5) {
 		w.phantomMiB = pick[int64](w.world, 0, 0, 250, 2000)
 	} else {
@@ -97,12 +121,13 @@ func (w *lendingWorld) setUp() {
 		w.start(nil, card).mib = pick[int64](w.world, 0, 0, 300, 6000)
 	}
 	w.SetNVML(w.read)
+	w.Options.StateDir = w.TempDir()
 	w.NewMonitor()
 }
 
 func (w *lendingWorld) start(p *worldPod, card int) *task {
 	w.lastPID++
-	t := &task{pid: w.lastPID, card: card, pod: p}
+	t := &task{pid: w.lastPID, card: card, pod: p, changedAt: time.Now()}
 	w.tasks = append(w.tasks, t)
 	if p == nil {
 		w.Spawn(t.pid, "")
@@ -116,17 +141,55 @@ func (w *lendingWorld) live(seen map[outcome]int) {
 	for step := range 70 {
 		// After a quiet time nobody has just grown.
 		if step%20 == 19 {
-			time.Sleep(growthLasts / 4)
+			time.Sleep(justGrown / 4)
 		}
 		w.endKilled()
-		for _, p := range w.all {
-			if step%20 < 15 && (w.greedy || w.chance(0.25)) {
+		if w.chance(0.04) && w.hasLoan() {
+			w.restart()
+		}
+		// For some time after a restart the borrowers are idle.
+		quiet := time.Since(w.startedAt) < 5*time.Second
+		for i, p := range w.all {
+			if step%20 < 15 && (w.greedy || w.chance(0.25)) && (!quiet || i == len(w.all)-1) {
 				w.changeTask(p)
 			}
 		}
 		w.failing = w.chance(0.05)
-		time.Sleep(confirmAfter)
+		time.Sleep(pick(w.world, twoReadings, twoReadings, twoReadings, twoReadings*6/10))
 		w.measure(seen)
+	}
+}
+
+func (w *lendingWorld) hasLoan() bool {
+	return slices.ContainsFunc(w.tasks, func(t *task) bool { return t.pod != nil && w.loanMiB(t.pod, t.card) > 0 })
+}
+
+// restart takes long enough for killed processes to end. At times the proxy crashes, and stores nothing.
+func (w *lendingWorld) restart() {
+	crashes := w.chance(0.3)
+	w.tell("the proxy restarts; crashed: %v", crashes)
+	if crashes {
+		w.newEnforcer()
+	} else {
+		w.stopProxy()
+	}
+	w.tasks = slices.DeleteFunc(w.tasks, func(t *task) bool { return t.killed })
+	for _, t := range w.tasks {
+		t.unproven = t.unproven || crashes
+		t.shownMiB = nil
+	}
+	time.Sleep(2 * time.Second)
+	w.NewMonitor()
+	w.startedAt = time.Now()
+	w.killCount = 0
+	w.lastGood = time.Time{}
+	w.breakReadings()
+}
+
+func (w *lendingWorld) breakReadings() {
+	for _, p := range w.all {
+		w.shortSince[p] = &[2]time.Time{}
+		w.loanSince[p] = &[2]time.Time{}
 	}
 }
 
@@ -150,6 +213,7 @@ func (w *lendingWorld) changeTask(p *worldPod) {
 	own := slices.DeleteFunc(slices.Clone(w.tasks), func(t *task) bool { return t.pod != p || t.card != card || t.killed })
 	if len(own) == 0 || (len(own) < 3 && w.chance(0.3)) {
 		own = []*task{w.start(p, card)}
+		w.loanSince[p][card] = time.Time{} // it takes two readings of the same processes
 	}
 	t := pick(w.world, own...)
 	roomMiB := t.mib + deviceMiB - w.sum(func(other *task) bool { return other.card == card })
@@ -162,7 +226,11 @@ func (w *lendingWorld) changeTask(p *worldPod) {
 	case w.greedy:
 		mib = max(0, min(roomMiB-600, pick(w.world, restMiB+300, deviceMiB, deviceMiB)))
 	}
-	t.hidden = w.chance(0.05)
+	hidden := w.chance(0.05)
+	if mib != t.mib || hidden != t.hidden {
+		t.changedAt = time.Now()
+	}
+	t.hidden = hidden
 	if mib > t.mib {
 		w.grewAt[p][card] = time.Now()
 	}
@@ -213,21 +281,32 @@ func (w *lendingWorld) measure(seen map[outcome]int) {
 	w.tell("a reading")
 	w.Monitor.Measure(w.Context())
 	report := w.Monitor.Latest()
-	kills := slices.Clone(report.Kills[:report.KillCount-w.before.KillCount])
+	kills := slices.Clone(report.Kills[:report.KillCount-w.killCount])
+	w.killCount = report.KillCount
+	if w.failing {
+		w.breakReadings()
+	} else {
+		w.noteReading()
+	}
 	// Loans are checked last, since they must not be taken back beside another kill.
 	isLoan := func(k status.Kill) int { return map[bool]int{true: 1}[k.Cause == status.CauseLoan] }
 	slices.SortStableFunc(kills, func(a, b status.Kill) int { return isLoan(a) - isLoan(b) })
 	for _, kill := range kills {
 		seen[outcome{what: string(kill.Cause), dra: w.dra}]++
 		w.tell("killed: %+v", kill)
-		w.checkKill(kill, report)
-		w.tasks[slices.IndexFunc(w.tasks, func(t *task) bool { return t.pid == kill.PID })].killed = true
+		w.checkKill(kill)
+		victim := w.tasks[slices.IndexFunc(w.tasks, func(t *task) bool { return t.pid == kill.PID })]
+		victim.killed = true
+		if kill.Cause == status.CauseLoan && victim.changedAt.Before(w.startedAt) {
+			seen[outcome{what: idleLoan, dra: w.dra}]++
+		}
 	}
-	for card := range w.cards {
-		w.wasShort[card] = slices.DeleteFunc(slices.Clone(w.all), func(p *worldPod) bool { return w.failing || !w.isShort(p, card) })
+	for p, since := range w.shortSince {
+		for card := range since {
+			since[card] = extend(since[card], !w.failing && w.isShort(p, card))
+		}
 	}
 	w.checkStrays(report)
-	w.before = report
 }
 
 // checkStrays wants a doubt for each pod that is judged to have booked nothing of a card that it holds.
@@ -242,7 +321,56 @@ func (w *lendingWorld) checkStrays(report usage.Report) {
 	}
 }
 
-func (w *lendingWorld) checkKill(kill status.Kill, report usage.Report) {
+// extend returns since when something has been so at every reading, or zero if it is not so now.
+func extend(since time.Time, isSo bool) time.Time {
+	if !isSo {
+		return time.Time{}
+	}
+	return cmp.Or(since, time.Now())
+}
+
+func isConfirmed(since time.Time) bool { return !since.IsZero() && time.Since(since) >= twoReadings }
+
+// noteReading notes what a reading that did not fail shows, before any of its kills.
+func (w *lendingWorld) noteReading() {
+	afterGap := time.Since(w.lastGood) > 15*time.Second
+	for _, t := range w.tasks {
+		changed := !t.hidden && t.shownMiB != nil && *t.shownMiB != t.mib
+		t.unproven = (t.unproven || (afterGap && !t.listed)) && !changed
+		t.listed = true
+		t.shownMiB = new(t.mib)
+		if t.hidden {
+			t.shownMiB = nil
+		}
+	}
+	_, books := w.Books(w.Pods)
+	for _, p := range w.all {
+		for card, id := range w.cards {
+			if w.showsRoom(p, card) {
+				w.grewAt[p][card] = time.Time{}
+			}
+			// The core says whether its books have a gap. The enforcer is asked nothing.
+			account := books.Card(device.DriverID(id)).AccountOf(p.uid)
+			inDoubt := account == nil || account.Doubt != "" ||
+				slices.ContainsFunc(w.tasks, func(t *task) bool { return t.pod == p && t.card == card && (t.hidden || t.unproven) })
+			w.loanSince[p][card] = extend(w.loanSince[p][card], !inDoubt && w.loanMiB(p, card) > w.phantomMiB)
+		}
+	}
+	w.lastGood = time.Now()
+}
+
+// showsRoom reports whether the driver's figures show that the rest of a pod's booking is free.
+func (w *lendingWorld) showsRoom(p *worldPod, card int) bool {
+	booked, used := w.views(p, card)
+	for i := range booked {
+		if w.freeMiB(card) < booked[i]-used[i] {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(w.tasks, func(t *task) bool { return t.hidden && t.card == card && (t.pod == p || t.pod == p.partner) })
+}
+
+func (w *lendingWorld) checkKill(kill status.Kill) {
 	p, card := w.find(kill.Pod, kill.Device)
 	for _, each := range w.all {
 		each.usedMiB[card] = w.use(each, card)
@@ -258,10 +386,10 @@ func (w *lendingWorld) checkKill(kill status.Kill, report usage.Report) {
 		w.violated("a borrower within its limit was killed for something else than its loan: %+v", kill)
 	case slices.ContainsFunc(w.tasks, func(t *task) bool { return t.card == card && t.killed }):
 		w.violated("a borrower was killed before the memory of the last kill was freed: %+v", kill)
-	case !slices.ContainsFunc(w.wasShort[card], func(owner *worldPod) bool { return w.isShort(owner, card) }):
+	case !slices.ContainsFunc(w.all, func(owner *worldPod) bool { return w.staysShort(owner, card) }):
 		w.violated("a borrower was killed, though nobody was short at two readings: %+v", kill)
 	default:
-		w.checkOrder(p, card, report)
+		w.checkOrder(kill)
 	}
 }
 
@@ -295,9 +423,17 @@ func (w *lendingWorld) isAboveLimit(p *worldPod, card int) bool {
 	return false
 }
 
+func (w *lendingWorld) freeMiB(card int) int64 {
+	return deviceMiB - w.sum(func(t *task) bool { return t.card == card && !t.killed })
+}
+
+func (w *lendingWorld) staysShort(p *worldPod, card int) bool {
+	return isConfirmed(w.shortSince[p][card]) && w.isShort(p, card)
+}
+
 func (w *lendingWorld) isShort(p *worldPod, card int) bool {
-	freeMiB := deviceMiB - w.sum(func(t *task) bool { return t.card == card && !t.killed })
-	grew := time.Since(w.grewAt[p][card]) <= growthLasts || (p.sharedMiB[card] > 0 && time.Since(w.grewAt[p.partner][card]) <= growthLasts)
+	freeMiB := w.freeMiB(card)
+	grew := time.Since(w.grewAt[p][card]) <= justGrown || (p.sharedMiB[card] > 0 && time.Since(w.grewAt[p.partner][card]) <= justGrown)
 	booked, used := w.views(p, card)
 	for i := range booked {
 		if (grew && freeMiB < booked[i]-used[i]) || (used[i] == 0 && freeMiB < min(512, booked[i])) {
@@ -307,19 +443,26 @@ func (w *lendingWorld) isShort(p *worldPod, card int) bool {
 	return false
 }
 
-// checkOrder looks for a borrower of lower priority that has had the same loan, beyond doubt, at both readings.
-func (w *lendingWorld) checkOrder(killed *worldPod, card int, report usage.Report) {
-	for _, shown := range report.Cards[card].Pods {
-		other, _ := w.find(shown.Name, w.cards[card])
-		same := func(was status.PodUsage) bool {
-			return was.Name == shown.Name && was.UsedMiB != nil && *was.UsedMiB == *shown.UsedMiB && was.Spared == ""
-		}
-		certain := shown.LoanMiB > w.phantomMiB && shown.UsedMiB != nil && shown.Spared == "" && shown.SharedBy == 0
-		steady := certain && slices.ContainsFunc(w.before.Cards[card].Pods, same) && time.Since(w.grewAt[other][card]) > confirmAfter
-		low, lowKnown := w.Pods[other.uid]
-		high, highKnown := w.Pods[killed.uid]
-		if steady && lowKnown && highKnown && low.Priority < high.Priority {
+// loanMiB returns 0 for a pod that shares a claim on the card.
+func (w *lendingWorld) loanMiB(p *worldPod, card int) int64 {
+	if w.settingOf(p, card) != "reclaim" || p.sharedMiB[card] > 0 || p.admin[card] {
+		return 0
+	}
+	return max(0, w.use(p, card)-p.grantedMiB[card])
+}
+
+// checkOrder looks for a certain borrower that was to go first. No process here is known to be idle.
+func (w *lendingWorld) checkOrder(kill status.Kill) {
+	killed, card := w.find(kill.Pod, kill.Device)
+	mine, known := w.Pods[killed.uid]
+	for _, other := range w.all {
+		its, otherKnown := w.Pods[other.uid]
+		switch {
+		case !known || !otherKnown || !isConfirmed(w.loanSince[other][card]) || w.loanMiB(other, card) <= w.phantomMiB:
+		case its.Priority < mine.Priority:
 			w.violated("%s was killed before %s, which has a lower priority", killed.uid, other.uid)
+		case its.Priority == mine.Priority && w.loanMiB(other, card) > kill.UsedMiB-kill.BookedMiB:
+			w.violated("%s was killed before %s, which has a larger loan", killed.uid, other.uid)
 		}
 	}
 }
