@@ -7,10 +7,15 @@ import "time"
 type admittable struct {
 	delay time.Duration
 	count int
-	// due fires when the count can rise to least. It is nil while no rise is pending.
+	// pending has the lists that were sent less than the delay ago, oldest first.
+	pending []pendingCount
+	// due fires when the oldest has had its delay. It is nil while none is pending.
 	due <-chan time.Time
-	// least is the lowest count sent since due was set, and latest is the last one.
-	least, latest int
+}
+
+type pendingCount struct {
+	healthy int
+	dueAt   time.Time
 }
 
 // lower is called before a list is sent. It returns the new count.
@@ -21,21 +26,23 @@ func (a *admittable) lower(healthy int) int {
 
 // noteSent is called after a list was sent.
 func (a *admittable) noteSent(healthy int) {
-	a.latest = healthy
-	if a.due != nil {
-		a.least = min(a.least, healthy)
-		return
+	a.pending = append(a.pending, pendingCount{healthy: healthy, dueAt: time.Now().Add(a.delay)})
+	if a.due == nil {
+		a.due = time.After(a.delay)
 	}
-	a.least = healthy
-	a.due = time.After(a.delay)
 }
 
-// raise is called when due has fired. It returns the new count.
+// raise is called when due has fired. It returns the new count: the lowest of the oldest pending list
+// and all after it, since the kubelet may be using any of them.
 func (a *admittable) raise() int {
-	a.count = a.least
+	a.count = a.pending[0].healthy
+	a.pending = a.pending[1:]
+	for _, later := range a.pending {
+		a.count = min(a.count, later.healthy)
+	}
 	a.due = nil
-	if a.count < a.latest {
-		a.noteSent(a.latest)
+	if len(a.pending) > 0 {
+		a.due = time.After(time.Until(a.pending[0].dueAt))
 	}
 	return a.count
 }

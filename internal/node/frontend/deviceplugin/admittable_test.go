@@ -12,10 +12,11 @@ func TestTheAdmittableCountRisesOnlyToWhatTheKubeletHasHadForTheWholeDelay(t *te
 		for _, healthy := range []int{8, 2, 6} {
 			a.lower(healthy)
 			a.noteSent(healthy)
+			time.Sleep(time.Millisecond)
 		}
-		for i, want := range []int{2, 6} {
+		for i, want := range []int{2, 2, 6} {
 			<-a.due
-			if got := a.raise(); got != want || time.Since(begun) != time.Duration(i+1)*time.Second {
+			if got := a.raise(); got != want || time.Since(begun) != time.Second+time.Duration(i)*time.Millisecond {
 				t.Errorf("got %d after %v, want %d", got, time.Since(begun), want)
 			}
 		}
