@@ -28,7 +28,7 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.ConfigPath, "config", "", "the config file (default: share on nodes labelled share-proxy.io/replicas=N)")
-	flags.StringVar(&opts.StateDir, "state-dir", "", "a directory that outlives the pod, for the last good config, the cordon, faults and DRA's claims (default: keep none)")
+	flags.StringVar(&opts.StateDir, "state-dir", "", "a directory that outlives the pod, for the last good config, the cordon, faults, DRA's claims and the cards' processes (default: keep none)")
 	flags.StringVar(&opts.Admission.KubeletDir, "kubelet-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device plugin directory")
 	addVendorDirFlag(cmd, &opts.Admission.VendorDir, "where vendors register; the sockets in it are deleted at start")
 	flags.StringVar(&opts.Admission.VendorEndpointDir, "vendor-endpoint-dir", "", "where vendors make their own sockets (default: --vendor-dir)")

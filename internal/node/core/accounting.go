@@ -78,7 +78,7 @@ func accountFor(snap Snapshot, holders []Holder, pods Pods) Books {
 	a := &accountant{
 		snap:    snap,
 		pods:    pods,
-		books:   Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}},
+		books:   Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}, watched: pods},
 		devices: map[device.Ref]*rename.Assignment{},
 		cardOf:  map[device.Ref]*Card{},
 		lines:   map[*Card]map[lineKey]line{},
@@ -211,6 +211,7 @@ func (a *accountant) addClaim(uid string, claim pool.Claim) {
 			a.doubt(DoubtUnplaced, cardsBehind(e.Offer.Name, e.ID, true), pods...)
 			continue
 		}
+		card.claimed = true
 		if len(pods) == 0 {
 			a.doubt(DoubtOwner, only(card))
 		}

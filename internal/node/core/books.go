@@ -18,6 +18,7 @@ type Books struct {
 	HoldsKnown bool
 	// podNames are by UID.
 	podNames map[string]string
+	watched  Pods
 	gaps     []gap
 }
 
@@ -42,6 +43,13 @@ func (b Books) Card(id device.DriverID) *Card {
 	return nil
 }
 
+// MayShareClaim reports whether a pod may have a claim on the card, though the books do not say so. Only the
+// Pod watch shows the pods that join a claim.
+func (b Books) MayShareClaim(card *Card, uid string) bool {
+	_, watched := b.watched[uid]
+	return card.claimed && uid != "" && !watched && card.AccountOf(uid) == nil
+}
+
 // AnyHeld reports whether any slot of any card is held.
 func (b Books) AnyHeld() bool {
 	return slices.ContainsFunc(b.Cards, func(c *Card) bool { return c.Held })
@@ -59,6 +67,8 @@ type Card struct {
 	Booked   Amount
 	Accounts []*Account
 
+	// claimed is set if a claim has any of it.
+	claimed bool
 	// admins are the pods with admin access to it.
 	admins []PodRef
 }

@@ -62,6 +62,8 @@ func (h history) nextShortages(c usage.Card, reading meter.Reading, killed sets.
 		doubt = "it is not known how much of the card is free"
 	case c.ExcessMiB > clearExcessMiB:
 		doubt = countedTwice
+	case c.UnknownSharer:
+		doubt = "the Pod watch has not shown a pod on the card, which may be using the claim of the pod that seems short"
 	}
 	for _, a := range c.Accounts {
 		shortages = append(shortages, judgeShortage(holding{

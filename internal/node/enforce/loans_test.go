@@ -628,3 +628,18 @@ func TestAProcessThatBorrowsOnTwoCardsIsTheOnlyOneToGo(t *testing.T) {
 		n.expectKilled(ever, 1)
 	})
 }
+
+func TestAPodThatMayBeUsingTheOwnersClaimSparesTheBorrower(t *testing.T) {
+	onNode(t, "dra, replicas: 4, overuse: reclaim", func(n *node) {
+		n.Prepare("loan", 0, "borrower")
+		n.Prepare("shared", 0, "owner")
+		n.After(everyHeld)
+		n.RunProcess(1, "borrower", 12000)
+		n.RunProcess(2, "unseen", 4000)
+		n.RunProcess(3, "owner", 96)
+		n.expectKilled(10 * time.Second)
+		// It has no claim after all, so the owner is short.
+		n.Change(func() { n.Pods["unseen"] = core.Pod{Name: "ns/unseen"} })
+		n.expectKilled(3*time.Second, 1)
+	})
+}

@@ -51,6 +51,7 @@ func (t tracker) next(books core.Books, readings meter.Readings, table ProcessTa
 			users := identify(reading.Uses, last.users, afterGap, table)
 			after.lists[c.DriverID] = list{at: reading.At, users: users}
 			card.Users = slices.Collect(maps.Values(users))
+			card.UnknownSharer = slices.ContainsFunc(card.Users, func(u User) bool { return books.MayShareClaim(c, u.Pod) })
 			card.Strays = straysOn(c, card.Users, books)
 			card.ExcessMiB = excessMiB(c, reading, card.Users)
 		}
