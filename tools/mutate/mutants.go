@@ -143,6 +143,10 @@ var mutants = []mutant{
 	{"usage-idle-rocm", drm, "allKnown && !p.usesKFD && ", "allKnown && "},
 	{"usage-idle-without-counters", drm, "return len(c.engines) == 0", "return false"},
 
+	{"packed-on-two-cards", "internal/node/core/holders.go", "e.allocation.CardOf(id) == entries[0].allocation.CardOf(id)", "true"},
+	{"packed-card-unknown", holds, " || p.doubted.Has(f.device)", ""},
+	{"packed-card-stored", "internal/node/core/allocation.go", "containerenv.ParseCard(env[api.EnvCard])", `""`},
+
 	{"loan-needs-a-recall", history, "(!o.bound.isLoan() || o.recall != nil)", "true"},
 	{"loan-within-its-limit", bounds, "cause: status.CauseLimit, mib: a.LimitMiB}", "cause: status.CauseLimit, mib: a.Booked.MiB()}"},
 	{"loan-two-readings", recall, "!s.isConfirmed(at) || ", ""},

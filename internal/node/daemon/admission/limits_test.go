@@ -49,9 +49,16 @@ func expectMax(t *testing.T, tree *fakecgroup.Tree, pod string, gib int64) {
 }
 
 func TestAContainerStartsOnlyOnceItsPodsTotalIsInDmemMax(t *testing.T) {
+	for _, policy := range []string{"least-used", "packed"} {
+		t.Run(policy, func(t *testing.T) { checkStartWithDmem(t, policy) })
+	}
+}
+
+func checkStartWithDmem(t *testing.T, policy string) {
 	r := newRig(t)
-	tree, rules := r.withDmem(), fmt.Sprintf(limitedMemory, "device-plugin")
-	r.startProxy(rules)
+	tree := r.withDmem()
+	offer := "name: nvidia.com/gpu-memory, memoryUnit: 1Gi, policy: " + policy
+	r.startProxy(`{from: "*", offer: [{` + offer + `, memoryLimit: 100%}]}`)
 	r.setDmemFacts("")
 	r.startAMD()
 	r.await(memoryName, 16, 0)
@@ -84,7 +91,7 @@ func TestAContainerStartsOnlyOnceItsPodsTotalIsInDmemMax(t *testing.T) {
 	// The next proxy has no limit in its config, and at first cannot set one. The pod keeps what it was granted.
 	r.proxy.Close()
 	tree.AddPod(admitted.UID)
-	r.startProxy(`{from: "*", offer: [{name: nvidia.com/gpu-memory, memoryUnit: 1Gi}]}`)
+	r.startProxy(`{from: "*", offer: [{` + offer + `}]}`)
 	r.setDmemFacts("there is no mount")
 	r.await(memoryName, 16, 0)
 	r.wantError(start(), "there is no mount")

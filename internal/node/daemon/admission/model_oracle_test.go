@@ -251,11 +251,15 @@ func (m *modelNode) check() error {
 	usage, after := p.Snapshot().Plan.Occupancy(), m.kubelet.State()
 	for name, pod := range pods {
 		for _, h := range pod.holds {
-			i := slices.IndexFunc(usage, func(u replicas.Occupancy) bool { return u.ID == h.card })
+			isKnown := func(known replicas.Hold) bool { return known.Name == h.name && known.ID == h.id }
+			// The kubelet does not show the card of a packed ID during its admission, so any will do.
+			i := slices.IndexFunc(usage, func(u replicas.Occupancy) bool {
+				return u.ID == h.card || h.card == "" && slices.ContainsFunc(u.Holds, isKnown)
+			})
 			if after.Pods[name].UID == "" || i < 0 && pod.proxy != p { // dead, or on a card that this proxy has not seen
 				continue
 			}
-			if i < 0 || !slices.ContainsFunc(usage[i].Holds, func(known replicas.Hold) bool { return known.Name == h.name && known.ID == h.id }) {
+			if i < 0 || !slices.ContainsFunc(usage[i].Holds, isKnown) {
 				m.must(fmt.Errorf("%s holds %v, but the proxy takes it for free", name, h))
 			}
 		}
@@ -274,7 +278,7 @@ func (m *modelNode) addPodInAdmission(pods map[string]modelPod, s fakekubelet.St
 	for _, container := range s.Pods[m.window.pod].Containers {
 		for name, ids := range container.IDs {
 			for _, id := range ids {
-				if c, ok := modelCardOf(id); ok {
+				if c, ok := modelCardOf(id); ok || modelIsPacked(id) {
 					pod.holds = append(pod.holds, modelHold{name: name, id: id, card: c.id})
 				}
 			}
