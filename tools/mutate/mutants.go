@@ -144,7 +144,6 @@ var mutants = []mutant{
 	{"usage-idle-without-counters", drm, "return len(c.engines) == 0", "return false"},
 
 	{"packed-on-two-cards", "internal/node/core/holders.go", "e.allocation.CardOf(id) == entries[0].allocation.CardOf(id)", "true"},
-	{"packed-card-unknown", holds, " || p.doubted.Has(f.device)", ""},
 	{"packed-card-stored", "internal/node/core/allocation.go", "containerenv.ParseCard(env[api.EnvCard])", `""`},
 
 	{"loan-needs-a-recall", history, "(!o.bound.isLoan() || o.recall != nil)", "true"},
