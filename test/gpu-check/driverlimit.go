@@ -42,6 +42,6 @@ func callCard(uuid, function string, call func(nvml.Device) nvml.Return) error {
 		case nvml.ERROR_NO_PERMISSION:
 			return errors.New("NVML denies this user the permission; run gpu-check as root")
 		}
-		return fmt.Errorf("%s answers %q; see dmesg, and report this output", function, ret)
+		return fmt.Errorf("%s fails (%w); see dmesg, and report this output", function, ret)
 	})
 }

@@ -51,8 +51,9 @@ func (n *limitedNode) setDriverLimits(whyNot string) {
 	n.SetFacts(map[string]rename.Facts{cardA: facts, cardB: facts}, "")
 }
 
-// runContainer has the Pod watch and the driver show a running container, with these limits for its pod.
-func (n *limitedNode) runContainer(pod string, limits ...meter.Limit) {
+// runContainer has the Pod watch and the driver show a running container of the pod p, which has these limits.
+func (n *limitedNode) runContainer(limits ...meter.Limit) {
+	const pod = "p"
 	n.Change(func() {
 		p := n.Pods[pod]
 		p.Name, p.Running = "ns/"+pod, []core.Container{{ID: "c1", Resources: []string{offered}}}
@@ -87,36 +88,36 @@ func TestWhatHoldsALimitIsReportedFromEvidence(t *testing.T) {
 	}{
 		"no container has started": {func(*limitedNode) {}, "pending", ""},
 		"only a container without the card runs": {func(n *limitedNode) {
-			n.runContainer("p")
+			n.runContainer()
 			n.Change(func() { n.Pods["p"].Running[0].Resources = []string{"other.com/nic"} })
 		}, "pending", ""},
 		"only a container with another driver's claim runs": {func(n *limitedNode) {
-			n.runContainer("p")
+			n.runContainer()
 			n.Change(func() {
 				n.Pods["p"] = core.Pod{Name: "ns/p", Claims: []string{"nic"}, Running: []core.Container{{ID: "c1", HasClaims: true}}}
 			})
 		}, "pending", ""},
 		"the Pod watch lags behind a container's end": {func(n *limitedNode) {
-			n.runContainer("p")
+			n.runContainer()
 			n.Change(func() { n.readBack["p"] = meter.PodLimits{Containers: []string{"pause.scope"}} })
 		}, "pending", ""},
-		"the limit reads back": {func(n *limitedNode) { n.runContainer("p", limitOf(4096, 0)) }, "driver", ""},
+		"the limit reads back": {func(n *limitedNode) { n.runContainer(limitOf(4096, 0)) }, "driver", ""},
 		"two containers divide it, and are charged": {func(n *limitedNode) {
-			n.runContainer("p", limitOf(1024, 1000), limitOf(3072, 2000))
+			n.runContainer(limitOf(1024, 1000), limitOf(3072, 2000))
 			n.RunProcess(10, "p", 3300)
 		}, "driver", ""},
-		"the hook has not run":                     {func(n *limitedNode) { n.runContainer("p") }, "none", "NVIDIA's hook has set no limit"},
+		"the hook has not run":                     {func(n *limitedNode) { n.runContainer() }, "none", "NVIDIA's hook has set no limit"},
 		"a process shows that without a Pod watch": {func(n *limitedNode) { n.RunProcess(10, "p", 100) }, "none", "hook"},
-		"the pod has raised it":                    {func(n *limitedNode) { n.runContainer("p", limitOf(4097, 0)) }, "none", "allows it 4097 MiB; the pod must not set"},
+		"the pod has raised it":                    {func(n *limitedNode) { n.runContainer(limitOf(4097, 0)) }, "none", "allows it 4097 MiB; the pod must not set"},
 		"two containers each have all of it": {
-			func(n *limitedNode) { n.runContainer("p", limitOf(4096, 0), limitOf(4096, 0)) }, "none", "allows it 8192 MiB",
+			func(n *limitedNode) { n.runContainer(limitOf(4096, 0), limitOf(4096, 0)) }, "none", "allows it 8192 MiB",
 		},
 		"its use is not charged": {func(n *limitedNode) {
-			n.runContainer("p", limitOf(4096, 0))
+			n.runContainer(limitOf(4096, 0))
 			n.RunProcess(10, "p", 1000)
 		}, "none", "does not charge"},
 		"the controller is missing": {
-			func(n *limitedNode) { n.runContainer("p", meter.Limit{MaxBytes: 1, LacksController: "misc"}) }, "none", "controller misc",
+			func(n *limitedNode) { n.runContainer(meter.Limit{MaxBytes: 1, LacksController: "misc"}) }, "none", "controller misc",
 		},
 		"it cannot be read": {
 			func(n *limitedNode) {
@@ -150,17 +151,17 @@ func TestWhatHoldsALimitIsReportedFromEvidence(t *testing.T) {
 func TestOneOddReadingRaisesNoAlarmAndARestartEndsNone(t *testing.T) {
 	onLimitedNode(t, "replicas: 4, memoryLimit: 100%", true, func(n *limitedNode) {
 		n.Admit("p", cardA, []int{0})
-		n.runContainer("p", limitOf(4096, 0))
+		n.runContainer(limitOf(4096, 0))
 		n.expectLimit(everyHeld+settle, "4096 driver", "")
-		n.runContainer("p", limitOf(4096, 0), limitOf(4096, 0))
+		n.runContainer(limitOf(4096, 0), limitOf(4096, 0))
 		n.expectLimit(everyHeld, "4096 driver", "")
-		n.runContainer("p", limitOf(4096, 0))
+		n.runContainer(limitOf(4096, 0))
 		n.expectLimit(time.Minute, "4096 driver", "")
 		if n.countEvents(api.ReasonLimitNotHeld) > 0 {
 			t.Errorf("the Events are %q", n.events)
 		}
 
-		n.runContainer("p")
+		n.runContainer()
 		n.expectLimit(2*everyHeld, "4096 none", "hook")
 		n.Change(func() { clear(n.readBack) })
 		n.expectLimit(time.Minute, "4096 none", "hook")
@@ -184,12 +185,12 @@ func TestOneOddReadOfALimitCostsNoProcess(t *testing.T) {
 					n.After(settle)
 					n.RunProcess(10, "p", 4300) // its context is not charged
 					if !isFirst {
-						n.runContainer("p", limitOf(4096, 4000))
+						n.runContainer(limitOf(4096, 4000))
 						n.expectKilled(10 * everyHeld)
 					}
 					n.Change(func() { n.readBack["p"] = odd })
 					n.After(everyHeld)
-					n.runContainer("p", limitOf(4096, 4000))
+					n.runContainer(limitOf(4096, 4000))
 					n.expectKilled(time.Minute)
 					// If that lasts, a kill holds the limit.
 					n.Change(func() { n.readBack["p"] = odd })
@@ -203,7 +204,7 @@ func TestOneOddReadOfALimitCostsNoProcess(t *testing.T) {
 func TestContainersThatMayEachUseMostOfACardAreHeldToTheCard(t *testing.T) {
 	onLimitedNode(t, "replicas: 4, memoryLimit: 300%", true, func(n *limitedNode) {
 		n.Admit("p", cardA, []int{0}, []int{1})
-		n.runContainer("p", limitOf(12288, 0), limitOf(12288, 0))
+		n.runContainer(limitOf(12288, 0), limitOf(12288, 0))
 		n.expectLimit(time.Minute, "16384 driver", "")
 	})
 }
@@ -211,7 +212,7 @@ func TestContainersThatMayEachUseMostOfACardAreHeldToTheCard(t *testing.T) {
 func TestAMissingHookShowsInTheContainerOfAClaim(t *testing.T) {
 	onLimitedNode(t, "dra, replicas: 4, memoryLimit: 100%", true, func(n *limitedNode) {
 		n.Prepare("c", 0, "p")
-		n.runContainer("p")
+		n.runContainer()
 		n.Change(func() { n.Pods["p"].Running[0] = core.Container{ID: "c1", HasClaims: true} })
 		n.expectLimit(time.Minute, "4096 none", "hook")
 	})
@@ -220,7 +221,7 @@ func TestAMissingHookShowsInTheContainerOfAClaim(t *testing.T) {
 func TestLimitsAreReportedWithoutMeasuringPods(t *testing.T) {
 	onLimitedNode(t, "replicas: 4, memoryLimit: 100%", false, func(n *limitedNode) {
 		n.Admit("p", cardA, []int{0})
-		n.runContainer("p")
+		n.runContainer()
 		n.expectLimit(time.Minute+notHeldAfter, "4096 none", "hook")
 	})
 }

@@ -31,7 +31,7 @@ func nvmlLimits(lib nvml.Interface, card nvml.Device, cgroups cgroup.Tree) limit
 				continue
 			}
 			if ret != nvml.SUCCESS {
-				return nil, fmt.Errorf("NVML answers %q", ret)
+				return nil, fmt.Errorf("NVML fails (%w)", ret)
 			}
 			limit := Limit{MaxBytes: int64(got.HardLimit), ChargedBytes: int64(min(got.CurrentUsed, math.MaxInt64))}
 			if !dir.HasController(controller) {
