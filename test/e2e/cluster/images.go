@@ -91,7 +91,11 @@ func (c *Cluster) load(im image.Image) error {
 }
 
 func (n *Node) importImage(file string) error {
-	_, err := output(n.Command("ctr", "images", "import", file))
+	args := []string{"ctr", "images", "import"}
+	if n.Name == vmName {
+		args = append(args, "--local") // much faster under emulation; containerd 1.6 lacks the flag
+	}
+	_, err := output(n.Command(append(args, file)...))
 	return err
 }
 

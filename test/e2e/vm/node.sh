@@ -66,7 +66,8 @@ write_initrd() {
 }
 
 # This runs on the first node. The machine is emulated, since few CI runners have KVM. It has one CPU:
-# on a busy host, two would spend most of their time waiting for each other.
+# on a busy host, two would spend most of their time waiting for each other. Its timers are coarse, since Go's
+# programs would otherwise raise a thousand interrupts a second.
 _init() {
 	local tag options path access folders=()
 	while read -r tag options path; do
@@ -79,7 +80,7 @@ _init() {
 	ip route replace "$POD_SUBNET" via "$NODE_IP"
 	daemon qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 4096 -nodefaults -display none -serial stdio -no-reboot \
 		-nic tap,ifname=vm0,script=no,downscript=no,model=virtio-net-pci "${folders[@]}" \
-		-kernel "$KERNEL" -initrd "$DIR/initrd" -append "console=ttyS0 quiet panic=-1 systemd.show_status=0"
+		-kernel "$KERNEL" -initrd "$DIR/initrd" -append "console=ttyS0 quiet panic=-1 highres=off systemd.show_status=0"
 }
 
 # The machine's shell answers with the exit status. The output goes through the shared folder.

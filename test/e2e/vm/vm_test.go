@@ -84,7 +84,8 @@ func (m machine) install(p cluster.Proxy) {
 		"initContainers": []cluster.Object{{
 			"name":           cluster.ProxyContainer,
 			"startupProbe":   cluster.Object{"timeoutSeconds": 10, "failureThreshold": 300},
-			"readinessProbe": cluster.Object{"periodSeconds": 3},
+			"livenessProbe":  cluster.Object{"timeoutSeconds": 60},
+			"readinessProbe": cluster.Object{"timeoutSeconds": 60, "periodSeconds": 5},
 		}},
 	}
 	m.ApplyManifestsOf(p.Config)
