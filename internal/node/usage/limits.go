@@ -160,7 +160,8 @@ func whyTooHigh(a *core.Account) string {
 	case len(a.Members) > 1:
 		return "each pod of a shared claim gets all of its limit, so give each a claim of its own"
 	case a.LimitMethod == containerenv.LimitByNVIDIA:
-		return "the pod must not set " + api.EnvNVIDIALimit + " itself, share a claim among its containers, or have more of another card"
+		return "the pod must not set " + api.EnvNVIDIALimit + " itself or in its image, " +
+			"share a claim among its containers, or have more of another card"
 	}
 	return "something else has changed its dmem.max, so create the pod again"
 }
