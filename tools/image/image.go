@@ -21,6 +21,7 @@ type Image struct {
 	Name         string // NAME:TAG
 	Architecture string // as GOARCH spells it
 	Entrypoint   []string
+	Env          []string          // NAME=VALUE, beside PATH
 	Files        map[string]string // from a path in the image to the file on this machine
 	Links        map[string]string // from a path in the image to the symbolic link's target
 }
@@ -40,7 +41,7 @@ func (im Image) WriteFile(file string) error {
 	config, err := json.Marshal(map[string]any{
 		"architecture": im.Architecture,
 		"os":           "linux",
-		"config":       map[string][]string{"Entrypoint": im.Entrypoint, "Env": {"PATH=/usr/bin:/bin"}},
+		"config":       map[string][]string{"Entrypoint": im.Entrypoint, "Env": append([]string{"PATH=/usr/bin:/bin"}, im.Env...)},
 		"rootfs":       map[string]any{"type": "layers", "diff_ids": []string{"sha256:" + layerSum}},
 	})
 	if err != nil {

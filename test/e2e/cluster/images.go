@@ -40,7 +40,7 @@ func (c *Cluster) buildFixtures() error {
 	if err := c.nodes[0].installNVML(); err != nil {
 		return err
 	}
-	if err := c.buildBusybox(); err != nil {
+	if err := c.buildBusybox(BusyboxImage); err != nil {
 		return err
 	}
 	return errors.Join(c.loadProgram(VendorImage, nvidiaProgram), c.loadProgram(ProxyImage, proxyProgram))
@@ -61,7 +61,13 @@ func (c *Cluster) loadProgram(name string, p program) error {
 	return c.load(im)
 }
 
-func (c *Cluster) buildBusybox() error {
+// BusyboxWith puts an image like [BusyboxImage] on the nodes, under that name and with variables of its own.
+func (n *Node) BusyboxWith(name string, env ...string) {
+	n.t.Helper()
+	n.must(n.cluster.buildBusybox(name, env...))
+}
+
+func (c *Cluster) buildBusybox(name string, env ...string) error {
 	binary, err := exec.LookPath("busybox")
 	if err != nil {
 		return err
@@ -70,7 +76,7 @@ func (c *Cluster) buildBusybox() error {
 	if err != nil {
 		return err
 	}
-	im, err := image.Program(BusyboxImage, binary, "busybox")
+	im, err := image.Program(name, binary, "busybox")
 	if err != nil {
 		return err
 	}
@@ -78,6 +84,7 @@ func (c *Cluster) buildBusybox() error {
 		im.Links["/bin/"+applet] = im.Entrypoint[0]
 	}
 	im.Entrypoint = []string{"/bin/sh", "-c", idle}
+	im.Env = env
 	return c.load(im)
 }
 

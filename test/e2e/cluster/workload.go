@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,6 +46,8 @@ type Workload struct {
 	AllUseClaim bool
 	// First, if set, is a shell command that each container runs before it prints its environment.
 	First string
+	// Image, if set, takes the place of [BusyboxImage].
+	Image string
 	// EnvFrom, if set, names a ConfigMap of variables for each container.
 	EnvFrom string
 	// User, if set, is the one that the containers run as, in place of root.
@@ -74,7 +77,7 @@ func (n *Node) spec(w Workload) Object {
 			resources["claims"] = []Object{{"name": "gpu"}}
 		}
 		script := w.First + "\nenv; echo " + nodesVariable + "=$(echo /dev/nvidia[0-9]*); echo " + endOfEnv + "; " + then
-		c := Object{"name": name, "image": BusyboxImage, "resources": resources, "command": []string{"sh", "-c", script}}
+		c := Object{"name": name, "image": cmp.Or(w.Image, BusyboxImage), "resources": resources, "command": []string{"sh", "-c", script}}
 		if w.EnvFrom != "" {
 			c["envFrom"] = []Object{{"configMapRef": Object{"name": w.EnvFrom}}}
 		}

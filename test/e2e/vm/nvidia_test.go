@@ -12,8 +12,10 @@ import (
 const (
 	nvidiaMemory  = "example.com/nvidia-memory"
 	nvidiaClaimed = "example.com/nvidia-claimed"
-	// overriding is a ConfigMap that sets NVIDIA's limit to 8 GiB.
-	overriding = "overriding"
+
+	// override raises NVIDIA's limit to 8 GiB, and overridingImage has it among its variables.
+	override        = api.EnvNVIDIALimit + "=8192"
+	overridingImage = "localhost/overriding:e2e"
 
 	// nvidiaConfig has one card on each front end.
 	nvidiaConfig = `version: v1
@@ -44,9 +46,13 @@ func testHookLimits(t *testing.T, m machine) {
 	m.AwaitAllocatable(cluster.Counts{nvidiaMemory: 16})
 	m.AwaitOpen(cluster.Counts{nvidiaClaimed: 1})
 
-	overrides := filling(2, nvidiaMemory)
-	overrides.EnvFrom = overriding
-	pods := m.startAll(filling(2, nvidiaMemory), fillingClaim(5, nvidiaClaimed), overrides)
+	// The admission policy sees neither an image's variables nor a ConfigMap's.
+	inImage := filling(2, nvidiaMemory)
+	inImage.Image = overridingImage
+	inPod := filling(2, nvidiaMemory)
+	inPod.EnvFrom = "overriding"
+	m.Run("kubectl", "create", "configmap", inPod.EnvFrom, "--from-literal", override)
+	pods := m.startAll(filling(2, nvidiaMemory), fillingClaim(5, nvidiaClaimed), inPod, inImage)
 	m.expectGot(t, pods[0], 2)
 	m.awaitLimit(pods[0], 2, status.HeldByDriver)
 	m.expectGot(t, pods[1], 5)
@@ -55,8 +61,14 @@ func testHookLimits(t *testing.T, m machine) {
 		t.Errorf("the label %s is %q, want driver", api.MemoryLimitLabel, label)
 	}
 
-	m.expectGot(t, pods[2], 8)
-	expectNotHeld(t, m, pods[2], api.EnvNVIDIALimit)
+	// containerd lists the image's value, then the proxy's, then the pod's. A program sees the last, and the hook takes the first.
+	if seen := m.Env(pods[2], cluster.MainContainer)[api.EnvNVIDIALimit]; seen != "8192" {
+		t.Errorf("the pod that sets the variable sees %q", seen)
+	}
+	m.expectGot(t, pods[2], 2)
+	m.awaitLimit(pods[2], 2, status.HeldByDriver)
+	m.expectGot(t, pods[3], 8)
+	expectNotHeld(t, m, pods[3], api.EnvNVIDIALimit)
 
 	m.RemoveHook()
 	unhooked := m.Start(filling(2, nvidiaMemory).On(m.Node))
@@ -65,7 +77,7 @@ func testHookLimits(t *testing.T, m machine) {
 	}
 	expectNotHeld(t, m, unhooked, "toolkit")
 
-	for _, pod := range pods[:2] {
+	for _, pod := range pods[:3] {
 		if events := m.CountPodEvents(pod, api.ReasonLimitNotHeld); events > 0 {
 			t.Errorf("%v was always limited, and has the Event %s", pod, api.ReasonLimitNotHeld)
 		}

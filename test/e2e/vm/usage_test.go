@@ -40,7 +40,7 @@ func testUsageAndKills(t *testing.T, m machine) {
 	// Root's processes could be killed without the capability.
 	booking := cluster.Workload{Limits: cluster.Counts{drmKilling: 2, nvidiaKilling: 2}, User: 1000}
 	overrides := booking
-	overrides.EnvFrom = overriding
+	overrides.Image = overridingImage
 	pods := m.startAll(booking, overrides)
 	modest, greedy := pods[0], pods[1]
 

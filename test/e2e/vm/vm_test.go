@@ -62,8 +62,7 @@ func TestInAVirtualMachine(t *testing.T) {
 	m := machine{Node: lab.VM(t, fakenvml.Config{Cards: nvidiaCards, Driver: fakenvml.DriverWithLimits})}
 	m.sys = m.AddIntelCards(drmCards, "intel")
 	m.InstallDriver()
-	// A pod that takes its variables from here gets past the admission policy.
-	m.Run("kubectl", "create", "configmap", overriding, "--from-literal", "NVIDIA_GPU_MEMORY_LIMIT=8192")
+	m.BusyboxWith(overridingImage, override)
 
 	run := func(name string, test func(*testing.T, machine)) {
 		lab.Subtest(t, name, func(t *testing.T) {
