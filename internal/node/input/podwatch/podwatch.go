@@ -149,16 +149,16 @@ func (w *Watcher) setFailure(err error) {
 	}
 }
 
-// setPods takes all the pods of the node, and wakes the readers if anything that they use differs.
+// setPods takes all the pods of the node, and wakes the readers if anything that they wait for differs.
 func (w *Watcher) setPods(pods core.Pods) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// A pod's name and requests never change, and it has all its claims before it is bound.
+	// Its running containers do change, but are only looked up.
 	same := func(a, b core.Pod) bool { return a.Reported == b.Reported && a.Finished == b.Finished }
-	if w.listed && maps.EqualFunc(pods, w.pods, same) {
-		return
+	if !w.listed || !maps.EqualFunc(pods, w.pods, same) {
+		w.changed.Notify()
 	}
 	w.pods = pods
 	w.listed = true
-	w.changed.Notify()
 }

@@ -98,6 +98,12 @@ func TestTheWatchFollowsAPodsLife(t *testing.T) {
 		step("created", core.Pods{"uid-p": want}, true, func() error { _, err := api.Create(t.Context(), pod, metav1.CreateOptions{}); return err })
 		pod.Status.StartTime, want.Reported = new(metav1.Now()), true
 		step("admitted", core.Pods{"uid-p": want}, true, update)
+		pod.Spec.Containers[0].Name = "main"
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{
+			{Name: "main", ContainerID: "containerd://c1", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
+		}
+		want.Running = []core.Container{{ID: "c1", Resources: []string{"x.io/s"}}}
+		step("a container has started", core.Pods{"uid-p": want}, false, update)
 		pod.Status.Phase, pod.DeletionTimestamp = corev1.PodRunning, new(metav1.Now())
 		step("still running as it is being deleted", core.Pods{"uid-p": want}, false, update)
 		pod.Status.Phase, want.Finished = corev1.PodSucceeded, true
