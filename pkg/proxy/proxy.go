@@ -74,6 +74,7 @@ func Start(cfg *config.Config, opts Options) (*Proxy, error) {
 		VendorEndpointDir:  opts.VendorEndpointDir,
 		Labels:             opts.Labels,
 		Log:                opts.Log,
+		CannotKill:         "this program measures no pods; use share-proxy run",
 	}
 	if opts.OnCall != nil {
 		innerOpts.OnCall = func(c core.Call) { opts.OnCall(Call(c)) }

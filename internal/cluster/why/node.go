@@ -132,7 +132,7 @@ func (c Candidate) withholds() string {
 	}
 	for _, card := range c.Summary.Cards {
 		if card.Withheld {
-			return "card " + nodes.Label(card) + " is withheld"
+			return "card " + nodes.Label(card) + " is withheld from an offer"
 		}
 	}
 	if len(c.Summary.Cards) == 0 {

@@ -175,7 +175,8 @@ func (r *Report) findWithheld(candidates []Candidate) {
 		}
 	}
 	if f.Nodes != nil && r.has(unknownName) {
-		r.Findings = append(r.Findings, f)
+		// It comes first, since advice on another name is wrong if this is the cause.
+		r.Findings = slices.Insert(r.Findings, 0, f)
 	}
 }
 

@@ -183,7 +183,7 @@ func TestAPendingPod(t *testing.T) {
 			scheduler: "2 Insufficient nvidia.com/sharedgpu. preemption: 2 No victims.", want: "unknown: has_room not_offered", shows: "missing DeviceClass"},
 		"a claim that fails, beside such a node": {pod: asks(""), claims: claimFor(memoryClass, "1Gi"), nodes: nodes{fake.Bare("b"), nodeWith(card(throughDRA(memory(0, 16))))},
 			scheduler: "2 cannot allocate all claims.", want: "unknown: has_room not_offered"},
-		"the only node withholds the name":  {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding}, want: "unknown: unknown_name withheld", shows: "status a has the cause"},
+		"the only node withholds the name":  {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding}, want: "unknown: withheld unknown_name", shows: "status a has the cause"},
 		"one is full, and one withholds it": {pod: asks(fake.GPUMemory, "1"), nodes: nodes{withholding, nodeWith(card(memory(16, 0)))}, want: "share-proxy: full withheld"},
 		"it withholds a name that an old pod still has": {pod: asks(fake.SharedGPU, "1"), want: "share-proxy: full withheld",
 			nodes: nodes{nodeWith(card(shared(4, 0))), changed(summarized(func(s *summary.Node) {

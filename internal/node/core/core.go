@@ -27,6 +27,7 @@ type Core struct {
 	config     *config.Config
 	nodeLabels map[string]string
 	cordon     []string
+	cannotKill string
 	inventory  inventory
 	ledger     ledger
 	dra        draState
@@ -103,6 +104,7 @@ func (c *Core) layOut(cfg *config.Config) Layout {
 		LastLabels:  c.layout.Labels,
 		Published:   c.layout.Published,
 		DRAUnusable: c.dra.unusable,
+		CannotKill:  c.cannotKill,
 	})
 }
 

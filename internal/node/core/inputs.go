@@ -30,6 +30,14 @@ func (c *Core) SetLabels(labels map[string]string) {
 	c.inputsChanged()
 }
 
+// SetCannotKill gives [Inputs.CannotKill].
+func (c *Core) SetCannotKill(why string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cannotKill = why
+	c.inputsChanged()
+}
+
 // SetFacts gives what is known about the hardware, by the vendors' IDs. A device that had facts and
 // has none now no longer exists, whatever its vendor lists. WhyNot, if known, explains an NVIDIA
 // device that is left out.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -42,6 +43,8 @@ type Inputs struct {
 	Published  pool.Published
 	// DRAUnusable says why the DRA driver cannot run, if so.
 	DRAUnusable error
+	// CannotKill has the cause and the fix if the proxy was started without what a kill takes.
+	CannotKill string
 }
 
 // LayOut is the one path from a config, labels and devices to a plan, for a running proxy and a
@@ -52,6 +55,9 @@ func LayOut(in Inputs) (l Layout) {
 	l.BadLabels = badLabels.Err()
 	in.Devices, l.Cordon = applyCordon(in.Cordon, in.Devices)
 	assignments := rename.Assign(in.Config.Rules, l.Labels, in.Devices)
+	if in.CannotKill != "" {
+		withholdLimitsByKill(assignments, in.CannotKill)
+	}
 
 	l.WantsDRA = slices.ContainsFunc(assignments, usesDRA)
 	if l.WantsDRA {
@@ -87,6 +93,23 @@ func problemsOf(devices []rename.Assignment, cordon Cordon, badLabels counts.Bad
 		problems.Insert(err.Error())
 	}
 	return sets.List(problems)
+}
+
+// withholdLimitsByKill takes off each device the offers whose limit only a kill could hold there.
+func withholdLimitsByKill(assignments []rename.Assignment, cannotKill string) {
+	for i := range assignments {
+		a := &assignments[i]
+		var kept []config.Offer
+		for _, o := range a.Offers {
+			if o.MemoryLimitPercent == 0 || a.Facts.DriverLimits {
+				kept = append(kept, o)
+				continue
+			}
+			a.Problems = append(slices.Clip(a.Problems), fmt.Sprintf("rules[%d] has %s withheld, since nothing can hold its memoryLimit. "+
+				"The driver cannot: %s. Nor can a kill: %s", a.Rule, o.Name, a.Facts.WhyNoLimit, cannotKill))
+		}
+		a.Offers = kept
+	}
 }
 
 func usesDRA(a rename.Assignment) bool {

@@ -18,6 +18,8 @@ type Snapshot struct {
 	BadLabels error
 	Cordon    Cordon
 	Devices   []rename.Assignment
+	// CannotKill is that of the [Inputs].
+	CannotKill string
 	// Plan is the device plugin front end's, and Pool that of DRA. Pool's Usage covers both.
 	Plan *replicas.Plan
 	Pool pool.Pool
@@ -67,6 +69,7 @@ func (c *Core) snapshot() Snapshot {
 		BadLabels:        c.layout.BadLabels,
 		Cordon:           c.layout.Cordon,
 		Devices:          c.layout.Devices,
+		CannotKill:       c.cannotKill,
 		Plan:             c.plan,
 		Pool:             c.pool(),
 		Published:        c.layout.Published,

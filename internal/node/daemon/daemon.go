@@ -162,6 +162,7 @@ func (d *daemon) admissionOptions(ctx context.Context) admission.Options {
 	opts := d.Admission
 	opts.Log = d.Log
 	opts.DRA.StateDir = d.StateDir
+	opts.CannotKill = enforce.WhyCannotKill(d.Usage)
 	opts.Cordon = d.firstCordon(ctx)
 	opts.OnCall = func(c core.Call) {
 		d.metrics.ObserveCall(c)

@@ -28,6 +28,15 @@ type access struct {
 	settled bool
 }
 
+// WhyCannotKill returns "" if this process was started with what a kill takes. Measures is set under --usage.
+func WhyCannotKill(measures bool) string {
+	if measures && proc.Host.Has(proc.Kill) {
+		return ""
+	}
+	return "the proxy needs --usage and the capability KILL; " +
+		"add the kustomize components usage and overuse, or set the chart's usage.enabled and overuse.enabled"
+}
+
 // checkAccess tries the null signal on the kubelet. A proxy that may not signal that process is confined.
 func checkAccess(fs proc.FS, seesProcesses bool, kubeletSocket string) access {
 	// Root's processes can be killed without the capability, but then only some pods would be held to their booking.

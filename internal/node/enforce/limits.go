@@ -70,7 +70,7 @@ func holderOf(a *core.Account, driver usage.DriverLimit, canKill bool) status.Po
 	case driver.WhyNot == "":
 		return status.PodLimit{HeldBy: status.HeldByPending}
 	case !a.Kill && !a.Reclaim:
-		return status.PodLimit{HeldBy: status.HeldByNone, Reason: driver.WhyNot}
+		return status.PodLimit{HeldBy: status.HeldByNone, Reason: driver.WhyNot + ". Or have a kill hold it, with overuse in its offer"}
 	case !canKill:
 		return status.PodLimit{HeldBy: status.HeldByNone, Reason: driver.WhyNot + ". Nor can the proxy kill; see its problems"}
 	case !a.Limited():

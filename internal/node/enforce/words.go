@@ -33,15 +33,19 @@ func (o *overuse) warningText() string {
 }
 
 func (o *overuse) loanText() string {
-	return fmt.Sprintf("%s, so %d MiB are on loan. If another pod needs its own booking there, share-proxy kills this pod's largest process",
-		o.figures("uses"), o.loanMiB())
+	return fmt.Sprintf("%s, so %d MiB are on loan. If another pod needs its own booking there, or has less than %d MiB "+
+		"in which to begin, share-proxy kills this pod's largest process", o.figures("uses"), o.loanMiB(), beginMiB)
 }
 
 func (o *overuse) killText() string {
 	text := o.figures("used")
 	if o.recall != nil {
 		s := o.recall.shortage
-		text += fmt.Sprintf(". Another pod needed %d MiB of its own booking there and only %d MiB were free", s.needMiB, s.freeMiB)
+		purpose := "to be able to begin"
+		if s.working {
+			purpose = "of its own booking"
+		}
+		text += fmt.Sprintf(". Another pod needed %d MiB %s there and only %d MiB were free", s.needMiB, purpose, s.freeMiB)
 	}
 	text += fmt.Sprintf(", so share-proxy killed the largest process there, %q (PID %d on the node)", o.victim.Process.Command, o.victim.PID)
 	if o.recall != nil && o.recall.unordered {

@@ -1,4 +1,4 @@
-# Books a quarter of a card, and may use all of it while no other pod there needs its own share.
+# Books a quarter of a card, and may borrow the rest. It must leave 512 MiB in which other pods there can begin.
 apiVersion: v1
 kind: Pod
 metadata:

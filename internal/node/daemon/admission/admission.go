@@ -37,6 +37,8 @@ type Options struct {
 	DRA dra.Node
 	// Cgroups is empty if the node's cgroup tree is not mounted.
 	Cgroups cgroup.Tree
+	// CannotKill is as in [core.Inputs].
+	CannotKill string
 	// Timing defaults to timing.Default.
 	Timing timing.Timing
 }
@@ -73,6 +75,7 @@ func Start(cfg *config.Config, opts Options) (*Proxy, error) {
 	state := core.New(cfg, opts.Labels, waits.Sticky)
 	p := &Proxy{Inputs: state, core: state}
 	p.SetCordon(opts.Cordon)
+	state.SetCannotKill(opts.CannotKill)
 	limits := &dmem.Setter{Core: state, Cgroups: opts.Cgroups, Pods: opts.Pods}
 	p.frontEnd = deviceplugin.New(p.core, deviceplugin.Options{
 		KubeletDir:         opts.KubeletDir,

@@ -23,6 +23,7 @@ type State struct {
 	Report status.Report
 	// The inputs of its plan, to try another config on. They are left out unless they were asked for.
 	Labels      map[string]string
+	CannotKill  string
 	Assignments []rename.Assignment
 	Holds       []replicas.Hold
 	Claims      map[string]pool.Claim
@@ -45,6 +46,7 @@ func Capture(snap core.Snapshot, req Request) State {
 
 func (s *State) addInputs(snap core.Snapshot) {
 	s.Labels = snap.Labels
+	s.CannotKill = snap.CannotKill
 	s.Claims = snap.Pool.Claims
 	claimed := snap.Pool.Claimed()
 	s.Claimed = slices.DeleteFunc(snap.Published.All(), func(d pool.Device) bool { return !claimed.Has(d.Name) })

@@ -68,7 +68,7 @@ func hasLimit(cfg *config.Config) bool {
 	})
 }
 
-// killNotes says what a kill needs, since a plan does not see the proxy's flags and rights.
+// killNotes says what a kill needs, since a plan of a described node does not see the proxy's flags and rights.
 func killNotes(devices []status.Device) []string {
 	for _, d := range devices {
 		if slices.ContainsFunc(d.Offers, func(o status.Offer) bool { return o.LimitHeldBy == status.HeldByKill }) {
@@ -80,7 +80,7 @@ func killNotes(devices []status.Device) []string {
 
 // termEffects says what a change of an offer's limit or overuse does to its running pods.
 func termEffects(before, after status.Offer) (effects []string) {
-	if after.LimitPercent != before.LimitPercent {
+	if after.LimitPercent != before.LimitPercent && after.Kind != status.Retired {
 		effects = append(effects, "keeps the limit that it was granted, if any; only new pods get the change")
 	}
 	if after.Overuse != before.Overuse && after.Overuse != "" {

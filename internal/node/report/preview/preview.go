@@ -45,6 +45,7 @@ type AffectedPod struct {
 // Plan applies cfg to a node.
 func Plan(cfg *config.Config, node Node) Result {
 	r := resultOf(cfg, core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices}), nil, nil)
+	r.Notes = append(r.Notes, killNotes(r.Devices)...)
 	r.Notes = append(r.Notes, node.LimitNotes(cfg)...)
 	r.Notes = append(r.Notes, givenLabelNotes(node.Labels)...)
 	return r
@@ -56,7 +57,6 @@ func resultOf(cfg *config.Config, layout core.Layout, holds []replicas.Hold, cla
 	unmatched := describe.Unmatched(cfg.Rules, layout.Labels, layout.Devices)
 	r := Result{Report: describe.Report(plan, dra), Unmatched: len(unmatched) > 0}
 	r.Notes = append(r.Notes, slices.Concat(unmatched, describe.StallNotes(layout.Devices), describe.MemoryNotes(layout.Devices))...)
-	r.Notes = append(r.Notes, killNotes(r.Devices)...)
 	r.AddProblems(layout.Problems...)
 	return r
 }
@@ -71,7 +71,13 @@ func Compare(cfg *config.Config, running describe.State, labels map[string]strin
 		node.Labels = map[string]string{}
 	}
 	maps.Copy(node.Labels, labels)
-	layout := core.LayOut(core.Inputs{Config: cfg, Labels: node.Labels, Devices: node.Devices, Published: pool.Published{Retired: running.Claimed}})
+	layout := core.LayOut(core.Inputs{
+		Config:     cfg,
+		Labels:     node.Labels,
+		Devices:    node.Devices,
+		Published:  pool.Published{Retired: running.Claimed},
+		CannotKill: running.CannotKill,
+	})
 	r := resultOf(cfg, layout, running.Holds, running.Claims)
 	r.Notes = append(r.Notes, givenLabelNotes(labels)...)
 	now := replicas.New(running.Assignments).WithHolds(running.Holds)
@@ -126,10 +132,7 @@ func affected(before, after status.Device) (pods []AffectedPod) {
 		if i < 0 {
 			continue
 		}
-		effects := slotEffects(before.Offers[i], o)
-		if o.Kind != status.Retired {
-			effects = append(effects, termEffects(before.Offers[i], o)...)
-		}
+		effects := append(slotEffects(before.Offers[i], o), termEffects(before.Offers[i], o)...)
 		if len(effects) == 0 {
 			continue
 		}
