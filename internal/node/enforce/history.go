@@ -26,6 +26,8 @@ type history struct {
 	lists map[device.DriverID]list
 	// killed has the processes in those lists that were sent the signal already.
 	killed sets.Set[proc.ID]
+	// hangingSince says, for each card, since when one of those has neither ended nor left its list.
+	hangingSince map[device.DriverID]time.Time
 }
 
 type verdictKey struct {
@@ -63,11 +65,12 @@ func podOnCard(uid string, c usage.Card) usage.PodOnCard {
 // next judges every account. It returns what to remember, and who is above a bound.
 func (h history) next(m usage.Measurement, limits podLimits, mayKill bool) (after history, over []*overuse) {
 	after = history{
-		verdicts:  map[verdictKey]verdict{},
-		shortages: map[usage.PodOnCard]shortage{},
-		baselines: map[usage.PodOnCard]int64{},
-		lists:     map[device.DriverID]list{},
-		killed:    sets.New[proc.ID](),
+		verdicts:     map[verdictKey]verdict{},
+		shortages:    map[usage.PodOnCard]shortage{},
+		baselines:    map[usage.PodOnCard]int64{},
+		lists:        map[device.DriverID]list{},
+		killed:       sets.New[proc.ID](),
+		hangingSince: map[device.DriverID]time.Time{},
 	}
 	for _, c := range m.Cards {
 		h.passOnKilled(c, m.Readings[c.DriverID], after)

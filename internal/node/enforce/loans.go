@@ -16,7 +16,7 @@ import (
 
 // This file puts a card's borrowers beside the holders that are short.
 
-// slowToFree is for how long a holder may wait for the memory of a killed process before that is a problem.
+// slowToFree is for how long a killed process or a doubt may keep a loan out before that is a problem.
 const slowToFree = 10 * time.Second
 
 // judgeLoans marks the loan in over that a card is to take back, or else why its borrowers are spared.
@@ -35,7 +35,11 @@ func (h history) judgeLoans(c usage.Card, reading meter.Reading, over []*overuse
 	shortages := h.nextShortages(c, reading, killed)
 	freeing := slices.ContainsFunc(killed.UnsortedList(), func(id proc.ID) bool { return isListed(id, c.Users) })
 	chosen, spared := chooseRecall(loans, shortages, reading.At, freeing)
-	stuck := chosen == nil && areStuck(loans, shortages, reading.At, freeing)
+	if slices.ContainsFunc(c.Users, func(u usage.User) bool { return killed.Has(u.Process.ID) }) {
+		after.hangingSince[c.DriverID] = cmp.Or(h.hangingSince[c.DriverID], reading.At)
+	}
+	hangs := hasLasted(after.hangingSince[c.DriverID], reading.At)
+	stuck := chosen == nil && (hangs || areStuck(loans, shortages, reading.At, freeing))
 	for _, o := range loans {
 		o.stuck = stuck
 		o.spared = cmp.Or(o.spared, spared)
@@ -80,19 +84,21 @@ func (h history) nextShortages(c usage.Card, reading meter.Reading, killed sets.
 	return shortages
 }
 
-// areStuck takes the loans of a card that takes none back. It reports whether a holder is short, and no recall is in sight.
+// areStuck takes the loans of a card that takes none back. It reports whether a holder is or may be short, and no recall is in sight.
 func areStuck(loans []*overuse, shortages []shortage, at time.Time, freeing bool) bool {
 	awaitsReading := slices.ContainsFunc(loans, func(o *overuse) bool { return o.victim == nil && o.spared == "" })
 	return !awaitsReading && slices.ContainsFunc(shortages, func(s shortage) bool {
-		return s.isConfirmed(at) && (!freeing || at.Sub(s.since) >= slowToFree)
+		return (s.isConfirmed(at) && !freeing) || hasLasted(s.since, at) || hasLasted(s.doubtedSince, at)
 	})
 }
+
+func hasLasted(since, now time.Time) bool { return !since.IsZero() && now.Sub(since) >= slowToFree }
 
 // whyLoansAreStuck has a line for each loan that is spared while a pod is short. It is nil if there is none.
 func whyLoansAreStuck(over []*overuse) (err error) {
 	for _, o := range over {
-		if o.stuck {
-			err = errors.Join(err, fmt.Errorf("a pod cannot have its booking on device %s, and the loan of %s is not taken back: %s; "+
+		if o.stuck && o.spared != "" {
+			err = errors.Join(err, fmt.Errorf("a pod may be short of its booking on device %s, and the loan of %s is not taken back: %s; "+
 				"share-proxy status on the node shows who has the memory; end that process, or delete its pod",
 				o.card.First.ID, o.account.Members[0].Name, o.spared))
 		}

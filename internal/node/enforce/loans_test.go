@@ -376,6 +376,7 @@ func TestAShortageIsOneSteadyProblemWhateverSparesTheBorrowers(t *testing.T) {
 					t.Errorf("the problem has become %q", n.loanProblem())
 				}
 				n.free(1)
+				n.free(3)
 				if n.After(promised); n.loanProblem() != "" {
 					t.Errorf("after the loan's end, the problem is %q", n.loanProblem())
 				}
@@ -637,9 +638,28 @@ func TestAPodThatMayBeUsingTheOwnersClaimSparesTheBorrower(t *testing.T) {
 		n.RunProcess(1, "borrower", 12000)
 		n.RunProcess(2, "unseen", 4000)
 		n.RunProcess(3, "owner", 96)
-		n.expectKilled(10 * time.Second)
+		n.expectKilled(20 * time.Second)
+		if !strings.Contains(n.Problems(), "the loan of ns/borrower is not taken back: the Pod watch has not shown") {
+			t.Errorf("the problems are %q", n.Problems())
+		}
 		// It has no claim after all, so the owner is short.
 		n.Change(func() { n.Pods["unseen"] = core.Pod{Name: "ns/unseen"} })
 		n.expectKilled(3*time.Second, 1)
+	})
+}
+
+func TestAKilledBorrowerThatKeepsItsMemoryIsAProblem(t *testing.T) {
+	onNode(t, "replicas: 4, overuse: reclaim", func(n *node) {
+		n.Admit("borrower", cardA, []int{0})
+		n.Admit("owner", cardA, []int{1})
+		n.After(everyHeld)
+		n.RunProcess(1, "borrower", 14000)
+		n.RunProcess(2, "owner", 100)
+		if n.expectKilled(5*time.Second, 1); n.Problems() != "" {
+			t.Errorf("it has had no time to end, and the problems are %q", n.Problems())
+		}
+		if n.After(time.Hour); !strings.Contains(n.Problems(), "the loan of ns/borrower is not taken back: a process of it is ending") {
+			t.Errorf("the problems are %q", n.Problems())
+		}
 	})
 }

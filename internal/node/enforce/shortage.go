@@ -45,6 +45,8 @@ type shortage struct {
 	doubt string
 	// since is the first of the readings in a row that have shown it short beyond doubt, or zero.
 	since time.Time
+	// doubtedSince is the same for the readings that have shown it short under a doubt.
+	doubtedSince time.Time
 }
 
 func (s shortage) lackMiB() int64 { return max(0, s.needMiB-s.freeMiB) }
@@ -73,8 +75,12 @@ func judgeShortage(h holding) shortage {
 	case usedMiB == 0:
 		s.needMiB = min(beginMiB, restMiB)
 	}
-	if s.lackMiB() > 0 && s.doubt == "" {
+	switch {
+	case s.lackMiB() == 0:
+	case s.doubt == "":
 		s.since = cmp.Or(h.before.since, h.at)
+	default:
+		s.doubtedSince = cmp.Or(h.before.doubtedSince, h.at)
 	}
 	return s
 }
