@@ -84,7 +84,9 @@ func TestTheMemoryOfAKilledBorrowerIsAProblemOnlyIfTheDriverKeepsIt(t *testing.T
 		n.Use(4, 300)
 		n.expectKilled(promised, 1)
 		n.Change(func() { delete(n.Processes, 1) })
-		if n.After(2 * everyHeld); n.OveruseChanges != 0 {
+		n.After(2 * everyHeld)
+		var changes int
+		if n.Change(func() { changes = n.OveruseChanges }); changes != 0 {
 			t.Errorf("just after the kill, the problems are %q", n.Problems())
 		}
 		if n.After(time.Minute); len(n.OverusedCards()) != 1 {

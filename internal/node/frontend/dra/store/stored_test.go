@@ -83,8 +83,8 @@ func TestTheBytesOfEveryKeyAreReleased(t *testing.T) {
 // leftOut has the fields that a device or a claim can do without after a restart, such as "config.Offer.Name".
 // Give the reason beside each.
 var leftOut = sets.New(
-	// These two are read anew from the node before any claim is prepared.
-	"rename.Facts.DriverLimits", "rename.Facts.WhyNoLimit",
+	// These are read anew from the node before any claim is prepared.
+	"rename.Facts.DriverLimits", "rename.Facts.WhyNoLimit", "rename.Facts.NotGPU",
 )
 
 func TestEveryFieldIsStoredOrListedAsLeftOut(t *testing.T) {
