@@ -3,6 +3,7 @@ package vm
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,6 +40,19 @@ func testKernelLimits(t *testing.T, m machine) {
 	m.AwaitAllocatable(cluster.Counts{drmMemory: 16})
 	m.AwaitOpen(cluster.Counts{drmClaimed: 1})
 
+	small := m.startAll(filling(2, drmMemory), fillingClaim(2, drmClaimed))
+	for _, pod := range small {
+		m.expectGot(t, pod, 2)
+		m.awaitLimit(pod, 2, status.HeldByDriver)
+		m.expectGot(t, m.Crash(pod, cluster.MainContainer), 2)
+	}
+	// A restarted kubelet ends a pod whose finished init container had devices, unless their plugin is back
+	// before it has read its pods. Under emulation that race is often lost, so such pods come later.
+	m.Run("systemctl", "daemon-reload")
+	m.RestartKubelet()
+	m.AwaitAllocatable(cluster.Counts{drmMemory: 16})
+	expectFull(t, m, "the kubelet has restarted", small)
+
 	// The kubelet gives the init container's four units to the other two again.
 	three := filling(2, drmMemory)
 	three.SecondLimits = cluster.Counts{drmMemory: 3}
@@ -47,28 +61,15 @@ func testKernelLimits(t *testing.T, m machine) {
 	threeOfAClaim.SecondLimits = cluster.Counts{}
 	threeOfAClaim.InitLimits = cluster.Counts{}
 	threeOfAClaim.AllUseClaim = true
-	pods := m.startAll(filling(2, drmMemory), fillingClaim(2, drmClaimed), three, threeOfAClaim)
-	small, large := pods[:2], pods[2:]
-	for _, pod := range small {
-		m.expectGot(t, pod, 2)
-		m.awaitLimit(pod, 2, status.HeldByDriver)
-	}
+	large := m.startAll(three, threeOfAClaim)
 	for _, pod := range large {
 		m.expectGot(t, pod, 5, cluster.InitContainer)
 		m.expectGot(t, pod, 5)
 		m.awaitLimit(pod, 5, status.HeldByDriver)
 	}
-
-	for _, pod := range small {
-		m.expectGot(t, m.Crash(pod, cluster.MainContainer), 2)
-	}
 	logDurations(t, m)
 
-	m.Run("systemctl", "daemon-reload")
-	m.RestartKubelet()
-	m.AwaitAllocatable(cluster.Counts{drmMemory: 16})
-	expectFull(t, m, "the kubelet has restarted", pods)
-
+	pods := slices.Concat(small, large)
 	m.stopProxy()
 	m.AwaitAllocatable(cluster.Counts{drmMemory: 0})
 	expectFull(t, m, "the proxy is down", pods)
@@ -112,9 +113,9 @@ func expectFull(t *testing.T, m machine, when string, pods []cluster.Pod) {
 	}
 }
 
-var duration = regexp.MustCompile(`(?m)^share_proxy_request_duration_seconds_(sum|count)\{method="(PreStartContainer|NodePrepare\w*)"\} .*$`)
+var duration = regexp.MustCompile(`(?m)^\w+_request_duration_seconds_(sum|count)\{method="PreStartContainer"\}.*`)
 
-// logDurations shows how long the proxy took to answer the calls in which it sets a limit.
+// logDurations shows how long the proxy took to answer PreStartContainer, in which it sets a limit.
 func logDurations(t *testing.T, m machine) {
 	t.Helper()
 	lines := duration.FindAllString(m.ProxyMetrics(), -1)
