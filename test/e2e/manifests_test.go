@@ -63,8 +63,8 @@ func containerAsking(name string, limits cluster.Object) cluster.Object {
 	return cluster.Object{"name": name, "image": cluster.BusyboxImage, "resources": cluster.Object{"limits": limits}}
 }
 
-func sidecarAsking(name string, limits cluster.Object) cluster.Object {
-	c := containerAsking(name, limits)
+func sidecarAsking(limits cluster.Object) cluster.Object {
+	c := containerAsking("s", limits)
 	c["restartPolicy"] = "Always"
 	return c
 }
@@ -128,9 +128,9 @@ rules:
 		"counts that overflow a sum":  {object: podAsking(memory("8e15"), memory("8e15")), rejected: "must fit one card"},
 		"two containers together":     {object: podAsking(memory(8), memory(8)), rejected: tooMuch},
 		"an init container's is free": {object: withInits(podAsking(memory(15)), containerAsking("i", memory(15)))},
-		"a sidecar's is not":          {object: withInits(podAsking(memory(8)), sidecarAsking("s", memory(8))), rejected: tooMuch},
-		"a sidecar and then an init":  {object: withInits(podAsking(nil), sidecarAsking("s", memory(8)), containerAsking("i", memory(8))), rejected: tooMuch},
-		"an init and then a sidecar":  {object: withInits(podAsking(nil), containerAsking("i", memory(8)), sidecarAsking("s", memory(8)))},
+		"a sidecar's is not":          {object: withInits(podAsking(memory(8)), sidecarAsking(memory(8))), rejected: tooMuch},
+		"a sidecar and then an init":  {object: withInits(podAsking(nil), sidecarAsking(memory(8)), containerAsking("i", memory(8))), rejected: tooMuch},
+		"an init and then a sidecar":  {object: withInits(podAsking(nil), containerAsking("i", memory(8)), sidecarAsking(memory(8)))},
 
 		"two names of one card":     {object: podAsking(limit(gpu, 1), limit(sharedGPU, 1)), warning: "nvidia.com/gpu and nvidia.com/sharedgpu are offers of the same cards"},
 		"names of different cards":  {object: podAsking(limit(render, 1), limit(sharedGPU, 1))},
@@ -177,7 +177,7 @@ func TestThePolicyRejectsAPodThatSetsItsOwnMemoryLimit(t *testing.T) {
 		"the request, even if empty": {object: podWith(one, cluster.Object{"name": api.EnvNVIDIARequest}), rejected: "sets NVIDIA_GPU_MEMORY_REQUEST"},
 		"from a ConfigMap":           {object: podWith(one, fromConfigMap), rejected: setsLimit},
 		"an init container":          {object: withInits(podAsking(nil), setting(containerAsking("i", one), own)), rejected: "container i " + setsLimit},
-		"a sidecar":                  {object: withInits(podAsking(one), setting(sidecarAsking("s", nil), own)), rejected: "container s " + setsLimit},
+		"a sidecar":                  {object: withInits(podAsking(one), setting(sidecarAsking(nil), own)), rejected: "container s " + setsLimit},
 	}
 	if lab.HasDRA() {
 		ofClass := "deviceclass.resource.kubernetes.io/" + api.ClassName(memoryDRA)
