@@ -39,7 +39,7 @@ type Card struct {
 	Strays []*core.Account
 	// ExcessMiB is by how much they add up to more than the card itself uses.
 	ExcessMiB int64
-	// UnknownSharer is set if one of them is of a pod that may share the claim of an account.
+	// UnknownSharer is set if one of Users is of a pod that may share the claim of an account.
 	UnknownSharer bool
 	// Overused is that of [status.CardUsage].
 	Overused bool
