@@ -97,19 +97,13 @@ func problemsOf(devices []rename.Assignment, cordon Cordon, badLabels counts.Bad
 
 // withholdLimitsByKill takes off each device the offers whose limit only a kill could hold there.
 func withholdLimitsByKill(assignments []rename.Assignment, cannotKill string) {
-	for i := range assignments {
-		a := &assignments[i]
-		var kept []config.Offer
-		for _, o := range a.Offers {
-			if o.MemoryLimitPercent == 0 || a.Facts.DriverLimits {
-				kept = append(kept, o)
-				continue
-			}
-			a.Problems = append(slices.Clip(a.Problems), fmt.Sprintf("rules[%d] has %s withheld, since nothing can hold its memoryLimit. "+
-				"The driver cannot: %s. Nor can a kill: %s", a.Rule, o.Name, a.Facts.WhyNoLimit, cannotKill))
+	pool.WithholdEach(assignments, func(a *rename.Assignment, o config.Offer) string {
+		if o.MemoryLimitPercent == 0 || a.Facts.DriverLimits {
+			return ""
 		}
-		a.Offers = kept
-	}
+		return fmt.Sprintf("rules[%d] has %s withheld, since nothing can hold its memoryLimit. The driver cannot: %s. Nor can a kill: %s",
+			a.Rule, o.Name, a.Facts.WhyNoLimit, cannotKill)
+	})
 }
 
 func usesDRA(a rename.Assignment) bool {

@@ -45,3 +45,12 @@ type PodWatch interface {
 	// List asks the API server for the pods as they are now.
 	List(context.Context) (Pods, error)
 }
+
+// LastSeen returns the pods that a watch has shown, or none for a nil watch. What it has shown of a pod stays true while it is down.
+func LastSeen(watch PodWatch) Pods {
+	if watch == nil {
+		return nil
+	}
+	pods, _, _ := watch.Pods()
+	return pods
+}

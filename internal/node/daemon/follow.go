@@ -35,11 +35,7 @@ func (d *daemon) follow(ctx context.Context, hardware *facts.Watcher) {
 
 // keepHistory tells pods of their card's fault, and the admin of its end. It returns how soon to call it again.
 func (d *daemon) keepHistory(snap core.Snapshot) time.Duration {
-	var pods core.Pods
-	if d.pods != nil {
-		pods, _, _ = d.pods.Pods()
-	}
-	news := d.history.See(snap, pods, time.Now())
+	news := d.history.See(snap, core.LastSeen(d.Admission.Pods), time.Now())
 	for _, pod := range news.Pods {
 		d.warnPod(pod.PodRef, api.ReasonDeviceFaulty, pod.Message)
 	}

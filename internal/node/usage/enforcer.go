@@ -37,7 +37,7 @@ type Card struct {
 	Users Users
 	// Strays are the accounts of the pods among Users that are judged on the card, though they do not hold it.
 	Strays []*core.Account
-	// ExcessMiB is by how much they add up to more than the card itself uses.
+	// ExcessMiB is by how much Users add up to more than the card itself uses.
 	ExcessMiB int64
 	// UnknownSharer is set if one of Users is of a pod that may share the claim of an account.
 	UnknownSharer bool

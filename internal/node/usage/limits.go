@@ -123,9 +123,7 @@ func judgeLimit(e limitEvidence) DriverLimit {
 	switch {
 	case e.err != nil:
 		return DriverLimit{WhyNot: unreadable(e.err)}
-	case e.unlimitedPod:
-		return DriverLimit{WhyNot: whyUnlimited(e.account)}
-	case len(e.limits) == 0 && e.account.LimitMethod == containerenv.LimitByKill:
+	case e.unlimitedPod, len(e.limits) == 0 && e.account.LimitMethod == containerenv.LimitByKill:
 		return DriverLimit{WhyNot: whyUnlimited(e.account)}
 	case len(e.limits) == 0:
 		return DriverLimit{}

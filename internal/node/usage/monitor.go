@@ -160,13 +160,8 @@ func (m *Monitor) interval(books core.Books) time.Duration {
 	return everyFree
 }
 
-func (m *Monitor) readBooks() (core.Snapshot, core.Books) { return m.proxy.Books(m.pods()) }
-
-func (m *Monitor) pods() (pods core.Pods) {
-	if m.opts.Pods != nil {
-		pods, _, _ = m.opts.Pods.Pods() // what the watch has shown of a pod stays true while the watch is down
-	}
-	return pods
+func (m *Monitor) readBooks() (core.Snapshot, core.Books) {
+	return m.proxy.Books(core.LastSeen(m.opts.Pods))
 }
 
 // measure reads the cards of those books, hands the measurement to the enforcer, and publishes a report.
@@ -175,7 +170,7 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) {
 		m.access = m.opts.Host.CheckAccess()
 	}
 	// A container that runs already has had its limit set by the time that is read.
-	podsBefore := m.pods()
+	podsBefore := core.LastSeen(m.opts.Pods)
 	limitsDue := time.Since(m.limitsAt) >= EveryLimit
 	m.readings = m.read(ctx, before, limitsDue)
 	// The books are read again after the processes, so that they have every grant that those run under.

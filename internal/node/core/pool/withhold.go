@@ -22,11 +22,16 @@ func Withhold(assignments []rename.Assignment, unusable error) {
 	if offers.totalDevices == 0 {
 		return
 	}
+	WithholdEach(assignments, func(a *rename.Assignment, o config.Offer) string { return offers.whyWithheld(a, o, unusable) })
+}
+
+// WithholdEach takes off the assignments each offer for which whyNot gives a reason, and adds that to the device's problems.
+func WithholdEach(assignments []rename.Assignment, whyNot func(*rename.Assignment, config.Offer) string) {
 	for i := range assignments {
 		a := &assignments[i]
 		var kept []config.Offer
 		for _, o := range a.Offers {
-			why := offers.whyWithheld(a, o, unusable)
+			why := whyNot(a, o)
 			if why == "" {
 				kept = append(kept, o)
 			} else {

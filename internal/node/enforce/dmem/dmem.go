@@ -31,11 +31,7 @@ type Setter struct {
 func (s *Setter) Set(podUID string, granted map[device.Ref]containerenv.Limit) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var pods core.Pods
-	if s.Pods != nil {
-		pods, _, _ = s.Pods.Pods()
-	}
-	snap, books := s.Core.Books(pods)
+	snap, books := s.Core.Books(core.LastSeen(s.Pods))
 	for ref, limit := range granted {
 		card, account, err := findAccount(snap.Devices, books, ref, podUID)
 		if err != nil && limit.Method != containerenv.LimitByDmem {

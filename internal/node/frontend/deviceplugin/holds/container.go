@@ -19,12 +19,10 @@ func (t *Tracker) FindContainer(ctx context.Context, name string, ids []string) 
 	case <-ctx.Done():
 		return "", nil, ctx.Err()
 	}
-	begun := t.tick()
-	file, _, err := t.kubelet.checkpoint()
+	file, _, err := t.readCheckpoint()
 	if err != nil {
 		return "", nil, err
 	}
-	t.record(func(r *records) { r.seeCheckpoint(file, begun) })
 	return file.findContainer(name, slices.Sorted(slices.Values(ids)))
 }
 

@@ -180,11 +180,7 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*records, *replica
 	case <-ctx.Done():
 		return false, false
 	}
-	begun := t.tick()
-	file, absent, fileErr := t.kubelet.checkpoint()
-	if fileErr == nil {
-		t.record(func(r *records) { r.seeCheckpoint(file, begun) })
-	}
+	_, absent, fileErr := t.readCheckpoint()
 
 	listBegun := t.tick()
 	listing, cancel := context.WithTimeout(ctx, readTimeout)
@@ -214,6 +210,16 @@ func (t *Tracker) read(ctx context.Context, wantsRewrite func(*records, *replica
 	}
 	t.report(errors.Join(fileErr, listErr))
 	return readable || rewritten, rewritten
+}
+
+// readCheckpoint takes in the checkpoint as it is. The caller has the turn.
+func (t *Tracker) readCheckpoint() (file checkpoint, absent bool, err error) {
+	begun := t.tick()
+	file, absent, err = t.kubelet.checkpoint()
+	if err == nil {
+		t.record(func(r *records) { r.seeCheckpoint(file, begun) })
+	}
+	return file, absent, err
 }
 
 // awaitRewrite asks the kubelet to rewrite its checkpoint, and reports whether it did so in time.
