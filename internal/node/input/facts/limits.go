@@ -20,10 +20,15 @@ func withLimits(f rename.Facts, whyNot error) rename.Facts {
 
 // addDmem notes, for each device that is not NVIDIA's, whether the proxy can limit pods on it through the kernel.
 func addDmem(byID map[string]rename.Facts, sysfsRoot string, cgroups cgroup.Tree) {
+	whyNot := map[string]error{} // by PCI address, since a card can have many shares
 	for id, f := range byID {
-		if !device.IsNVIDIA(id) {
-			byID[id] = withLimits(f, checkDmem(f.PCIAddress, sysfsRoot, cgroups))
+		if device.IsNVIDIA(id) {
+			continue
 		}
+		if _, checked := whyNot[f.PCIAddress]; !checked {
+			whyNot[f.PCIAddress] = checkDmem(f.PCIAddress, sysfsRoot, cgroups)
+		}
+		byID[id] = withLimits(f, whyNot[f.PCIAddress])
 	}
 }
 

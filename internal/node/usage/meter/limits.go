@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"sync"
 
 	"github.com/share-proxy/share-proxy/internal/node/hardware/cgroup"
 )
@@ -67,8 +68,9 @@ func readPodLimits(kubepods cgroup.Dir, uid string, read limitReader) (found Pod
 
 // dmemLimits reads the limit that the proxy has set on a pod. That holds only if each region of the card has one.
 func dmemLimits(cgroups cgroup.Tree, pciAddress string) limitReader {
+	readCapacity := sync.OnceValues(func() (cgroup.Regions, error) { return cgroups.Capacity(pciAddress) })
 	return func(pod cgroup.Dir, _ []cgroup.Dir) ([]Limit, error) {
-		capacity, err := cgroups.Capacity(pciAddress)
+		capacity, err := readCapacity()
 		if err != nil {
 			return nil, err
 		}

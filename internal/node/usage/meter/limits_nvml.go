@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -15,11 +16,12 @@ import (
 
 // nvmlLimits reads the limits that the hook of NVIDIA's toolkit has set on a pod's containers.
 func nvmlLimits(lib nvml.Interface, card nvml.Device, cgroups cgroup.Tree) limitReader {
+	readController := sync.OnceValue(cgroups.NVIDIAController)
 	return func(_ cgroup.Dir, containers []cgroup.Dir) (limits []Limit, _ error) {
 		if !nvmllib.Has(lib, "nvmlDeviceGetMemoryLimits_v1") {
 			return nil, errors.New("NVML has no function for that")
 		}
-		controller := cgroups.NVIDIAController()
+		controller := readController()
 		for _, dir := range containers {
 			// Under crun, a container's processes are in a cgroup below its own.
 			if leaf := dir + "/container"; leaf.Exists() {
