@@ -4,6 +4,7 @@ package summary
 
 import (
 	"slices"
+	"time"
 
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/status"
@@ -30,12 +31,18 @@ const (
 // VendorAway is the one fault that lies with the vendor's plugin, and not with the card.
 const VendorAway = status.VendorAway
 
-// Node is one node's summary. A proxy writes it only when it changes, so it has no time stamp.
+// Node is one node's summary. A proxy writes it only when it changes, so it does not say when that was.
 type Node struct {
 	Version int `json:"version"`
 	// Proxy is the version of the proxy that wrote it, and BootID the node's at that time.
 	Proxy  string `json:"proxy,omitempty"`
 	BootID string `json:"bootID,omitempty"`
+	// StartedAt is when that proxy started. Pods' annotations name their writer by it.
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	// ConfigRevision is [ConfigRevision] of the config in use. Earlier proxies leave it out, as does one without a config file.
+	ConfigRevision string `json:"configRevision,omitempty"`
+	// RuntimeClass is that of the proxy's own pod. If the proxy needs one to see the cards, so do other pods.
+	RuntimeClass string `json:"runtimeClass,omitempty"`
 	// Pod is the proxy's own, if it knows it. Once that is gone, the summary describes the past.
 	Pod *Pod `json:"pod,omitempty"`
 	// Stopped is set by a proxy as it leaves. One that is killed, or has lost its permissions, cannot do that.
