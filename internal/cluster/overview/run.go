@@ -54,7 +54,7 @@ func (o Options) showFleet(ctx context.Context, cluster Cluster, out, errOut io.
 	}
 	switch {
 	case o.Format == term.FormatJSON:
-		return term.JSON(out, report)
+		return term.Data(out, o.Format, report)
 	case len(report.Nodes) == 0:
 		term.Line(errOut, "Found %s, and none with a label or annotation of share-proxy.", term.Count(seen, "node"))
 		return nil
@@ -82,7 +82,7 @@ func (o Options) showNode(ctx context.Context, cluster Cluster, out, errOut io.W
 	switch {
 	case o.Format == term.FormatJSON:
 		report.Nodes[0].Live = live
-		return term.JSON(out, report)
+		return term.Data(out, o.Format, report)
 	case err != nil:
 		return term.Write(out, report.Wide())
 	}

@@ -2,14 +2,9 @@
 package term
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
-	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/share-proxy/share-proxy/internal/lib/escape"
@@ -23,6 +18,8 @@ const (
 	FormatText Format = "text"
 	FormatWide Format = "wide"
 	FormatJSON Format = "json"
+	FormatYAML Format = "yaml"
+	FormatCSV  Format = "csv"
 )
 
 // Write writes a command's result, which the functions of this package have escaped already.
@@ -78,39 +75,6 @@ func Table(rows [][]string) string {
 		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}
 	return out.String()
-}
-
-// JSON writes a value with indentation. It also escapes what encoding/json lets through, such as
-// DEL, the C1 controls and the marks that reverse text.
-func JSON[T any](w io.Writer, value T) error {
-	out := bufio.NewWriter(w)
-	encoder := json.NewEncoder(jsonEscaper{out})
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	return out.Flush()
-}
-
-// jsonEscaper takes whole values, as an encoder writes them. Its writer keeps the first error for Flush.
-type jsonEscaper struct{ out *bufio.Writer }
-
-func (e jsonEscaper) Write(text []byte) (int, error) {
-	rest := text
-	for {
-		i := bytes.IndexFunc(rest, func(r rune) bool { return r == utf8.RuneError || (r != '\n' && !unicode.IsPrint(r)) })
-		if i < 0 {
-			_, err := e.out.Write(rest)
-			return len(text), err
-		}
-		r, size := utf8.DecodeRune(rest[i:])
-		_, _ = e.out.Write(rest[:i])
-		for _, unit := range utf16.AppendRune(nil, r) {
-			_, _ = fmt.Fprintf(e.out, `\u%04x`, unit)
-		}
-		rest = rest[i+size:]
-	}
 }
 
 // Size writes memory as a pod's author would.

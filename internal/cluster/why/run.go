@@ -37,7 +37,7 @@ func Run(ctx context.Context, cluster Cluster, o Options, out io.Writer) error {
 	}
 	report := Explain(in)
 	if o.Format == term.FormatJSON {
-		return term.JSON(out, report)
+		return term.Data(out, o.Format, report)
 	}
 	return term.Write(out, report.Text())
 }
