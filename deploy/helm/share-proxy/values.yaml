@@ -45,7 +45,7 @@ usage:
   enabled: false
   # For AMD's and Intel's cards. Gives the proxy SYS_PTRACE and DAC_READ_SEARCH, and no AppArmor profile.
   drm: false
-  # Serves metrics for each pod. Whoever can reach port 9410 then learns pods' names.
+  # Serves metrics for each pod, and each namespace's counters for billing. Whoever can reach port 9410 then learns pods' names.
   podMetrics: false
 # For offers with "overuse: kill" or "overuse: reclaim". It needs usage, and gives the proxy KILL and no AppArmor profile.
 overuse:
@@ -55,6 +55,15 @@ memoryLimit:
   enabled: false
   # For AMD's and Intel's cards. Lets the proxy write to all of the node's cgroups.
   dmem: false
+
+# Writes each GPU pod's booking and use into its annotation share-proxy.io/gpu, which kubectl share-proxy top shows.
+# It needs podWatch and admissionPolicy.
+podStatus:
+  enabled: false
+# Lets these groups list Nodes and the cluster's devices, for kubectl share-proxy offers, why and status.
+userAccess:
+  enabled: false
+  groups: [system:authenticated]
 
 # true: run only the proxy, for an NVIDIA plugin that something else deploys with
 # KUBELET_SOCKET=/var/lib/kubelet/device-plugins/share-proxy/kubelet.sock

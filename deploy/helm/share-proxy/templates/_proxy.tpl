@@ -35,6 +35,9 @@
   {{- if (.Values.usage).podMetrics }}
   - {name: SHARE_PROXY_POD_METRICS, value: "true"}
   {{- end }}
+  {{- if (.Values.podStatus).enabled }}
+  - {name: SHARE_PROXY_POD_STATUS, value: "true"}
+  {{- end }}
   {{- if (.Values.memoryLimit).enabled }}
   - {name: SHARE_PROXY_CGROUP_DIR, value: /host/cgroup}
   {{- end }}
