@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -50,6 +51,20 @@ func TestAnEditThatLosesARaceIsDecidedAgain(t *testing.T) {
 	want := []string{`{"metadata":{"resourceVersion":"1","annotations":{"seen":"1"}}}`, `{"metadata":{"resourceVersion":"2","annotations":{"seen":"2"}}}`}
 	if !slices.Equal(patches, want) {
 		t.Errorf("the patches are %q, want %q", patches, want)
+	}
+}
+
+func TestARefusalToReadNodesNamesTheFix(t *testing.T) {
+	for code, forbidden := range map[int]bool{http.StatusForbidden: true, http.StatusNotFound: false} {
+		client := clientOf(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) })
+		_, getErr := client.Node(t.Context(), "a")
+		listErr := client.EachNode(t.Context(), "", func(*corev1.Node) {})
+		for _, err := range []error{getErr, listErr} {
+			namesFix := strings.Contains(fmt.Sprint(err), "user-access (chart: userAccess.enabled)")
+			if err == nil || namesFix != forbidden || apierrors.IsForbidden(err) != forbidden {
+				t.Errorf("the status %d gives the error %v", code, err)
+			}
+		}
 	}
 }
 

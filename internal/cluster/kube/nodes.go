@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +16,8 @@ import (
 
 // Node reads one.
 func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
-	return c.core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	node, err := c.core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	return node, suggestUserAccess(err)
 }
 
 // EachNode visits the Nodes that match a label selector, by name. Only a few pages are in memory at a time.
@@ -30,9 +32,17 @@ func (c *Client) EachNode(ctx context.Context, selector string, visit func(*core
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("list Nodes: %w", err)
+		return fmt.Errorf("list Nodes: %w", suggestUserAccess(err))
 	}
 	return nil
+}
+
+// suggestUserAccess adds the fix to a refusal to read Nodes. Any other error stays as it is.
+func suggestUserAccess(err error) error {
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	return fmt.Errorf("%w\nan admin can let you read Nodes with the component user-access (chart: userAccess.enabled)", err)
 }
 
 // Changes sets keys, and removes those that are nil.
