@@ -6,12 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // This file writes a command's result for programs. It also escapes what the encoders let through,
@@ -22,55 +19,58 @@ func (f Format) IsData() bool { return f == FormatJSON || f == FormatYAML }
 
 // Data writes a value as YAML in that format, and otherwise as JSON. Both have the same keys.
 func Data[T any](w io.Writer, format Format, value T) error {
-	if format == FormatYAML {
-		return writeYAML(w, value)
+	out := bufio.NewWriter(w)
+	if err := encode(out, format, "", value); err != nil {
+		return err
 	}
-	return writeJSON(w, value, jsonEscape)
+	_, _ = out.WriteString("\n")
+	return out.Flush()
 }
 
-func writeJSON[T any](w io.Writer, value T, escape func(rune) string) error {
+// List is [Data] for an object with one key, a plain word, whose value is a long list.
+// It holds the text of only one item at a time.
+func List[T any](w io.Writer, format Format, key string, items []T) error {
+	if len(items) == 0 {
+		return Data(w, format, map[string][]T{key: {}})
+	}
+	layout := listLayout{start: "{\n  \"" + key + "\": [\n    ", indent: "    ", between: ",\n    ", end: "\n  ]\n}\n"}
+	if format == FormatYAML {
+		layout = listLayout{start: key + ":\n- ", indent: "  ", between: "\n- ", end: "\n"}
+	}
 	out := bufio.NewWriter(w)
-	encoder := json.NewEncoder(escaper{out: out, escape: escape})
-	encoder.SetIndent("", "  ")
+	before := layout.start
+	for _, item := range items {
+		_, _ = out.WriteString(before)
+		if err := encode(out, format, layout.indent, item); err != nil {
+			return err
+		}
+		before = layout.between
+	}
+	_, _ = out.WriteString(layout.end)
+	return out.Flush()
+}
+
+// listLayout is the text around a list's items.
+type listLayout struct{ start, indent, between, end string }
+
+// encode indents all lines but the first, and does not end the last.
+func encode[T any](out *bufio.Writer, format Format, indent string, value T) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
+	if format != FormatYAML {
+		encoder.SetIndent(indent, "  ")
+	}
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	return out.Flush()
-}
-
-// writeYAML reads the value's JSON as YAML, and lays that out in blocks. Texts keep their quotes.
-func writeYAML[T any](w io.Writer, value T) error {
-	var flow, blocks bytes.Buffer
-	if err := writeJSON(&flow, value, yamlEscape); err != nil {
-		return err
+	document := bytes.TrimSuffix(text.Bytes(), []byte("\n"))
+	if format == FormatYAML {
+		writeEscaped(out, toYAML(document, indent), yamlEscape)
+	} else {
+		writeEscaped(out, document, jsonEscape)
 	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(flow.Bytes(), &document); err != nil {
-		return err
-	}
-	useBlocks(&document)
-	encoder := yaml.NewEncoder(&blocks)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	if err := encoder.Encode(&document); err != nil {
-		return err
-	}
-	out := bufio.NewWriter(w)
-	_, _ = escaper{out: out, escape: yamlEscape}.Write(blocks.Bytes())
-	return out.Flush()
-}
-
-// useBlocks also takes the quotes off the keys that are plain words.
-func useBlocks(node *yaml.Node) {
-	node.Style &^= yaml.FlowStyle
-	for i, child := range node.Content {
-		isKey := node.Kind == yaml.MappingNode && i%2 == 0
-		if isKey && !strings.ContainsFunc(child.Value, func(r rune) bool { return !unicode.IsLetter(r) }) {
-			child.Style = 0
-		}
-		useBlocks(child)
-	}
+	return nil
 }
 
 func jsonEscape(r rune) (text string) {
@@ -82,23 +82,17 @@ func jsonEscape(r rune) (text string) {
 
 func yamlEscape(r rune) string { return fmt.Sprintf(`\U%08x`, r) }
 
-// escaper takes whole documents, whose texts are all in double quotes. Its writer keeps the first error for Flush.
-type escaper struct {
-	out    *bufio.Writer
-	escape func(rune) string
-}
-
-func (e escaper) Write(text []byte) (int, error) {
-	rest := text
+// writeEscaped takes a document whose texts are all in double quotes. The writer keeps the first error for Flush.
+func writeEscaped(out *bufio.Writer, text []byte, escape func(rune) string) {
 	for {
-		i := bytes.IndexFunc(rest, func(r rune) bool { return r == utf8.RuneError || (r != '\n' && !unicode.IsPrint(r)) })
+		i := bytes.IndexFunc(text, func(r rune) bool { return r == utf8.RuneError || (r != '\n' && !unicode.IsPrint(r)) })
 		if i < 0 {
-			_, err := e.out.Write(rest)
-			return len(text), err
+			_, _ = out.Write(text)
+			return
 		}
-		r, size := utf8.DecodeRune(rest[i:])
-		_, _ = e.out.Write(rest[:i])
-		_, _ = e.out.WriteString(e.escape(r))
-		rest = rest[i+size:]
+		r, size := utf8.DecodeRune(text[i:])
+		_, _ = out.Write(text[:i])
+		_, _ = out.WriteString(escape(r))
+		text = text[i+size:]
 	}
 }
