@@ -78,6 +78,7 @@ func newRoot() *cobra.Command {
 	c.AddFlags(root.PersistentFlags())
 	root.AddCommand(
 		newStatusCommand(c),
+		newTopCommand(c),
 		newWhyCommand(c),
 		newCordonCommand(c),
 		newUncordonCommand(c),

@@ -23,7 +23,7 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		switch r.Method + " " + r.URL.Path {
 		case "GET /api/v1/nodes/a":
 			_ = json.NewEncoder(w).Encode(node)
-		case "GET /api/v1/nodes", "GET /api/v1/pods":
+		case "GET /api/v1/nodes", "GET /api/v1/pods", "GET /api/v1/namespaces/team/pods":
 			_ = json.NewEncoder(w).Encode(corev1.List{})
 		default:
 			w.WriteHeader(http.StatusNotFound)
@@ -38,6 +38,13 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		"status":                          {0, "Found 0 nodes"},
 		"status -o json":                  {0, `"nodes": []`},
 		"status node/a":                   {0, "Showing only the Node's summary"},
+		"top -n team -l app=x":            {0, "Found no pod in the namespace team with the labels app=x."},
+		"top -A --by namespace -o yaml":   {0, "namespaces: []"},
+		"top -n team pod/x":               {1, "there is no pod x in the namespace team"},
+		"top x -A":                        {1, "use -n in place of --all-namespaces"},
+		"top x -l app=x":                  {1, "not both"},
+		"top --idle -1h":                  {1, "use 0 or more"},
+		"top --by node":                   {1, "use one of pod, namespace"},
 		"cordon a GPU-0 --dry-run":        {0, "card GPU-0 of node/a cordoned (dry run)"},
 		"cordon a GPU-0 --dry-run=client": {0, "nothing shows that a proxy obeys"},
 		"uncordon a GPU-0":                {0, "already uncordoned"},

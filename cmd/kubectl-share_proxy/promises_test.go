@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/overview"
+	"github.com/share-proxy/share-proxy/internal/cluster/top"
 	"github.com/share-proxy/share-proxy/internal/cluster/why"
 	"github.com/share-proxy/share-proxy/test/promises"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -17,8 +18,13 @@ import (
 var addPromises = flag.Bool("promise", false, "add what is new to testdata/promises.txt; nothing is ever removed")
 
 func TestNothingThatWasReleasedIsLost(t *testing.T) {
-	now := slices.Concat(promises.CommandLine(newRoot()),
-		promises.JSONFields("json status", reflect.TypeFor[overview.Report]()), promises.JSONFields("json why", reflect.TypeFor[why.Report]()))
+	now := slices.Concat(
+		promises.CommandLine(newRoot()),
+		promises.JSONFields("json status", reflect.TypeFor[overview.Report]()),
+		promises.JSONFields("json top", reflect.TypeFor[top.Report]()),
+		promises.JSONFields("json top --by namespace", reflect.TypeFor[top.NamespaceReport]()),
+		promises.JSONFields("json why", reflect.TypeFor[why.Report]()),
+	)
 	// The proxy's own report is among the proxy's promises.
 	now = slices.DeleteFunc(now, func(line string) bool { return strings.Contains(line, ".live[]") })
 	promises.Check(t, "testdata/promises.txt", now, *addPromises)

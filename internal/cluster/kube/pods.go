@@ -27,6 +27,16 @@ func (c *Client) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error) 
 	return c.pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: onNode(node)})
 }
 
+// EachPod visits the pods of a namespace, or of all if it is empty. A label selector and a name narrow that,
+// unless they are empty. Only a few pages are in memory at a time.
+func (c *Client) EachPod(ctx context.Context, namespace, selector, name string, visit func(*corev1.Pod)) error {
+	options := metav1.ListOptions{LabelSelector: selector}
+	if name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	}
+	return c.eachPod(ctx, namespace, options, visit)
+}
+
 func (c *Client) pods(ctx context.Context, namespace string, options metav1.ListOptions) (pods []corev1.Pod, _ error) {
 	err := c.eachPod(ctx, namespace, options, func(pod *corev1.Pod) { pods = append(pods, *pod) })
 	return pods, err

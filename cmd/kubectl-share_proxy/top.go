@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
+	"github.com/share-proxy/share-proxy/internal/cluster/top"
+)
+
+func newTopCommand(c cluster) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "top [POD]",
+		Short: "Show what pods have booked of their GPUs, what they use, and how long they are idle",
+		Long: `Show each GPU pod's booking, use, peak, limit and idle time. That takes only the
+right to list those pods, and the component pod-status.
+
+SHARE is the booking in whole cards. In the bar, # is use within the booking,
++ is on loan, and ! is over the booking. A figure that is not known is ?, and
+a sum that lacks such a part starts with >=.
+
+The figures come from an annotation that the node's proxy writes after a change,
+at most once a minute. They stay as they are while the proxy is down.`,
+		Example: `  kubectl share-proxy top -n research
+  kubectl share-proxy top -A --idle 1h
+  kubectl share-proxy top -A --by namespace -o csv`,
+		Args:              takes(0, 1),
+		ValidArgsFunction: c.complete(c.podNames),
+	}
+	var o top.Options
+	flags := cmd.Flags()
+	allNamespaces := flags.BoolP("all-namespaces", "A", false, "the pods of all namespaces")
+	flags.StringVarP(&o.Selector, "selector", "l", "", "only the pods with these labels, such as app=notebook")
+	idle := flags.Duration("idle", 0, "only the pods that are known to have been idle on all their cards for so long, such as 30m or 48h")
+	addChoiceFlag(cmd, &o.By, "by", "", "what a row stands for", top.ByPod, top.ByNamespace)
+	addChoiceFlag(cmd, &o.Format, "output", "o", "the format; wide and csv have a row for each card of a pod",
+		term.FormatText, term.FormatWide, term.FormatJSON, term.FormatYAML, term.FormatCSV)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) > 0 && o.Selector != "":
+			return errors.New("give a pod or --selector, not both")
+		case len(args) > 0 && *allNamespaces:
+			return errors.New("a pod's name needs its namespace; use -n in place of --all-namespaces")
+		case *idle < 0:
+			return fmt.Errorf("--idle is %v; use 0 or more", *idle)
+		}
+		if len(args) > 0 {
+			o.Pod = withoutKind(args[0], "pod")
+		}
+		if flags.Changed("idle") {
+			o.Idle = idle
+		}
+		client, err := c.connect()
+		if err != nil {
+			return err
+		}
+		if !*allNamespaces {
+			o.Namespace, err = c.namespace()
+			if err != nil {
+				return err
+			}
+		}
+		o.Now = time.Now()
+		return top.Run(cmd.Context(), client, o, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	}
+	return cmd
+}
