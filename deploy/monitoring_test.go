@@ -59,16 +59,18 @@ var (
 	selector = regexp.MustCompile(`(share_proxy_\w+)(?:\{([^}]*)\})?`)
 	matcher  = regexp.MustCompile(`(\w+)=~?"([^"]*)"`)
 	grouping = regexp.MustCompile(`by \(([^)]*)\) \([^{]*?(share_proxy_\w+)`)
+	recorded = regexp.MustCompile(`\w+:share_proxy_\w+:\w+`)
 )
 
 func TestAlertsAndDashboardUseOnlyMetricsAndLabelsThatExist(t *testing.T) {
 	series := scrape(t)
+	rules := string(read(t, "monitoring/prometheusrule.yaml"))
 	for _, file := range []string{"monitoring/prometheusrule.yaml", "monitoring/dashboard.json"} {
 		text := strings.ReplaceAll(string(read(t, file)), `\"`, `"`)
 		expect := func(metric, label, rest string) {
 			has := func(labels string) bool { return strings.Contains(labels, ","+label+"="+rest) }
-			// The PodMonitor adds node.
-			if label != "node" && !slices.ContainsFunc(series[metric], has) {
+			// The PodMonitor adds node, and a rule makes joined.
+			if label != "node" && label != "joined" && !slices.ContainsFunc(series[metric], has) {
 				t.Errorf("%s: no series of %s has %s=%s", file, metric, label, rest)
 			}
 		}
@@ -84,6 +86,11 @@ func TestAlertsAndDashboardUseOnlyMetricsAndLabelsThatExist(t *testing.T) {
 				for value := range strings.SplitSeq(m[2], "|") {
 					expect(s[1], m[1], `"`+value+`"`)
 				}
+			}
+		}
+		for _, name := range recorded.FindAllString(text, -1) {
+			if !strings.Contains(rules, "record: "+name+"\n") {
+				t.Errorf("%s: no rule records %s", file, name)
 			}
 		}
 		for _, g := range groupings {

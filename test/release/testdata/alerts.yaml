@@ -136,3 +136,87 @@ tests:
     - exp_labels: {node: bad, device: GPU-a, severity: warning}
       exp_annotations:
         summary: Device GPU-a on bad has a pod whose memory limit nothing holds, so it can take its neighbours' memory. Run share-proxy status there.
+- name: idle holders, while a pod waits from minute 20 to minute 45
+  interval: 1m
+  input_series:
+  - &offered {series: 'share_proxy_slots{node="a", resource="nvidia.com/sharedgpu", health="healthy"}', values: 4x60}
+  - {series: 'share_proxy_slots{node="b", resource="nvidia.com/sharedgpu", health="healthy"}', values: 4x60}
+  - &asks {series: 'kube_pod_container_resource_requests{namespace="web", pod="new", container="main", resource="nvidia_com_sharedgpu"}', values: 1x60}
+  - &waits {series: 'kube_pod_status_unschedulable{namespace="web", pod="new"}', values: _x20 1x24 stale}
+  # Two pods of one namespace give one alert. The second has two cards.
+  - &idle {series: 'share_proxy_pod_idle_seconds{namespace="lab", pod="one", device="GPU-a"}', values: 3600+60x60}
+  - {series: 'share_proxy_pod_memory_booked_bytes{namespace="lab", pod="one", device="GPU-a"}', values: 1024x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="lab", pod="two", device="GPU-a"}', values: 3600+60x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="lab", pod="two", device="GPU-b"}', values: 9000+60x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="class", pod="one", device="GPU-a"}', values: 3600+60x60}
+  # None of these pods is known to be idle on all its cards for an hour.
+  - {series: 'share_proxy_pod_idle_seconds{namespace="briefly", pod="one", device="GPU-a"}', values: 0+60x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="briefly-on-one", pod="one", device="GPU-a"}', values: 3600+60x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="briefly-on-one", pod="one", device="GPU-b"}', values: 0+60x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="busy-on-one", pod="one", device="GPU-a"}', values: 3600+60x60}
+  - {series: 'share_proxy_pod_utilization_ratio{namespace="busy-on-one", pod="one", device="GPU-b"}', values: 0.5x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="only-booking-known", pod="one", device="GPU-a"}', values: 3600+60x60}
+  - {series: 'share_proxy_pod_memory_booked_bytes{namespace="only-booking-known", pod="one", device="GPU-b"}', values: 1024x60}
+  - {series: 'share_proxy_pod_idle_seconds{namespace="only-use-known", pod="one", device="GPU-a"}', values: 3600+60x60}
+  - {series: 'share_proxy_pod_memory_used_bytes{namespace="only-use-known", pod="one", device="GPU-b"}', values: 0x60}
+  # The proxy does not know this pod's name, so there is no owner to ask.
+  - {series: 'share_proxy_pod_idle_seconds{pod="0b7e6a52", device="GPU-a"}', values: 3600+60x60}
+  alert_rule_test:
+  - {alertname: ShareProxyIdleWhilePodsWait, eval_time: 34m, exp_alerts: []}
+  - alertname: ShareProxyIdleWhilePodsWait
+    eval_time: 36m
+    exp_alerts:
+    - exp_labels: {namespace: lab, severity: warning}
+      exp_annotations:
+        summary: Namespace lab has 2 pod(s) idle on their cards for over an hour, while others wait for a card. Run kubectl share-proxy top -A --idle 1h, and ask the owners to end them.
+    - exp_labels: {namespace: class, severity: warning}
+      exp_annotations:
+        summary: Namespace class has 1 pod(s) idle on their cards for over an hour, while others wait for a card. Run kubectl share-proxy top -A --idle 1h, and ask the owners to end them.
+  - {alertname: ShareProxyIdleWhilePodsWait, eval_time: 46m, exp_alerts: []}
+- name: an init container waits for a name of many words
+  interval: 1m
+  input_series:
+  - *idle
+  - *waits
+  - {series: 'share_proxy_slots{resource="gpu.my--lab.example.com/MIG-1g.10gb_a.b-c-d"}', values: 4x60}
+  # kube-state-metrics writes these two alike, which must not break the rule.
+  - {series: 'share_proxy_slots{resource="example.com/a-b"}', values: 4x60}
+  - {series: 'share_proxy_slots{resource="example.com/a.b"}', values: 4x60}
+  - {series: 'kube_pod_init_container_resource_requests{namespace="web", pod="new", resource="gpu_my__lab_example_com_MIG_1g_10gb_a_b_c_d"}', values: 1x60}
+  alert_rule_test:
+  - alertname: ShareProxyIdleWhilePodsWait
+    eval_time: 36m
+    exp_alerts:
+    - exp_labels: {namespace: lab, severity: warning}
+      exp_annotations:
+        summary: Namespace lab has 1 pod(s) idle on their cards for over an hour, while others wait for a card. Run kubectl share-proxy top -A --idle 1h, and ask the owners to end them.
+- name: there is no kube-state-metrics
+  interval: 1m
+  input_series: [*offered, *idle]
+  alert_rule_test: &silent
+  - {alertname: ShareProxyIdleWhilePodsWait, eval_time: 36m, exp_alerts: []}
+- name: no holder is idle
+  interval: 1m
+  input_series: [*offered, *asks, *waits]
+  alert_rule_test: *silent
+- name: the pod that asks for a card is scheduled, and its namesake in another namespace waits
+  interval: 1m
+  input_series:
+  - *offered
+  - *idle
+  - *asks
+  - {series: 'kube_pod_status_unschedulable{namespace="other", pod="new"}', values: 1x60}
+  alert_rule_test: *silent
+- name: the pod that waits asks for a CPU, for other plugins' resources, and for none of ours
+  interval: 1m
+  input_series:
+  - *offered
+  - *idle
+  - *waits
+  - {series: 'kube_pod_container_resource_requests{namespace="web", pod="new", resource="cpu"}', values: 1x60}
+  - {series: 'kube_pod_container_resource_requests{namespace="web", pod="new", resource="nvidia_com_gpu"}', values: 1x60}
+  - {series: 'kube_pod_container_resource_requests{namespace="web", pod="new", resource="nvidia_com_sharedgpu_big"}', values: 1x60}
+  - {series: 'kube_pod_container_resource_requests{namespace="web", pod="new", resource="nvidia_com_sharedgpu"}', values: 0x60}
+  - {series: 'kube_pod_init_container_resource_requests{namespace="web", pod="new", resource="nvidia_com_sharedgpu"}', values: 0x60}
+  - {series: 'kube_pod_container_resource_requests{namespace="web", pod="running", resource="nvidia_com_sharedgpu"}', values: 1x60}
+  alert_rule_test: *silent

@@ -78,3 +78,45 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Allocate takes over 2 s on {{ $labels.node }}, which stalls its kubelet. Check the vendor's plugin and the driver.
+    - alert: ShareProxyIdleWhilePodsWait
+      # A card whose idleness is unknown has a pod's other series, but no idle one. It counts as not idle.
+      # kube-state-metrics shows the pods that wait, so without it this never fires.
+      expr: |-
+        count by (namespace) (
+          min by (namespace, pod) (share_proxy_pod_idle_seconds{namespace!=""}) >= 3600
+          unless on (namespace, pod) (
+            (share_proxy_pod_memory_booked_bytes or share_proxy_pod_memory_used_bytes or share_proxy_pod_utilization_ratio)
+            unless on (namespace, pod, device) share_proxy_pod_idle_seconds
+          )
+        )
+        and on () (
+          (kube_pod_container_resource_requests > 0 or kube_pod_init_container_resource_requests > 0)
+          and on (resource) resource:share_proxy_slots:group
+          and on (namespace, pod) kube_pod_status_unschedulable == 1
+        )
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: Namespace {{ $labels.namespace }} has {{ $value }} pod(s) idle on their cards for over an hour, while others wait for a card. Run kubectl share-proxy top -A --idle 1h, and ask the owners to end them.
+  - name: share-proxy.rules
+    rules:
+    # A new proxy goes on from the last one's counters, under new pod and instance labels. These join the two into one
+    # series for increase(). The 5m keep a missed scrape from bringing back the old pod's lower value, which would look like a reset.
+    - record: namespace_node:share_proxy_namespace_card_seconds_total:max
+      expr: max by (namespace, node) (max_over_time(share_proxy_namespace_card_seconds_total[5m]))
+    - record: namespace_node:share_proxy_namespace_booked_byte_seconds_total:max
+      expr: max by (namespace, node) (max_over_time(share_proxy_namespace_booked_byte_seconds_total[5m]))
+    - record: namespace_node:share_proxy_namespace_used_byte_seconds_total:max
+      expr: max by (namespace, node) (max_over_time(share_proxy_namespace_used_byte_seconds_total[5m]))
+    # The proxy's names as kube-state-metrics writes them: nvidia_com_sharedgpu. PromQL cannot replace every match,
+    # so this cuts a name into at most 12 words, joins all 12 with "_", and trims the end.
+    - record: resource:share_proxy_slots:group
+      expr: |-
+        group by (resource) (label_replace(
+          group by (joined) (label_replace(
+            share_proxy_slots,
+            "joined", "${1}_${2}_${3}_${4}_${5}_${6}_${7}_${8}_${9}_${10}_${11}_${12}",
+            "resource", `(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)\W?(\w*)`
+          )),
+          "resource", "$1", "joined", "(.*?)_*"
+        ))
