@@ -28,7 +28,7 @@ func scrape(t *testing.T) map[string][]string {
 	m.ObserveCall(core.Call{Method: "Allocate", Name: "nvidia.com/sharedgpu"})
 	m.ShowUsage(func() usage.Report {
 		mib := new(int64(1))
-		pod := status.PodUsage{Name: "default/a", UsedMiB: mib, BookedMiB: mib, IdleSeconds: mib, LoanMiB: 1}
+		pod := status.PodUsage{Name: "default/a", UsedMiB: mib, BookedMiB: mib, Busy: new(0), IdleSeconds: mib, LoanMiB: 1}
 		return usage.Report{Cards: []status.CardUsage{{
 			ID: "a", UsedMiB: mib, BookedMiB: mib, Busy: new(1), Listed: true, Pods: []status.PodUsage{pod},
 			Limits: []status.PodLimit{{Name: pod.Name, LimitMiB: 1, HeldBy: status.HeldByDriver}},
