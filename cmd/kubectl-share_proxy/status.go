@@ -13,7 +13,9 @@ func newStatusCommand(c cluster) *cobra.Command {
 		Short: "Show every node's cards, load and faults, or who is on one node's cards",
 		Long: `Show every node's cards, the load of each name, faults, cordons, and the largest
 memory that a container can still book. That takes one list of Nodes. If you may
-list the proxy's pods, it also notices a proxy that has left without saying so.
+list the proxy's pods, it also notices a proxy that has left without saying so,
+and if you may read their ConfigMap, it marks the nodes that run an older config.
+If the install selects no node, it gives the label to set.
 
 With a node, ask its proxy who is on each card. That takes the right to exec
 into the proxy's pod; without it, the Node's summary is shown.`,
@@ -24,7 +26,7 @@ into the proxy's pod; without it, the Node's summary is shown.`,
 	var o overview.Options
 	addSelectorFlag(cmd, &o.Selector)
 	addProxyNamespaceFlag(cmd, &o.ProxyNamespace)
-	addChoiceFlag(cmd, &o.Format, "output", "o", "the format; wide has a row for each card", term.FormatText, term.FormatWide, term.FormatJSON)
+	addChoiceFlag(cmd, &o.Format, "output", "o", "the format; wide has a row for each card", term.FormatText, term.FormatWide, term.FormatJSON, term.FormatYAML)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		o.Node, err = chooseNodes(args, o.Selector)
 		if err != nil {

@@ -85,9 +85,16 @@ func mountsHost(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
 }
 
-func runsProxy(pod *corev1.Pod) bool {
-	named := func(c corev1.Container) bool { return c.Name == proxyContainer }
-	return !finished(pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), named)
+func runsProxy(pod *corev1.Pod) bool { return !finished(pod) && proxyContainerOf(&pod.Spec) != nil }
+
+// proxyContainerOf returns nil for a pod without the proxy's container.
+func proxyContainerOf(spec *corev1.PodSpec) *corev1.Container {
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if c.Name == proxyContainer {
+			return &c
+		}
+	}
+	return nil
 }
 
 // proxyState returns the state of the proxy's container, or nil if the kubelet has reported none.

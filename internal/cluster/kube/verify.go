@@ -12,6 +12,7 @@ import (
 
 // Verify marks the current summaries whose proxy has left as stale. A proxy cannot say so itself if
 // it is killed, or if an uninstall takes its permissions first. What the user may not read is not checked.
+// It also notes where each running proxy has its config.
 func (c *Client) Verify(ctx context.Context, all ...*nodes.Node) error {
 	byNamespace := map[string][]*nodes.Node{}
 	var withoutPod []*nodes.Node
@@ -46,23 +47,33 @@ func (c *Client) VerifiedNode(ctx context.Context, name string) (nodes.Node, err
 	return n, err
 }
 
+// proxyPod is the little that is kept of each pod.
+type proxyPod struct {
+	down   bool
+	config nodes.ConfigSource
+}
+
 func (c *Client) verifyByPods(ctx context.Context, namespace string, group []*nodes.Node) error {
 	var options metav1.ListOptions
 	if len(group) == 1 {
 		options.FieldSelector = onNode(group[0].Name)
 	}
-	downByUID := map[string]bool{}
-	err := c.eachPod(ctx, namespace, options, func(pod *corev1.Pod) { downByUID[string(pod.UID)] = proxyIsDown(pod) })
+	byUID := map[string]proxyPod{}
+	err := c.eachPod(ctx, namespace, options, func(pod *corev1.Pod) {
+		byUID[string(pod.UID)] = proxyPod{down: proxyIsDown(pod), config: configSourceOf(pod)}
+	})
 	if err != nil {
 		return err
 	}
 	for _, n := range group {
-		down, exists := downByUID[n.Summary.Pod.UID]
+		pod, exists := byUID[n.Summary.Pod.UID]
 		switch {
 		case !exists:
 			n.MarkStopped("the proxy's pod is gone")
-		case down:
+		case pod.down:
 			n.MarkStale("the proxy's container is not running")
+		default:
+			n.ConfigSource = pod.config
 		}
 	}
 	return nil

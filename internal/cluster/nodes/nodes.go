@@ -41,6 +41,10 @@ type Node struct {
 	Cordon []string
 	// Capacity and Allocatable have the extended resources of every plugin.
 	Capacity, Allocatable map[string]int64
+
+	// ConfigSource is known once the proxy's pod has been read, and ConfigMapRevision once that ConfigMap has.
+	ConfigSource      ConfigSource
+	ConfigMapRevision string
 }
 
 // Read keeps no reference to the Node's large parts.

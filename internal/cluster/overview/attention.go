@@ -27,6 +27,7 @@ func attention(n nodes.Node) []string {
 	}
 	see := "see kubectl share-proxy status " + n.Name
 	note(n.Unschedulable != "", "it takes no new pod, and is left out of the totals: %s", n.Unschedulable)
+	note(n.RunsOlderConfig(), "%s", olderConfig(n))
 	for _, move := range moves(s) {
 		note(true, "%s, and is left out of the totals until its old pods have ended; %s", move, see)
 	}
@@ -43,6 +44,17 @@ func attention(n nodes.Node) []string {
 	note(s.Omitted > 0, "the summary and these figures leave out %s", term.Count(s.Omitted, "device"))
 	note(s.Problems > 0, "the proxy reports %s; %s", term.Count(s.Problems, "problem"), see)
 	return lines
+}
+
+// olderConfig says what to expect of a node that runs one. A refused config is among the proxy's problems.
+func olderConfig(n nodes.Node) string {
+	source := n.ConfigSource
+	state := fmt.Sprintf("it runs the config %s, and the ConfigMap %s/%s has %s",
+		n.Summary.ConfigRevision, source.Namespace, source.Name, n.ConfigMapRevision)
+	if n.Summary.Problems > 0 {
+		return state + "; if the proxy has refused that one, its problems say why"
+	}
+	return state + "; the kubelet takes about a minute to deliver it"
 }
 
 // moves has a phrase for each name that is moving.

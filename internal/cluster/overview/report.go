@@ -1,4 +1,4 @@
-// Package overview is the command status. It describes a fleet from its Nodes alone, which name no pod.
+// Package overview is the command status. It describes a fleet from its Nodes, which name no pod.
 // For a single node it also asks the proxy.
 package overview
 
@@ -16,6 +16,8 @@ type Report struct {
 	Nodes []Node `json:"nodes"`
 	// Totals cover the nodes that take pods and whose summary is current, without the names that are moving there.
 	Totals []Load `json:"totals"`
+	// Attention has a sentence for each install that selects no node.
+	Attention []string `json:"attention"`
 }
 
 // Node is one node. Its figures describe the past if the summary is stale.
@@ -25,6 +27,11 @@ type Node struct {
 	Proxy   string      `json:"proxy,omitempty"`
 	// Unschedulable is set if the node takes no new pod, as after kubectl drain.
 	Unschedulable bool `json:"unschedulable,omitempty"`
+	// ConfigRevision names the config that the proxy runs, and ConfigMapRevision the one in its ConfigMap.
+	// OlderConfig is set if both are known, and differ.
+	ConfigRevision    string `json:"configRevision,omitempty"`
+	ConfigMapRevision string `json:"configMapRevision,omitempty"`
+	OlderConfig       bool   `json:"olderConfig,omitempty"`
 	// Cordon has the entries of the annotation.
 	Cordon    []string       `json:"cordon,omitempty"`
 	Resources []Load         `json:"resources"`
@@ -51,19 +58,22 @@ type Load struct {
 }
 
 // NewReport returns a report whose lists are empty rather than nil, for those who read the JSON.
-func NewReport() *Report { return &Report{Nodes: []Node{}, Totals: []Load{}} }
+func NewReport() *Report { return &Report{Nodes: []Node{}, Totals: []Load{}, Attention: []string{}} }
 
 // Add appends a node.
 func (r *Report) Add(n nodes.Node) {
 	node := Node{
-		Name:          n.Name,
-		Summary:       n.State,
-		Proxy:         n.Summary.Proxy,
-		Unschedulable: n.Unschedulable != "",
-		Cordon:        n.Cordon,
-		Resources:     []Load{},
-		Cards:         n.Summary.Cards,
-		Attention:     attention(n),
+		Name:              n.Name,
+		Summary:           n.State,
+		Proxy:             n.Summary.Proxy,
+		Unschedulable:     n.Unschedulable != "",
+		ConfigRevision:    n.Summary.ConfigRevision,
+		ConfigMapRevision: n.ConfigMapRevision,
+		OlderConfig:       n.RunsOlderConfig(),
+		Cordon:            n.Cordon,
+		Resources:         []Load{},
+		Cards:             n.Summary.Cards,
+		Attention:         attention(n),
 	}
 	if node.Cards == nil {
 		node.Cards = []summary.Card{}

@@ -3,7 +3,9 @@ package overview
 import (
 	"context"
 	"io"
+	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
@@ -15,6 +17,8 @@ type Cluster interface {
 	EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error
 	Verify(ctx context.Context, all ...*nodes.Node) error
 	VerifiedNode(ctx context.Context, name string) (nodes.Node, error)
+	ReadConfigs(ctx context.Context, all ...*nodes.Node) error
+	ProxyDaemonSets(ctx context.Context, namespace string) ([]appsv1.DaemonSet, error)
 	Status(ctx context.Context, node, namespace string, format term.Format) ([]byte, error)
 }
 
@@ -48,16 +52,26 @@ func (o Options) showFleet(ctx context.Context, cluster Cluster, out, errOut io.
 	if err := cluster.Verify(ctx, ours...); err != nil {
 		return err
 	}
+	if err := cluster.ReadConfigs(ctx, ours...); err != nil {
+		return err
+	}
 	report := NewReport()
 	for _, n := range ours {
 		report.Add(*n)
 	}
+	if !slices.ContainsFunc(ours, func(n *nodes.Node) bool { return n.State == nodes.Current }) {
+		lines, err := explainEmptyInstalls(ctx, cluster, o.ProxyNamespace)
+		if err != nil {
+			return err
+		}
+		report.Attention = append(report.Attention, lines...)
+	}
 	switch {
-	case o.Format == term.FormatJSON:
+	case o.Format.IsData():
 		return term.Data(out, o.Format, report)
 	case len(report.Nodes) == 0:
 		term.Line(errOut, "Found %s, and none with a label or annotation of share-proxy.", term.Count(seen, "node"))
-		return nil
+		return term.Write(out, report.footer())
 	case o.Format == term.FormatWide:
 		return term.Write(out, report.Wide())
 	}
@@ -70,17 +84,24 @@ func (o Options) showNode(ctx context.Context, cluster Cluster, out, errOut io.W
 	if err != nil {
 		return err
 	}
+	if err := cluster.ReadConfigs(ctx, &n); err != nil {
+		return err
+	}
 	report := NewReport()
 	report.Add(n)
 	if o.Format == term.FormatWide {
 		return term.Write(out, report.Wide())
 	}
-	live, err := cluster.Status(ctx, o.Node, o.ProxyNamespace, o.Format)
+	liveFormat := term.FormatText
+	if o.Format.IsData() {
+		liveFormat = term.FormatJSON
+	}
+	live, err := cluster.Status(ctx, o.Node, o.ProxyNamespace, liveFormat)
 	if err != nil {
 		term.Line(errOut, "Showing only the Node's summary, which names no pod: %v", err)
 	}
 	switch {
-	case o.Format == term.FormatJSON:
+	case o.Format.IsData():
 		report.Nodes[0].Live = live
 		return term.Data(out, o.Format, report)
 	case err != nil:
@@ -89,5 +110,12 @@ func (o Options) showNode(ctx context.Context, cluster Cluster, out, errOut io.W
 	if n.Unschedulable != "" {
 		term.Line(errOut, "Warning: %s takes no new pod: %s", o.Node, n.Unschedulable)
 	}
-	return term.Write(out, term.Lines(string(live)))
+	if n.RunsOlderConfig() {
+		term.Line(errOut, "Warning: %s: %s", o.Node, olderConfig(n))
+	}
+	text := string(live)
+	if n.State == nodes.Current && n.Summary.ConfigRevision != "" {
+		text += "\nConfig revision: " + n.Summary.ConfigRevision + "\n"
+	}
+	return term.Write(out, term.Lines(text))
 }

@@ -12,6 +12,9 @@ import (
 // termTitles head the last columns of a table. Each is shown only if some offer has that setting.
 var termTitles = []string{"LIMIT", "OVERUSE", "POLICY"}
 
+// configTitle heads the revisions of the nodes' configs, which earlier proxies do not give.
+const configTitle = "CONFIG"
+
 // termCells gives a name's cells in those columns. Where the cards differ, a cell lists each value.
 func termCells(cards []summary.Card, name string) []string {
 	var limits, overuses, policies []string
@@ -37,11 +40,11 @@ func distinct(values []string) string {
 	return cmp.Or(strings.Join(slices.Compact(values), ","), "-")
 }
 
-// dropUnusedTerms removes those of the columns that say nothing. The first row has the titles.
-func dropUnusedTerms(rows [][]string) [][]string {
-	for _, title := range termTitles {
+// dropUnusedColumns removes the columns of terms and of revisions that say nothing. The first row has the titles.
+func dropUnusedColumns(rows [][]string) [][]string {
+	for _, title := range slices.Concat(termTitles, []string{configTitle}) {
 		column := slices.Index(rows[0], title)
-		if slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "-" }) {
+		if column < 0 || slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "-" }) {
 			continue
 		}
 		for i := range rows {

@@ -24,24 +24,32 @@ func (r *Report) Text() string {
 // Wide has a row for each name of each card.
 func (r *Report) Wide() string {
 	rows := header("NODE", "SUMMARY", "INDEX", "ID", "PRODUCT", "STATE", "RESOURCE")
+	rows[0] = append(rows[0], configTitle)
 	for _, n := range r.Nodes {
-		if len(n.Cards) == 0 {
-			rows = appendLoads(rows, []string{n.Name, n.state(), "-", "-", "-", "-"}, nil, nil, n.noRoom())
-		}
-		for _, card := range n.Cards {
-			index := "-"
-			if card.Index != nil {
-				index = strconv.Itoa(*card.Index)
-			}
-			var loads []Load
-			for _, o := range card.Offers {
-				loads = add(loads, loadOf(o))
-			}
-			first := []string{n.Name, n.state(), index, card.ID, cmp.Or(card.Product, "-"), n.stateOf(card)}
-			rows = appendLoads(rows, first, loads, []summary.Card{card}, n.noRoom())
+		for _, row := range n.cardRows() {
+			rows = append(rows, append(row, cmp.Or(n.ConfigRevision, "-")))
 		}
 	}
 	return table(rows) + r.footer()
+}
+
+func (n Node) cardRows() (rows [][]string) {
+	if len(n.Cards) == 0 {
+		return appendLoads(nil, []string{n.Name, n.state(), "-", "-", "-", "-"}, nil, nil, n.noRoom())
+	}
+	for _, card := range n.Cards {
+		index := "-"
+		if card.Index != nil {
+			index = strconv.Itoa(*card.Index)
+		}
+		var loads []Load
+		for _, o := range card.Offers {
+			loads = add(loads, loadOf(o))
+		}
+		first := []string{n.Name, n.state(), index, card.ID, cmp.Or(card.Product, "-"), n.stateOf(card)}
+		rows = appendLoads(rows, first, loads, []summary.Card{card}, n.noRoom())
+	}
+	return rows
 }
 
 // header starts a table that appendLoads fills.
@@ -49,13 +57,13 @@ func header(first ...string) [][]string {
 	return [][]string{slices.Concat(first, []string{"USED", "FREE", "LARGEST"}, termTitles)}
 }
 
-func table(rows [][]string) string { return term.Table(dropUnusedTerms(rows)) }
+func table(rows [][]string) string { return term.Table(dropUnusedColumns(rows)) }
 
 func (r *Report) footer() (text string) {
 	if len(r.Nodes) > 1 && len(r.Totals) > 0 {
 		text = "\n" + table(appendLoads(header("TOTAL"), nil, r.Totals, nil, ""))
 	}
-	var lines []string
+	lines := slices.Clone(r.Attention)
 	for _, n := range r.Nodes {
 		for _, line := range n.Attention {
 			lines = append(lines, n.Name+": "+line)
@@ -64,7 +72,7 @@ func (r *Report) footer() (text string) {
 	return text + term.Section("Needs attention", lines)
 }
 
-// state is that of the summary, and what else leaves figures out of the totals.
+// state is that of the summary, and what else sets the node apart.
 func (n Node) state() string {
 	words := []string{string(n.Summary)}
 	if n.Unschedulable {
@@ -72,6 +80,9 @@ func (n Node) state() string {
 	}
 	if n.Summary == nodes.Current && slices.ContainsFunc(n.Resources, func(l Load) bool { return l.Via == summary.ViaMoving }) {
 		words = append(words, "moving")
+	}
+	if n.OlderConfig {
+		words = append(words, "older-config")
 	}
 	return strings.Join(words, ",")
 }

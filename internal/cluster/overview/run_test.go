@@ -1,0 +1,113 @@
+package overview
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
+	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
+	"github.com/share-proxy/share-proxy/test/testkit"
+)
+
+// fleet is a cluster whose ConfigMap has the revision "new". A command for one node gets the first.
+type fleet struct {
+	nodes      []*corev1.Node
+	daemonSets []appsv1.DaemonSet
+}
+
+func (f fleet) EachNode(_ context.Context, _ string, visit func(*corev1.Node)) error {
+	for _, node := range f.nodes {
+		visit(node)
+	}
+	return nil
+}
+
+func (fleet) Verify(context.Context, ...*nodes.Node) error { return nil }
+
+func (f fleet) VerifiedNode(context.Context, string) (nodes.Node, error) {
+	return nodes.Read(f.nodes[0]), nil
+}
+
+func (fleet) ReadConfigs(_ context.Context, all ...*nodes.Node) error {
+	for _, n := range all {
+		n.ConfigSource = nodes.ConfigSource{Namespace: "gpu", Name: "proxy"}
+		n.ConfigMapRevision = "new"
+	}
+	return nil
+}
+
+func (f fleet) ProxyDaemonSets(context.Context, string) ([]appsv1.DaemonSet, error) {
+	return f.daemonSets, nil
+}
+
+func (fleet) Status(_ context.Context, _, _ string, format term.Format) ([]byte, error) {
+	answers := map[term.Format]string{term.FormatText: "the proxy's own words\n", term.FormatJSON: `{"version": "v1"}`}
+	return []byte(answers[format]), nil
+}
+
+// status returns both streams, as a terminal shows them.
+func (f fleet) status(t *testing.T, o Options) string {
+	t.Helper()
+	var out strings.Builder
+	testkit.Must(t, Run(t.Context(), f, o, &out, &out))
+	return out.String()
+}
+
+func nodeRunning(name, revision string, problems int) *corev1.Node {
+	s := fake.Summary(fake.Card(fake.Shared(0, 4)))
+	s.ConfigRevision = revision
+	s.Problems = problems
+	return fake.Node(name, s)
+}
+
+func TestANodeWithAnOlderConfigSaysWhatToExpect(t *testing.T) {
+	f := fleet{nodes: []*corev1.Node{nodeRunning("a", "old", 0), nodeRunning("b", "old", 1), nodeRunning("c", "new", 0), nodeRunning("d", "", 0)}}
+	const wide = `NODE   SUMMARY                INDEX   ID      PRODUCT    STATE   RESOURCE               USED   FREE   LARGEST   CONFIG
+a      current,older-config   0       GPU-0   Tesla T4   ok      nvidia.com/sharedgpu   0/4    4      -         old
+b      current,older-config   0       GPU-0   Tesla T4   ok      nvidia.com/sharedgpu   0/4    4      -         old
+c      current                0       GPU-0   Tesla T4   ok      nvidia.com/sharedgpu   0/4    4      -         new
+d      current                0       GPU-0   Tesla T4   ok      nvidia.com/sharedgpu   0/4    4      -         -
+
+TOTAL                  USED   FREE   LARGEST
+nvidia.com/sharedgpu   0/16   16     -
+
+Needs attention:
+  - a: it runs the config old, and the ConfigMap gpu/proxy has new; the kubelet takes about a minute to deliver it
+  - b: it runs the config old, and the ConfigMap gpu/proxy has new; if the proxy has refused that one, its problems say why
+  - b: the proxy reports 1 problem; see kubectl share-proxy status b
+`
+	if diff := cmp.Diff(wide, f.status(t, Options{Format: term.FormatWide})); diff != "" {
+		t.Error(diff)
+	}
+	const one = `Warning: a: it runs the config old, and the ConfigMap gpu/proxy has new; the kubelet takes about a minute to deliver it
+the proxy's own words
+
+Config revision: old
+`
+	if diff := cmp.Diff(one, f.status(t, Options{Node: "a", Format: term.FormatText})); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestYAMLHasTheFleetOrOneNodeWithItsProxysReport(t *testing.T) {
+	f := fleet{nodes: []*corev1.Node{nodeRunning("a", "old", 0)}}
+	const start = `nodes:
+- name: "a"
+  summary: "current"
+  configRevision: "old"
+  configMapRevision: "new"
+  olderConfig: true
+`
+	if got := f.status(t, Options{Format: term.FormatYAML}); !strings.HasPrefix(got, start) {
+		t.Errorf("the fleet is:\n%s", got)
+	}
+	if got := f.status(t, Options{Node: "a", Format: term.FormatYAML}); !strings.HasPrefix(got, start) || !strings.Contains(got, "  live:\n    version: \"v1\"\n") {
+		t.Errorf("the node is:\n%s", got)
+	}
+}
