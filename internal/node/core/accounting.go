@@ -22,8 +22,9 @@ import (
 // line is a slot on a card: an ID under a name, or one device of a claim.
 type line struct {
 	// pods is empty while they are not known.
-	pods   []PodRef
-	amount Amount
+	pods    []PodRef
+	amount  Amount
+	holding Holding
 	// name and kind are its offer's.
 	name string
 	kind device.Kind
@@ -70,18 +71,21 @@ type accountant struct {
 	// devices and cardOf have the devices whose card is known.
 	devices map[device.Ref]*rename.Assignment
 	cardOf  map[device.Ref]*Card
-	lines   map[*Card]map[lineKey]line
-	gaps    []gap
+	// portions are by the vendors' IDs.
+	portions map[string]portion
+	lines    map[*Card]map[lineKey]line
+	gaps     []gap
 }
 
-func accountFor(snap Snapshot, holders []Holder, pods Pods) Books {
+func accountFor(snap Snapshot, holders []Holder, pods Pods, portions map[string]portion) Books {
 	a := &accountant{
-		snap:    snap,
-		pods:    pods,
-		books:   Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}, watched: pods},
-		devices: map[device.Ref]*rename.Assignment{},
-		cardOf:  map[device.Ref]*Card{},
-		lines:   map[*Card]map[lineKey]line{},
+		snap:     snap,
+		pods:     pods,
+		portions: portions,
+		books:    Books{HoldsKnown: snap.HoldsKnown, podNames: map[string]string{}, watched: pods},
+		devices:  map[device.Ref]*rename.Assignment{},
+		cardOf:   map[device.Ref]*Card{},
+		lines:    map[*Card]map[lineKey]line{},
 	}
 	a.addCards()
 	if !snap.HoldsKnown {
@@ -255,7 +259,9 @@ func (a *accountant) enter(key lineKey, ref device.Ref, l line) {
 	l.device = ref
 	l.deviceMiB = cmp.Or(d.Facts.MemoryMiB, d.SizeMiB)
 	var todayKiB int64
+	var todaySlots int
 	if offer >= 0 {
+		todaySlots = d.Offers[offer].Replicas
 		todayKiB = slotKiB(&d.Offers[offer], d.SizeMiB)
 	}
 	l.belowToday = l.kind == device.Replicas && l.amount.KiB < todayKiB
@@ -279,6 +285,7 @@ func (a *accountant) enter(key lineKey, ref device.Ref, l line) {
 			a.doubt(DoubtContested, only(card), l.pods...)
 		}
 	}
+	l.holding = holdingOf(l, d, a.portions[d.ID], todaySlots)
 	a.lines[card][key] = l
 }
 

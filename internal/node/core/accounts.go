@@ -58,6 +58,7 @@ func (c *Card) joinAccounts(l line) *Account {
 func (a *Account) takeIn(other *Account) {
 	a.Members = append(a.Members, other.Members...)
 	a.Booked = a.Booked.plus(other.Booked)
+	a.Holding = a.Holding.plus(other.Holding)
 	a.Kill = a.Kill && other.Kill
 	a.Reclaim = a.Reclaim && other.Reclaim
 	a.limits.takeIn(other.limits)
@@ -66,6 +67,7 @@ func (a *Account) takeIn(other *Account) {
 
 func (a *Account) add(l line) {
 	a.Booked = a.Booked.plus(l.amount)
+	a.Holding = a.Holding.plus(l.holding)
 	a.Kill = a.Kill && l.kill
 	a.Reclaim = a.Reclaim && (l.kill || l.reclaim)
 	a.limits.add(l)

@@ -28,8 +28,9 @@ func (c *Core) Books(pods Pods) (Snapshot, Books) {
 	c.mu.Lock()
 	snap := c.snapshot()
 	holders := slices.Collect(maps.Values(c.ledger.holders))
+	facts := c.inventory.facts // each SetFacts replaces the map
 	c.mu.Unlock()
-	return snap, accountFor(snap, holders, pods)
+	return snap, accountFor(snap, holders, pods, portionsOf(snap.Devices, facts))
 }
 
 // PodName returns a pod's namespace/name, or uid:<UID> if that is not known.
@@ -109,6 +110,8 @@ type Account struct {
 	// Members are sorted by UID.
 	Members []Member
 	Booked  Amount
+	// Holding is the same slots, as a part of the physical card.
+	Holding Holding
 	// Doubt says why Booked may be too little. It is empty only if every slot and claim of every
 	// member is accounted for.
 	Doubt Doubt
