@@ -12,6 +12,7 @@ import (
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/report/billing"
 	"github.com/share-proxy/share-proxy/internal/node/report/metrics"
 	"github.com/share-proxy/share-proxy/internal/node/usage"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -40,6 +41,11 @@ func scrapeWith(t *testing.T, report usage.Report, podMetrics bool) string {
 	}}}})
 	m, page := metrics.New("test"), httptest.NewRecorder()
 	m.ShowUsage(func() usage.Report { return report }, podMetrics)
+	if podMetrics {
+		m.ShowBilling(func() map[string]billing.Totals {
+			return map[string]billing.Totals{"team": {CardSeconds: 60, BookedByteSeconds: 2e12, UsedByteSeconds: 1e12}}
+		})
+	}
 	m.Handler(readyCore{c}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	if page.Code != http.StatusOK {
 		t.Fatalf("the scrape failed: %s", page.Body)

@@ -54,7 +54,7 @@ type Options struct {
 	Host *Host
 }
 
-// Monitor owns the measurements. Latest and Fresh may be called from any goroutine.
+// Monitor owns the measurements. Latest, Renewed and Fresh may be called from any goroutine.
 type Monitor struct {
 	opts    Options
 	proxy   Proxy
@@ -64,6 +64,7 @@ type Monitor struct {
 	// These belong to Run.
 	access   Access
 	tracker  tracker
+	pods     podReadings
 	readings meter.Readings
 	// requestedAt is when the meters were last asked.
 	requestedAt time.Time
@@ -92,6 +93,9 @@ func (m *Monitor) Latest() Report {
 	defer m.mu.Unlock()
 	return m.report
 }
+
+// Renewed returns a channel that is closed at the next report.
+func (m *Monitor) Renewed() <-chan struct{} { return m.renewed.Next() }
 
 // Fresh returns a report of the last seconds, unless the driver takes long to answer.
 func (m *Monitor) Fresh() Report {
@@ -184,7 +188,10 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) {
 
 	outcome := m.opts.Enforcer.Enforce(measurement)
 	m.measureIn = outcome.MeasureIn
-	m.publish(newReport(measurement.Cards, outcome))
+	m.pods = m.pods.next(measurement, m.tracker, outcome)
+	report := newReport(measurement.Cards, outcome)
+	report.Pods = m.pods
+	m.publish(report)
 }
 
 // read asks the meters about all the cards.

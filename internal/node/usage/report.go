@@ -13,6 +13,8 @@ type Report struct {
 	// Kills are the latest ones, newest first, of KillCount in all.
 	Kills     []status.Kill
 	KillCount int
+	// Pods has each pod of each account.
+	Pods map[PodOnCard]PodReading
 }
 
 // newReport leaves out the cards of which nothing is known.
