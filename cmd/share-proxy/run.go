@@ -28,7 +28,7 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.ConfigPath, "config", "", "the config file (default: share on nodes labelled share-proxy.io/replicas=N)")
-	flags.StringVar(&opts.StateDir, "state-dir", "", "a directory that outlives the pod, for the last good config, the cordon, faults, DRA's claims and the cards' processes (default: keep none)")
+	flags.StringVar(&opts.StateDir, "state-dir", "", "a directory that outlives the pod, for the last good config, the cordon, faults, DRA's claims, the cards' processes and the namespaces' counters (default: keep none)")
 	flags.StringVar(&opts.Admission.KubeletDir, "kubelet-dir", "/var/lib/kubelet/device-plugins", "the kubelet's device plugin directory")
 	addVendorDirFlag(cmd, &opts.Admission.VendorDir, "where vendors register; the sockets in it are deleted at start")
 	flags.StringVar(&opts.Admission.VendorEndpointDir, "vendor-endpoint-dir", "", "where vendors make their own sockets (default: --vendor-dir)")
@@ -40,7 +40,8 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 	flags.StringVar(&opts.Kubeconfig, "kubeconfig", "", "credentials for the API server (default: the pod's service account)")
 	flags.BoolVar(&opts.WatchPods, "watch-pods", true, "with --node-name, watch the node's pods, to release their devices as soon as they end")
 	flags.BoolVar(&opts.Usage, "usage", false, "measure what each pod uses of each card; it needs the host's PID namespace")
-	flags.BoolVar(&opts.PodMetrics, "pod-metrics", false, "with --usage, serve metrics for each pod, which puts their names on the network")
+	flags.BoolVar(&opts.PodMetrics, "pod-metrics", false, "with --usage, serve metrics for each pod and namespace, which puts their names on the network")
+	flags.BoolVar(&opts.PodStatus, "pod-status", false, "write each GPU pod's booking, and with --usage its use, into its annotation share-proxy.io/gpu")
 	flags.StringVar((*string)(&opts.Admission.Cgroups), "cgroup-dir", "", "for memoryLimit, where the node's cgroup tree is mounted (default: no driver holds a limit)")
 	flags.Var(labels, "node-label", "a label of the node, in place of --node-name; may be repeated")
 	flags.StringVar(&opts.HTTPAddress, "http-address", ":9410", "where to serve probes and metrics")
@@ -55,6 +56,8 @@ to the real kubelet as the config says. The config is reloaded when it changes, 
 			return errors.New("--kubeconfig has no effect without --node-name; give the Node's name too")
 		case opts.PodMetrics && !opts.Usage:
 			return errors.New("--pod-metrics has no effect without --usage; give that too")
+		case opts.PodStatus && (opts.NodeName == "" || !opts.WatchPods):
+			return errors.New("--pod-status needs the Pod watch; give --node-name, and leave out --watch-pods=false and the component without-pod-watch")
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()

@@ -27,7 +27,7 @@ type Pod struct {
 	// ProxyStartedAt identifies the proxy that wrote it. If the Node's summary has another time, a later proxy has not confirmed it yet.
 	ProxyStartedAt time.Time `json:"proxyStartedAt"`
 	WrittenAt      time.Time `json:"writtenAt"`
-	// Cards is empty if the proxy no longer knows any card of the pod.
+	// Cards are sorted by ID.
 	Cards []Card `json:"cards"`
 }
 

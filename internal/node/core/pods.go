@@ -6,6 +6,8 @@ import "context"
 type Pod struct {
 	// Name is namespace/name.
 	Name string
+	// APIUID is the API server's. It differs from the kubelet's only for a static pod.
+	APIUID string
 	// Reported is set once the kubelet has written a status, which it does after admission.
 	Reported bool
 	// Finished is set in the phases Succeeded and Failed, when no container will run again.
@@ -21,6 +23,9 @@ type Pod struct {
 	Priority int32
 	// Running has those of its containers that run now, and ask for an extended resource or a claim.
 	Running []Container
+	// GPUStatus is the text of the annotation that package podstatus describes.
+	GPUStatus    string
+	RuntimeClass string
 }
 
 // Container is a running container.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/node/input/reload"
 	"github.com/share-proxy/share-proxy/internal/node/report/describe"
 )
@@ -20,6 +21,18 @@ func (d *daemon) reportFirstConfig(start reload.Start) {
 		d.reportRefused("the last good config stays in use, from "+start.Origin, start.Refused)
 	}
 	d.logNotes(start.Config)
+	if start.Text != nil {
+		d.noteRevision(start.Text)
+	}
+}
+
+// noteRevision gives the summary the revision of the config in use. That changes even if only a comment does.
+func (d *daemon) noteRevision(text []byte) {
+	revision := summary.ConfigRevision(text)
+	before := d.configRevision.Swap(&revision)
+	if d.agent != nil && before != nil && *before != revision {
+		d.agent.RefreshSummary()
+	}
 }
 
 // watchConfig follows the config file until ctx ends, and keeps a copy of each good version.
@@ -42,6 +55,7 @@ func (d *daemon) watchConfig(ctx context.Context, start reload.Start) {
 }
 
 func (d *daemon) keepConfig(text []byte) {
+	d.noteRevision(text)
 	if d.StateDir != "" {
 		d.proxy.SetProblem("state", reload.LastGood{Dir: d.StateDir}.Save(text))
 	}

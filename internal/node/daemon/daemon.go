@@ -14,6 +14,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -46,6 +48,7 @@ type Options struct {
 	WatchPods   bool
 	Usage       bool
 	PodMetrics  bool
+	PodStatus   bool
 
 	Version string
 	Log     *slog.Logger
@@ -58,18 +61,23 @@ type daemon struct {
 	Options
 
 	proxy    *admission.Proxy
-	agent    *nodeagent.Agent  // nil without an API server
+	client   *kubeapi.Client   // nil without an API server
+	agent    *nodeagent.Agent  // nil without one
 	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
 	ownPod   *summary.Pod      // nil unless the API server's token names one
 	usage    *usage.Monitor
 	metrics  *metrics.Metrics
 	history  *faults.History
 	refusals describe.Refusals
+
+	startedAt time.Time
+	// configRevision is nil for the built-in config.
+	configRevision atomic.Pointer[string]
 }
 
 // Run works until ctx ends. Whatever can be wrong with the options shows before a socket is touched.
 func Run(ctx context.Context, opts Options) error {
-	d := &daemon{Options: opts, metrics: metrics.New(opts.Version)}
+	d := &daemon{Options: opts, metrics: metrics.New(opts.Version), startedAt: time.Now().UTC().Truncate(time.Millisecond)}
 
 	// 1. Do what can fail because of a flag or a file.
 	start, err := reload.LoadFirst(d.ConfigPath, d.StateDir)
@@ -114,6 +122,7 @@ func Run(ctx context.Context, opts Options) error {
 	tasks.Go(func() { d.follow(background, hardware) })
 	tasks.Go(func() { d.watchConfig(ctx, start) })
 	tasks.Go(func() { d.measure(ctx) })
+	d.reportToOwners(ctx, &tasks)
 	tasks.Go(func() { probes.Serve(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
 	tasks.Go(func() { describe.Serve(background, socket, d.state) })
 	if d.agent != nil {
@@ -145,6 +154,7 @@ func (d *daemon) connect() error {
 	if err != nil {
 		return err
 	}
+	d.client = client
 	d.Admission.DRA.Name = d.NodeName
 	d.Admission.DRA.Client = client
 	if namespace, uid := client.OwnPod(); uid != "" {

@@ -43,7 +43,14 @@ func (d *daemon) summarize() *summary.Node {
 	}
 	s := describe.Summarize(snap, d.usage.Latest())
 	s.Proxy = d.Version
-	s.Pod = d.ownPod
+	s.StartedAt = d.startedAt
+	if revision := d.configRevision.Load(); revision != nil {
+		s.ConfigRevision = *revision
+	}
+	if d.ownPod != nil {
+		s.Pod = d.ownPod
+		s.RuntimeClass = core.LastSeen(d.Admission.Pods)[d.ownPod.UID].RuntimeClass
+	}
 	return &s
 }
 

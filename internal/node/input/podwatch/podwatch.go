@@ -154,7 +154,7 @@ func (w *Watcher) setPods(pods core.Pods) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// A pod's name and requests never change, and it has all its claims before it is bound.
-	// Its running containers do change, but are only looked up.
+	// Its running containers and its annotation do change, but are only looked up.
 	same := func(a, b core.Pod) bool { return a.Reported == b.Reported && a.Finished == b.Finished }
 	if !w.listed || !maps.EqualFunc(pods, w.pods, same) {
 		w.changed.Notify()

@@ -93,11 +93,15 @@ func TestTheWatchFollowsAPodsLife(t *testing.T) {
 		}
 		pod.Spec.InitContainers, pod.Spec.Containers = []corev1.Container{asking("2")}, []corev1.Container{asking("1"), asking("0")}
 		update := func() error { _, err := api.Update(t.Context(), pod, metav1.UpdateOptions{}); return err }
-		want := core.Pod{Name: "ns/p", Requests: map[string]int{"x.io/s": 2}, Peaks: map[string]int{"x.io/s": 2}}
+		want := core.Pod{Name: "ns/p", APIUID: "uid-p", Requests: map[string]int{"x.io/s": 2}, Peaks: map[string]int{"x.io/s": 2}}
 
 		step("created", core.Pods{"uid-p": want}, true, func() error { _, err := api.Create(t.Context(), pod, metav1.CreateOptions{}); return err })
 		pod.Status.StartTime, want.Reported = new(metav1.Now()), true
 		step("admitted", core.Pods{"uid-p": want}, true, update)
+		pod.Annotations = map[string]string{"share-proxy.io/gpu": "{}"}
+		want.GPUStatus = "{}"
+		pod.Spec.RuntimeClassName = new("nvidia")
+		want.RuntimeClass = "nvidia"
 		pod.Spec.Containers[0].Name = "main"
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{
 			{Name: "main", ContainerID: "containerd://c1", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},

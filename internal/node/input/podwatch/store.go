@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/share-proxy/share-proxy/internal/api/podstatus"
 	"github.com/share-proxy/share-proxy/internal/lib/podclaims"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 )
@@ -55,11 +56,16 @@ func uidOf(pod *corev1.Pod) string {
 
 func summarize(pod *corev1.Pod) core.Pod {
 	p := core.Pod{
-		Name:     pod.Namespace + "/" + pod.Name,
-		Reported: pod.Status.StartTime != nil,
-		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
-		Claims:   podclaims.Names(pod),
-		Peaks:    peaks(pod),
+		Name:      pod.Namespace + "/" + pod.Name,
+		Reported:  pod.Status.StartTime != nil,
+		Finished:  pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+		Claims:    podclaims.Names(pod),
+		Peaks:     peaks(pod),
+		APIUID:    string(pod.UID),
+		GPUStatus: pod.Annotations[podstatus.Annotation],
+	}
+	if pod.Spec.RuntimeClassName != nil {
+		p.RuntimeClass = *pod.Spec.RuntimeClassName
 	}
 	if pod.Spec.Priority != nil {
 		p.Priority = *pod.Spec.Priority

@@ -34,13 +34,21 @@ func withHeader(text []byte) []byte {
 	return append(fmt.Appendf(nil, "%ssha256:%x\n", headerVersion, sha256.Sum256(text)), text...)
 }
 
-// Load returns the copy and the time when it was saved, or nil if there is none.
-func (l LastGood) Load() (cfg *config.Config, saved time.Time, err error) {
+// Copy is what [LastGood] has. Its Config is nil if there is none.
+type Copy struct {
+	Config *config.Config
+	Text   []byte
+	Saved  time.Time
+}
+
+// Load returns the copy.
+func (l LastGood) Load() (Copy, error) {
+	var cfg *config.Config
 	data, saved, err := l.read()
 	_, text, _ := bytes.Cut(data, []byte("\n"))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, saved, nil
+		return Copy{}, nil
 	case err != nil:
 	case bytes.HasPrefix(data, []byte(headerStart)) && !bytes.HasPrefix(data, []byte(headerVersion)):
 		err = errors.New("it has the format of another release")
@@ -50,10 +58,10 @@ func (l LastGood) Load() (cfg *config.Config, saved time.Time, err error) {
 		cfg, err = config.Parse(text)
 	}
 	if err != nil {
-		return nil, saved, fmt.Errorf("the copy of the last good config in %s is ignored, "+
+		return Copy{}, fmt.Errorf("the copy of the last good config in %s is ignored, "+
 			"and the next good config replaces it: %w", l.Path(), err)
 	}
-	return cfg, saved, nil
+	return Copy{Config: cfg, Text: text, Saved: saved}, nil
 }
 
 func (l LastGood) read() (data []byte, saved time.Time, err error) {

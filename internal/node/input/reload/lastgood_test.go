@@ -16,8 +16,8 @@ const released = "# share-proxy last-good-config v1 sha256:02c98677374434d891dd8
 
 func TestTheCopyIsWrittenInItsReleasedFormatAndOnlyWhenItChanges(t *testing.T) {
 	l := LastGood{filepath.Join(t.TempDir(), "new")}
-	if cfg, _, err := l.Load(); cfg != nil || err != nil {
-		t.Errorf("without a copy: %v, %v", cfg, err)
+	if got, err := l.Load(); got.Config != nil || err != nil {
+		t.Errorf("without a copy: %v, %v", got.Config, err)
 	}
 	testkit.Must(t, l.Save(replicas("2")))
 	testkit.Must(t, l.Save(replicas("4")))
@@ -30,8 +30,8 @@ func TestTheCopyIsWrittenInItsReleasedFormatAndOnlyWhenItChanges(t *testing.T) {
 	if data, err := os.ReadFile(l.Path()); string(data) != released {
 		t.Errorf("the file has %q (%v)", data, err)
 	}
-	if cfg, saved, err := l.Load(); err != nil || cfg.Rules[0].Offers[0].Replicas != 4 || !saved.Equal(before.ModTime()) {
-		t.Errorf("loaded %+v, saved at %v: %v", cfg, saved, err)
+	if got, err := l.Load(); err != nil || got.Config.Rules[0].Offers[0].Replicas != 4 || !got.Saved.Equal(before.ModTime()) {
+		t.Errorf("loaded %+v, saved at %v: %v", got.Config, got.Saved, err)
 	}
 }
 
@@ -48,7 +48,7 @@ func TestADamagedCopyIsReportedAndIgnored(t *testing.T) {
 	l := LastGood{t.TempDir()}
 	for data, want := range cases {
 		testkit.Must(t, os.WriteFile(l.Path(), []byte(data), 0o600))
-		if cfg, _, err := l.Load(); cfg != nil || !strings.Contains(fmt.Sprint(err), want) {
+		if got, err := l.Load(); got.Config != nil || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%.200q gave %v, want an error with %q", data, err, want)
 		}
 	}
@@ -61,7 +61,7 @@ func TestAFailedSaveLeavesTheOldCopy(t *testing.T) {
 	if err := l.Save(replicas("5")); !strings.Contains(fmt.Sprint(err), "mount a writable directory") {
 		t.Errorf("got %v", err)
 	}
-	if cfg, _, err := l.Load(); err != nil || cfg.Rules[0].Offers[0].Replicas != 4 {
-		t.Errorf("loaded %+v: %v", cfg, err)
+	if got, err := l.Load(); err != nil || got.Config.Rules[0].Offers[0].Replicas != 4 {
+		t.Errorf("loaded %+v: %v", got.Config, err)
 	}
 }

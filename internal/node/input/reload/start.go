@@ -11,6 +11,8 @@ import (
 // Start is the config that a proxy starts with.
 type Start struct {
 	Config *config.Config
+	// Text is what it was read from, or nil for the built-in one.
+	Text []byte
 	// Refused says why that is not the file's, if so. Origin then says where it came from.
 	Refused error
 	Origin  string
@@ -20,21 +22,24 @@ type Start struct {
 
 // LoadFirst reads the config file, and falls back on the copy of the last good one.
 func LoadFirst(path, stateDir string) (Start, error) {
-	cfg, refused := Load(path)
-	if stateDir == "" || path == "" {
-		return Start{Config: cfg}, refused
+	if path == "" {
+		return Start{Config: config.Default()}, nil
+	}
+	cfg, text, refused := loadFile(path)
+	if stateDir == "" {
+		return Start{Config: cfg, Text: text}, refused
 	}
 	lastGood := LastGood{Dir: stateDir}
-	copied, saved, damaged := lastGood.Load()
-	if refused == nil && copied != nil {
-		refused = CheckReplaces(copied, cfg)
+	copied, damaged := lastGood.Load()
+	if refused == nil && copied.Config != nil {
+		refused = CheckReplaces(copied.Config, cfg)
 	}
 	switch {
 	case refused == nil:
-		return Start{Config: cfg, Damaged: damaged}, nil
-	case copied == nil:
+		return Start{Config: cfg, Text: text, Damaged: damaged}, nil
+	case copied.Config == nil:
 		return Start{}, errors.Join(refused, damaged)
 	}
-	origin := fmt.Sprintf("the copy of %s in %s", saved.UTC().Format(time.RFC3339), lastGood.Path())
-	return Start{Config: copied, Refused: refused, Origin: origin}, nil
+	origin := fmt.Sprintf("the copy of %s in %s", copied.Saved.UTC().Format(time.RFC3339), lastGood.Path())
+	return Start{Config: copied.Config, Text: copied.Text, Refused: refused, Origin: origin}, nil
 }

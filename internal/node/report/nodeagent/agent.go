@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/lib/wait"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/input/facts"
 )
@@ -46,7 +47,7 @@ func New(clientset kubernetes.Interface, name string, log *slog.Logger) *Agent {
 		counts:     newCountPublisher(c, problem),
 		tags:       newTagPublisher(c, problem),
 		limitLabel: newLimitLabelPublisher(c, problem),
-		summary:    &summaryPublisher{client: c},
+		summary:    &summaryPublisher{client: c, news: wait.NewBell()},
 		events:     newEventSender(clientset.CoreV1(), name, log),
 	}
 }
@@ -79,6 +80,9 @@ func (a *Agent) SetInventory(inventory facts.Inventory) { a.tags.setInventory(in
 func (a *Agent) PublishSummary(ctx context.Context, p Proxy, summarize Summarizer) {
 	a.summary.run(ctx, p, summarize)
 }
+
+// RefreshSummary says that the summary has changed, though the core's state has not.
+func (a *Agent) RefreshSummary() { a.summary.news.Ring() }
 
 // Withdraw sets the allocatable count of every name to 0 and keeps it there, so that no pod is
 // bound to the node while the proxy is away. It reports whether the Node now says so.

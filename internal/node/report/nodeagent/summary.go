@@ -37,6 +37,8 @@ type Summarizer func() *summary.Node
 // a policy which refuses the key stops nothing else.
 type summaryPublisher struct {
 	client *client
+	// news rings for a change that the core does not know of.
+	news wait.Bell
 	// leaving marks the summary as stopped.
 	leaving atomic.Bool
 	// patching is held over a patch, so that an older one cannot land after MarkStopped's.
@@ -79,6 +81,7 @@ func (s *summaryPublisher) run(ctx context.Context, p Proxy, summarize Summarize
 			select {
 			case <-updated:
 			case <-nodeChanged:
+			case <-s.news:
 			case <-ctx.Done():
 			}
 		}
