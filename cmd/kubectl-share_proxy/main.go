@@ -79,6 +79,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newStatusCommand(c),
 		newTopCommand(c),
+		newOffersCommand(c),
 		newWhyCommand(c),
 		newCordonCommand(c),
 		newUncordonCommand(c),

@@ -23,7 +23,7 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		switch r.Method + " " + r.URL.Path {
 		case "GET /api/v1/nodes/a":
 			_ = json.NewEncoder(w).Encode(node)
-		case "GET /api/v1/nodes", "GET /api/v1/pods", "GET /api/v1/namespaces/team/pods":
+		case "GET /api/v1/nodes", "GET /api/v1/pods", "GET /api/v1/namespaces/team/pods", "GET /apis/apps/v1/daemonsets":
 			_ = json.NewEncoder(w).Encode(corev1.List{})
 		default:
 			w.WriteHeader(http.StatusNotFound)
@@ -38,6 +38,10 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		"status":                          {0, "Found 0 nodes"},
 		"status -o json":                  {0, `"nodes": []`},
 		"status node/a":                   {0, "Showing only the Node's summary"},
+		"offers":                          {0, "none on which share-proxy offers anything"},
+		"offers -o yaml":                  {0, "resources: []"},
+		"offers a.io/gpu":                 {1, "no node offers a.io/gpu; on offer: nothing"},
+		"offers --image=":                 {1, `--image is ""`},
 		"top -n team -l app=x":            {0, "Found no pod in the namespace team with the labels app=x."},
 		"top -A --by namespace -o yaml":   {0, "namespaces: []"},
 		"top -n team pod/x":               {1, "there is no pod x in the namespace team"},
@@ -54,7 +58,7 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		"drain a GPU-0 --dry-run":         {1, "no pod of share-proxy's DaemonSet runs on a"},
 		"cordon a":                        {1, "the usage is: kubectl share-proxy cordon NODE CARD"},
 		"status a -l x=y":                 {1, "not both"},
-		"status -o yaml":                  {1, "use one of text, wide, json"},
+		"status -o csv":                   {1, "use one of text, wide, json, yaml"},
 		"drain a 0 --timeout -1s":         {1, "use 0 or more"},
 		"cleanup --resource cpu":          {1, `--resource: "cpu" has no domain`},
 		"cleanup --dry-run=maybe":         {1, "use one of none, client, server"},

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/share-proxy/share-proxy/internal/cluster/offers"
 	"github.com/share-proxy/share-proxy/internal/cluster/overview"
 	"github.com/share-proxy/share-proxy/internal/cluster/top"
 	"github.com/share-proxy/share-proxy/internal/cluster/why"
@@ -20,6 +21,7 @@ var addPromises = flag.Bool("promise", false, "add what is new to testdata/promi
 func TestNothingThatWasReleasedIsLost(t *testing.T) {
 	now := slices.Concat(
 		promises.CommandLine(newRoot()),
+		promises.JSONFields("json offers", reflect.TypeFor[offers.Report]()),
 		promises.JSONFields("json status", reflect.TypeFor[overview.Report]()),
 		promises.JSONFields("json top", reflect.TypeFor[top.Report]()),
 		promises.JSONFields("json top --by namespace", reflect.TypeFor[top.NamespaceReport]()),
