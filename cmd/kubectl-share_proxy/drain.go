@@ -6,16 +6,20 @@ import (
 	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/drain"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
 func newDrainCommand(c cluster) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "drain NODE CARD",
-		Short: "Cordon one card, and evict its pods",
+		Use:   "drain NODE [CARD]",
+		Short: "Cordon one card or all of a node's, and evict their pods",
 		Long: `Cordon one card, evict the pods that have it, and wait until they are gone.
 Disruption budgets are respected, and pods on other cards are left alone.
-The card stays cordoned until uncordon, even if the drain fails.`,
-		Example: "  kubectl share-proxy drain gpu-1 3 --timeout 10m",
+The card stays cordoned until uncordon, even if the drain fails.
+
+Without CARD, do that for all the node's cards. Pods that have no card are left
+alone, and uncordon NODE puts all the cards back into service.`,
+		Example: "  kubectl share-proxy drain gpu-1 3 --timeout 10m\n  kubectl share-proxy drain gpu-1 -o json",
 	}
 	var o drain.Options
 	flags := cmd.Flags()
@@ -24,6 +28,7 @@ The card stays cordoned until uncordon, even if the drain fails.`,
 	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that have an emptyDir, whose data is lost")
 	flags.Int64Var(&o.GraceSeconds, "grace-period", -1, "seconds that each pod has to end; if negative, the pod's own")
 	flags.DurationVar(&o.Timeout, "timeout", 0, "how long to wait before giving up; 0 is for ever")
+	addChoiceFlag(cmd, &o.Format, "output", "o", "the format; with json and yaml, progress goes to stderr", term.FormatText, term.FormatJSON, term.FormatYAML)
 	return aboutACard(c, cmd, func(client *kube.Client, t cordoning.Target) error {
 		if err := checkTimeout(o.Timeout); err != nil {
 			return err

@@ -1,4 +1,4 @@
-// Package cordoning is the commands cordon and uncordon. It finds the card that an admin names, and changes the cordon annotation.
+// Package cordoning is the commands cordon and uncordon. It finds the cards that an admin means, and changes the cordon annotation.
 package cordoning
 
 import (
@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/api/status"
@@ -42,10 +45,36 @@ func Resolve(card string, devices []cordon.Device) (entry string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if !slices.Equal(cordon.Split(entry), []string{entry}) {
-		return "", fmt.Errorf("the ID %q has a comma or a space, so %s cannot list it; hide the device with a rule", entry, cordon.Annotation)
+	if err := checkEntry(entry); err != nil {
+		return "", err
 	}
 	return entry, nil
+}
+
+// resolveAll returns an entry for each card. It names whole cards where it can, so that they stay
+// cordoned when they are divided anew.
+func resolveAll(devices []cordon.Device) (entries []string, _ error) {
+	if len(devices) == 0 {
+		return nil, errors.New("the node has no card that is known")
+	}
+	for _, d := range devices {
+		entry, _ := device.CardID(cmp.Or(d.Parent, d.ID))
+		if strings.HasPrefix(d.ID, device.AMDPartitionPrefix) {
+			entry = cmp.Or(d.PCIAddress, d.ID)
+		}
+		if err := checkEntry(entry); err != nil {
+			return nil, err
+		}
+		entries = Add(entries, entry)
+	}
+	return entries, nil
+}
+
+func checkEntry(entry string) error {
+	if !slices.Equal(cordon.Split(entry), []string{entry}) {
+		return fmt.Errorf("the ID %q has a comma or a space, so %s cannot list it; hide the device with a rule", entry, cordon.Annotation)
+	}
+	return nil
 }
 
 // entryFor takes the positions of the devices that card names.
@@ -81,12 +110,35 @@ func entryForIndex(index string, matched []int, devices []cordon.Device) (string
 	return "", fmt.Errorf("the index %s stands for several devices with nothing else in common; name each by its ID", index)
 }
 
-// Add returns the entries with one more, unless it is there.
-func Add(entries []string, entry string) []string {
-	if slices.Contains(entries, entry) {
-		return entries
+// Add returns the entries with those of more that are not there yet.
+func Add(entries []string, more ...string) []string {
+	entries = slices.Clone(entries)
+	for _, entry := range more {
+		if !slices.Contains(entries, entry) {
+			entries = append(entries, entry)
+		}
 	}
-	return append(slices.Clone(entries), entry)
+	return entries
+}
+
+// Card is one that a command has cordoned. Its keys are part of the product's interface.
+type Card struct {
+	// ID is its entry in the cordon: an ID or a PCI address.
+	ID string `json:"id"`
+	// AlreadyCordoned is set if all of it was cordoned before, in whichever way.
+	AlreadyCordoned bool `json:"alreadyCordoned"`
+}
+
+// cardsOf takes the entries that a command adds, and those that the cordon had before.
+func cardsOf(entries, before []string, devices []cordon.Device) (cards []Card) {
+	cordoned := sets.New[int]()
+	for _, entry := range before {
+		cordoned.Insert(cordon.Match(entry, devices)...)
+	}
+	for _, entry := range entries {
+		cards = append(cards, Card{ID: entry, AlreadyCordoned: cordoned.HasAll(cordon.Match(entry, devices)...)})
+	}
+	return cards
 }
 
 // Remove returns the entries without those that name the card or a part of it, in whichever way.

@@ -14,8 +14,8 @@ var devices = []cordon.Device{
 	{ID: "MIG-2", Parent: "GPU-b", Index: new(1)},
 	{ID: "card0-0", Index: new(2)},
 	{ID: "card0-1", Index: new(2)},
-	{ID: "xcp_1", Index: new(3), PCIAddress: "0000:0a:00.0"},
-	{ID: "xcp_2", Index: new(3), PCIAddress: "0000:0a:00.0"},
+	{ID: "amdgpu_xcp_1", Index: new(3), PCIAddress: "0000:0a:00.0"},
+	{ID: "amdgpu_xcp_2", Index: new(3), PCIAddress: "0000:0a:00.0"},
 	{ID: "7"},
 	{ID: "5"},
 	{ID: "GPU-f", Index: new(5)},
@@ -47,6 +47,23 @@ func TestResolve(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			got, err := Resolve(tc.card, devices)
 			expect(t, got, err, tc.want, tc.err)
+		})
+	}
+}
+
+func TestResolveAll(t *testing.T) {
+	for name, tc := range map[string]struct {
+		devices   []cordon.Device
+		want, err string
+	}{
+		"each card is named once, and whole": {devices: devices[:len(devices)-1], want: "GPU-a,GPU-b,card0,0000:0a:00.0,7,5,GPU-f"},
+		"parts of an unknown card":           {devices: []cordon.Device{{ID: "MIG-1::0"}, {ID: "amdgpu_xcp_1"}}, want: "MIG-1,amdgpu_xcp_1"},
+		"an ID that cannot be listed":        {devices: devices, err: "has a comma"},
+		"no device":                          {err: "no card"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := resolveAll(tc.devices)
+			expect(t, strings.Join(got, ","), err, tc.want, tc.err)
 		})
 	}
 }

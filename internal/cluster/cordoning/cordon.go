@@ -24,19 +24,22 @@ type Cluster interface {
 	EditNode(ctx context.Context, name string, dryRun kube.DryRun, decide func(*corev1.Node) (kube.NodeEdit, error)) error
 }
 
-// Target is the card that a command is about.
+// Target is the cards that a command is about.
 type Target struct {
 	Node string
-	// Card is an index, an ID or a PCI address.
+	// Card is an index, an ID or a PCI address. If it is empty, all the node's cards are meant.
 	Card string
 	// ProxyNamespace is where the proxy's pod is. If it is empty, all namespaces are searched.
 	ProxyNamespace string
 	DryRun         kube.DryRun
 }
 
+// IsWholeNode reports whether all the node's cards are meant.
+func (t Target) IsWholeNode() bool { return t.Card == "" }
+
 // RunCordon is the command cordon. It warns if nothing shows that a proxy will obey.
 func RunCordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Writer) error {
-	if _, err := Cordon(ctx, cluster, t, out); err != nil {
+	if _, err := Cordon(ctx, cluster, t, out, errOut); err != nil {
 		return err
 	}
 	n, err := cluster.VerifiedNode(ctx, t.Node)
@@ -47,32 +50,59 @@ func RunCordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Wr
 	return nil
 }
 
-// Cordon adds the card to the Node's cordon, and returns the entry that stands for it.
-func Cordon(ctx context.Context, cluster Cluster, t Target, out io.Writer) (entry string, err error) {
-	devices, doubt := t.devices(ctx, cluster)
-	entry, err = Resolve(t.Card, devices)
+// Cordon adds the cards to the Node's cordon, in one write.
+func Cordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Writer) ([]Card, error) {
+	entries, devices, err := t.resolve(ctx, cluster)
 	if err != nil {
-		if len(devices) == 0 && doubt != nil { // with no devices known, only the doubt helps
-			return "", doubt
+		return nil, err
+	}
+	before, changed, err := t.edit(ctx, cluster, func(before []string) ([]string, error) { return Add(before, entries...), nil })
+	if err != nil {
+		return nil, err
+	}
+	cards := cardsOf(entries, before, devices)
+	for _, card := range cards {
+		t.printResult(out, card.ID, "cordoned", !card.AlreadyCordoned)
+	}
+	if t.IsWholeNode() && changed && len(before) > 0 {
+		term.Line(errOut, "Warning: the cordon already had %s, which uncordon %s would lift too; to keep that, uncordon the other cards one by one",
+			strings.Join(before, ", "), t.Node)
+	}
+	return cards, nil
+}
+
+// resolve returns the entries that stand for the target, and all the node's devices.
+func (t Target) resolve(ctx context.Context, cluster Cluster) (entries []string, devices []cordon.Device, err error) {
+	if t.IsWholeNode() {
+		devices, err = t.allDevices(ctx, cluster)
+		if err != nil {
+			return nil, nil, err
 		}
-		return "", errors.Join(err, doubt)
+		entries, err = resolveAll(devices)
+		return entries, devices, err
 	}
-	changed, err := t.edit(ctx, cluster, func(entries []string) ([]string, error) { return Add(entries, entry), nil })
-	if err != nil {
-		return "", err
+	devices, doubt := t.devices(ctx, cluster)
+	entry, err := Resolve(t.Card, devices)
+	switch {
+	case err == nil:
+		return []string{entry}, devices, nil
+	case len(devices) == 0 && doubt != nil: // with no devices known, only the doubt helps
+		return nil, nil, doubt
 	}
-	t.printResult(out, entry, "cordoned", changed)
-	return entry, nil
+	return nil, nil, errors.Join(err, doubt)
 }
 
 // RunUncordon is the command uncordon. It also takes an entry of the cordon that names no card.
 func RunUncordon(ctx context.Context, cluster Cluster, t Target, out io.Writer) error {
+	if t.IsWholeNode() {
+		return t.uncordonAll(ctx, cluster, out)
+	}
 	devices, doubt := t.devices(ctx, cluster)
 	shown, err := Resolve(t.Card, devices)
 	if err != nil {
 		shown = t.Card
 	}
-	changed, err := t.edit(ctx, cluster, func(entries []string) ([]string, error) {
+	_, changed, err := t.edit(ctx, cluster, func(entries []string) ([]string, error) {
 		kept, err := Remove(entries, t.Card, devices)
 		if err != nil {
 			return nil, errors.Join(err, doubt)
@@ -84,6 +114,40 @@ func RunUncordon(ctx context.Context, cluster Cluster, t Target, out io.Writer) 
 	}
 	t.printResult(out, shown, "uncordoned", changed)
 	return nil
+}
+
+// uncordonAll names each entry that it lifts, since an admin may have made some of them for a repair.
+func (t Target) uncordonAll(ctx context.Context, cluster Cluster, out io.Writer) error {
+	lifted, changed, err := t.edit(ctx, cluster, func([]string) ([]string, error) { return nil, nil })
+	if err != nil {
+		return err
+	}
+	if !changed {
+		term.Line(out, "no card of node/%s is cordoned%s", t.Node, t.DryRun.Suffix())
+	}
+	for _, entry := range lifted {
+		t.printResult(out, entry, "uncordoned", true)
+	}
+	return nil
+}
+
+// allDevices asks the proxy first, because nothing would show that a summary lags behind a new card.
+// If the proxy cannot be asked, a summary will do unless it is known to lack cards.
+func (t Target) allDevices(ctx context.Context, cluster Cluster) ([]cordon.Device, error) {
+	n, err := cluster.VerifiedNode(ctx, t.Node)
+	if err != nil {
+		return nil, err
+	}
+	report, err := cluster.Report(ctx, t.Node, t.ProxyNamespace)
+	switch {
+	case err == nil:
+		return OfReport(report), nil
+	case n.Summary.Omitted > 0:
+		return nil, fmt.Errorf("the summary of %s leaves out %s, and the proxy cannot be asked: %w", t.Node, term.Count(n.Summary.Omitted, "device"), err)
+	case len(n.Summary.Cards) == 0:
+		return nil, fmt.Errorf("the summary of %s is %s and shows no card, and the proxy cannot be asked: %w", t.Node, n.State, err)
+	}
+	return OfSummary(n.Summary), nil
 }
 
 // devices come from the summary if that is current, complete and has the card, and otherwise from the proxy.
@@ -111,10 +175,10 @@ func (t Target) devices(ctx context.Context, cluster Cluster) (devices []cordon.
 	return devices, fmt.Errorf("the summary of %s is %s, so no index is known, and the proxy cannot be asked: %w", t.Node, n.State, err)
 }
 
-// edit applies change to the entries of the cordon. The annotation goes with its last entry.
-func (t Target) edit(ctx context.Context, cluster Cluster, change func(entries []string) ([]string, error)) (changed bool, err error) {
+// edit applies change to the entries of the cordon, and returns those that it had. The annotation goes with its last entry.
+func (t Target) edit(ctx context.Context, cluster Cluster, change func([]string) ([]string, error)) (before []string, changed bool, err error) {
 	err = cluster.EditNode(ctx, t.Node, t.DryRun, func(node *corev1.Node) (kube.NodeEdit, error) {
-		before := cordon.Split(node.Annotations[cordon.Annotation])
+		before = cordon.Split(node.Annotations[cordon.Annotation])
 		after, err := change(before)
 		if err != nil {
 			return kube.NodeEdit{}, err
@@ -129,7 +193,7 @@ func (t Target) edit(ctx context.Context, cluster Cluster, change func(entries [
 		}
 		return kube.NodeEdit{Annotations: kube.Changes{cordon.Annotation: value}}, nil
 	})
-	return changed, err
+	return before, changed, err
 }
 
 func (t Target) printResult(out io.Writer, card, state string, changed bool) {

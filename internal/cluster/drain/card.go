@@ -22,7 +22,7 @@ type hold struct {
 	resource string
 }
 
-// card is what the proxy says of the devices that an entry names.
+// card is what the proxy says of the devices that are drained. In a drain of the whole node, all of them count as one card.
 type card struct {
 	// listed is set if the proxy has the card, and knows what pods hold.
 	listed, cordoned, viaDRA bool
@@ -36,17 +36,17 @@ type card struct {
 	claims sets.Set[string]
 }
 
-func cardIn(report status.Report, entry string) card {
+func cardIn(report status.Report, t cordoning.Target) card {
 	c := card{cordoned: true, ids: map[string]bool{}, prepared: sets.New[string](), claims: sets.New[string]()}
-	matched := cordon.Match(entry, cordoning.OfReport(report))
-	c.listed = len(matched) > 0 && !report.HoldsUnknown
+	matched := cordon.Match(t.Card, cordoning.OfReport(report))
 	for i, d := range report.Devices {
-		if !slices.Contains(matched, i) {
+		if !t.IsWholeNode() && !slices.Contains(matched, i) {
 			c.ids[d.ID] = false
 			c.elsewhere = append(c.elsewhere, holdsOn(d)...)
 			continue
 		}
 		c.ids[d.ID] = true
+		c.listed = !report.HoldsUnknown
 		c.cordoned = c.cordoned && (d.Cordoned || d.Health == status.Gone)
 		c.viaDRA = c.viaDRA || slices.ContainsFunc(d.Offers, func(o status.Offer) bool { return o.Via != "" })
 		c.prepared.Insert(d.Claims...)

@@ -1,10 +1,11 @@
-// Package drain is the command drain, which cordons one card and evicts its pods.
+// Package drain is the command drain, which cordons one card, or all of a node's, and evicts their pods.
 //
 // It does not use kubectl's drain helper, which checks every pod of the node before it filters them,
 // and evicts by name: after waiting for a disruption budget, it could evict a pod's successor on another card.
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
@@ -36,18 +36,12 @@ const (
 // Cluster is the part of [kube.Client] that a drain uses.
 type Cluster interface {
 	cordoning.Cluster
-	evicter
-}
-
-// evicter is what a drain uses once the card is cordoned.
-type evicter interface {
-	Report(ctx context.Context, node, namespace string) (status.Report, error)
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	AllocatedTo(ctx context.Context, node, namespace, claim string) (ids []string, err error)
 	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun kube.DryRun) error
 }
 
-// Options are the card, and the flags that kubectl drain has too.
+// Options are the cards, the format of the result, and the flags that kubectl drain has too.
 type Options struct {
 	cordoning.Target
 	Force, IgnoreDaemonSets, DeleteEmptyDirData bool
@@ -55,12 +49,21 @@ type Options struct {
 	GraceSeconds int64
 	// Timeout is 0 for no limit.
 	Timeout time.Duration
+	Format  term.Format
+}
+
+// theCard is what a message calls a card that is drained.
+func (o Options) theCard() string {
+	if o.IsWholeNode() {
+		return "a card"
+	}
+	return "the card"
 }
 
 // drainer is the state of one drain.
 type drainer struct {
 	Options
-	cluster     evicter
+	cluster     Cluster
 	out, errOut io.Writer
 	// old has the pods that were on the node once the cordon held. A later one that has the name of a
 	// holder is its successor, on another card.
@@ -71,30 +74,36 @@ type drainer struct {
 	refusedAt map[types.UID]time.Time
 	// allocated has the vendors' IDs of each claim's devices, once they are known.
 	allocated map[podClaim][]string
+	// outcomes and unreleased are kept for the [Report].
+	outcomes   outcomes
+	unreleased []string
 }
 
-// Run cordons the card, and returns when no pod that can be evicted has it, or the time is up.
+// Run cordons the cards, and returns when no pod that can be evicted has one, or the time is up.
+// As JSON or YAML it writes one [Report], also if it fails, and its progress goes to errOut.
 func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer) error {
-	if o.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("the --timeout of %v has passed", o.Timeout))
-		defer cancel()
-	}
-	entry, err := cordoning.Cordon(ctx, cluster, o.Target, out)
-	if err != nil {
+	if !o.Format.IsData() {
+		_, err := newDrainer(cluster, o, out, errOut).cordonAndEvict(ctx)
 		return err
 	}
-	o.Card = entry
-	err = evictAll(ctx, cluster, o, out, errOut)
-	if err != nil && o.DryRun == kube.DryRunNone {
-		return fmt.Errorf("%w\nthe card is not drained; if it was cordoned, it stays so", err)
+	d := newDrainer(cluster, o, errOut, errOut)
+	cards, err := d.cordonAndEvict(ctx)
+	report := Report{
+		Node:       o.Node,
+		DryRun:     o.DryRun,
+		Drained:    err == nil,
+		Cards:      append([]cordoning.Card{}, cards...),
+		Pods:       d.outcomes.sorted(),
+		Unreleased: d.unreleased,
 	}
-	return err
+	if err != nil {
+		report.Error = err.Error()
+	}
+	return errors.Join(err, term.Data(out, o.Format, report))
 }
 
-// evictAll empties a cordoned card. Here o.Card is its entry in the cordon.
-func evictAll(ctx context.Context, cluster evicter, o Options, out, errOut io.Writer) error {
-	d := drainer{
+func newDrainer(cluster Cluster, o Options, out, errOut io.Writer) *drainer {
+	return &drainer{
 		Options:   o,
 		cluster:   cluster,
 		out:       out,
@@ -103,11 +112,40 @@ func evictAll(ctx context.Context, cluster evicter, o Options, out, errOut io.Wr
 		leaving:   map[types.UID]string{},
 		refusedAt: map[types.UID]time.Time{},
 		allocated: map[podClaim][]string{},
+		outcomes:  outcomes{},
 	}
+}
+
+// cordonAndEvict returns the cards that it has cordoned, also if it fails after that.
+func (d *drainer) cordonAndEvict(ctx context.Context) ([]cordoning.Card, error) {
+	if d.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, d.Timeout, fmt.Errorf("the --timeout of %v has passed", d.Timeout))
+		defer cancel()
+	}
+	cards, err := cordoning.Cordon(ctx, d.cluster, d.Target, d.out, d.errOut)
+	if err != nil {
+		return nil, err
+	}
+	if !d.IsWholeNode() {
+		d.Card = cards[0].ID
+	}
+	err = d.evictAll(ctx)
+	switch {
+	case err == nil || d.DryRun != kube.DryRunNone:
+		return cards, err
+	case d.IsWholeNode():
+		return cards, fmt.Errorf("%w\nthe cards are not drained; they stay cordoned until kubectl share-proxy uncordon %s", err, d.Node)
+	}
+	return cards, fmt.Errorf("%w\nthe card is not drained; if it was cordoned, it stays so", err)
+}
+
+// evictAll empties the cordoned cards. If there is one, d.Card is its entry in the cordon.
+func (d *drainer) evictAll(ctx context.Context) error {
 	if err := d.awaitCordon(ctx); err != nil {
 		return err
 	}
-	pods, err := cluster.PodsOn(ctx, o.Node)
+	pods, err := d.cluster.PodsOn(ctx, d.Node)
 	if err != nil {
 		return err
 	}
@@ -157,7 +195,14 @@ func (d *drainer) pause() time.Duration {
 
 func (d *drainer) notListed() error {
 	return fmt.Errorf("the proxy on %s does not list %s, or has not read who holds it; see kubectl share-proxy status %[1]s",
-		d.Node, d.Card)
+		d.Node, cmp.Or(d.Card, "any card"))
+}
+
+func (d *drainer) notCordoned() error {
+	if d.IsWholeNode() {
+		return errors.New("someone has uncordoned a card meanwhile, or the node has a new one")
+	}
+	return errors.New("someone has uncordoned the card meanwhile")
 }
 
 // awaitCordon makes sure that no evicted pod's replacement gets the same card.
@@ -168,7 +213,7 @@ func (d *drainer) awaitCordon(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c := cardIn(report, d.Card)
+		c := cardIn(report, d.Target)
 		switch {
 		case !c.listed:
 			return d.notListed()
@@ -194,22 +239,27 @@ func (d *drainer) awaitCordon(ctx context.Context) error {
 // finish calls the card drained only if no pod that can be evicted may still run on it.
 func (d *drainer) finish(r round) error {
 	see := "see kubectl share-proxy status " + d.Node
+	d.unreleased = r.unreleased
 	switch {
 	case d.DryRun != kube.DryRunNone && len(d.refusedAt) > 0:
 		return fmt.Errorf("the drain would be blocked, and wait for %s that cannot be evicted now", term.Count(len(d.refusedAt), "pod"))
 	case len(r.unproven) > 0:
-		return fmt.Errorf("the proxy does not say whether %s or an earlier pod of that name holds the card, so it is not evicted; "+
-			"if it runs there, delete it yourself; %s", strings.Join(r.unproven, ", "), see)
+		return fmt.Errorf("the proxy does not say whether %s or an earlier pod of that name holds %s, so it is not evicted; "+
+			"if it runs there, delete it yourself; %s", strings.Join(r.unproven, ", "), d.theCard(), see)
 	case r.unnamedHolder:
-		return fmt.Errorf("the proxy cannot name a holder of the card, which may still run; %s", see)
+		return fmt.Errorf("the proxy cannot name a holder of %s, which may still run; %s", d.theCard(), see)
 	}
 	if len(r.stay) > 0 {
-		term.Line(d.errOut, "Warning: static pods and those of DaemonSets stay on the card: %s", strings.Join(r.stay, ", "))
+		term.Line(d.errOut, "Warning: static pods and those of DaemonSets stay on %s: %s", d.theCard(), strings.Join(r.stay, ", "))
 	}
 	if len(r.unreleased) > 0 {
-		term.Line(d.errOut, "Warning: the proxy still holds the card for %s, although no such pod is on it; a process may be left there; %s",
-			strings.Join(r.unreleased, ", "), see)
+		term.Line(d.errOut, "Warning: the proxy still holds %s for %s, although no such pod is on it; a process may be left there; %s",
+			d.theCard(), strings.Join(r.unreleased, ", "), see)
 	}
-	term.Line(d.out, "card %s of node/%s drained%s", d.Card, d.Node, d.DryRun.Suffix())
+	if d.IsWholeNode() {
+		term.Line(d.out, "all cards of node/%s drained%s", d.Node, d.DryRun.Suffix())
+	} else {
+		term.Line(d.out, "card %s of node/%s drained%s", d.Card, d.Node, d.DryRun.Suffix())
+	}
 	return nil
 }

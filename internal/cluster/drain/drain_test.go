@@ -15,9 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 )
 
@@ -26,6 +28,8 @@ type node struct {
 	pods            []corev1.Pod
 	holders, claims []string
 	cordonedAt      time.Time
+	// otherCordoned is set if the other card is cordoned too.
+	otherCordoned bool
 	// uids has those that the proxy gives for the holders of the card.
 	uids map[string]string
 	// elsewhere are the holders of the other card.
@@ -48,6 +52,29 @@ func podCalled(name string) corev1.Pod {
 	return *pod
 }
 
+func newNode() *node {
+	n := &node{pods: []corev1.Pod{podCalled("a"), podCalled("b"), podCalled("c")}, holders: []string{"default/a", "default/b"}}
+	n.elsewhere = []status.Pod{{Name: "default/c", Slots: 1}}
+	n.ended = func(name string) {
+		n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
+		n.elsewhere = slices.DeleteFunc(n.elsewhere, func(h status.Pod) bool { return h.Name == "default/"+name })
+	}
+	return n
+}
+
+func (n *node) VerifiedNode(_ context.Context, name string) (nodes.Node, error) {
+	if name != "n" {
+		return nodes.Node{}, errors.New("no such node")
+	}
+	return nodes.Read(fake.Bare(name)), nil
+}
+
+func (n *node) EditNode(_ context.Context, name string, _ kube.DryRun, decide func(*corev1.Node) (kube.NodeEdit, error)) error {
+	edit, err := decide(fake.Bare(name))
+	n.otherCordoned = strings.Contains(*edit.Annotations[cordon.Annotation], "GPU-1")
+	return err
+}
+
 func (n *node) Report(context.Context, string, string) (status.Report, error) {
 	if time.Now().After(n.awayFrom) && time.Now().Before(n.awayUntil) {
 		return status.Report{}, nil
@@ -58,7 +85,7 @@ func (n *node) Report(context.Context, string, string) (status.Report, error) {
 	}
 	return status.Report{Devices: []status.Device{
 		{ID: "GPU-0", Cordoned: !time.Now().Before(n.cordonedAt), Claims: n.claims, Offers: []status.Offer{{Name: fake.SharedGPU, Pods: holders}}},
-		{ID: "GPU-1", Offers: []status.Offer{{Name: fake.SharedGPU, Pods: n.elsewhere}}},
+		{ID: "GPU-1", Cordoned: n.otherCordoned, Offers: []status.Offer{{Name: fake.SharedGPU, Pods: n.elsewhere}}},
 	}}, nil
 }
 
@@ -204,16 +231,14 @@ func TestDrain(t *testing.T) {
 			}, fails: true, shows: "does not list GPU-0"},
 		"a dry run needs no cordon": {
 			given: func(n *node, o *Options) { n.cordonedAt, o.DryRun = after(time.Hour), kube.DryRunClient }, shows: "evicting pod default/b (dry run)"},
+		"no pod of a whole node goes while one card is in service": {
+			given: func(_ *node, o *Options) { o.Card = "" }, fails: true, shows: "has not taken in the cordon"},
 		"a card that the proxy lacks": {
 			given: func(_ *node, o *Options) { o.Card = "GPU-9" }, fails: true, shows: "does not list GPU-9"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				n := &node{pods: []corev1.Pod{podCalled("a"), podCalled("b"), podCalled("c")}, holders: []string{"default/a", "default/b"}}
-				n.elsewhere = []status.Pod{{Name: "default/c", Slots: 1}}
-				n.ended = func(name string) {
-					n.holders = slices.DeleteFunc(n.holders, func(h string) bool { return h == "default/"+name })
-				}
+				n := newNode()
 				o := Options{Target: cordoning.Target{Node: "n", Card: "GPU-0", DryRun: kube.DryRunNone}}
 				if tc.given != nil {
 					tc.given(n, &o)
@@ -221,7 +246,7 @@ func TestDrain(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 				defer cancel()
 				var out strings.Builder
-				err := evictAll(ctx, n, o, &out, &out)
+				err := newDrainer(n, o, &out, &out).evictAll(ctx)
 				if got, said := strings.Join(n.evicted, " "), fmt.Sprint(&out, err); got != tc.evicted || (err != nil) != tc.fails || !strings.Contains(said, tc.shows) {
 					t.Errorf("evicted %q, want %q; want a failure: %v, and %q in:\n%s", got, tc.evicted, tc.fails, tc.shows, said)
 				}

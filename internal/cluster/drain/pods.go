@@ -55,29 +55,56 @@ func uidOf(pod *corev1.Pod) string {
 }
 
 // sortOut applies kubectl drain's rules. If one pod needs a flag that is not set, none is evicted.
-func (o Options) sortOut(pods []*corev1.Pod) (evict, stay []*corev1.Pod, err error) {
+func (d *drainer) sortOut(pods []*corev1.Pod) (evict, stay []*corev1.Pod, err error) {
 	blocked := map[string][]string{}
 	for _, pod := range pods {
-		owner := metav1.GetControllerOf(pod)
-		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		daemon := owner != nil && owner.Kind == "DaemonSet"
-		block := func(applies bool, why string) {
-			if applies && pod.DeletionTimestamp == nil {
-				blocked[why] = append(blocked[why], nameOf(pod))
-			}
-		}
-		if static || (daemon && pod.DeletionTimestamp == nil) {
-			block(daemon && !o.IgnoreDaemonSets, "belong to a DaemonSet (--ignore-daemonsets leaves them on the card)")
+		if stays(pod) {
 			stay = append(stay, pod)
-			continue
+			d.outcomes.set(pod, outcomeStays, "")
+		} else {
+			evict = append(evict, pod)
 		}
-		block(owner == nil && !o.Force, "have no controller, so nothing would replace them (--force evicts them)")
-		hasEmptyDir := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
-		block(hasEmptyDir && !o.DeleteEmptyDirData, "would lose the data of an emptyDir (--delete-emptydir-data evicts them)")
-		evict = append(evict, pod)
+		objections := d.objections(pod)
+		for _, why := range objections {
+			blocked[why] = append(blocked[why], nameOf(pod))
+		}
+		if len(objections) > 0 {
+			d.outcomes.set(pod, outcomeNeedsFlag, "cannot evict pods that "+strings.Join(objections, ", or that "))
+		}
 	}
 	for _, why := range slices.Sorted(maps.Keys(blocked)) {
 		err = errors.Join(err, fmt.Errorf("cannot evict pods that %s: %s", why, strings.Join(blocked[why], ", ")))
 	}
 	return evict, stay, err
+}
+
+// stays reports whether an eviction would be in vain, because the pod would come back.
+func stays(pod *corev1.Pod) bool {
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return static || (ofDaemonSet(pod) && pod.DeletionTimestamp == nil)
+}
+
+func ofDaemonSet(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+// objections says which flags the pod needs that are not set. Each text goes on from "pods that".
+func (o Options) objections(pod *corev1.Pod) (objections []string) {
+	switch {
+	case pod.DeletionTimestamp != nil:
+		return nil
+	case ofDaemonSet(pod) && !o.IgnoreDaemonSets:
+		return []string{"belong to a DaemonSet (--ignore-daemonsets leaves them on the card)"}
+	case stays(pod):
+		return nil
+	}
+	if metav1.GetControllerOf(pod) == nil && !o.Force {
+		objections = append(objections, "have no controller, so nothing would replace them (--force evicts them)")
+	}
+	hasEmptyDir := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
+	if hasEmptyDir && !o.DeleteEmptyDirData {
+		objections = append(objections, "would lose the data of an emptyDir (--delete-emptydir-data evicts them)")
+	}
+	return objections
 }

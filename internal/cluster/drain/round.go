@@ -46,13 +46,13 @@ func (d *drainer) step(ctx context.Context) (round, error) {
 		return round{}, transientError{error: err}
 	}
 	if !c.cordoned && d.DryRun == kube.DryRunNone {
-		return round{}, errors.New("someone has uncordoned the card meanwhile")
+		return round{}, d.notCordoned()
 	}
+	d.reportGone(pods)
 	r, holders, err := d.classify(c, pods)
 	if err != nil {
 		return r, err
 	}
-	d.reportGone(pods)
 	evict, stay, err := d.sortOut(holders)
 	if err != nil {
 		return r, err
@@ -76,7 +76,7 @@ func (d *drainer) look(ctx context.Context) (card, []corev1.Pod, error) {
 	if err := errors.Join(reportErr, podsErr); err != nil {
 		return card{}, nil, err
 	}
-	c := cardIn(report, d.Card)
+	c := cardIn(report, d.Target)
 	if !c.listed {
 		return card{}, nil, d.notListed()
 	}
@@ -86,13 +86,13 @@ func (d *drainer) look(ctx context.Context) (card, []corev1.Pod, error) {
 
 // classify returns what the drain must wait for, and the pods that surely have the card and are not leaving yet.
 func (d *drainer) classify(c card, pods []corev1.Pod) (r round, holders []*corev1.Pod, err error) {
-	var accounted []*corev1.Pod
+	var accounted, doubtful []*corev1.Pod
 	for i := range pods {
 		pod := &pods[i]
 		if !d.old.Has(pod.UID) {
 			if c.claimedBy(pod) {
-				return r, nil, fmt.Errorf("the new pod %s has a claim that got the card before the cordon; "+
-					"drain again, and if pods share that claim, stop them first", nameOf(pod))
+				return r, nil, fmt.Errorf("the new pod %s has a claim that got %s before the cordon; "+
+					"drain again, and if pods share that claim, stop them first", nameOf(pod), d.theCard())
 			}
 			continue
 		}
@@ -107,10 +107,13 @@ func (d *drainer) classify(c card, pods []corev1.Pod) (r round, holders []*corev
 			holders = append(holders, pod)
 		case admitting(pod) && (presence == unproven || c.hasUnnamedHolder()):
 			r.waitsFor = append(r.waitsFor, nameOf(pod)+" to be admitted")
+			doubtful = append(doubtful, pod)
 		case presence == unproven:
 			r.unproven = append(r.unproven, nameOf(pod))
+			doubtful = append(doubtful, pod)
 		}
 	}
+	d.outcomes.update(holders, doubtful)
 	r.unreleased, r.unnamedHolder = c.unaccounted(accounted)
 	return r, holders, nil
 }
@@ -124,6 +127,7 @@ func (d *drainer) reportGone(pods []corev1.Pod) {
 	for uid, name := range gone {
 		term.Line(d.out, "pod %s evicted", name)
 		delete(d.leaving, uid)
+		d.outcomes[uid] = Pod{Name: name, Outcome: outcomeEvicted}
 	}
 }
 
@@ -141,15 +145,23 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod) error {
 		term.Line(d.out, "evicting pod %s%s", nameOf(pod), d.DryRun.Suffix())
 		d.leaving[pod.UID] = nameOf(pod)
 		delete(d.refusedAt, pod.UID)
+		if d.DryRun == kube.DryRunNone {
+			d.outcomes.set(pod, outcomeTerminating, "")
+		} else {
+			d.outcomes.set(pod, outcomeWouldEvict, "")
+		}
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err): // it has just ended, or been replaced
+		d.outcomes.set(pod, outcomeEnded, "")
 	case apierrors.IsTooManyRequests(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		d.refusedAt[pod.UID] = time.Now()
+		d.outcomes.set(pod, outcomeBlocked, err.Error())
 		if d.DryRun != kube.DryRunNone {
 			term.Line(d.errOut, "pod %s would be blocked: %v", nameOf(pod), err)
 		} else if !refusedBefore {
 			term.Line(d.errOut, "pod %s cannot be evicted yet, and is tried every %v: %v", nameOf(pod), retryInterval, err)
 		}
 	default:
+		d.outcomes.set(pod, outcomeFailed, err.Error())
 		return fmt.Errorf("evict %s: %w", nameOf(pod), err)
 	}
 	return nil
