@@ -12,6 +12,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
+	"github.com/share-proxy/share-proxy/internal/cluster/workloads"
 )
 
 // shellWord matches what a shell can take as it is. A card's ID can be any text.
@@ -68,4 +69,31 @@ func (c cluster) podNames(ctx context.Context, client *kube.Client, _ []string) 
 		words = append(words, pod.Name)
 	}
 	return words
+}
+
+// completeSubject offers pods, and after KIND/ the objects of that kind.
+func (c cluster) completeSubject(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	word, _, hasKind := strings.Cut(typed, "/")
+	if !hasKind {
+		return c.complete(c.podNames)(cmd, args, typed)
+	}
+	return c.complete(func(ctx context.Context, client *kube.Client, _ []string) (words []string) {
+		for _, name := range c.namesOfKind(ctx, client, word) {
+			words = append(words, word+"/"+name)
+		}
+		return words
+	})(cmd, args, typed)
+}
+
+func (c cluster) namesOfKind(ctx context.Context, client *kube.Client, word string) (names []string) {
+	kind, kindErr := parseKind(word)
+	namespace, namespaceErr := c.namespace()
+	switch {
+	case kindErr != nil || namespaceErr != nil:
+		return nil
+	case kind == "":
+		return c.podNames(ctx, client, nil)
+	}
+	_ = client.EachWorkload(ctx, kind, namespace, "", func(w workloads.Workload) { names = append(names, w.Name) })
+	return names
 }

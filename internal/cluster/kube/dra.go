@@ -20,6 +20,16 @@ func (c *Client) Claim(ctx context.Context, namespace, name string) (*resourcev1
 	return c.resource.ResourceClaims(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
+// EachClaim visits those of a namespace, or of all if it is empty.
+func (c *Client) EachClaim(ctx context.Context, namespace string, visit func(*resourcev1.ResourceClaim)) error {
+	return eachItem(ctx, c.resource.ResourceClaims(namespace).List, metav1.ListOptions{}, visit)
+}
+
+// ClaimTemplate reads one.
+func (c *Client) ClaimTemplate(ctx context.Context, namespace, name string) (*resourcev1.ResourceClaimTemplate, error) {
+	return c.resource.ResourceClaimTemplates(namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
 // AllocatedTo returns the vendors' IDs of the devices that a claim has of share-proxy on a node.
 func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) (ids []string, _ error) {
 	claim, err := c.Claim(ctx, namespace, name)

@@ -15,7 +15,7 @@ import (
 const notWaiting = "It is not waiting for anything."
 
 // explainBound is for a pod that has a node, or is being deleted.
-func (r *Report) explainBound(in Input, asks []ask, known catalog) {
+func (r *Report) explainBound(in input, asks []ask, known catalog) {
 	p := place(in, asks)
 	switch {
 	case in.Pod.DeletionTimestamp != nil:
@@ -36,7 +36,7 @@ func (r *Report) explainBound(in Input, asks []ask, known catalog) {
 }
 
 // findRefusal also concludes for a pod that was not refused.
-func (r *Report) findRefusal(in Input, ours, others []ask) (wasRefused bool) {
+func (r *Report) findRefusal(in input, ours, others []ask) (wasRefused bool) {
 	r.Kubelet = kubeletMessage(in)
 	if in.Pod.Status.Phase == corev1.PodRunning && r.Kubelet == "" {
 		r.conclude(Nothing, notWaiting)
@@ -91,7 +91,7 @@ func (r *Report) findRefusal(in Input, ours, others []ask) (wasRefused bool) {
 }
 
 // kubeletMessage returns the kubelet's latest word on why the pod does not run, if any.
-func kubeletMessage(in Input) string {
+func kubeletMessage(in input) string {
 	if in.Pod.Status.Phase == corev1.PodFailed {
 		return in.Pod.Status.Message
 	}
@@ -115,7 +115,7 @@ func driversOf(claims []resourcev1.ResourceClaim) (ours bool, others []string) {
 	return ours, others
 }
 
-func (r *Report) concludeBound(in Input) {
+func (r *Report) concludeBound(in input) {
 	s := in.Pod.Status
 	hasClaims := len(in.Pod.Spec.ResourceClaims) > 0 || s.ExtendedResourceClaimStatus != nil
 	if s.Phase == corev1.PodPending && in.EventsUnread && !started(in.Pod) && hasClaims {
@@ -126,7 +126,7 @@ func (r *Report) concludeBound(in Input) {
 }
 
 // prepareFailure returns the latest message about a claim that still keeps the pod from starting.
-func prepareFailure(in Input) string {
+func prepareFailure(in input) string {
 	event := latest(in.Events, reasonPrepareFailed)
 	if event == nil || in.Pod.Status.Phase != corev1.PodPending || started(in.Pod) {
 		return ""

@@ -26,7 +26,7 @@ type listing struct {
 	byLimit bool
 }
 
-func catalogOf(candidates []Candidate) catalog {
+func catalogOf(hosts []host) catalog {
 	c := catalog{}
 	note := func(name string, more listing) {
 		l := c[name]
@@ -38,7 +38,7 @@ func catalogOf(candidates []Candidate) catalog {
 			byLimit: l.byLimit || more.byLimit,
 		}
 	}
-	for _, n := range candidates {
+	for _, n := range hosts {
 		for name, count := range n.Capacity {
 			if count > 0 && !n.retires(name) {
 				note(name, listing{ours: n.Incomplete() && !strings.HasPrefix(name, api.VRAMCounter), most: count})

@@ -33,6 +33,25 @@ const (
 	notOffered    Cause = "not_offered"
 )
 
+// The causes that keep a pod from being tried by the scheduler, or from being created.
+const (
+	gated        Cause = "gated"
+	noClaim      Cause = "no_claim"
+	policy       Cause = "policy"
+	quota        Cause = "quota"
+	limitRange   Cause = "limit_range"
+	notCreated   Cause = "not_created"
+	scaledToZero Cause = "scaled_to_zero"
+	noNodes      Cause = "no_nodes"
+	paused       Cause = "paused"
+	suspended    Cause = "suspended"
+	inOrder      Cause = "in_order"
+	backingOff   Cause = "backing_off"
+	finished     Cause = "finished"
+	jobFailed    Cause = "failed"
+	notDue       Cause = "not_due"
+)
+
 // meaning explains a cause that nodes can have.
 type meaning struct {
 	cause Cause

@@ -14,7 +14,8 @@ import (
 
 // This is the only file that reads the text of messages. The scheduler records why a pod does not fit only
 // in a condition's message. The kubelet copies a plugin's error into the pod's status or into an Event, and
-// drops its type, so the proxy's refusals arrive as text too. Nothing else of them reaches the pod's user.
+// drops its type, so the proxy's refusals arrive as text too. A controller does the same with the API server's
+// rejections. Nothing else of them reaches the pod's user.
 // The functions here turn that text into values, and the rest of the package decides on those.
 
 // shortagePattern matches the parts of "0/9 nodes are available: 2 Insufficient cpu, 7 cannot allocate all claims.".
@@ -42,6 +43,59 @@ func readSchedulerMessage(message string, asks []ask) shortage {
 		}
 	}
 	return shortage{nodes: byName + byClaims, claimsFailed: byClaims > 0}
+}
+
+// wordsPattern matches the text between the counts and the punctuation of a message.
+var wordsPattern = regexp.MustCompile(`[^\d\s:,.][^\d:,.]*`)
+
+// schedulerReasons returns the parts of the scheduler's message without their counts, which change from one attempt to the next.
+func schedulerReasons(message string) []string {
+	message, _, _ = strings.Cut(message, "preemption:")
+	reasons := wordsPattern.FindAllString(message, -1)
+	slices.Sort(reasons)
+	return reasons
+}
+
+// kubeletReason returns the start of the kubelet's message, such as CrashLoopBackOff. The rest can name the pod.
+func kubeletReason(message string) string {
+	reason, _, _ := strings.Cut(message, ": ")
+	return reason
+}
+
+// controllerPreamble matches what the controllers and their Events put before the API server's words.
+var controllerPreamble = regexp.MustCompile(`^(?:\(combined from similar events\): )?(?:Error creating(?: job)?: |` +
+	`[Cc]reate .*? in StatefulSet \S+ failed error: |Failed to create new replica set "\S+": |create ResourceClaim \S*: )?`)
+
+// rejectionPatterns find who has rejected an object. The group of each is the name in a [rejection].
+var rejectionPatterns = map[rejecter]*regexp.Regexp{
+	byAdmissionPolicy:    regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)'`),
+	byPodSecurity:        regexp.MustCompile(`violates PodSecurity "([^"]+)"`),
+	byWebhook:            regexp.MustCompile(`admission webhook "([^"]+)" denied`),
+	byUnreachableWebhook: regexp.MustCompile(`failed calling webhook "([^"]+)"`),
+	byExceededQuota:      regexp.MustCompile(`exceeded quota: ([^,\s]+),`),
+	byQuotaRule:          regexp.MustCompile(`failed quota: ([^:\s]+): must specify`),
+	byLimitRange:         regexp.MustCompile(`([\w./-]+) (?:usage|max limit to request ratio) per (?:Container|Pod|PersistentVolumeClaim) is`),
+}
+
+// readRejection takes a controller's message. The first match in it counts, since a policy's own text can say anything.
+func readRejection(message string) rejection {
+	r := rejection{words: controllerPreamble.ReplaceAllString(message, "")}
+	first := len(r.words)
+	for by, pattern := range rejectionPatterns {
+		if at := pattern.FindStringSubmatchIndex(r.words); at != nil && at[0] < first {
+			first = at[0]
+			r.by = by
+			r.name = r.words[at[2]:at[3]]
+		}
+	}
+	return r
+}
+
+// readClaimEvent parts "PodResourceClaim gpu: ..." into the claim's name in the pod, and the rest.
+func readClaimEvent(message string) (entry, rest string) {
+	_, message, _ = strings.Cut(message, "PodResourceClaim ")
+	entry, rest, _ = strings.Cut(message, ": ")
+	return entry, rest
 }
 
 // codePattern finds the code in "share-proxy refused 4 of NAME [no_room]: ..." and "share-proxy [vendor_error]: ...".
@@ -80,7 +134,13 @@ func readKubeletMessage(message string, ours []ask, otherDrivers []string) kubel
 	return failure
 }
 
-// The reasons below are the kubelet's. They are single words, but the API has no constants for them.
+// The reasons below are the kubelet's and the controllers'. They are single words, but the API has no constants for them.
+
+// reasonClaimNotCreated is that of a pod's Event about a claim that could not be made from its template.
+const reasonClaimNotCreated = "FailedResourceClaimCreation"
+
+// reasonReplicaSetNotCreated is that of a Deployment's Event.
+const reasonReplicaSetNotCreated = "ReplicaSetCreateError"
 
 // reasonPrepareFailed is that of the Event about a claim that could not be prepared.
 const reasonPrepareFailed = "FailedPrepareDynamicResources"

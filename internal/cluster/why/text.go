@@ -8,11 +8,14 @@ import (
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
-// examples is how many nodes of a finding the text shows.
+// examples is how many nodes of a finding, or further pods of a group, the text shows.
 const examples = 5
 
 // Text lays the report out for a terminal.
-func (r Report) Text() string {
+func (r Report) Text() string { return r.text(nil) }
+
+// text takes the other pods for which the report holds.
+func (r Report) text(alike []string) string {
 	var out strings.Builder
 	state := r.Phase
 	if r.Node != "" {
@@ -22,6 +25,9 @@ func (r Report) Text() string {
 		state += ", and asks for " + strings.Join(r.Asks, " and ")
 	}
 	term.Line(&out, "%s is %s.", r.Pod, state)
+	if len(alike) > 0 {
+		term.Line(&out, "The same goes for %s.", term.Some(alike, examples))
+	}
 	term.Line(&out, "%s", r.Conclusion)
 	for _, f := range r.Findings {
 		out.WriteString("\n")
@@ -30,6 +36,47 @@ func (r Report) Text() string {
 	quote(&out, "scheduler", r.Scheduler)
 	quote(&out, "kubelet", r.Kubelet)
 	return out.String() + term.Section("Notes", r.Notes)
+}
+
+// Text lays the report out for a terminal.
+func (r PendingReport) Text() string {
+	var out strings.Builder
+	where := "the cluster"
+	if r.Namespace != "" {
+		where = "the namespace " + r.Namespace
+	}
+	switch {
+	case r.Pods+r.WithoutDevice == 0:
+		term.Line(&out, "No pod is Pending in %s.", where)
+	case r.Pods == 0:
+		term.Line(&out, "No GPU pod is Pending in %s.", where)
+	default:
+		term.Line(&out, "Found %s in %s.", term.Count(r.Pods, "Pending GPU pod"), where)
+	}
+	if r.WithoutDevice > 0 {
+		term.Line(&out, "That leaves out %s without a device.", term.Count(r.WithoutDevice, "Pending pod"))
+	}
+	return out.String() + textOf(r.Groups)
+}
+
+// Text lays the report out for a terminal.
+func (r WorkloadReport) Text() string {
+	var out strings.Builder
+	term.Line(&out, "The %s %s wants %s, and has %d running.", r.Kind, r.Workload, term.Count(r.Wanted, "pod"), r.Running)
+	term.Line(&out, "%s", r.Conclusion)
+	for _, f := range r.Findings {
+		out.WriteString("\n")
+		f.write(&out, false)
+	}
+	return out.String() + term.Section("Notes", r.Notes) + textOf(r.Groups)
+}
+
+func textOf(groups []Group) string {
+	var out strings.Builder
+	for _, g := range groups {
+		fmt.Fprintf(&out, "\n== %s ==\n%s", term.Count(len(g.Pods), "pod"), g.Explanation.text(g.Pods[1:]))
+	}
+	return out.String()
 }
 
 func quote(out *strings.Builder, component, message string) {
@@ -45,7 +92,7 @@ func (f Finding) write(out *strings.Builder, nameResource bool) {
 		if nameResource && f.Resource != "" {
 			title += ", for " + f.Resource
 		}
-		title += ", on " + term.Count(len(f.Nodes), "node")
+		title += ", on " + term.Count(len(f.Nodes)+f.OmittedNodes, "node")
 	}
 	term.Line(out, "%s", title)
 	if f.Cause != refused && f.Cause != notOffered {
@@ -55,6 +102,12 @@ func (f Finding) write(out *strings.Builder, nameResource bool) {
 		if more := len(f.Nodes) - examples; more > 0 {
 			term.Line(out, "  and %d more, which -o json lists", more)
 		}
+		if f.OmittedNodes > 0 {
+			term.Line(out, "  and %d more, which why POD -o json lists", f.OmittedNodes)
+		}
+	}
+	if f.APIServer != "" {
+		term.Line(out, "  The API server said %s ago: %s", f.age, f.APIServer)
 	}
 	if f.Fix != "" {
 		term.Line(out, "  Fix: %s", f.Fix)

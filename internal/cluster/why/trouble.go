@@ -20,18 +20,15 @@ import (
 
 // placed is a pod on its node.
 type placed struct {
-	Input
+	input
 	// node is the zero value if the Node is gone.
 	node nodes.Node
 	// asks are those for the names in the node's summary, retired ones included.
 	asks []ask
 }
 
-func place(in Input, asks []ask) placed {
-	p := placed{Input: in}
-	if i := slices.IndexFunc(in.Nodes, func(c Candidate) bool { return c.Name == in.Pod.Spec.NodeName }); i >= 0 {
-		p.node = in.Nodes[i].Node
-	}
+func place(in input, asks []ask) placed {
+	p := placed{input: in, node: in.Fleet.node(in.Pod.Spec.NodeName)}
 	for _, a := range asks {
 		if slices.Contains(p.node.Summary.Names(), a.name) {
 			p.asks = append(p.asks, a)

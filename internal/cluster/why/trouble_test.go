@@ -15,13 +15,13 @@ import (
 )
 
 func TestAPodThatHasItsDevices(t *testing.T) {
-	type step = func(*Input, *summary.Node)
+	type step = func(*input, *summary.Node)
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	deleted := func(graceLeft time.Duration) step {
-		return func(in *Input, _ *summary.Node) { in.Pod.DeletionTimestamp = new(metav1.NewTime(now.Add(graceLeft))) }
+		return func(in *input, _ *summary.Node) { in.Pod.DeletionTimestamp = new(metav1.NewTime(now.Add(graceLeft))) }
 	}
 	claimOf := func(driver string) step {
-		return func(in *Input, _ *summary.Node) {
+		return func(in *input, _ *summary.Node) {
 			results := []resourcev1.DeviceRequestAllocationResult{{Driver: driver}}
 			in.Claims = []resourcev1.ResourceClaim{{Status: resourcev1.ResourceClaimStatus{
 				Allocation: &resourcev1.AllocationResult{Devices: resourcev1.DeviceAllocationResult{Results: results}},
@@ -29,40 +29,40 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 		}
 	}
 	fault := func(card int, fault string) step {
-		return func(_ *Input, s *summary.Node) {
+		return func(_ *input, s *summary.Node) {
 			s.Cards[card].Fault = fault
 			s.Cards[card].Offers[0].Free = 0
 		}
 	}
 	slot := func(id corev1.ResourceID) step {
-		return func(in *Input, _ *summary.Node) {
+		return func(in *input, _ *summary.Node) {
 			in.Pod.Status.ContainerStatuses[0].AllocatedResourcesStatus = []corev1.ResourceStatus{{Name: fake.SharedGPU, Resources: []corev1.ResourceHealth{{ResourceID: id}}}}
 		}
 	}
 	waiting := func(reason, message string) step {
-		return func(in *Input, _ *summary.Node) {
+		return func(in *input, _ *summary.Node) {
 			in.Pod.Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: message}
 		}
 	}
 	exit137 := func(reason string) step {
-		return func(in *Input, _ *summary.Node) {
+		return func(in *input, _ *summary.Node) {
 			in.Pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 137, Reason: reason}
 		}
 	}
-	kill := func(in *Input, _ *summary.Node) {
+	kill := func(in *input, _ *summary.Node) {
 		in.Events = []corev1.Event{{Reason: api.ReasonKilled, Message: "This pod used 9 MiB", LastTimestamp: metav1.NewTime(now.Add(-5 * time.Second))}}
 	}
-	retired := func(_ *Input, s *summary.Node) {
+	retired := func(_ *input, s *summary.Node) {
 		for i := range s.Cards {
 			s.Cards[i].Offers[0].Kind = summary.Retired
 		}
 	}
-	stopped := func(_ *Input, s *summary.Node) { s.Stopped = true }
-	failed := func(in *Input, _ *summary.Node) { in.Pod.Status.Phase = corev1.PodFailed }
-	claimed := func(in *Input, _ *summary.Node) { in.ClaimedIDs = []string{"GPU-1"} }
-	noEvents := func(in *Input, _ *summary.Node) { in.EventsUnread = true }
-	finalizer := func(in *Input, _ *summary.Node) { in.Pod.Finalizers = []string{"example.com/keep"} }
-	unreadClaim := func(in *Input, s *summary.Node) { in.ClaimsUnread, s.Cards[0].Offers[0].Via = true, summary.ViaDRA }
+	stopped := func(_ *input, s *summary.Node) { s.Stopped = true }
+	failed := func(in *input, _ *summary.Node) { in.Pod.Status.Phase = corev1.PodFailed }
+	claimed := func(in *input, _ *summary.Node) { in.ClaimedIDs = []string{"GPU-1"} }
+	noEvents := func(in *input, _ *summary.Node) { in.EventsUnread = true }
+	finalizer := func(in *input, _ *summary.Node) { in.Pod.Finalizers = []string{"example.com/keep"} }
+	unreadClaim := func(in *input, s *summary.Node) { in.ClaimsUnread, s.Cards[0].Offers[0].Via = true, summary.ViaDRA }
 	for name, tc := range map[string]struct {
 		given       []step
 		want, shows string
@@ -93,15 +93,15 @@ func TestAPodThatHasItsDevices(t *testing.T) {
 		"refused at a restart":            {[]step{waiting("PreStartHookError", "share-proxy [vendor_away]: x")}, "share-proxy: vendor_away", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			in := Input{Pod: fake.Pod("p", fake.SharedGPU, "1"), Now: now}
+			in := input{Pod: fake.Pod("p", fake.SharedGPU, "1"), Now: now}
 			in.Pod.Spec.NodeName = "a"
 			in.Pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{{}}}
 			s := fake.Summary(fake.Card(fake.Shared(1, 3)), fake.Card(fake.Shared(1, 0)))
 			for _, step := range tc.given {
 				step(&in, &s)
 			}
-			in.Nodes = []Candidate{Consider(in.Pod, fake.Node("a", s))}
-			expect(t, Explain(in), tc.want, tc.shows)
+			in.Fleet = fleetOf(in.Pod, fake.Node("a", s))
+			expect(t, explain(in), tc.want, tc.shows)
 		})
 	}
 }
@@ -145,7 +145,7 @@ func TestAContainerThatWaitsForItsDevicePlugin(t *testing.T) {
 			s.Stopped = tc.shows == down
 			node := fake.Node("a", s)
 			node.Status.Capacity[other] = resource.MustParse("1")
-			expect(t, Explain(Input{Pod: pod, Nodes: []Candidate{Consider(pod, node)}}), tc.want, tc.shows)
+			expect(t, explain(input{Pod: pod, Fleet: fleetOf(pod, node)}), tc.want, tc.shows)
 		})
 	}
 }

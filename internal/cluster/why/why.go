@@ -1,10 +1,9 @@
-// Package why is the command why, which explains why a pod is Pending, was refused or killed, or does not end.
-// It works from the pod and the Nodes, so it cannot name another pod.
+// Package why is the command why, which explains why a pod is Pending, was refused or killed, or does not end,
+// and why a workload lacks pods. It names only the pods that it is asked about.
 package why
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,17 +11,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
-	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
-// Input is what the user could read. Only the pod and the nodes are needed.
-type Input struct {
+// input is what the user could read. Only the pod and the fleet are needed.
+type input struct {
 	Pod                        *corev1.Pod
-	Nodes                      []Candidate
+	Fleet                      *fleet
 	Events                     []corev1.Event
 	Claims                     []resourcev1.ResourceClaim
 	EventsUnread, ClaimsUnread bool
+	// Absent are the claims that keep the pod waiting because they do not exist.
+	Absent []absentClaim
 	// ClaimedIDs are the vendors' IDs of the devices that the pod's claims have.
 	ClaimedIDs []string
 	Now        time.Time
@@ -65,6 +65,13 @@ type Finding struct {
 	Message  string `json:"message"`
 	Fix      string `json:"fix,omitempty"`
 	Nodes    []Node `json:"nodes,omitempty"`
+	// OmittedNodes counts those that Nodes leaves out, as it does in a [Group].
+	OmittedNodes int `json:"omittedNodes,omitempty"`
+	// APIServer has its own words on a rejection, and At when it said them.
+	APIServer string    `json:"apiServer,omitempty"`
+	At        time.Time `json:"at,omitzero"`
+	// age is how long ago that was.
+	age string
 }
 
 // Node is one node of a finding.
@@ -73,9 +80,9 @@ type Node struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Explain judges each name that the pod asks for on its own, and leaves CPU, memory, volumes and
+// explain judges each name that the pod asks for on its own, and leaves CPU, memory, volumes and
 // the like to the scheduler's message.
-func Explain(in Input) Report {
+func explain(in input) Report {
 	pod := in.Pod
 	r := Report{
 		Pod:      pod.Namespace + "/" + pod.Name,
@@ -84,32 +91,36 @@ func Explain(in Input) Report {
 		Asks:     []string{},
 		Findings: []Finding{},
 	}
-	known := catalogOf(in.Nodes)
+	known := in.Fleet.known
 	asks, notes := asksOf(pod, in.Claims, known.offered())
 	for _, a := range asks {
 		r.Asks = append(r.Asks, a.String())
 	}
-	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
+	switch {
+	case len(in.Absent) > 0:
+		r.explainAbsentClaims(in)
+	case in.Fleet.forbidden:
+		r.Scheduler = schedulerMessage(pod)
+		r.Kubelet = kubeletMessage(in)
+		r.conclude(Unknown, "Only the Nodes would show whether the cause is share-proxy, and you may not list them.")
+	case pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil:
 		r.explainBound(in, asks, known)
-	} else {
+	default:
 		r.explainPending(in, asks, known, notes)
 	}
+	r.findGates(pod)
 	r.nameOnlyNode()
 	return r
 }
 
 // explainPending is for a pod that has no node. The notes are about claims that cannot be judged here.
-func (r *Report) explainPending(in Input, asks []ask, known catalog, notes []string) {
-	for _, c := range in.Pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled {
-			r.Scheduler = c.Message
-		}
-	}
+func (r *Report) explainPending(in input, asks []ask, known catalog, notes []string) {
+	r.Scheduler = schedulerMessage(in.Pod)
 	r.Notes = notes
 	if in.ClaimsUnread {
 		r.Notes = append(r.Notes, "A claim of the pod could not be read, so what it asks for is not known.")
 	}
-	unreadable := countUnreadable(in.Nodes)
+	unreadable := in.Fleet.unreadable
 	if unreadable > 0 && len(asks) > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("The summary is missing or damaged on %s, so names offered there through DRA are not seen.",
 			term.Count(unreadable, "node")))
@@ -119,7 +130,9 @@ func (r *Report) explainPending(in Input, asks []ask, known catalog, notes []str
 		r.conclude(Unknown, "No Node shows what it asks for, but not every proxy's offers can be seen.")
 		return
 	}
-	r.findWithheld(in.Nodes)
+	ours, others := known.split(asks)
+	s := in.Fleet.survey(in.Pod, ours, others)
+	r.findWithheld(s)
 	switch {
 	case r.has(withheld):
 		r.conclude(Unknown, "No node offers the name now. It is misspelt, or a problem on a node keeps it from being offered.")
@@ -128,21 +141,19 @@ func (r *Report) explainPending(in Input, asks []ask, known catalog, notes []str
 	case len(in.Pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
 		r.conclude(Other, notOurs)
 	default:
-		ours, others := known.split(asks)
-		lacking := r.findCauses(in.Nodes, ours, others)
+		r.Findings = append(r.Findings, s.causes...)
 		unjudged := len(notes) > 0 || in.ClaimsUnread
-		r.weigh(readSchedulerMessage(r.Scheduler, ours), lacking, unjudged)
+		r.weigh(readSchedulerMessage(r.Scheduler, ours), s.lacking, unjudged)
 	}
 }
 
-// countUnreadable counts the nodes that may have a proxy, and have no summary that can be read.
-func countUnreadable(candidates []Candidate) (count int) {
-	for _, c := range candidates {
-		if c.State == nodes.Missing || c.State == nodes.Damaged {
-			count++
+func schedulerMessage(pod *corev1.Pod) string {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled {
+			return c.Message
 		}
 	}
-	return count
+	return ""
 }
 
 func (r *Report) conclude(verdict Verdict, conclusion string) {
@@ -150,9 +161,11 @@ func (r *Report) conclude(verdict Verdict, conclusion string) {
 	r.Conclusion = conclusion
 }
 
-// has reports whether a finding has one of the causes.
-func (r *Report) has(causes ...Cause) bool {
-	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return slices.Contains(causes, f.Cause) })
+func (r *Report) has(causes ...Cause) bool { return hasCause(r.Findings, causes...) }
+
+// hasCause reports whether a finding has one of the causes.
+func hasCause(findings []Finding, causes ...Cause) bool {
+	return slices.ContainsFunc(findings, func(f Finding) bool { return slices.Contains(causes, f.Cause) })
 }
 
 // findMistakes adds the mistakes in what the pod asks for. It reports whether one of them concerns share-proxy.
@@ -167,43 +180,25 @@ func (r *Report) findMistakes(asks []ask, known catalog) (mistaken bool) {
 }
 
 // findWithheld adds the nodes that withhold devices, if the pod asks for a name that no node offers: it may be theirs.
-func (r *Report) findWithheld(candidates []Candidate) {
-	f := meaningOf(withheld).finding("")
-	for _, c := range candidates {
-		if detail := c.withholds(); detail != "" && c.barred == "" {
-			f.Nodes = append(f.Nodes, Node{Name: c.Name, Detail: detail})
-		}
-	}
-	if f.Nodes != nil && r.has(unknownName) {
+func (r *Report) findWithheld(s survey) {
+	if s.withholding.Nodes != nil && r.has(unknownName) {
 		// It comes first, since advice on another name is wrong if this is the cause.
-		r.Findings = slices.Insert(r.Findings, 0, f)
+		r.Findings = slices.Insert(r.Findings, 0, s.withholding)
 	}
 }
 
-// findCauses groups the nodes by their answer. It returns how many that the pod may use are not known to have room.
-func (r *Report) findCauses(candidates []Candidate, asks, others []ask) (lacking int) {
-	if len(asks) == 0 {
-		return 0
+func (r *Report) findGates(pod *corev1.Pod) {
+	var names []string
+	for _, gate := range pod.Spec.SchedulingGates {
+		names = append(names, gate.Name)
 	}
-	groups := map[Cause]map[string][]Node{}
-	for _, c := range candidates {
-		o := c.judge(asks, others)
-		if c.barred == "" && o.cause != hasRoom {
-			lacking++
-		}
-		if groups[o.cause] == nil {
-			groups[o.cause] = map[string][]Node{}
-		}
-		groups[o.cause][o.resource] = append(groups[o.cause][o.resource], Node{Name: c.Name, Detail: o.detail})
+	if len(names) > 0 {
+		r.Findings = append(r.Findings, Finding{
+			Cause:   gated,
+			Message: "A scheduling gate keeps the scheduler from trying it: " + strings.Join(names, ", "),
+			Fix:     "Wait for the controller that owns the gate, such as a queue, to remove it.",
+		})
 	}
-	for _, m := range meanings {
-		for _, resource := range slices.Sorted(maps.Keys(groups[m.cause])) {
-			f := m.finding(resource)
-			f.Nodes = groups[m.cause][resource]
-			r.Findings = append(r.Findings, f)
-		}
-	}
-	return lacking
 }
 
 // nameOnlyNode puts the node into the fixes that are about just one.

@@ -19,6 +19,21 @@ import (
 
 func nodeWith(cards ...summary.Card) *corev1.Node { return fake.Node("a", fake.Summary(cards...)) }
 
+func fullNodes(count int) (all []*corev1.Node) {
+	for i := range count {
+		all = append(all, fake.Node(fmt.Sprint("n", i), fake.Summary(fake.Card(fake.Shared(4, 0)))))
+	}
+	return all
+}
+
+func fleetOf(pod *corev1.Pod, all ...*corev1.Node) *fleet {
+	var hosts []host
+	for _, node := range all {
+		hosts = append(hosts, hostOf(node, labelsAskedBy(pod)))
+	}
+	return newFleet(hosts)
+}
+
 func with[T any](value T, change func(*T)) T {
 	change(&value)
 	return value
@@ -209,12 +224,9 @@ func TestAPendingPod(t *testing.T) {
 			scheduler: "1 Insufficient nvidia.com/sharedgpu.", want: "unknown: no_summary", shows: "4 of 4 are allocatable"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			in := Input{Pod: tc.pod, Claims: tc.claims}
+			in := input{Pod: tc.pod, Claims: tc.claims, Fleet: fleetOf(tc.pod, tc.nodes...)}
 			tc.pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Message: tc.scheduler}}
-			for _, node := range tc.nodes {
-				in.Nodes = append(in.Nodes, Consider(tc.pod, node))
-			}
-			expect(t, Explain(in), tc.want, tc.shows)
+			expect(t, explain(in), tc.want, tc.shows)
 		})
 	}
 }
@@ -222,19 +234,24 @@ func TestAPendingPod(t *testing.T) {
 func TestEveryCauseIsInTheManual(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/reference/kubectl.md")
 	testkit.Must(t, err)
-	for _, m := range append([]meaning{{cause: refused}, {cause: killed}, {cause: terminating}, {cause: notACount}, {cause: unknownName}}, meanings...) {
-		if !strings.Contains(string(page), "`"+string(m.cause)+"`") {
-			t.Errorf("%s is missing", m.cause)
+	causes := []Cause{
+		refused, killed, terminating, notACount, unknownName, gated, noClaim, policy, quota, limitRange, notCreated,
+		scaledToZero, noNodes, paused, suspended, inOrder, backingOff, finished, jobFailed, notDue,
+	}
+	for _, m := range meanings {
+		causes = append(causes, m.cause)
+	}
+	for _, cause := range causes {
+		if !strings.Contains(string(page), "`"+string(cause)+"`") {
+			t.Errorf("%s is missing", cause)
 		}
 	}
 }
 
 func TestManyNodesWithOneCauseTakeAFewLines(t *testing.T) {
-	in := Input{Pod: fake.Pod("p", fake.SharedGPU, "1")}
-	for i := range 1000 {
-		in.Nodes = append(in.Nodes, Consider(in.Pod, fake.Node(fmt.Sprint("n", i), fake.Summary(fake.Card(fake.Shared(4, 0))))))
-	}
-	if r := Explain(in); strings.Count(r.Text(), "\n") > 12 || !strings.Contains(r.Text(), "and 995 more") || len(r.Findings[0].Nodes) != 1000 {
+	in := input{Pod: fake.Pod("p", fake.SharedGPU, "1")}
+	in.Fleet = fleetOf(in.Pod, fullNodes(1000)...)
+	if r := explain(in); strings.Count(r.Text(), "\n") > 12 || !strings.Contains(r.Text(), "and 995 more") || len(r.Findings[0].Nodes) != 1000 {
 		t.Errorf("got:\n%s", r.Text())
 	}
 }
@@ -288,9 +305,9 @@ func TestAPodThatHasANode(t *testing.T) {
 			for _, driver := range tc.drivers {
 				allocation.Devices.Results = append(allocation.Devices.Results, resourcev1.DeviceRequestAllocationResult{Driver: driver})
 			}
-			expect(t, Explain(Input{
+			expect(t, explain(input{
 				Claims: []resourcev1.ResourceClaim{{Status: resourcev1.ResourceClaimStatus{Allocation: &allocation}}}, ClaimsUnread: tc.claimsUnread,
-				Pod: pod, Nodes: []Candidate{Consider(pod, nodeWith(fake.Card(fake.Shared(0, 4))))}, EventsUnread: tc.eventsUnread,
+				Pod: pod, Fleet: fleetOf(pod, nodeWith(fake.Card(fake.Shared(0, 4)))), EventsUnread: tc.eventsUnread,
 				Events: []corev1.Event{{Reason: "FailedPrepareDynamicResources", Message: tc.event}},
 			}), tc.want, tc.shows)
 		})

@@ -1,0 +1,55 @@
+package why
+
+import (
+	"slices"
+	"time"
+)
+
+// This file explains a pod that waits because one of its claims does not exist.
+
+// absentClaim is a claim that a pod needs, and that has not been created.
+type absentClaim struct {
+	// entry is its name in the pod, if it is to be made from a template.
+	entry string
+	// missing has the kind and the name of what its user must create: the claim itself, or its template.
+	missing string
+	// templateCreatedAt is zero if the template was not read. An earlier Event is about another of that name.
+	templateCreatedAt time.Time
+}
+
+func (r *Report) explainAbsentClaims(in input) {
+	for _, absent := range in.Absent {
+		if absent.missing != "" {
+			r.Findings = append(r.Findings, Finding{
+				Cause:   noClaim,
+				Message: "The " + absent.missing + " does not exist",
+				Fix:     "Create it in the pod's namespace, or correct its name in the pod's resourceClaims.",
+			})
+		}
+	}
+	failed, known := claimFailure(in)
+	switch {
+	case known:
+		f, ours := failed.finding("claim", in.Pod.Namespace, in.Now)
+		r.Findings = append(r.Findings, f)
+		r.conclude(verdictOf(ours), "Its ResourceClaim cannot be created from its template.")
+	case r.has(noClaim):
+		r.conclude(Other, "It waits for a ResourceClaim that does not exist.")
+	default:
+		r.conclude(Unknown, "Its ResourceClaim has not been created from its template, and nothing says why.")
+		r.Notes = append(r.Notes, noteOnEvents(in.EventsUnread))
+	}
+}
+
+// claimFailure returns the latest failure to create a claim, unless it has been overtaken.
+func claimFailure(in input) (_ failure, known bool) {
+	event := latest(in.Events, reasonClaimNotCreated)
+	if event == nil {
+		return failure{}, false
+	}
+	entry, words := readClaimEvent(event.Message)
+	current := slices.ContainsFunc(in.Absent, func(a absentClaim) bool {
+		return a.entry == entry && a.missing == "" && !event.LastTimestamp.Time.Before(a.templateCreatedAt)
+	})
+	return failure{message: words, at: event.LastTimestamp.Time}, current
+}

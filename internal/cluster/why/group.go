@@ -1,0 +1,55 @@
+package why
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Group is pods that ask for the same, and do not run for the same reason. Its keys are part of the product's interface.
+type Group struct {
+	// Pods has namespace/name of each.
+	Pods []string `json:"pods"`
+	// Explanation is that of the first pod. Each of its findings lists only a few nodes.
+	Explanation Report `json:"explanation"`
+}
+
+// explainInGroups takes the namespace of the pods, or "" for all. The largest group comes first.
+func explainInGroups(ctx context.Context, cluster Cluster, namespace string, pods []*corev1.Pod, f *fleet) []Group {
+	f.brief = true
+	reader := readInBulk(ctx, cluster, namespace, pods)
+	groups := []Group{}
+	positions := map[string]int{}
+	for _, pod := range pods {
+		r := explain(gather(ctx, reader, pod, f))
+		key := r.groupKey()
+		i, found := positions[key]
+		if !found {
+			i = len(groups)
+			positions[key] = i
+			groups = append(groups, Group{Explanation: r})
+		}
+		groups[i].Pods = append(groups[i].Pods, r.Pod)
+	}
+	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(len(b.Pods), len(a.Pods)) })
+	return groups
+}
+
+// groupKey leaves out what differs between pods that have the same reason: their names, and the
+// counts and times in others' messages.
+func (r Report) groupKey() string {
+	var key strings.Builder
+	fmt.Fprintf(&key, "%q %q %q", r.Phase, r.Asks, r.Conclusion)
+	for _, f := range r.Findings {
+		fmt.Fprintf(&key, "%q %q %q %q %d", f.Code, f.Resource, f.Message, f.Nodes, f.OmittedNodes)
+	}
+	// If the cause lies elsewhere, only those messages tell one reason from another.
+	if r.Verdict != Ours {
+		fmt.Fprintf(&key, "%q %q", schedulerReasons(r.Scheduler), kubeletReason(r.Kubelet))
+	}
+	return key.String()
+}
