@@ -45,13 +45,13 @@ func readSchedulerMessage(message string, asks []ask) shortage {
 	return shortage{nodes: byName + byClaims, claimsFailed: byClaims > 0}
 }
 
-// wordsPattern matches the text between the counts and the punctuation of a message.
-var wordsPattern = regexp.MustCompile(`[^\d\s:,.][^\d:,.]*`)
+// separatorPattern matches the counts, the quoted names and the punctuation of a message.
+var separatorPattern = regexp.MustCompile(`(?:\s*(?:"[^"]*"|[\d:,.])\s*)+`)
 
-// schedulerReasons returns the parts of the scheduler's message without their counts, which change from one attempt to the next.
+// schedulerReasons returns the parts of the scheduler's message without their counts and names, which differ from pod to pod.
 func schedulerReasons(message string) []string {
 	message, _, _ = strings.Cut(message, "preemption:")
-	reasons := wordsPattern.FindAllString(message, -1)
+	reasons := separatorPattern.Split(message, -1)
 	slices.Sort(reasons)
 	return reasons
 }

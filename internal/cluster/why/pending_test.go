@@ -63,7 +63,7 @@ func TestPendingPodsAreGroupedByAskAndReason(t *testing.T) {
 			shows: "No GPU pod is Pending in the namespace default.\nThat leaves out 2 Pending pods"},
 		"the largest group comes first": {
 			pods: []*corev1.Pod{pendingPod("a", fake.SharedGPU, "2", ""), shared("b"), pendingPod("c", fake.SharedGPU, "1", "1 Insufficient cpu.")},
-			want: []string{"b c = full", "a = full"}, shows: "The same goes for default/c."},
+			want: []string{"b c = full", "a = full"}, shows: "The same explanation holds for default/c."},
 		"a misspelt name": {
 			pods: []*corev1.Pod{pendingPod("a", "nvidia.com/shared-gpu", "1", "")}, want: []string{"a = unknown_name"}, shows: "offers is " + fake.SharedGPU},
 		"a gate": {
@@ -77,7 +77,9 @@ func TestPendingPodsAreGroupedByAskAndReason(t *testing.T) {
 				memory("b", "0/9 nodes are available: 2 Too many pods, 7 Insufficient cpu. preemption: no."),
 				memory("c", "0/9 nodes are available: 9 Insufficient memory."),
 			}, want: []string{"a b = has_room", "c = has_room"}},
-		"so do the kubelet's": {
+		"nor do the names in them": {
+			pods: []*corev1.Pod{memory("a", `persistentvolumeclaim "a" not found.`), memory("b", `persistentvolumeclaim "b" not found.`)}, want: []string{"a b = has_room"}},
+		"the kubelet's reasons part pods too": {
 			pods: []*corev1.Pod{waiting("a", "ErrImagePull"), waiting("b", "ErrImagePull"), waiting("c", "ContainerCreating")}, want: []string{"a b =", "c ="}},
 		"another namespace is left out": {
 			pods: []*corev1.Pod{shared("a"), changed(shared("b"), func(p *corev1.Pod) { p.Namespace = "other" })}, want: []string{"a = full"}},

@@ -26,7 +26,7 @@ func (r Report) text(alike []string) string {
 	}
 	term.Line(&out, "%s is %s.", r.Pod, state)
 	if len(alike) > 0 {
-		term.Line(&out, "The same goes for %s.", term.Some(alike, examples))
+		term.Line(&out, "The same explanation holds for %s.", term.Some(alike, examples))
 	}
 	term.Line(&out, "%s", r.Conclusion)
 	for _, f := range r.Findings {

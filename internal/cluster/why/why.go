@@ -36,7 +36,7 @@ const (
 	Ours    Verdict = "share-proxy"
 	Other   Verdict = "other"
 	Unknown Verdict = "unknown"
-	Nothing Verdict = "none" // the pod runs, or has succeeded
+	Nothing Verdict = "none" // the pod or the workload runs, or has succeeded
 )
 
 const notOurs = "The cause is not share-proxy."
@@ -98,10 +98,10 @@ func explain(in input) Report {
 	}
 	switch {
 	case len(in.Absent) > 0:
+		r.quoteComponents(in)
 		r.explainAbsentClaims(in)
 	case in.Fleet.forbidden:
-		r.Scheduler = schedulerMessage(pod)
-		r.Kubelet = kubeletMessage(in)
+		r.quoteComponents(in)
 		r.conclude(Unknown, "Only the Nodes would show whether the cause is share-proxy, and you may not list them.")
 	case pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil:
 		r.explainBound(in, asks, known)
@@ -145,6 +145,11 @@ func (r *Report) explainPending(in input, asks []ask, known catalog, notes []str
 		unjudged := len(notes) > 0 || in.ClaimsUnread
 		r.weigh(readSchedulerMessage(r.Scheduler, ours), s.lacking, unjudged)
 	}
+}
+
+func (r *Report) quoteComponents(in input) {
+	r.Scheduler = schedulerMessage(in.Pod)
+	r.Kubelet = kubeletMessage(in)
 }
 
 func schedulerMessage(pod *corev1.Pod) string {

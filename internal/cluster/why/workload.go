@@ -103,17 +103,24 @@ func (r *WorkloadReport) findRejections(fam *family) (rejected bool) {
 	if len(r.Findings) == 0 {
 		return false
 	}
-	r.conclude(verdictOf(anyOurs), "Its pods cannot be created.")
+	r.concludeRejected(verdictOf(anyOurs), earlier)
+	return true
+}
+
+// concludeRejected takes how many pods of earlier templates run.
+func (r *WorkloadReport) concludeRejected(verdict Verdict, earlier int) {
+	r.conclude(verdict, "Its pods cannot be created.")
 	if earlier > 0 {
 		r.Conclusion = fmt.Sprintf("Its rollout is stuck: the new pods cannot be created. It still runs %s of an earlier template.", term.Count(earlier, "pod"))
 	}
 	if earlier > 0 && hasCause(r.Findings, quota) {
 		r.Notes = append(r.Notes, "The earlier pods count against the quota. With maxSurge: 0 and maxUnavailable: 1, a rollout ends one of them first.")
 	}
-	if fam.head.Failed == nil {
+	if r.Kind == workloads.Job || r.Kind == workloads.CronJob {
+		r.Notes = append(r.Notes, "A Job keeps the template that it was created with. To change that, delete the Job and create it again.")
+	} else {
 		r.Notes = append(r.Notes, "Once the cause is gone, the controller can take 17 minutes to try again. After a change of the template it tries at once.")
 	}
-	return true
 }
 
 // lacksPodsUnexplained reports whether a controller should have created something by now.
