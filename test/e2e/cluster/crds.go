@@ -75,6 +75,7 @@ spec:
                         required: [expr]
                         properties:
                           alert: {type: string}
+                          record: {type: string}
                           expr: {type: string}
                           for: {type: string}
                           labels: {type: object, additionalProperties: {type: string}}
