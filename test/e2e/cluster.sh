@@ -258,7 +258,10 @@ write_credentials() {
 write_node_configs() {
 	# NVIDIA's plugin looks for MIG devices under /proc/driver. As NVIDIA's container runtime does,
 	# a hook fills that in, here only for containers that mount the stand-in. It runs in their root.
-	local hook='[ ! -d fake-nvml/driver ] || /bin/mount -n --bind fake-nvml/driver proc/driver'
+	local hook='set -e; [ ! -d fake-nvml/driver ] || /bin/mount -n --bind fake-nvml/driver proc/driver'
+	# The proxy sees the node's made-up PCI bus, unless a test has made up the whole of its /sys.
+	hook+='; if [ -d etc/share-proxy ] && [ -d sys/kernel ] && [ -d /var/lib/made-up-pci ]'
+	hook+='; then /bin/mount -n --bind /var/lib/made-up-pci sys/bus/pci/devices; fi'
 	ctr oci spec |
 		sed "1a \"hooks\": {\"createContainer\": [{\"path\": \"/bin/sh\", \"args\": [\"sh\", \"-c\", \"$hook\"]}]}," \
 			>"$DIR/container.json"

@@ -47,6 +47,8 @@ spec:
             fieldRef: {fieldPath: spec.nodeName}
         - {name: SHARE_PROXY_CONFIG, value: /etc/share-proxy/config.yaml}
         - {name: SHARE_PROXY_STATE_DIR, value: /var/lib/share-proxy}
+        # On a node without a GPU of the vendors that it serves, the proxy is ready and idle.
+        - {name: SHARE_PROXY_SERVES_NVIDIA, value: "true"}
         # NVIDIA's container runtime then adds the driver's library. No GPU resource is taken.
         - {name: NVIDIA_VISIBLE_DEVICES, value: all}
         - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
@@ -85,6 +87,19 @@ spec:
       - name: vendor
         image: nvcr.io/nvidia/k8s-device-plugin:v0.20.2
         command: [nvidia-device-plugin]
+        # On a node without a GPU the plugin must wait, since a pod that is not ready stops a rolling update.
+        env:
+        - {name: FAIL_ON_INIT_ERROR, value: "false"}
+        # On a node with one, these restart it after 2 minutes without registering, as when the driver comes late.
+        startupProbe:
+          httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 120
+        livenessProbe:
+          httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
+          timeoutSeconds: 5
+          failureThreshold: 12
         resources:
           requests: {cpu: 10m, memory: 32Mi}
         securityContext:

@@ -47,7 +47,7 @@ func Parse(text string) (Node, error) {
 		return Node{}, fmt.Errorf("it has %d cards, and the most is %d", len(n.Cards), MaxCards)
 	}
 	var c checker
-	c.texts(n.Proxy, n.BootID, n.ConfigRevision, n.RuntimeClass)
+	c.texts(n.Proxy, n.BootID, n.ConfigRevision, n.RuntimeClass, n.GPU)
 	c.texts(n.FormerNames...)
 	c.figures(maxCount, int64(n.Problems), int64(n.Omitted))
 	if n.Pod != nil && (n.Pod.UID == "" || validation.IsDNS1123Label(n.Pod.Namespace) != nil) {

@@ -28,6 +28,14 @@ const (
 	DevicePlugin = "device-plugin"
 )
 
+// What a summary without cards says of the node's GPUs.
+const (
+	// GPUNone says that the proxy is idle, because the node has none.
+	GPUNone = "none"
+	// GPUExpected says that the node has one, or has had one. The next proxy then does not take it for a node without.
+	GPUExpected = "expected"
+)
+
 // VendorAway is the one fault that lies with the vendor's plugin, and not with the card.
 const VendorAway = status.VendorAway
 
@@ -47,6 +55,8 @@ type Node struct {
 	Pod *Pod `json:"pod,omitempty"`
 	// Stopped is set by a proxy as it leaves. One that is killed, or has lost its permissions, cannot do that.
 	Stopped bool `json:"stopped,omitempty"`
+	// GPU is [GPUNone], [GPUExpected] or empty. Only a summary without cards has it.
+	GPU string `json:"gpu,omitempty"`
 	// HoldsUnknown is set while no slot is on offer, because what pods hold has not been read.
 	HoldsUnknown bool `json:"holdsUnknown,omitempty"`
 	// Problems counts those that share-proxy status explains. Their text can name pods.

@@ -26,6 +26,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/node/enforce"
 	"github.com/share-proxy/share-proxy/internal/node/input/nvmlrestart"
 	"github.com/share-proxy/share-proxy/internal/node/input/podwatch"
+	"github.com/share-proxy/share-proxy/internal/node/input/presence"
 	"github.com/share-proxy/share-proxy/internal/node/input/reload"
 	"github.com/share-proxy/share-proxy/internal/node/kubeapi"
 	"github.com/share-proxy/share-proxy/internal/node/report/describe"
@@ -50,6 +51,8 @@ type Options struct {
 	PodMetrics  bool
 	PodStatus   bool
 
+	ServesNVIDIA, ServesAMD, ServesIntel bool
+
 	Version string
 	Log     *slog.Logger
 	// Reloads asks for the config file to be read again.
@@ -65,6 +68,7 @@ type daemon struct {
 	agent    *nodeagent.Agent  // nil without one
 	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
 	ownPod   *summary.Pod      // nil unless the API server's token names one
+	gpus     *presence.Judge
 	usage    *usage.Monitor
 	metrics  *metrics.Metrics
 	history  *faults.History
@@ -98,6 +102,7 @@ func Run(ctx context.Context, opts Options) error {
 	d.warnOfDamage(start.Damaged)
 	d.history, err = faults.Open(d.StateDir)
 	d.warnOfDamage(err)
+	d.gpus = d.newGPUJudge()
 	d.proxy, err = admission.Start(start.Config, d.admissionOptions(ctx))
 	if err != nil {
 		return errors.Join(err, start.Refused)
@@ -120,6 +125,7 @@ func Run(ctx context.Context, opts Options) error {
 	hardware := d.newHardwareWatcher(exit)
 	tasks.Go(func() { hardware.Run(background) })
 	tasks.Go(func() { d.follow(background, hardware) })
+	tasks.Go(func() { d.logIdleness(ctx) })
 	tasks.Go(func() { d.watchConfig(ctx, start) })
 	tasks.Go(func() { d.measure(ctx) })
 	d.reportToOwners(ctx, &tasks)
@@ -173,6 +179,7 @@ func (d *daemon) admissionOptions(ctx context.Context) admission.Options {
 	opts.Log = d.Log
 	opts.DRA.StateDir = d.StateDir
 	opts.CannotKill = enforce.WhyCannotKill(d.Usage)
+	opts.GPUs = d.gpus
 	opts.Cordon = d.firstCordon(ctx)
 	opts.OnCall = func(c core.Call) {
 		d.metrics.ObserveCall(c)

@@ -13,6 +13,7 @@ import (
 func (d *daemon) newHardwareWatcher(exit func(cause error)) *facts.Watcher {
 	restart := nvmlrestart.New(d.Admission.VendorDir)
 	return facts.NewWatcher(d.Log, d.Admission.Cgroups, func(inventory facts.Inventory) {
+		d.gpus.Look(inventory.Err) // first, so that those who wait for the core see its outcome
 		d.proxy.SetFacts(inventory.ByID, inventory.WhyNoFacts())
 		if d.agent != nil {
 			d.agent.SetInventory(inventory)

@@ -24,7 +24,7 @@ func (d *daemon) state(req describe.Request) describe.State {
 
 // notes gathers what is worth knowing, but needs no attention.
 func (d *daemon) notes(snap core.Snapshot) []string {
-	notes := slices.Concat(describe.WarningNotes(snap.Config), d.history.Notes())
+	notes := slices.Concat(d.gpuNotes(snap), describe.WarningNotes(snap.Config), d.history.Notes())
 	if d.agent != nil {
 		notes = append(notes, d.agent.Notes()...)
 	}
@@ -44,6 +44,9 @@ func (d *daemon) summarize() *summary.Node {
 	s := describe.Summarize(snap, d.usage.Latest())
 	s.Proxy = d.Version
 	s.StartedAt = d.startedAt
+	if len(s.Cards) == 0 {
+		s.GPU = d.gpuWord(snap)
+	}
 	if revision := d.configRevision.Load(); revision != nil {
 		s.ConfigRevision = *revision
 	}

@@ -42,6 +42,7 @@ func (c *Cluster) Node(t testing.TB, cards ...fakenvml.Card) *Node {
 	n := c.begin(t)
 	n.reset()
 	n.ChangeGPUs(func(gpus *fakenvml.Config) { gpus.Cards = slices.Clone(cards) })
+	n.makeBus()
 	return n
 }
 

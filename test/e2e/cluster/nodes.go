@@ -41,9 +41,9 @@ func (c *Cluster) joinFurther(t testing.TB) {
 		t.Fatal(err)
 	}
 	for _, n := range joining {
+		n.makeBus()
 		if len(n.gpus.Cards) > 0 {
-			n.must(n.installNVML())
-			n.ChangeGPUs(func(*fakenvml.Config) {})
+			n.startDriver()
 		}
 		n.AwaitSchedulable()
 	}

@@ -17,6 +17,14 @@
       fieldRef: {fieldPath: spec.nodeName}
   - {name: SHARE_PROXY_CONFIG, value: /etc/share-proxy/config.yaml}
   - {name: SHARE_PROXY_STATE_DIR, value: /var/lib/share-proxy}
+  {{- if not (include "share-proxy.hasOtherPlugin" .) }}
+  # On a node without a GPU of the vendors that it serves, the proxy is ready and idle.
+  {{- range $name, $vendor := .Values.vendors }}
+  {{- if $vendor.enabled }}
+  - {name: SHARE_PROXY_SERVES_{{ upper $name }}, value: "true"}
+  {{- end }}
+  {{- end }}
+  {{- end }}
   {{- if $nvidia.enabled }}
   # NVIDIA's container runtime then adds the driver's library. No GPU resource is taken.
   - {name: NVIDIA_VISIBLE_DEVICES, value: all}

@@ -1,5 +1,10 @@
 {{/* Each plugin takes the volume named vendor for the kubelet's directory, and finds the proxy there. */}}
 
+{{/* Not empty if an extra container is a plugin. The proxy cannot tell whether a node has devices for it. */}}
+{{- define "share-proxy.hasOtherPlugin" -}}
+{{- range .Values.extraContainers }}{{ range .volumeMounts }}{{ if eq .name "vendor" }}true{{ end }}{{ end }}{{ end -}}
+{{- end -}}
+
 {{- define "share-proxy.nvidia" -}}
 {{- $env := list -}}
 {{- $strategy := include "share-proxy.listStrategy" . -}}
@@ -13,15 +18,29 @@
 {{- if hasPrefix "cdi-" $strategy -}}
 {{- $env = append $env (dict "name" "NVIDIA_DRIVER_ROOT" "value" (.driverRoot | default "/")) -}}
 {{- end -}}
+{{- $ownNames := list -}}
+{{- range .env }}{{ $ownNames = append $ownNames .name }}{{ end -}}
+{{- if not (has "FAIL_ON_INIT_ERROR" $ownNames) -}}
+{{- $env = prepend $env (dict "name" "FAIL_ON_INIT_ERROR" "value" "false") -}}
+{{- end -}}
 {{- if or (ne .migStrategy "none") (eq $strategy "volume-mounts") .hardenedToolkit -}}
 {{- include "share-proxy.addSysAdmin" $security -}}
 {{- end -}}
 - name: vendor
   image: {{ .image | quote }}
   command: [nvidia-device-plugin]
-  {{- with concat $env .env }}
-  env: {{- toYaml . | nindent 2 }}
-  {{- end }}
+  # On a node without a GPU the plugin must wait, since a pod that is not ready stops a rolling update.
+  env: {{- concat $env .env | toYaml | nindent 2 }}
+  # On a node with one, these restart it after 2 minutes without registering, as when the driver comes late.
+  startupProbe:
+    httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
+    periodSeconds: 1
+    timeoutSeconds: 5
+    failureThreshold: 120
+  livenessProbe:
+    httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
+    timeoutSeconds: 5
+    failureThreshold: 12
   resources:
     requests: {cpu: 10m, memory: 32Mi}
   securityContext: {{- mergeOverwrite $security .securityContext | include "share-proxy.securityContext" | nindent 4 }}

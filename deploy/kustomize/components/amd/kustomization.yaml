@@ -13,6 +13,10 @@ patches:
           tolerations:
           - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
           - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
+          initContainers:
+          - name: share-proxy
+            env:
+            - {name: SHARE_PROXY_SERVES_AMD, value: "true"}
           containers:
           - name: amd
             image: docker.io/rocm/k8s-device-plugin:1.31.0.10

@@ -9,6 +9,14 @@ patches:
     spec:
       template:
         spec:
+          # The proxy cannot tell whether a node has devices for this plugin, so it must never be idle.
+          # List this component after those of other plugins.
+          initContainers:
+          - name: share-proxy
+            env:
+            - {name: SHARE_PROXY_SERVES_NVIDIA, $patch: delete}
+            - {name: SHARE_PROXY_SERVES_AMD, $patch: delete}
+            - {name: SHARE_PROXY_SERVES_INTEL, $patch: delete}
           containers:
           - name: generic
             image: ghcr.io/squat/generic-device-plugin:2cc50b0

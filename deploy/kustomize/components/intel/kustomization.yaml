@@ -1,4 +1,4 @@
-# Adds Intel's GPU plugin to the pod. Any other plugin is added the same way: take its container
+# Adds Intel's GPU plugin to the pod. For any other plugin, copy the component generic: take its container
 # and volumes from its own DaemonSet, and mount the vendor volume as its plugin directory.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
@@ -12,6 +12,10 @@ patches:
         spec:
           nodeSelector:
             kubernetes.io/arch: amd64
+          initContainers:
+          - name: share-proxy
+            env:
+            - {name: SHARE_PROXY_SERVES_INTEL, value: "true"}
           containers:
           - name: intel
             image: docker.io/intel/intel-gpu-plugin:0.36.0

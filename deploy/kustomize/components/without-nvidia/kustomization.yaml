@@ -12,6 +12,7 @@ patches:
           initContainers:
           - name: share-proxy
             env:
+            - {name: SHARE_PROXY_SERVES_NVIDIA, $patch: delete}
             - {name: NVIDIA_VISIBLE_DEVICES, $patch: delete}
             - {name: NVIDIA_DRIVER_CAPABILITIES, $patch: delete}
           containers:

@@ -8,11 +8,13 @@ import (
 	"strings"
 )
 
+const pciDevices = "bus/pci/devices"
+
 // Card is a card's directory.
 type Card string
 
 // CardAt returns the card at a PCI address. Root is where sysfs is mounted.
-func CardAt(root, address string) Card { return Card(filepath.Join(root, "bus/pci/devices", address)) }
+func CardAt(root, address string) Card { return Card(filepath.Join(root, pciDevices, address)) }
 
 // Text returns "" for a file that cannot be read.
 func (c Card) Text(file string) string {

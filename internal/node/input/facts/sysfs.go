@@ -46,10 +46,7 @@ func (s sysfsView) describe(id string) (f rename.Facts, card *Card, ok bool) {
 	if strings.HasPrefix(id, partitionPrefix) || isPartitioned(s.root, address) {
 		f.MemoryMiB = s.partitions()[id].mib
 	}
-	// Display controllers, and the processing accelerators among which AMD's Instinct cards are.
-	class := dir.Text("class")
-	hasGPUClass := strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12")
-	f.NotGPU = !hasGPUClass || isNPU
+	f.NotGPU = !dir.HasGPUClass() || isNPU
 	if !f.NotGPU {
 		card = &Card{Name: cmp.Or(dir.Text("product_name"), model), UUID: dir.Text("unique_id")}
 		if memory.TotalMiB > 0 {
