@@ -12,7 +12,14 @@ func TestEachNodeKeepsToItsOwnCardsAndKubelet(t *testing.T) {
 	first, second, withoutGPU := nodes[0], nodes[1], nodes[2]
 	first.Label(replicasLabel, "2")
 	second.Label(replicasLabel, "3")
+	lab.Subtest(t, "status gives the label for an install that selects no node", func(*testing.T) {
+		for component, label := range map[string]string{"labelled-nodes": prefix + "enabled", "nvidia-nodes": "nvidia.com/gpu.present"} {
+			first.Apply(cluster.Proxy{Components: []string{component}})
+			first.Plugin().Expect("status", "share-proxy/share-proxy selects no node", "kubectl label node NODE "+label+"=true\n")
+		}
+	})
 	nodes.Install(cluster.Proxy{})
+	lab.Subtest(t, "a node without a GPU lets a rolling update pass", func(t *testing.T) { expectIdleNodeInRollout(t, nodes, withoutGPU) })
 	first.AwaitAllocatable(cluster.Counts{sharedGPU: 2})
 	second.AwaitAllocatable(cluster.Counts{sharedGPU: 3})
 
@@ -31,6 +38,9 @@ func TestEachNodeKeepsToItsOwnCardsAndKubelet(t *testing.T) {
 
 	second.RestartKubelet()
 	first.ExpectUndisturbed(onFirst, onSecond)
+
+	lab.Subtest(t, "status marks an older config", func(t *testing.T) { expectOlderConfigIsMarked(t, first) })
+	lab.Subtest(t, "a GPU node that is broken is not idle", func(t *testing.T) { expectBrokenGPUNodeIsNotIdle(t, withoutGPU) })
 
 	deleted := withoutGPU.State().UID
 	withoutGPU.DeleteNode()

@@ -12,7 +12,7 @@ import (
 
 // Verify marks the current summaries whose proxy has left as stale. A proxy cannot say so itself if
 // it is killed, or if an uninstall takes its permissions first. What the user may not read is not checked.
-// It also notes where each running proxy has its config.
+// It also notes where each running proxy has its config, and whether a container beside it fails.
 func (c *Client) Verify(ctx context.Context, all ...*nodes.Node) error {
 	byNamespace := map[string][]*nodes.Node{}
 	var withoutPod []*nodes.Node
@@ -49,8 +49,9 @@ func (c *Client) VerifiedNode(ctx context.Context, name string) (nodes.Node, err
 
 // proxyPod is the little that is kept of each pod.
 type proxyPod struct {
-	down   bool
-	config nodes.ConfigSource
+	down    bool
+	config  nodes.ConfigSource
+	failing string
 }
 
 func (c *Client) verifyByPods(ctx context.Context, namespace string, group []*nodes.Node) error {
@@ -60,7 +61,7 @@ func (c *Client) verifyByPods(ctx context.Context, namespace string, group []*no
 	}
 	byUID := map[string]proxyPod{}
 	err := c.eachPod(ctx, namespace, options, func(pod *corev1.Pod) {
-		byUID[string(pod.UID)] = proxyPod{down: proxyIsDown(pod), config: configSourceOf(pod)}
+		byUID[string(pod.UID)] = proxyPod{down: proxyIsDown(pod), config: configSourceOf(pod), failing: failingContainer(pod)}
 	})
 	if err != nil {
 		return err
@@ -74,6 +75,7 @@ func (c *Client) verifyByPods(ctx context.Context, namespace string, group []*no
 			n.MarkStale("the proxy's container is not running")
 		default:
 			n.ConfigSource = pod.config
+			n.FailingContainer = pod.failing
 		}
 	}
 	return nil
@@ -94,6 +96,16 @@ func (c *Client) verifyBySlices(ctx context.Context, group []*nodes.Node) error 
 		}
 	}
 	return nil
+}
+
+// failingContainer names one that has been restarted, and is down again.
+func failingContainer(pod *corev1.Pod) string {
+	for _, c := range pod.Status.ContainerStatuses {
+		if c.RestartCount > 0 && c.State.Running == nil {
+			return c.Name
+		}
+	}
+	return ""
 }
 
 func proxyIsDown(pod *corev1.Pod) bool {

@@ -45,6 +45,8 @@ type Node struct {
 	// ConfigSource is known once the proxy's pod has been read, and ConfigMapRevision once that ConfigMap has.
 	ConfigSource      ConfigSource
 	ConfigMapRevision string
+	// FailingContainer names a container of that pod which keeps exiting, if one does.
+	FailingContainer string
 }
 
 // Read keeps no reference to the Node's large parts.
@@ -135,8 +137,12 @@ func (n Node) staleness(node *corev1.Node) string {
 // Incomplete reports whether the proxy may offer names that the summary lacks. A proxy that has
 // only just started describes no card.
 func (n Node) Incomplete() bool {
-	return n.State == Missing || n.State == Damaged || n.Summary.Omitted > 0 || (n.State == Current && len(n.Summary.Cards) == 0)
+	mayBeStarting := n.State == Current && len(n.Summary.Cards) == 0 && !n.NoGPU()
+	return n.State == Missing || n.State == Damaged || n.Summary.Omitted > 0 || mayBeStarting
 }
+
+// NoGPU reports whether the proxy is idle, or was when it last wrote, because the node has no GPU.
+func (n Node) NoGPU() bool { return n.Summary.GPU == summary.GPUNone }
 
 // Keys returns share-proxy's keys among labels or annotations, sorted.
 func Keys(values map[string]string) (keys []string) {

@@ -46,3 +46,13 @@ func TestASummaryIsJudgedByTheRestOfItsNode(t *testing.T) {
 		})
 	}
 }
+
+func TestASummaryWithoutCardsIsCompleteOnlyOnANodeWithoutAGPU(t *testing.T) {
+	for gpu, want := range map[string]bool{"": true, summary.GPUExpected: true, summary.GPUNone: false} {
+		s := fake.Summary()
+		s.GPU = gpu
+		if got := Read(fake.Node("a", s)).Incomplete(); got != want {
+			t.Errorf("with gpu %q, incomplete = %v, want %v", gpu, got, want)
+		}
+	}
+}

@@ -26,8 +26,13 @@ func attention(n nodes.Node) []string {
 		return lines
 	}
 	see := "see kubectl share-proxy status " + n.Name
-	note(n.Unschedulable != "", "it takes no new pod, and is left out of the totals: %s", n.Unschedulable)
-	note(n.RunsOlderConfig(), "%s", olderConfig(n))
+	if n.NoGPU() {
+		note(n.FailingContainer != "", "it has no GPU, and the container %s keeps failing there, which stops a rolling update; "+
+			"give the install a node selector", n.FailingContainer)
+	} else {
+		note(n.Unschedulable != "", "it takes no new pod, and is left out of the totals: %s", n.Unschedulable)
+		note(n.RunsOlderConfig(), "%s", olderConfig(n))
+	}
 	for _, move := range moves(s) {
 		note(true, "%s, and is left out of the totals until its old pods have ended; %s", move, see)
 	}
@@ -49,12 +54,12 @@ func attention(n nodes.Node) []string {
 // olderConfig says what to expect of a node that runs one. A refused config is among the proxy's problems.
 func olderConfig(n nodes.Node) string {
 	source := n.ConfigSource
-	state := fmt.Sprintf("it runs the config %s, and the ConfigMap %s/%s has %s",
+	text := fmt.Sprintf("it runs the config %s, and the ConfigMap %s/%s has %s; the kubelet takes about a minute to deliver it",
 		n.Summary.ConfigRevision, source.Namespace, source.Name, n.ConfigMapRevision)
 	if n.Summary.Problems > 0 {
-		return state + "; if the proxy has refused that one, its problems say why"
+		return text + ", or the proxy has refused it"
 	}
-	return state + "; the kubelet takes about a minute to deliver it"
+	return text
 }
 
 // moves has a phrase for each name that is moving.

@@ -27,6 +27,8 @@ type Node struct {
 	Proxy   string      `json:"proxy,omitempty"`
 	// Unschedulable is set if the node takes no new pod, as after kubectl drain.
 	Unschedulable bool `json:"unschedulable,omitempty"`
+	// NoGPU is set if the proxy is idle, because the node has none.
+	NoGPU bool `json:"noGPU,omitempty"`
 	// ConfigRevision names the config that the proxy runs, and ConfigMapRevision the one in its ConfigMap.
 	// OlderConfig is set if both are known, and differ.
 	ConfigRevision    string `json:"configRevision,omitempty"`
@@ -67,6 +69,7 @@ func (r *Report) Add(n nodes.Node) {
 		Summary:           n.State,
 		Proxy:             n.Summary.Proxy,
 		Unschedulable:     n.Unschedulable != "",
+		NoGPU:             n.NoGPU(),
 		ConfigRevision:    n.Summary.ConfigRevision,
 		ConfigMapRevision: n.ConfigMapRevision,
 		OlderConfig:       n.RunsOlderConfig(),

@@ -71,7 +71,7 @@ func (o Options) showFleet(ctx context.Context, cluster Cluster, out, errOut io.
 		return term.Data(out, o.Format, report)
 	case len(report.Nodes) == 0:
 		term.Line(errOut, "Found %s, and none with a label or annotation of share-proxy.", term.Count(seen, "node"))
-		return term.Write(out, report.footer())
+		return term.Write(out, report.attention())
 	case o.Format == term.FormatWide:
 		return term.Write(out, report.Wide())
 	}

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
@@ -79,7 +80,7 @@ nvidia.com/sharedgpu   0/16   16     -
 
 Needs attention:
   - a: it runs the config old, and the ConfigMap gpu/proxy has new; the kubelet takes about a minute to deliver it
-  - b: it runs the config old, and the ConfigMap gpu/proxy has new; if the proxy has refused that one, its problems say why
+  - b: it runs the config old, and the ConfigMap gpu/proxy has new; the kubelet takes about a minute to deliver it, or the proxy has refused it
   - b: the proxy reports 1 problem; see kubectl share-proxy status b
 `
 	if diff := cmp.Diff(wide, f.status(t, Options{Format: term.FormatWide})); diff != "" {
@@ -109,5 +110,54 @@ func TestYAMLHasTheFleetOrOneNodeWithItsProxysReport(t *testing.T) {
 	}
 	if got := f.status(t, Options{Node: "a", Format: term.FormatYAML}); !strings.HasPrefix(got, start) || !strings.Contains(got, "  live:\n    version: \"v1\"\n") {
 		t.Errorf("the node is:\n%s", got)
+	}
+}
+
+func nodeWithoutGPU(name string) *corev1.Node {
+	s := fake.Summary()
+	s.GPU = summary.GPUNone
+	s.ConfigRevision = "old"
+	return fake.Node(name, s)
+}
+
+func TestNodesWithoutAGPUShareOneLine(t *testing.T) {
+	f := fleet{nodes: []*corev1.Node{nodeRunning("a", "new", 0), nodeWithoutGPU("b"), nodeWithoutGPU("c")}}
+	f.nodes[2].Spec.Unschedulable = true
+	const text = `NODE   SUMMARY   CARDS          RESOURCE               USED   FREE   LARGEST
+a      current   1 x Tesla T4   nvidia.com/sharedgpu   0/4    4      -
+
+TOTAL                  USED   FREE   LARGEST
+nvidia.com/sharedgpu   0/4    4      -
+
+2 nodes have no GPU: b, c
+`
+	if diff := cmp.Diff(text, f.status(t, Options{Format: term.FormatText})); diff != "" {
+		t.Error(diff)
+	}
+	if got := f.status(t, Options{Format: term.FormatWide}); strings.Count(got, "no GPU") != 2 {
+		t.Errorf("wide should have a row for each:\n%s", got)
+	}
+	if got := f.status(t, Options{Format: term.FormatJSON}); strings.Count(got, `"noGPU": true`) != 2 {
+		t.Errorf("the JSON should mark each:\n%s", got)
+	}
+	f.nodes = f.nodes[1:2]
+	if diff := cmp.Diff("1 node has no GPU: b\n", f.status(t, Options{Format: term.FormatText})); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAContainerThatFailsForLackOfAGPUNeedsAttention(t *testing.T) {
+	n := nodes.Read(nodeWithoutGPU("a"))
+	n.FailingContainer = "vendor"
+	r := NewReport()
+	r.Add(n)
+	const want = `NODE   SUMMARY   CARDS    RESOURCE   USED   FREE   LARGEST
+a      current   no GPU   -          -      -      -
+
+Needs attention:
+  - a: it has no GPU, and the container vendor keeps failing there, which stops a rolling update; give the install a node selector
+`
+	if diff := cmp.Diff(want, r.Text()); diff != "" {
+		t.Error(diff)
 	}
 }

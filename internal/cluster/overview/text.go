@@ -12,13 +12,32 @@ import (
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
-// Text has a row for each name of each node.
+// Text has a row for each name of each node. The nodes without a GPU share one line, unless they need attention.
 func (r *Report) Text() string {
 	rows := header("NODE", "SUMMARY", "CARDS", "RESOURCE")
+	var idle []string
 	for _, n := range r.Nodes {
-		rows = appendLoads(rows, []string{n.Name, n.state(), products(n.Cards)}, n.Resources, n.Cards, n.noRoom())
+		if n.NoGPU && len(n.Attention) == 0 {
+			idle = append(idle, n.Name)
+			continue
+		}
+		rows = appendLoads(rows, []string{n.Name, n.state(), n.products()}, n.Resources, n.Cards, n.noRoom())
 	}
-	return table(rows) + r.footer()
+	if len(idle) == len(r.Nodes) {
+		return strings.TrimPrefix(idleLine(idle), "\n")
+	}
+	return table(rows) + r.totals() + idleLine(idle) + r.attention()
+}
+
+func idleLine(names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	verb := "have"
+	if len(names) == 1 {
+		verb = "has"
+	}
+	return term.Lines(fmt.Sprintf("\n%s %s no GPU: %s", term.Count(len(names), "node"), verb, term.Some(names, 4)))
 }
 
 // Wide has a row for each name of each card.
@@ -30,12 +49,12 @@ func (r *Report) Wide() string {
 			rows = append(rows, append(row, cmp.Or(n.ConfigRevision, "-")))
 		}
 	}
-	return table(rows) + r.footer()
+	return table(rows) + r.totals() + r.attention()
 }
 
 func (n Node) cardRows() (rows [][]string) {
 	if len(n.Cards) == 0 {
-		return appendLoads(nil, []string{n.Name, n.state(), "-", "-", "-", "-"}, nil, nil, n.noRoom())
+		return appendLoads(nil, []string{n.Name, n.state(), "-", "-", n.products(), "-"}, nil, nil, n.noRoom())
 	}
 	for _, card := range n.Cards {
 		index := "-"
@@ -59,17 +78,21 @@ func header(first ...string) [][]string {
 
 func table(rows [][]string) string { return term.Table(dropUnusedColumns(rows)) }
 
-func (r *Report) footer() (text string) {
-	if len(r.Nodes) > 1 && len(r.Totals) > 0 {
-		text = "\n" + table(appendLoads(header("TOTAL"), nil, r.Totals, nil, ""))
+func (r *Report) totals() string {
+	if len(r.Nodes) < 2 || len(r.Totals) == 0 {
+		return ""
 	}
+	return "\n" + table(appendLoads(header("TOTAL"), nil, r.Totals, nil, ""))
+}
+
+func (r *Report) attention() string {
 	lines := slices.Clone(r.Attention)
 	for _, n := range r.Nodes {
 		for _, line := range n.Attention {
 			lines = append(lines, n.Name+": "+line)
 		}
 	}
-	return text + term.Section("Needs attention", lines)
+	return term.Section("Needs attention", lines)
 }
 
 // state is that of the summary, and what else sets the node apart.
@@ -141,10 +164,13 @@ func (l Load) title() string {
 	return l.Name
 }
 
-func products(cards []summary.Card) string {
+func (n Node) products() string {
+	if n.NoGPU {
+		return "no GPU"
+	}
 	var kinds []string
 	counts := map[string]int{}
-	for _, card := range cards {
+	for _, card := range n.Cards {
 		product := cmp.Or(card.Product, "device")
 		counts[product]++
 		if counts[product] == 1 {
