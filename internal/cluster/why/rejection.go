@@ -92,10 +92,13 @@ func verdictOf(ours bool) Verdict {
 	return Other
 }
 
+// longestRetry is the longest that Kubernetes' controllers wait after a failure: 1,000 s.
+const longestRetry = "17 minutes"
+
 // noteOnEvents says why no failure may be known.
 func noteOnEvents(unread bool) string {
 	if unread {
 		return "Events could not be read, and may say why."
 	}
-	return "No current Event has a failure. Events expire, by default after an hour, and a controller can take 17 minutes to try again."
+	return "No current Event has a failure. Events expire, by default after an hour, and a controller can take " + longestRetry + " to try again."
 }

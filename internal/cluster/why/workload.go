@@ -119,7 +119,8 @@ func (r *WorkloadReport) concludeRejected(verdict Verdict, earlier int) {
 	if r.Kind == workloads.Job || r.Kind == workloads.CronJob {
 		r.Notes = append(r.Notes, "A Job keeps the template that it was created with. To change that, delete the Job and create it again.")
 	} else {
-		r.Notes = append(r.Notes, "Once the cause is gone, the controller can take 17 minutes to try again. After a change of the template it tries at once.")
+		r.Notes = append(r.Notes, "Once the cause is gone, the controller can take "+longestRetry+" to try again. "+
+			"After a change of the template it tries at once.")
 	}
 }
 
