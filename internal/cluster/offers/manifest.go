@@ -20,7 +20,7 @@ const (
 	script = "env | grep -e ^NVIDIA_ -e ^SHARE_PROXY_; nvidia-smi -L 2>/dev/null; sleep 3600"
 	// claimName is that of the claim within the pod, and of the request within the claim.
 	claimName = "gpu"
-	// nobody is a user that needs no entry in the image.
+	// nobody is the usual ID of a user without privileges.
 	nobody = 65534
 )
 

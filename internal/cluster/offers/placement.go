@@ -93,12 +93,13 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
-func (p placement) tolerate(taints []corev1.Taint) {
+func (p *placement) tolerate(taints []corev1.Taint) {
 	for _, taint := range taints {
 		p.tolerated[taint.ToString()] = taint
 	}
 }
 
+// untolerated returns the texts of the taints that the pod does not tolerate.
 func (p placement) untolerated(taints []corev1.Taint) []string {
 	return slices.DeleteFunc(taintTexts(taints), func(text string) bool {
 		_, tolerated := p.tolerated[text]
@@ -165,11 +166,11 @@ func (p placement) noteOnReserved(reserved []stock) string {
 	if len(reserved) == 0 {
 		return ""
 	}
-	taints := sets.New[string]()
+	barring := sets.New[string]()
 	for _, s := range reserved {
-		taints.Insert(p.untolerated(s.taints.other)...)
+		barring.Insert(p.untolerated(s.taints.other)...)
 	}
-	return fmt.Sprintf("It stays off %s, which may be reserved: it does not tolerate %s.", nodeNames(reserved), term.Some(sets.List(taints), 3))
+	return fmt.Sprintf("It stays off %s, which may be reserved: it does not tolerate %s.", nodeNames(reserved), term.Some(sets.List(barring), 3))
 }
 
 func noteOnRuntime(others []stock) string {

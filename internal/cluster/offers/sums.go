@@ -47,7 +47,7 @@ func (r *Room) add(more Room) {
 	r.Largest = max(r.Largest, more.Largest)
 }
 
-// notesOn says once for each reason which nodes add less to the sums than they could.
+// notesOn gives each shortfall once, with the nodes that have it.
 func notesOn(hosts []*host) []string {
 	byReason := map[string][]string{}
 	for _, h := range hosts {
@@ -62,6 +62,7 @@ func notesOn(hosts []*host) []string {
 	return notes
 }
 
+// shortfall says why a node adds less to the sums than it could, if so.
 func (h *host) shortfall() string {
 	switch why := h.whyClosed(); {
 	case why != "":

@@ -19,9 +19,7 @@ func readPod(pod *corev1.Pod, now time.Time) Pod {
 	case err != nil:
 		return unknownPod(pod, unreadable, "its annotation cannot be read: "+err.Error())
 	case len(written.Cards) == 0:
-		p := unknownPod(pod, noCards, "the proxy no longer knows its cards")
-		p.WrittenAt = written.WrittenAt.UTC()
-		return p
+		return unknownPod(pod, unreadable, "its annotation names no card")
 	}
 	// The pod was still idle when this was written, even if the clock here is behind the node's.
 	if written.WrittenAt.After(now) {

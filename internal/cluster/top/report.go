@@ -47,7 +47,6 @@ const (
 	missing    Cause = "missing"    // the pod runs and seems to have a GPU, and has no annotation
 	copied     Cause = "copied"     // it was written for another pod
 	unreadable Cause = "unreadable" // it is damaged, or newer than the plugin
-	noCards    Cause = "no_cards"   // the proxy no longer knows any card of the pod
 )
 
 // Card is what a pod has of one card, or of one MIG device.

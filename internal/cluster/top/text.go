@@ -44,7 +44,7 @@ func (o Options) cardTable(pods []Pod) string {
 			written = age(o.Now.Sub(p.WrittenAt)) + " ago"
 		}
 		if p.Unknown != nil {
-			rest := []string{unknownCell, unknownCell, written, node, unknownCell, unknownCell, unknownCell, p.note()}
+			rest := []string{unknownCell, unknownCell, unknownCell, node, unknownCell, unknownCell, unknownCell, p.note()}
 			rows = append(rows, slices.Concat(name, p.cells(), rest))
 		}
 		for _, c := range p.Cards {

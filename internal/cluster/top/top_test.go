@@ -285,7 +285,7 @@ func TestABadAnnotationMakesOnlyItsPodUnknown(t *testing.T) {
 		`{"version":1,"uid":"uid-z","cards":[`: {unreadable, "not the JSON"},
 		`{"version":2,"cards":"other"}`:        {unreadable, "update the plugin"},
 		`{"version":1,"uid":"uid-z","cards":[{"id":"0","usedMiB":-1}]}`: {unreadable, "impossible figure"},
-		`{"version":1,"uid":"uid-z","cards":[]}`:                        {noCards, "no longer knows"},
+		`{"version":1,"uid":"uid-z","cards":[]}`:                        {unreadable, "names no card"},
 		good.Annotations[podstatus.Annotation]:                          {copied, "copied from another pod"},
 	} {
 		pods := report[Report](t, Options{}, good, annotated("a/z", text)).Pods
