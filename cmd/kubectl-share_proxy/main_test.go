@@ -56,7 +56,7 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		"cordon a 0":                      {1, "the summary of a is stale, so no index is known"},
 		"cordon b 0":                      {1, "(get nodes b)"},
 		"drain a GPU-0 --dry-run":         {1, "no pod of share-proxy's DaemonSet runs on a"},
-		"cordon a":                        {1, "the usage is: kubectl share-proxy cordon NODE CARD"},
+		"cordon":                          {1, "the usage is: kubectl share-proxy cordon NODE"},
 		"status a -l x=y":                 {1, "not both"},
 		"status -o csv":                   {1, "use one of text, wide, json, yaml"},
 		"drain a 0 --timeout -1s":         {1, "use 0 or more"},

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/share-proxy/share-proxy/internal/cluster/drain"
 	"github.com/share-proxy/share-proxy/internal/cluster/offers"
 	"github.com/share-proxy/share-proxy/internal/cluster/overview"
 	"github.com/share-proxy/share-proxy/internal/cluster/top"
@@ -21,11 +22,14 @@ var addPromises = flag.Bool("promise", false, "add what is new to testdata/promi
 func TestNothingThatWasReleasedIsLost(t *testing.T) {
 	now := slices.Concat(
 		promises.CommandLine(newRoot()),
+		promises.JSONFields("json drain", reflect.TypeFor[drain.Report]()),
 		promises.JSONFields("json offers", reflect.TypeFor[offers.Report]()),
 		promises.JSONFields("json status", reflect.TypeFor[overview.Report]()),
 		promises.JSONFields("json top", reflect.TypeFor[top.Report]()),
 		promises.JSONFields("json top --by namespace", reflect.TypeFor[top.NamespaceReport]()),
 		promises.JSONFields("json why", reflect.TypeFor[why.Report]()),
+		promises.JSONFields("json why (no argument)", reflect.TypeFor[why.PendingReport]()),
+		promises.JSONFields("json why KIND/NAME", reflect.TypeFor[why.WorkloadReport]()),
 	)
 	// The proxy's own report is among the proxy's promises.
 	now = slices.DeleteFunc(now, func(line string) bool { return strings.Contains(line, ".live[]") })
