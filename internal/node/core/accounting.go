@@ -49,6 +49,8 @@ type gap struct {
 	pod PodRef
 	// mayBeOn says which cards it can concern.
 	mayBeOn func(*Card) bool
+	// foreign is set for another plugin's device, unless that is NVIDIA's.
+	foreign bool
 }
 
 func anyCard(*Card) bool { return true }
@@ -177,7 +179,8 @@ func (a *accountant) addSlot(pod PodRef, got *Allocation, i int) {
 	card := a.cardOf[ref]
 	if card == nil {
 		vendorID := cmp.Or(found.ID, got.CardOf(id), device.WithoutSlot(id))
-		a.doubt(DoubtUnplaced, cardsBehind(got.Name, vendorID, listed || got.Granted), pod)
+		ours := listed || got.Granted
+		a.gaps = append(a.gaps, gap{doubt: DoubtUnplaced, pod: pod, mayBeOn: cardsBehind(got.Name, vendorID, ours), foreign: !ours && !device.IsNVIDIA(vendorID)})
 		return
 	}
 	l := line{name: got.Name, limit: got.Limit, amount: Amount{KiB: got.recordedKiB(i), Whole: id == found.ID}}

@@ -51,6 +51,15 @@ func (b Books) MayShareClaim(card *Card, uid string) bool {
 	return card.claimed && uid != "" && !watched && card.AccountOf(uid) == nil
 }
 
+// HaveAllCardsOf reports whether the pod of an account can hold no card but those on which the books have it.
+func (b Books) HaveAllCardsOf(pod PodRef, account *Account) bool {
+	if account.Doubt == DoubtClaim || account.Doubt == DoubtUnwatched {
+		return false
+	}
+	// A slot whose pod is not identified yet is one of a pod that is still being admitted.
+	return !slices.ContainsFunc(b.gaps, func(g gap) bool { return g.doubt != DoubtOwner && !g.foreign && g.mayBeOf(pod) })
+}
+
 // AnyHeld reports whether any slot of any card is held.
 func (b Books) AnyHeld() bool {
 	return slices.ContainsFunc(b.Cards, func(c *Card) bool { return c.Held })

@@ -12,6 +12,8 @@ type Pod struct {
 	Reported bool
 	// Finished is set in the phases Succeeded and Failed, when no container will run again.
 	Finished bool
+	// Deleting is set once it has been told to end.
+	Deleting bool
 	// Requests says how many of its containers ask for each extended resource.
 	Requests map[string]int
 	// Peaks has the extended resources that an init container passes on to later containers,

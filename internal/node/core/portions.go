@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/pkg/rename"
@@ -18,12 +19,13 @@ type portion struct {
 }
 
 // portionsOf divides each card among its devices by their memory, or evenly if that is not known. Facts are
-// by hardware ID, and have the cards of MIG devices too. The result is by the vendors' IDs.
+// by hardware ID, and have the cards of MIG devices too. The result is by the vendors' IDs, and lacks the devices whose card is not known.
 func portionsOf(devices []rename.Assignment, facts map[string]rename.Facts) map[string]portion {
 	cards := map[string]map[string]*rename.Assignment{}
 	for i, d := range devices {
 		card := cmp.Or(d.Facts.Parent, string(DriverIDOf(d.Device)))
-		if card == "" || d.Gone || d.ShareOf != "" {
+		cardUnknown := card == "" || strings.HasPrefix(card, "MIG-")
+		if cardUnknown || d.Gone || d.ShareOf != "" {
 			continue
 		}
 		if cards[card] == nil {
@@ -72,7 +74,7 @@ func memoryOfEach(devices map[string]*rename.Assignment) map[string]int64 {
 
 // Holding is an amount of a card, as its pods are billed for it.
 type Holding struct {
-	// Cards is the part of a physical card, as in 0.25.
+	// Cards is the part of a physical card, as in 0.25. It is 0 if that is not known.
 	Cards float64
 	// KiB counts a whole device as its memory. Unsized is set if that of a slot is not known.
 	KiB     int64

@@ -46,6 +46,10 @@ func TestWhatAPodHoldsOfAPhysicalCard(t *testing.T) {
 			`offer: [{name: x.io/g}]`, []string{"MIG-1", "MIG-2"}, map[string]rename.Facts{"GPU-a": {MemoryMiB: 40960}, "MIG-1": mig(5120), "MIG-2": mig(20480)},
 			Allocation{IDs: []string{"MIG-1"}}, Holding{Cards: 0.125, KiB: 5 * gib},
 		},
+		"a MIG device that NVML has not described": {
+			`offer: [{name: x.io/g}]`, []string{"MIG-1"}, nil,
+			Allocation{IDs: []string{"MIG-1"}}, Holding{Unsized: true},
+		},
 		"one of two compute instances that report the same memory": {
 			`offer: [{name: x.io/g}]`, []string{"MIG-1", "MIG-2"}, map[string]rename.Facts{"GPU-a": {MemoryMiB: 40960}, "MIG-1": mig(40960), "MIG-2": mig(40960)},
 			Allocation{IDs: []string{"MIG-1"}}, Holding{Cards: 0.5, KiB: 40 * gib},

@@ -109,6 +109,7 @@ func TestTheWatchFollowsAPodsLife(t *testing.T) {
 		want.Running = []core.Container{{ID: "c1", Resources: []string{"x.io/s"}}}
 		step("a container has started", core.Pods{"uid-p": want}, false, update)
 		pod.Status.Phase, pod.DeletionTimestamp = corev1.PodRunning, new(metav1.Now())
+		want.Deleting = true
 		step("still running as it is being deleted", core.Pods{"uid-p": want}, false, update)
 		pod.Status.Phase, want.Finished = corev1.PodSucceeded, true
 		step("finished", core.Pods{"uid-p": want}, true, update)

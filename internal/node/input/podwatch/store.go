@@ -59,6 +59,7 @@ func summarize(pod *corev1.Pod) core.Pod {
 		Name:      pod.Namespace + "/" + pod.Name,
 		Reported:  pod.Status.StartTime != nil,
 		Finished:  pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+		Deleting:  pod.DeletionTimestamp != nil,
 		Claims:    podclaims.Names(pod),
 		Peaks:     peaks(pod),
 		APIUID:    string(pod.UID),

@@ -5,6 +5,7 @@
 package billing
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path/filepath"
@@ -63,12 +64,16 @@ func (c *Counters) Run(ctx context.Context, p Proxy, pods core.PodWatch, monitor
 	saveAt := time.Now().Add(everySave)
 	for {
 		renewed := monitor.Renewed()
-		snap, books := p.Books(core.LastSeen(pods))
+		watched := core.LastSeen(pods)
+		if pods != nil && watched == nil {
+			watched = core.Pods{} // the watch has not listed yet
+		}
+		snap, books := p.Books(watched)
 		now := time.Now()
-		c.ledger = c.ledger.next(holdingsOf(books, monitor.Latest(), now), now)
+		c.ledger = c.ledger.next(holdingsOf(books, watched, monitor.Latest(), now), now)
 		stopping := ctx.Err() != nil
 		if stopping || !now.Before(saveAt) {
-			p.SetChangingProblem("billing", c.save())
+			p.SetChangingProblem("billing", cmp.Or(c.save(), uncounted(books)))
 			saveAt = now.Add(everySave)
 		}
 		if stopping {

@@ -12,10 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/usage/usagetest"
+	"github.com/share-proxy/share-proxy/pkg/rename"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
@@ -29,12 +28,13 @@ type rig struct {
 	*usagetest.Node
 	dir      string
 	counters *Counters
+	watch    core.PodWatch
 	stop     func()
 }
 
 func onNode(t *testing.T, offer string, test func(*rig)) {
 	usagetest.OnNode(t, offer, func(n *usagetest.Node) {
-		r := &rig{Node: n, dir: n.TempDir()}
+		r := &rig{Node: n, dir: n.TempDir(), watch: n.Options.Pods}
 		r.start()
 		defer func() { r.stop() }()
 		test(r)
@@ -47,7 +47,7 @@ func (r *rig) start() {
 	r.counters = counters
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup
-	running.Go(func() { counters.Run(ctx, r.Core, r.Options.Pods, r.Monitor) })
+	running.Go(func() { counters.Run(ctx, r.Core, r.watch, r.Monitor) })
 	r.stop = func() {
 		cancel()
 		running.Wait()
@@ -66,6 +66,7 @@ func (r *rig) kill() {
 
 func (r *rig) admitFour() {
 	for i, pod := range []string{"a", "b", "c", "d"} {
+		r.Change(func() { r.Pods[pod] = core.Pod{Name: "ns/" + pod} })
 		r.Admit(pod, usagetest.CardA, []int{i})
 		r.RunProcess(100+i, pod, 1024)
 	}
@@ -91,11 +92,11 @@ func (r *rig) expect(bookedSeconds, usedSeconds float64) {
 
 func TestFourQuartersForAMinuteAddOneCardMinute(t *testing.T) {
 	onNode(t, quarters, func(r *rig) {
-		r.After(time.Hour)
+		r.After(5 * time.Minute)
 		r.admitFour()
 		r.After(time.Minute)
 		r.end("a", "b", "c", "d")
-		r.After(time.Hour)
+		r.After(5 * time.Minute)
 		r.expect(60, 60)
 	})
 }
@@ -123,28 +124,88 @@ func TestARestartLosesOnlyTheUseOfItsDowntime(t *testing.T) {
 				r.After(time.Minute + time.Second)
 				served := r.counters.Totals()["ns"]
 				stop(r)
-				r.After(time.Hour - time.Second)
+				r.After(5*time.Minute - time.Second)
 				r.start()
 				if got := r.counters.Totals()["ns"]; min(got.CardSeconds-served.CardSeconds, got.UsedByteSeconds-served.UsedByteSeconds) < 0 {
 					t.Errorf("the counters fell from %+v to %+v", served, got)
 				}
 				r.After(time.Minute)
 				r.end("a", "b", "c", "d")
-				r.expect(3720, 120)
+				r.expect(420, 120)
 			})
 		})
 	}
 }
 
+// The kubelet's checkpoint and the stored claims still have such a pod when the next proxy starts.
 func TestAPodThatEndedWhileTheProxyWasDownIsNotBilledForThatTime(t *testing.T) {
+	for name, end := range map[string]func(*rig){
+		"it was deleted":       func(r *rig) { delete(r.Pods, "a") },
+		"it finished":          func(r *rig) { r.Pods["a"] = core.Pod{Name: "ns/a", Claims: []string{"claim"}, Finished: true} },
+		"it is Terminating":    func(r *rig) { r.Pods["a"] = core.Pod{Name: "ns/a", Claims: []string{"claim"}, Deleting: true} },
+		"no watch can tell it": func(r *rig) { r.watch = nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onNode(t, "dra, memoryUnit: 1Gi", func(r *rig) {
+				r.Prepare("claim", 16384, "a")
+				r.RunProcess(100, "a", 4096)
+				r.After(time.Minute)
+				r.stop()
+				r.Change(func() { end(r) })
+				r.After(5 * time.Minute)
+				r.start()
+				r.ReleaseClaim("claim")
+				r.end()
+				r.expect(60, 60)
+			})
+		})
+	}
+}
+
+func TestAClaimIsNotBilledToItsFirstPodTooBeforeTheWatchHasListed(t *testing.T) {
+	onNode(t, "dra, memoryUnit: 1Gi", func(r *rig) {
+		r.Prepare("claim", 16384, "first", "b")
+		r.Change(func() { delete(r.Pods, "first") })
+		r.After(time.Minute)
+		r.stop()
+		listed := r.Pods
+		r.Change(func() { r.Pods = nil })
+		r.start()
+		r.After(5 * time.Minute)
+		r.Change(func() { r.Pods = listed })
+		r.After(time.Minute)
+		r.ReleaseClaim("claim")
+		r.end()
+		r.expect(420, 0)
+	})
+}
+
+func TestWithoutThePodWatchARestartLosesItsDowntime(t *testing.T) {
 	onNode(t, quarters, func(r *rig) {
+		r.stop()
+		r.watch = nil
+		r.start()
 		r.admitFour()
 		r.After(time.Minute)
 		r.stop()
-		r.end("a", "b", "c", "d")
+		r.After(5 * time.Minute)
 		r.start()
-		r.After(time.Hour)
-		r.expect(60, 60)
+		r.After(time.Minute)
+		r.end("a", "b", "c", "d")
+		r.expect(120, 120)
+	})
+}
+
+func TestAMIGDeviceOfAnUnknownCardIsAProblemAndNotAWholeCard(t *testing.T) {
+	onNode(t, "", func(r *rig) {
+		r.SetVendor(usagetest.GPU, core.Vendor{Registered: true, Answers: true, Devices: map[string]rename.Device{"MIG-1": {Resource: usagetest.GPU, ID: "MIG-1"}}})
+		r.Change(func() { r.Pods["a"] = core.Pod{Name: "ns/a"} })
+		r.Admit("a", "MIG-1", nil)
+		r.After(time.Minute)
+		r.expect(0, 0)
+		if got := fmt.Sprint(r.Snapshot().Problems); !strings.Contains(got, "the pods on MIG-1 are not billed") {
+			t.Errorf("the problems are %s", got)
+		}
 	})
 }
 
@@ -180,19 +241,6 @@ func TestOnlyWhatIsStoredIsServed(t *testing.T) {
 	})
 }
 
-func TestAPodIsBilledFromItsGrantOnceItsNameIsKnown(t *testing.T) {
-	begun := time.Unix(1e9, 0)
-	var l ledger
-	for second, namespace := range []string{"", "", "team", "team"} {
-		now := begun.Add(time.Duration(second) * time.Second)
-		l = l.next(map[string]holding{"a/GPU-a": {Namespace: namespace, Cards: 1, CountedTo: now}}, now)
-	}
-	want := map[string]Totals{"team": {CardSeconds: 3, HeldAt: begun.Add(3 * time.Second)}}
-	if diff := cmp.Diff(want, l.totals); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
 func TestTheNamespacesThatHadACardLastAreKept(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	totals := map[string]Totals{}
@@ -224,7 +272,7 @@ func TestVersion1IsReadAndWrittenAsReleased(t *testing.T) {
 	if text, _ := os.ReadFile(path); string(text) != version1 {
 		t.Errorf("written as %s", text)
 	}
-	got := l.next(map[string]holding{"u-1/GPU-a": {Namespace: "team"}}, now).totals["team"]
+	got := l.next(map[string]holding{"u-1/GPU-a": {Namespace: "team", goesOn: true}}, now).totals["team"]
 	if want := (Totals{CardSeconds: 75, BookedByteSeconds: 8000, UsedByteSeconds: 1000, HeldAt: now}); got != want {
 		t.Errorf("a minute later: %+v, want %+v", got, want)
 	}

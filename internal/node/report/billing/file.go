@@ -45,8 +45,7 @@ func (f file) check() error {
 		}
 	}
 	for key, h := range f.Holdings {
-		badNamespace := h.Namespace != "" && validation.IsDNS1123Label(h.Namespace) != nil
-		if badNamespace || min(h.Cards, h.BookedBytes) < 0 || h.CountedTo.IsZero() {
+		if validation.IsDNS1123Label(h.Namespace) != nil || min(h.Cards, h.BookedBytes) < 0 || h.CountedTo.IsZero() {
 			return fmt.Errorf("it has the impossible holding %.100q", key)
 		}
 	}

@@ -2,6 +2,7 @@ package billing
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -33,13 +34,14 @@ type Totals struct {
 
 // holding is one pod's part of one card. The JSON is part of the stored format.
 type holding struct {
-	// Namespace is empty while the pod's name is not known. Its time is counted once it is.
 	Namespace   string    `json:"namespace"`
 	Cards       float64   `json:"cards"`
 	BookedBytes float64   `json:"bookedBytes"`
 	CountedTo   time.Time `json:"countedTo"`
 
 	usedBytes float64
+	// goesOn is set if the Pod watch shows that the pod has not been told to end.
+	goesOn bool
 	// missedAt is when the books were first found to lack it. It is zero while they have it.
 	missedAt time.Time
 }
@@ -50,48 +52,61 @@ type ledger struct {
 	holdings map[string]holding
 }
 
-// holdingsOf gives each pod of a shared claim an equal part of it.
-func holdingsOf(books core.Books, report usage.Report, now time.Time) map[string]holding {
+// holdingsOf gives each pod of a shared claim an equal part of it. Watched is nil if there is no Pod watch. If there is,
+// a pod counts only while that shows it, since the books can still have a pod that ended before the proxy started.
+func holdingsOf(books core.Books, watched core.Pods, report usage.Report, now time.Time) map[string]holding {
 	holdings := map[string]holding{}
 	for _, card := range books.Cards {
 		for _, account := range card.Accounts {
 			members := float64(len(account.Members))
-			for _, pod := range account.Members {
-				h := holding{Cards: account.Holding.Cards / members, BookedBytes: float64(account.Holding.KiB<<10) / members, CountedTo: now}
-				if namespace, _, named := strings.Cut(pod.Name, "/"); named {
-					h.Namespace = namespace
+			for _, member := range account.Members {
+				pod, shown := watched[member.UID]
+				namespace, _, named := strings.Cut(cmp.Or(pod.Name, member.Name), "/")
+				if !named || account.Holding.Cards == 0 || (watched != nil && !shown) || pod.Finished {
+					continue
 				}
-				if used := report.Pods[usage.PodOnCard{UID: pod.UID, Card: card.DriverID}].AsOf(now).UsedMiB; used != nil {
+				h := holding{
+					Namespace:   namespace,
+					Cards:       account.Holding.Cards / members,
+					BookedBytes: float64(account.Holding.KiB<<10) / members,
+					CountedTo:   now,
+					goesOn:      shown && !pod.Deleting,
+				}
+				if used := report.Pods[usage.PodOnCard{UID: member.UID, Card: card.DriverID}].AsOf(now).UsedMiB; used != nil {
 					h.usedBytes = float64(*used << 20)
 				}
-				holdings[pod.UID+"/"+string(card.DriverID)] = h
+				holdings[member.UID+"/"+string(card.DriverID)] = h
 			}
 		}
 	}
 	return holdings
 }
 
-// next counts the time up to now, when the books have those holdings. A pod keeps its cards for life. So a
-// holding that is back in the books was held all along, and its absence is counted too, though not as use.
+// uncounted returns an error if a pod holds a device whose part of its card is not known.
+func uncounted(books core.Books) error {
+	for _, card := range books.Cards {
+		if slices.ContainsFunc(card.Accounts, func(a *core.Account) bool { return a.Holding.Cards == 0 }) {
+			return fmt.Errorf("the pods on %s are not billed, since their part of its card is not known; for MIG, give the proxy's "+
+				"container NVIDIA_MIG_MONITOR_DEVICES=all and SYS_ADMIN, and otherwise give the rule a deviceMemory", card.DriverID)
+		}
+	}
+	return nil
+}
+
+// next counts the time up to now, when the pods have those holdings. A pod keeps its cards for life. So if a
+// holding is back and its pod goes on, it was held all along, and its absence is counted too, though not as use.
 func (before ledger) next(current map[string]holding, now time.Time) ledger {
 	after := ledger{totals: map[string]Totals{}, holdings: maps.Clone(current)}
 	maps.Copy(after.totals, before.totals)
 	for key, old := range before.holdings {
 		h, held := current[key]
-		old.Namespace = cmp.Or(old.Namespace, h.Namespace)
-		if old.Namespace != "" && (held || old.missedAt.IsZero()) {
+		if old.missedAt.IsZero() || h.goesOn {
 			after.totals[old.Namespace] = after.totals[old.Namespace].plus(old, now)
 			old.CountedTo = now
 		}
-		if held {
-			h.Namespace = old.Namespace
-			h.CountedTo = old.CountedTo
-			after.holdings[key] = h
-			continue
-		}
 		old.usedBytes = 0
 		old.missedAt = cmp.Or(old.missedAt, now)
-		if now.Sub(old.missedAt) < keepAbsent {
+		if !held && now.Sub(old.missedAt) < keepAbsent {
 			after.holdings[key] = old
 		}
 	}
