@@ -12,6 +12,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/core/pool"
+	"github.com/share-proxy/share-proxy/internal/node/report/billing"
 	"github.com/share-proxy/share-proxy/internal/node/report/metrics"
 	"github.com/share-proxy/share-proxy/internal/node/usage"
 )
@@ -34,6 +35,7 @@ func scrape(t *testing.T) map[string][]string {
 			Limits: []status.PodLimit{{Name: pod.Name, LimitMiB: 1, HeldBy: status.HeldByDriver}},
 		}}}
 	}, true)
+	m.ShowBilling(func() map[string]billing.Totals { return map[string]billing.Totals{"default": {}} })
 	node := exampleNode(t)
 	node.Devices[0].Faulty = true
 	byMemory, err := config.Parse([]byte("{version: v1, rules: [{from: nvidia.com/gpu, offer: [{name: nvidia.com/sharedgpu, memoryUnit: 1Gi}]}]}"))

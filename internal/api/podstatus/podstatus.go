@@ -37,8 +37,8 @@ type Card struct {
 	Product string `json:"product,omitempty"`
 	// Resource is the name that the pod asked for. Of several names on one card, it is one.
 	Resource string `json:"resource"`
-	// Share is the booking as a part of a physical card, as in 0.25.
-	Share float64 `json:"share"`
+	// Share is the booking as a part of a physical card, as in 0.25. It is 0 if that is not known.
+	Share float64 `json:"share,omitempty"`
 	// Share, BookedMiB, LimitMiB and LoanMiB are for all the pods of a shared claim together, whose number is in SharedBy.
 	SharedBy  int    `json:"sharedBy,omitempty"`
 	BookedMiB *int64 `json:"bookedMiB,omitempty"`
@@ -55,11 +55,13 @@ type Card struct {
 	LoanMiB int64 `json:"loanMiB,omitempty"`
 	// Active is set if the pod was seen to work lately.
 	Active bool `json:"active,omitempty"`
-	// IdleSince is set while every reading from then on has shown the pod idle. With neither, its activity is unknown.
+	// IdleSince is set while every reading from then on has shown the pod idle, on this card and on any that Cards lacks.
+	// With neither, its activity is unknown.
 	IdleSince *time.Time `json:"idleSince,omitempty"`
 }
 
 // IdleSince returns since when the pod has been idle on all its cards, or false if that is not known to be so.
+// Before you act on it, check that the Node's summary is current, has the same start time, and lacks PodStatusFails.
 func (p Pod) IdleSince() (since time.Time, idle bool) {
 	for _, c := range p.Cards {
 		if c.IdleSince == nil {

@@ -59,6 +59,8 @@ type Node struct {
 	GPU string `json:"gpu,omitempty"`
 	// HoldsUnknown is set while no slot is on offer, because what pods hold has not been read.
 	HoldsUnknown bool `json:"holdsUnknown,omitempty"`
+	// PodStatusFails is set while the proxy cannot write pods' annotations, which may then call a working pod idle.
+	PodStatusFails bool `json:"podStatusFails,omitempty"`
 	// Problems counts those that share-proxy status explains. Their text can name pods.
 	Problems int `json:"problems,omitempty"`
 	// Cordon has the entries of the cordon annotation that the proxy has taken in, and

@@ -33,6 +33,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/node/report/faults"
 	"github.com/share-proxy/share-proxy/internal/node/report/metrics"
 	"github.com/share-proxy/share-proxy/internal/node/report/nodeagent"
+	"github.com/share-proxy/share-proxy/internal/node/report/podwriter"
 	"github.com/share-proxy/share-proxy/internal/node/report/probes"
 	"github.com/share-proxy/share-proxy/internal/node/usage"
 )
@@ -63,16 +64,18 @@ type Options struct {
 type daemon struct {
 	Options
 
-	proxy    *admission.Proxy
-	client   *kubeapi.Client   // nil without an API server
-	agent    *nodeagent.Agent  // nil without one
-	pods     *podwatch.Watcher // nil without one, or with --watch-pods=false
-	ownPod   *summary.Pod      // nil unless the API server's token names one
-	gpus     *presence.Judge
-	usage    *usage.Monitor
-	metrics  *metrics.Metrics
-	history  *faults.History
-	refusals describe.Refusals
+	proxy  *admission.Proxy
+	client *kubeapi.Client   // nil without an API server
+	agent  *nodeagent.Agent  // nil without one
+	pods   *podwatch.Watcher // nil without one, or with --watch-pods=false
+	ownPod *summary.Pod      // nil unless the API server's token names one
+	gpus   *presence.Judge
+	usage  *usage.Monitor
+	// podWriter is nil without --pod-status.
+	podWriter *podwriter.Writer
+	metrics   *metrics.Metrics
+	history   *faults.History
+	refusals  describe.Refusals
 
 	startedAt time.Time
 	// configRevision is nil for the built-in config.
@@ -122,13 +125,13 @@ func Run(ctx context.Context, opts Options) error {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer stop()
+	d.reportToOwners(ctx, &tasks)
 	hardware := d.newHardwareWatcher(exit)
 	tasks.Go(func() { hardware.Run(background) })
 	tasks.Go(func() { d.follow(background, hardware) })
 	tasks.Go(func() { d.logIdleness(ctx) })
 	tasks.Go(func() { d.watchConfig(ctx, start) })
 	tasks.Go(func() { d.measure(ctx) })
-	d.reportToOwners(ctx, &tasks)
 	tasks.Go(func() { probes.Serve(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
 	tasks.Go(func() { describe.Serve(background, socket, d.state) })
 	if d.agent != nil {

@@ -11,8 +11,8 @@ import (
 // reportToOwners starts the tasks that tell of each pod and each namespace, as far as the flags ask for them.
 func (d *daemon) reportToOwners(ctx context.Context, tasks *sync.WaitGroup) {
 	if d.PodStatus {
-		writer := &podwriter.Writer{API: d.client.CoreV1(), Proxy: d.proxy, Pods: d.pods, Monitor: d.usage, StartedAt: d.startedAt}
-		tasks.Go(func() { writer.Run(ctx) })
+		d.podWriter = &podwriter.Writer{API: d.client.CoreV1(), Proxy: d.proxy, Pods: d.pods, Monitor: d.usage, StartedAt: d.startedAt}
+		tasks.Go(func() { d.podWriter.Run(ctx) })
 	}
 	if d.PodMetrics {
 		counters, err := billing.Open(d.StateDir)

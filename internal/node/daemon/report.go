@@ -44,6 +44,7 @@ func (d *daemon) summarize() *summary.Node {
 	s := describe.Summarize(snap, d.usage.Latest())
 	s.Proxy = d.Version
 	s.StartedAt = d.startedAt
+	s.PodStatusFails = d.podWriter != nil && d.podWriter.Failing()
 	if len(s.Cards) == 0 {
 		s.GPU = d.gpuWord(snap)
 	}

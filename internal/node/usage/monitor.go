@@ -188,7 +188,7 @@ func (m *Monitor) measure(ctx context.Context, before core.Books) {
 
 	outcome := m.opts.Enforcer.Enforce(measurement)
 	m.measureIn = outcome.MeasureIn
-	m.pods = m.pods.next(measurement, m.tracker, outcome)
+	m.pods = m.pods.next(measurement, books, m.tracker, outcome)
 	report := newReport(measurement.Cards, outcome)
 	report.Pods = m.pods
 	m.publish(report)

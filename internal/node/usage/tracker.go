@@ -94,7 +94,10 @@ func (t tracker) describeHolders(c Card, reading meter.Reading, after tracker) (
 
 // idleStart returns since when a pod has been seen idle without a break, as of a reading.
 func (t tracker) idleStart(key PodOnCard, busy int, at time.Time) time.Time {
-	if busy > 0 || at.Sub(t.lists[key.Card].at) > maxIdleGap {
+	// A step of the wall clock is a gap too, since others are told the time of day at which the idleness began.
+	last := t.lists[key.Card].at
+	gap := max(at.Sub(last), at.Round(0).Sub(last.Round(0)))
+	if busy > 0 || gap > maxIdleGap {
 		return at
 	}
 	return cmp.Or(t.idleSince[key], at)

@@ -59,6 +59,7 @@ spec:
 ---
 # Keeps all but the proxies and the cluster's admins from changing that annotation. A new pod may have it, as one
 # that is restored from YAML does. Readers do not believe that copy, since it lacks the UID that the new pod gets.
+# A scheduler can also give a pod any annotation as it binds it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,7 +53,11 @@ type Writer struct {
 	StartedAt time.Time
 
 	schedule schedule
+	failing  atomic.Bool
 }
+
+// Failing reports whether an annotation could not be written. It may be called from any goroutine.
+func (w *Writer) Failing() bool { return w.failing.Load() }
 
 // Run writes until ctx ends. It then takes back that any pod is idle, since nobody watches it any more.
 func (w *Writer) Run(ctx context.Context) {
@@ -63,7 +68,7 @@ func (w *Writer) Run(ctx context.Context) {
 	defer cancel()
 	for _, r := range w.schedule.records {
 		r.cards = merge(r.cards, nil)
-		maySayIdle := r.failure != nil || compare(r.written, r.cards) == endOfIdleness
+		maySayIdle := r.mayBeIdle || compare(r.written, r.cards) == endOfIdleness
 		if maySayIdle && !r.pod.Finished {
 			w.write(ctx, r)
 		}
@@ -73,14 +78,16 @@ func (w *Writer) Run(ctx context.Context) {
 // step makes the write that is due, or waits for news.
 func (w *Writer) step(ctx context.Context) {
 	renewed := w.Monitor.Renewed()
-	pods, _, podsChanged := w.Pods.Pods()
+	pods, watching, podsChanged := w.Pods.Pods()
 	snap, books := w.Proxy.Books(pods)
 	now := time.Now()
 	w.schedule.update(pods, describePods(books, w.Monitor.Latest(), now), now)
-	w.Proxy.SetChangingProblem("pod status", explain(w.schedule.failure()))
+	failure := w.schedule.failure()
+	w.failing.Store(failure != nil) // first, since the problem wakes the Node's summary
+	w.Proxy.SetChangingProblem("pod status", explain(failure))
 
 	pause := recheck
-	if next, dueAt := w.schedule.next(); next != nil {
+	if next, dueAt := w.schedule.next(watching); next != nil {
 		pause = min(pause, dueAt.Sub(now))
 		if pause <= 0 {
 			w.write(ctx, next)

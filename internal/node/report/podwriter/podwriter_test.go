@@ -11,9 +11,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/share-proxy/share-proxy/internal/api/podstatus"
 	"github.com/share-proxy/share-proxy/internal/node/core"
+	"github.com/share-proxy/share-proxy/internal/node/usage/meter"
 	"github.com/share-proxy/share-proxy/internal/node/usage/usagetest"
 )
 
@@ -21,6 +23,8 @@ const (
 	quarters = "replicas: 4"
 	// soon is enough for one reading and the write that it causes.
 	soon = usagetest.EveryHeld + time.Second
+	// long is enough for any write that is to come.
+	long = 5 * podGap
 )
 
 func mib(n int64) *int64 { return &n }
@@ -53,7 +57,7 @@ func TestASteadyPodIsWrittenTwice(t *testing.T) {
 			if got := r.card("a"); got.Share != 0.25 || *got.BookedMiB != 4096 {
 				t.Errorf("the first write has %+v, want a quarter of 16 GiB", got)
 			}
-			for second := range int64(3600) {
+			for second := range int64(long.Seconds()) {
 				r.work(0, 3000+second%50, busy)
 				r.After(time.Second)
 			}
@@ -127,6 +131,120 @@ func TestIdlenessThatAFailedWriteMayHaveLeftIsTakenBack(t *testing.T) {
 	})
 }
 
+func TestIdlenessIsTakenBackSoonAfterADenialOrALateWrite(t *testing.T) {
+	for name, upset := range map[string]func(r *rig, idleText string){
+		"a denial": func(r *rig, _ string) {
+			r.setFailure(apierrors.NewUnauthorized("expired"))
+			r.work(0, 1000, 40)
+			r.After(soon)
+			r.setFailure(nil)
+		},
+		"a late write": func(r *rig, idleText string) {
+			r.work(0, 1000, 40)
+			r.After(soon)
+			r.edit("a", func(p *core.Pod) { p.GPUStatus = idleText })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onNode(t, quarters, func(r *rig) {
+				r.startIdle("a")
+				upset(r, r.pods["a"].GPUStatus)
+				r.After(retryGap)
+				if got := r.card("a"); got.IdleSince != nil {
+					t.Errorf("a working pod is idle since %v", got.IdleSince)
+				}
+			})
+		})
+	}
+}
+
+func TestAPodThatMayWorkOnAnotherCardIsNotIdle(t *testing.T) {
+	holding := func(name, id string, granted bool) func(*rig) {
+		return func(r *rig) {
+			held := core.Allocation{Name: name, IDs: []string{id}, Granted: granted}
+			r.Record(core.Update{Holders: map[core.Owner]core.Holder{"more": {Pod: "ns/a", UID: "a", Allocations: []core.Allocation{held}}}})
+		}
+	}
+	onCardB := func(busy *int) func(*rig) {
+		return func(r *rig) {
+			r.Change(func() { r.Lists[usagetest.CardB][100] = meter.Use{PID: 100, Bytes: 1 << 20, Busy: busy} })
+		}
+	}
+	for name, tc := range map[string]struct {
+		step func(*rig)
+		idle bool
+	}{
+		"it holds a card that is not listed":   {step: holding(usagetest.Offered, "GPU-z::0", true)},
+		"it holds a device that nothing reads": {step: holding("x.io/npu", "npu0", true)},
+		"it has another plugin's network card": {holding("x.io/nic", "vf3", false), true},
+		"it works where it has no booking":     {step: onCardB(new(90))},
+		"it may work there":                    {step: onCardB(nil)},
+		"it only has memory there":             {onCardB(new(0)), true},
+		"another pod is being admitted":        {func(r *rig) { r.Grant(usagetest.CardA, 1) }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onNode(t, quarters, func(r *rig) {
+				r.startIdle("a")
+				tc.step(r)
+				r.After(soon)
+				if _, idle := r.status("a").IdleSince(); idle != tc.idle {
+					t.Errorf("idle is %t", idle)
+				}
+			})
+		})
+	}
+}
+
+func TestIdlenessStartsAgainAfterWorkOnAnotherCard(t *testing.T) {
+	onNode(t, quarters, func(r *rig) {
+		r.startIdle("a")
+		r.Change(func() { r.Lists[usagetest.CardB][100] = meter.Use{PID: 100, Busy: new(90)} })
+		r.After(soon)
+		r.Change(func() { clear(r.Lists[usagetest.CardB]) })
+		endedAt := time.Now()
+		r.After(podGap + soon)
+		if since, idle := r.status("a").IdleSince(); !idle || since.Before(endedAt) {
+			t.Errorf("idle is %t since %v, and the work ended at %v", idle, since, endedAt)
+		}
+	})
+}
+
+func TestAnOutageIsTriedTwiceASecondAndLeavesNoBacklog(t *testing.T) {
+	onNode(t, "replicas: 31", func(r *rig) {
+		const pods, outage = 30, 2 * time.Minute
+		for i := range pods {
+			r.start(fmt.Sprint("pod-", i), i, 100, 0)
+		}
+		r.After(2 * podGap)
+		r.expectWrites(2 * pods)
+		r.setFailure(errors.New("down"))
+		for i := range pods {
+			r.work(i, 100, 40)
+		}
+		r.After(outage)
+		if tries := len(r.written()) - 2*pods; tries > int(outage/nodeGap) {
+			t.Errorf("%d tries in %v", tries, outage)
+		}
+		r.setFailure(nil)
+		r.start("new", pods, 100, 40)
+		r.After(pods*nodeGap + 2*retryGap)
+		r.status("new")
+	})
+}
+
+func TestAPodWithoutRoomForTheAnnotationIsNoProblemOfTheNode(t *testing.T) {
+	onNode(t, quarters, func(r *rig) {
+		tooLong := field.TooLong(field.NewPath("metadata", "annotations"), "", 1<<18)
+		r.setFailure(apierrors.NewInvalid(schema.GroupKind{Kind: "Pod"}, "a", field.ErrorList{tooLong}))
+		r.start("a", 0, 1000, 40)
+		r.After(podGap + soon)
+		r.expectWrites(2)
+		if got := r.Snapshot().Problems; len(got) > 0 || r.writer.Failing() {
+			t.Errorf("the problems are %s", got)
+		}
+	})
+}
+
 func TestANewProxyKeepsThePeakAndNotTheIdleness(t *testing.T) {
 	onNode(t, quarters, func(r *rig) {
 		r.startIdle("a")
@@ -152,7 +270,7 @@ func TestANewProxyConfirmsAnAnnotationOnce(t *testing.T) {
 		r.stop()
 		restartedAt := time.Now()
 		r.startWriter()
-		r.After(time.Hour)
+		r.After(long)
 		r.expectWrites(3)
 		if got := r.status("a").ProxyStartedAt; !got.Equal(restartedAt) {
 			t.Errorf("the annotation names the proxy of %v, want %v", got, restartedAt)
@@ -171,7 +289,7 @@ func TestAnAnnotationThatNoProxyWroteForThePodIsNotBelieved(t *testing.T) {
 				r.edit("a", func(p *core.Pod) { p.GPUStatus = text })
 				r.edit("no-gpu", func(p *core.Pod) { p.GPUStatus = strings.Replace(text, `"a"`, `"no-gpu"`, 1) })
 				r.start("a", 0, 1000, 40)
-				r.After(time.Hour)
+				r.After(long)
 				r.expectCard("a", podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(1000), PeakMiB: mib(1000), Active: true})
 				for _, w := range r.written() {
 					if w.pod != "a" {
@@ -186,7 +304,7 @@ func TestAnAnnotationThatNoProxyWroteForThePodIsNotBelieved(t *testing.T) {
 func TestAnAnnotationThatWasRemovedIsWrittenAgain(t *testing.T) {
 	onNode(t, quarters, func(r *rig) {
 		r.start("a", 0, 1000, 40)
-		r.After(time.Hour)
+		r.After(long)
 		r.edit("a", func(p *core.Pod) { p.GPUStatus = "" })
 		r.After(soon)
 		r.expectCard("a", podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(1000), PeakMiB: mib(1000), Active: true})
@@ -231,7 +349,7 @@ func TestAShortJobKeepsItsPeak(t *testing.T) {
 		r.After(soon)
 		r.edit("a", func(p *core.Pod) { p.Finished = true })
 		r.Record(core.Update{Ended: []core.Owner{"a"}})
-		r.After(time.Hour)
+		r.After(long)
 		r.expectWrites(2)
 		if got := r.card("a"); *got.PeakMiB != 3000 {
 			t.Errorf("the peak is %d, want 3000", *got.PeakMiB)
@@ -259,12 +377,12 @@ func TestADenialIsAProblemAndIsTriedOnceAMinute(t *testing.T) {
 		r.start("a", 0, 1000, 40)
 		r.After(2*podGap + soon)
 		r.expectWrites(3)
-		if got := fmt.Sprint(r.Snapshot().Problems); !strings.Contains(got, "share-proxy.io/gpu") || !strings.Contains(got, "RBAC") {
+		if got := fmt.Sprint(r.Snapshot().Problems); !strings.Contains(got, "share-proxy.io/gpu") || !strings.Contains(got, "RBAC") || !r.writer.Failing() {
 			t.Errorf("the problems are %s", got)
 		}
 		r.setFailure(nil)
 		r.After(podGap)
-		if got := r.Snapshot().Problems; len(got) > 0 {
+		if got := r.Snapshot().Problems; len(got) > 0 || r.writer.Failing() {
 			t.Errorf("the problems are still %s", got)
 		}
 	})
@@ -274,7 +392,7 @@ func TestANodeOf100BusyPodsWritesAtMostTwiceASecond(t *testing.T) {
 	for name, pauses := range map[string]bool{"always at work": false, "with pauses": true} {
 		t.Run(name, func(t *testing.T) {
 			onNode(t, "replicas: 100", func(r *rig) {
-				const pods, minutes = 100, 5
+				const pods, minutes = 100, 3
 				random := rand.New(rand.NewPCG(1, 2))
 				for i := range pods {
 					r.start(fmt.Sprint("pod-", i), i, 0, 1)

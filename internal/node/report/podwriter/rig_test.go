@@ -25,7 +25,8 @@ import (
 // rig is a writer over a real core and monitor. It plays the API server, and the Pod watch.
 type rig struct {
 	*usagetest.Node
-	stop func()
+	writer *Writer
+	stop   func()
 
 	mu     sync.Mutex
 	pods   core.Pods
@@ -52,6 +53,7 @@ func onNode(t *testing.T, offer string, test func(*rig)) {
 
 func (r *rig) startWriter() {
 	w := &Writer{API: api{rig: r}, Proxy: r.Core, Pods: watch{rig: r}, Monitor: r.Monitor, StartedAt: time.Now().UTC()}
+	r.writer = w
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup
 	running.Go(func() { w.Run(ctx) })

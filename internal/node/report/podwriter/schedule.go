@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/share-proxy/share-proxy/internal/api/podstatus"
 	"github.com/share-proxy/share-proxy/internal/node/core"
 	"github.com/share-proxy/share-proxy/internal/node/kubeapi"
@@ -35,6 +38,8 @@ type record struct {
 	// triedAt is zero until this proxy has tried to write it, and failure is the outcome.
 	triedAt time.Time
 	failure error
+	// mayBeIdle is set if a write that failed called the pod idle. It may have arrived all the same.
+	mayBeIdle bool
 }
 
 // newRecord takes over what an earlier proxy wrote. Any other annotation counts as none.
@@ -51,23 +56,31 @@ type turn struct {
 	urgent bool
 }
 
-// turn returns false if the annotation is right.
-func (r *record) turn() (_ turn, needed bool) {
+// turn returns false if the annotation is right. Watching is set while the Pod watch works.
+func (r *record) turn(watching bool) (_ turn, needed bool) {
 	difference := compare(r.written, r.cards)
-	t := turn{record: r, urgent: difference == endOfIdleness}
+	differs := watching && r.pod.GPUStatus != r.text
+	t := turn{record: r}
 	switch {
-	case kubeapi.Denied(r.failure):
-		return turn{record: r, at: r.triedAt.Add(podGap)}, true
-	case r.failure != nil: // the write may have arrived all the same, so nothing is known of the annotation
+	case r.failure != nil:
+		t.urgent = r.mayBeIdle || difference == endOfIdleness
 		t.at = r.triedAt.Add(retryGap)
+		if kubeapi.Denied(r.failure) && !t.urgent {
+			t.at = r.triedAt.Add(podGap)
+		}
 	case r.pod.Finished:
-		return turn{record: r}, peakHasMoved(r.written, r.cards)
+		return t, peakHasMoved(r.written, r.cards)
 	case difference >= newGrant:
+		t.urgent = difference == endOfIdleness
 	case r.triedAt.IsZero():
 		// An earlier proxy's annotation is confirmed once this one has had time to read the holds and the cards.
 		t.at = r.seenAt.Add(confirmAfter)
 		return t, len(r.cards) > 0
-	case difference == materialChange || r.pod.GPUStatus != r.text:
+	case differs && r.isWronglyIdleIn(r.pod.GPUStatus):
+		// The watch may only lag. Or else an earlier write has arrived late.
+		t.urgent = true
+		t.at = r.triedAt.Add(retryGap)
+	case differs || difference == materialChange:
 		t.at = r.triedAt.Add(podGap)
 	default:
 		return t, false
@@ -75,11 +88,18 @@ func (r *record) turn() (_ turn, needed bool) {
 	return t, true
 }
 
+func (r *record) isWronglyIdleIn(text string) bool {
+	status, _ := podstatus.Parse(text, r.pod.APIUID)
+	return compare(status.Cards, r.cards) == endOfIdleness
+}
+
 // schedule has the record of each pod that has had a card, by the kubelet's UID.
 type schedule struct {
 	records map[string]*record
 	// budgetAt is when the node may next write. Urgent writes push it into the future, so the average rate holds.
 	budgetAt time.Time
+	// failedAt is when the last write failed. Not even an urgent one follows that at once.
+	failedAt time.Time
 }
 
 // update takes in the pods of the node, and the cards that the books have for them.
@@ -102,10 +122,10 @@ func (s *schedule) update(pods core.Pods, cards map[string][]podstatus.Card, now
 }
 
 // next returns the pod to write first and when that is due, or nil if no write is needed.
-func (s *schedule) next() (*record, time.Time) {
+func (s *schedule) next(watching bool) (*record, time.Time) {
 	var turns []turn
 	for _, r := range s.records {
-		if t, needed := r.turn(); needed {
+		if t, needed := r.turn(watching); needed {
 			turns = append(turns, t)
 		}
 	}
@@ -120,28 +140,36 @@ func (s *schedule) next() (*record, time.Time) {
 }
 
 func (s *schedule) dueAt(t turn) time.Time {
+	at := later(t.at, s.failedAt.Add(nodeGap))
 	if t.urgent {
-		return t.at
+		return at
 	}
-	return later(t.at, s.budgetAt)
+	return later(at, s.budgetAt)
 }
 
 // tried notes the outcome of a write of that text.
 func (s *schedule) tried(r *record, text string, now time.Time, err error) {
-	s.budgetAt = later(s.budgetAt, now).Add(nodeGap)
 	r.triedAt = now
 	r.failure = err
-	if err == nil {
-		r.written = r.cards
-		r.text = text
+	if err != nil {
+		s.failedAt = now
+		calledIdle := slices.ContainsFunc(r.cards, func(c podstatus.Card) bool { return c.IdleSince != nil })
+		r.mayBeIdle = r.mayBeIdle || (calledIdle && !kubeapi.Denied(err))
+		return
 	}
+	s.budgetAt = later(s.budgetAt, now).Add(nodeGap)
+	r.written = r.cards
+	r.text = text
+	r.mayBeIdle = false
 }
 
-// failure returns that of the first pod by name whose last write failed.
+// failure returns that of the first pod by name whose last write failed. It leaves out a pod whose other
+// annotations leave no room for this one, since that is its owner's doing.
 func (s *schedule) failure() error {
 	var first *record
 	for _, r := range s.records {
-		if r.failure != nil && (first == nil || r.pod.Name < first.pod.Name) {
+		isFull := apierrors.HasStatusCause(r.failure, metav1.CauseTypeTooLong)
+		if r.failure != nil && !isFull && (first == nil || r.pod.Name < first.pod.Name) {
 			first = r
 		}
 	}
