@@ -12,7 +12,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/share-proxy/share-proxy/internal/api/podstatus"
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/node/report/preview"
 	"github.com/share-proxy/share-proxy/test/promises"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -25,7 +27,9 @@ var addPromises = flag.Bool("promise", false, "add what is new to "+promisesFile
 func TestNothingThatWasReleasedIsLost(t *testing.T) {
 	now := slices.Concat(
 		goAPI(t, "config", "pkg/proxy", "pkg/rename", "pkg/replicas"), promises.CommandLine(newRoot()), configKeys(t), metricsAndRoutes(t),
-		promises.JSONFields("json status", reflect.TypeFor[status.Report]()), promises.JSONFields("json plan", reflect.TypeFor[preview.Result]()))
+		promises.JSONFields("json status", reflect.TypeFor[status.Report]()), promises.JSONFields("json plan", reflect.TypeFor[preview.Result]()),
+		promises.JSONFields("annotation "+podstatus.Annotation, reflect.TypeFor[podstatus.Pod]()),
+		promises.JSONFields("annotation "+summary.Annotation, reflect.TypeFor[summary.Node]()))
 	promises.Check(t, promisesFile, now, *addPromises)
 }
 
@@ -77,7 +81,7 @@ func configKeys(t *testing.T) (lines []string) {
 
 func metricsAndRoutes(t *testing.T) (lines []string) {
 	h := busyHost(t)
-	for _, route := range []string{"/startupz", "/livez", "/livez/vendor/nvidia", "/readyz", "/metrics"} {
+	for _, route := range []string{"/startupz", "/livez", "/livez?vendor=nvidia.com", "/livez/vendor/nvidia", "/readyz", "/metrics"} {
 		h.get(route, http.StatusOK)
 		lines = append(lines, "route "+route)
 	}

@@ -92,7 +92,7 @@ func awaitCards(ctx context.Context, summarize Summarizer) {
 	ctx, cancel := context.WithTimeout(ctx, firstCardsWait)
 	defer cancel()
 	for ctx.Err() == nil {
-		if s := summarize(); s == nil || len(s.Cards) > 0 {
+		if s := summarize(); s == nil || len(s.Cards) > 0 || s.GPU == summary.GPUNone {
 			return
 		}
 		wait.Sleep(ctx, summarySettle)
