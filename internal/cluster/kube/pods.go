@@ -8,8 +8,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 )
 
 // Pod reads one.
@@ -44,15 +42,7 @@ func (c *Client) pods(ctx context.Context, namespace string, options metav1.List
 
 // eachPod keeps only a few pages in memory at a time.
 func (c *Client) eachPod(ctx context.Context, namespace string, options metav1.ListOptions, visit func(*corev1.Pod)) error {
-	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-		return c.core.Pods(namespace).List(ctx, o)
-	})
-	pages.PageBufferSize = 0
-	err := pages.EachListItem(ctx, options, func(pod runtime.Object) error {
-		visit(pod.(*corev1.Pod))
-		return nil
-	})
-	if err != nil {
+	if err := eachItem(ctx, c.core.Pods(namespace).List, options, visit); err != nil {
 		return fmt.Errorf("list pods: %w", err)
 	}
 	return nil

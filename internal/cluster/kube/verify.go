@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,22 +16,27 @@ import (
 // It also notes where each running proxy has its config, and whether a container beside it fails.
 func (c *Client) Verify(ctx context.Context, all ...*nodes.Node) error {
 	byNamespace := map[string][]*nodes.Node{}
-	var withoutPod []*nodes.Node
+	var unchecked []*nodes.Node
 	for _, n := range all {
 		switch pod := n.Summary.Pod; {
 		case n.State != nodes.Current:
 		case pod != nil:
 			byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], n)
-		case n.Summary.UsesDRA():
-			withoutPod = append(withoutPod, n)
+		default:
+			unchecked = append(unchecked, n)
 		}
 	}
 	for namespace, group := range byNamespace {
-		if err := c.verifyByPods(ctx, namespace, group); err != nil && !apierrors.IsForbidden(err) {
+		err := c.verifyByPods(ctx, namespace, group)
+		switch {
+		case apierrors.IsForbidden(err):
+			unchecked = append(unchecked, group...)
+		case err != nil:
 			return err
 		}
 	}
-	if err := c.verifyBySlices(ctx, withoutPod); err != nil && !apierrors.IsForbidden(err) {
+	underDRA := slices.DeleteFunc(unchecked, func(n *nodes.Node) bool { return !n.Summary.UsesDRA() })
+	if err := c.verifyBySlices(ctx, underDRA); err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
 	return nil
