@@ -55,6 +55,14 @@ func TestYAMLHasTheKeysOfJSONInTheirOrder(t *testing.T) {
 	}
 }
 
+func TestAYAMLNumberWithAnExponentHasAPoint(t *testing.T) {
+	var out strings.Builder
+	testkit.Must(t, Data(&out, FormatYAML, json.RawMessage(`[1e-7,-1e+21,1.5e-7,10,"1e-7",true]`)))
+	if want := "- 1.0e-7\n- -1.0e+21\n- 1.5e-7\n- 10\n- \"1e-7\"\n- true\n"; out.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}
+
 func FuzzYAMLMeansWhatJSONDoes(f *testing.F) {
 	f.Add(`{"a":{"b":[[1,[]],[{"c":{},"d":[{"e":null}]}],-0.5]},"on":true,"No":"no","":"","1":"x\\\\","a: b":"\"},\n# c"}`)
 	f.Add(`[[["é\u2028\u0085"]],{}]`)

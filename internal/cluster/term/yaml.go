@@ -6,8 +6,11 @@ import (
 	"strings"
 )
 
-// toYAML lays out compact and valid JSON in YAML's blocks. Texts and numbers stay as they are, which YAML reads alike.
-// A YAML library would take many seconds for the report of a large cluster.
+// toYAML lays out the compact output of encoding/json in YAML's blocks. It is not for other JSON, which may have
+// spaces, or escapes and numbers that YAML reads otherwise.
+//
+// No library does this, because yaml.v3 and sigs.k8s.io/yaml take 5 to 8 s of CPU for 50,000 pods, and the
+// latter fails on control characters.
 func toYAML(compact []byte, indent string) []byte {
 	c := converter{rest: compact, out: make([]byte, 0, 2*len(compact))}
 	c.value(indent)
@@ -24,7 +27,7 @@ func (c *converter) value(indent string) {
 	case c.opens("[]"):
 		c.items(indent, c.element)
 	default:
-		c.out = append(c.out, c.scalar()...)
+		c.out = append(c.out, withPoint(c.scalar())...)
 	}
 }
 
@@ -93,6 +96,15 @@ func (c *converter) take(n int) []byte {
 func (c *converter) newLine(indent string) {
 	c.out = append(c.out, '\n')
 	c.out = append(c.out, indent...)
+}
+
+// withPoint writes the number 1e-7 as 1.0e-7, since YAML 1.1 reads the first as text. Any other scalar stays as it is.
+func withPoint(scalar []byte) []byte {
+	rest := bytes.TrimLeft(scalar, "-0123456789")
+	if !bytes.HasPrefix(rest, []byte("e")) {
+		return scalar
+	}
+	return bytes.Replace(scalar, []byte("e"), []byte(".0e"), 1)
 }
 
 // keywords are not text to every reader of YAML, unless they are in quotes.
