@@ -48,6 +48,7 @@ func TestCommandsWithoutAProxy(t *testing.T) {
 		"top x -A":                        {1, "use -n in place of --all-namespaces"},
 		"top x -l app=x":                  {1, "not both"},
 		"top --idle -1h":                  {1, "use 0 or more"},
+		"top --help":                      {0, "the idle time keeps growing"},
 		"top --by node":                   {1, "use one of pod, namespace"},
 		"cordon a GPU-0 --dry-run":        {0, "card GPU-0 of node/a cordoned (dry run)"},
 		"cordon a GPU-0 --dry-run=client": {0, "nothing shows that a proxy obeys"},

@@ -20,10 +20,14 @@ right to list those pods, and the component pod-status.
 
 SHARE is the booking in whole cards. In the bar, # is use within the booking,
 + is on loan, and ! is over the booking. A figure that is not known is ?, and
-a sum that lacks such a part starts with >=.
+a sum that lacks such a part starts with >=. Of pods that share a claim, each
+shows the whole booking, and has a bar against its equal part of that.
 
 The figures come from an annotation that the node's proxy writes after a change,
-at most once a minute. They stay as they are while the proxy is down.`,
+at most once a minute. top cannot tell that a proxy is down, or fails to write.
+Use and peak then stand still, but the idle time keeps growing, even for a pod
+that works again. Before you delete a pod that --idle lists, check that it is
+still idle with kubectl share-proxy status NODE, which asks the proxy itself.`,
 		Example: `  kubectl share-proxy top -n research
   kubectl share-proxy top -A --idle 1h
   kubectl share-proxy top -A --by namespace -o csv`,
@@ -34,7 +38,7 @@ at most once a minute. They stay as they are while the proxy is down.`,
 	flags := cmd.Flags()
 	allNamespaces := flags.BoolP("all-namespaces", "A", false, "the pods of all namespaces")
 	flags.StringVarP(&o.Selector, "selector", "l", "", "only the pods with these labels, such as app=notebook")
-	idle := flags.Duration("idle", 0, "only the pods that are known to have been idle on all their cards for so long, such as 30m or 48h")
+	idle := flags.Duration("idle", 0, "only the pods that are reported idle on all their cards for so long, such as 30m or 48h")
 	addChoiceFlag(cmd, &o.By, "by", "", "what a row stands for", top.ByPod, top.ByNamespace)
 	addChoiceFlag(cmd, &o.Format, "output", "o", "the format; wide and csv have a row for each card of a pod",
 		term.FormatText, term.FormatWide, term.FormatJSON, term.FormatYAML, term.FormatCSV)

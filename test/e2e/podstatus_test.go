@@ -190,6 +190,8 @@ func TestAUserSeesHerPodsUseAndHerNamespaceIsBilled(t *testing.T) {
 			}
 		}
 	}
+	viewer.Expect("top --output csv", "share,bookedMiB,usedMiB,peakMiB,loanMiB,overMiB", ",0.25,4096,6144,6144,2048,0,")
+	viewer.Expect("top --output yaml", "  loanMiB: 2048\n", `  activity: "idle"`)
 	viewer.ExpectFailure("top --all-namespaces", "forbidden")
 	viewer.ExpectFailure("top --namespace "+cluster.ProxyNamespace, "forbidden")
 

@@ -80,6 +80,7 @@ func BenchmarkTop(b *testing.B) {
 				peakKiB = max(peakKiB, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 			}
 			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(*topPods), "pods")
 			b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/op")
 			b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
 		})

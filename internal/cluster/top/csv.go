@@ -13,7 +13,7 @@ import (
 
 // The columns are named as the keys of the JSON are. A figure that is not known has an empty cell.
 var (
-	figureColumns = []string{keyShare, keyBooked, keyUsed, keyPeak, "loanMiB", "overMiB"}
+	figureColumns = []string{keyShare, keyBooked, keyUsed, keyPeak, "loanMiB", keyOver}
 	cardColumns   = slices.Concat([]string{"namespace", "pod", "node", "resource", "card", "product"}, figureColumns,
 		[]string{"sharedBy", "limitMiB", "limitHeldBy", "activity", "idleSince", "idleSeconds", "writtenAt", "unknown"})
 	namespaceColumns = slices.Concat([]string{"namespace", "pods", "unknownPods", keyIdlePods}, figureColumns, []string{"incomplete"})
@@ -71,17 +71,14 @@ func writeRow(out *bufio.Writer, cells []string) {
 
 // numbers fills the figureColumns.
 func (f Figures) numbers() []string {
-	var share, loan, over string
+	var share, loan string
 	if f.Share != nil {
 		share = strconv.FormatFloat(*f.Share, 'f', -1, 64)
 	}
 	if f.UsedMiB != nil || f.LoanMiB > 0 {
 		loan = number(&f.LoanMiB)
 	}
-	if f.UsedMiB != nil && f.BookedMiB != nil {
-		over = number(&f.OverMiB)
-	}
-	return []string{share, number(f.BookedMiB), number(f.UsedMiB), number(f.PeakMiB), loan, over}
+	return []string{share, number(f.BookedMiB), number(f.UsedMiB), number(f.PeakMiB), loan, number(f.OverMiB)}
 }
 
 func texts(values ...string) []string {

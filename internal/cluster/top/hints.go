@@ -35,7 +35,8 @@ func (o Options) hints(c census) (lines []string) {
 	}
 	if c.unannotated > 0 {
 		lines = append(lines, fmt.Sprintf("The annotation %s is missing on %s with a GPU or a claim. "+
-			"The component pod-status (chart: podStatus.enabled) may be off.", podstatus.Annotation, term.Count(c.unannotated, "running pod")))
+			"The component pod-status (chart: podStatus.enabled) may be off, or the claim may be another driver's.",
+			podstatus.Annotation, term.Count(c.unannotated, "running pod")))
 	}
 	if c.unmeasured > 0 {
 		lines = append(lines, fmt.Sprintf("The use of %s is unknown. The component usage (chart: usage.enabled) may be off.",
@@ -47,7 +48,7 @@ func (o Options) hints(c census) (lines []string) {
 func (o Options) whyEmpty(l *listing, found census) string {
 	switch {
 	case found.pods > 0:
-		return fmt.Sprintf("Found %s %s, and none that is known to have been idle for %s.", term.Count(found.pods, "GPU pod"), o.scope(), age(*o.Idle))
+		return fmt.Sprintf("Found %s %s, and none that is reported idle for %s.", term.Count(found.pods, "GPU pod"), o.scope(), age(*o.Idle))
 	case l.seen == 0:
 		return fmt.Sprintf("Found no pod %s.", o.scope())
 	}

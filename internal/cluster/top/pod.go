@@ -31,7 +31,7 @@ func readPod(pod *corev1.Pod, now time.Time) Pod {
 		card := readCard(c, now)
 		p.Cards = append(p.Cards, card)
 		p.SharedBy = max(p.SharedBy, card.SharedBy)
-		all.add(card.Figures, 1)
+		all.add(card, 1)
 	}
 	p.Total = all.total()
 	p.Activity = unknownActivity
@@ -59,14 +59,18 @@ func readCard(c podstatus.Card, now time.Time) Card {
 		ID:          c.ID,
 		Product:     c.Product,
 		Resource:    c.Resource,
-		Figures:     Figures{Share: new(c.Share), BookedMiB: c.BookedMiB, UsedMiB: c.UsedMiB, PeakMiB: c.PeakMiB, LoanMiB: c.LoanMiB},
+		Figures:     Figures{BookedMiB: c.BookedMiB, UsedMiB: c.UsedMiB, PeakMiB: c.PeakMiB, LoanMiB: c.LoanMiB},
 		SharedBy:    c.SharedBy,
 		LimitMiB:    c.LimitMiB,
 		LimitHeldBy: c.LimitHeldBy,
 		Idleness:    Idleness{Activity: unknownActivity},
 	}
-	if c.UsedMiB != nil && c.BookedMiB != nil {
-		card.OverMiB = max(0, *c.UsedMiB-*c.BookedMiB-c.LoanMiB)
+	if c.Share > 0 {
+		card.Share = new(c.Share)
+	}
+	// Whether a shared claim is overrun depends on its other pods, which the annotation does not name.
+	if c.UsedMiB != nil && c.BookedMiB != nil && c.SharedBy <= 1 {
+		card.OverMiB = new(max(0, *c.UsedMiB-*c.BookedMiB-c.LoanMiB))
 	}
 	switch {
 	case c.Active:
@@ -81,7 +85,7 @@ func idleFrom(since, now time.Time) Idleness {
 	return Idleness{Activity: idle, IdleSince: since.UTC(), IdleSeconds: new(max(0, int64(now.Sub(since).Seconds())))}
 }
 
-// idleFor reports whether it is known to have been idle for at least that long.
+// idleFor reports whether it was last reported idle, and that began at least so long ago.
 func (i Idleness) idleFor(least time.Duration) bool {
 	return i.IdleSeconds != nil && float64(*i.IdleSeconds) >= least.Seconds()
 }

@@ -71,6 +71,9 @@ type Namespace struct {
 	// IdlePods is left out if the activity of no pod is known.
 	IdlePods *int64 `json:"idlePods,omitempty"`
 	Total
+
+	// sharingPods are those among Pods that share a claim.
+	sharingPods int
 }
 
 // Figures leaves out those that are not known.
@@ -80,9 +83,10 @@ type Figures struct {
 	BookedMiB *int64   `json:"bookedMiB,omitempty"`
 	UsedMiB   *int64   `json:"usedMiB,omitempty"`
 	PeakMiB   *int64   `json:"peakMiB,omitempty"`
-	// Of the use above the booking, LoanMiB is on loan and OverMiB is not. Each is left out unless some is known.
+	// LoanMiB is the use above the booking that is on loan. It is left out unless some is known.
 	LoanMiB int64 `json:"loanMiB,omitempty"`
-	OverMiB int64 `json:"overMiB,omitempty"`
+	// OverMiB is the rest of the use above the booking. It is not known for a shared claim.
+	OverMiB *int64 `json:"overMiB,omitempty"`
 }
 
 // Total adds up the figures of several cards. Their peaks may have been at different times.
@@ -100,6 +104,7 @@ const (
 	keyBooked   = "bookedMiB"
 	keyUsed     = "usedMiB"
 	keyPeak     = "peakMiB"
+	keyOver     = "overMiB"
 	keyIdlePods = "idlePods"
 )
 

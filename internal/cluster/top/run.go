@@ -31,7 +31,7 @@ const (
 type Options struct {
 	// Namespace is empty for all of them.
 	Namespace, Selector, Pod string
-	// Idle, if set, leaves only the pods that are known to have been idle on all their cards for that long.
+	// Idle, if set, leaves only the pods that are reported idle on all their cards for that long.
 	Idle   *time.Duration
 	By     Grouping
 	Format term.Format

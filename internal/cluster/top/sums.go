@@ -35,25 +35,24 @@ func (s sum) noteIn(t *Total, key string) {
 
 // tally adds up the figures of cards.
 type tally struct {
-	share, booked, used, peak sum
-	loanMiB                   float64
-	overMiB                   int64
-	gauge                     gauge
+	share, booked, used, peak, over sum
+	loanMiB                         float64
+	gauge                           gauge
 }
 
-// add counts only a part of the figures that the pods of a claim have together.
-func (t *tally) add(f Figures, part float64) {
-	addPart(&t.share, f.Share, part)
-	addPart(&t.booked, f.BookedMiB, part)
-	addPart(&t.used, f.UsedMiB, 1)
-	addPart(&t.peak, f.PeakMiB, 1)
-	t.loanMiB += float64(f.LoanMiB) * part
-	t.overMiB += f.OverMiB
-	if f.BookedMiB != nil && f.UsedMiB != nil {
-		t.gauge.bookedMiB += float64(*f.BookedMiB) * part
-		t.gauge.usedMiB += float64(*f.UsedMiB)
-	}
+// add counts only that part of the figures that the pods of a claim have together. The gauge always takes the pod's own part.
+func (t *tally) add(c Card, part float64) {
+	addPart(&t.share, c.Share, part)
+	addPart(&t.booked, c.BookedMiB, part)
+	addPart(&t.used, c.UsedMiB, 1)
+	addPart(&t.peak, c.PeakMiB, 1)
+	addPart(&t.over, c.OverMiB, 1)
+	t.loanMiB += float64(c.LoanMiB) * part
+	t.gauge.add(c)
 }
+
+// ownPart is the pod's part of the booking, which is below 1 for a shared claim.
+func (c Card) ownPart() float64 { return 1 / float64(max(c.SharedBy, 1)) }
 
 func (t tally) total() Total {
 	total := Total{
@@ -62,7 +61,7 @@ func (t tally) total() Total {
 			UsedMiB:   t.used.whole(),
 			PeakMiB:   t.peak.whole(),
 			LoanMiB:   int64(math.Round(t.loanMiB)),
-			OverMiB:   t.overMiB,
+			OverMiB:   t.over.whole(),
 		},
 		gauge: t.gauge,
 	}
@@ -73,13 +72,14 @@ func (t tally) total() Total {
 	t.booked.noteIn(&total, keyBooked)
 	t.used.noteIn(&total, keyUsed)
 	t.peak.noteIn(&total, keyPeak)
+	t.over.noteIn(&total, keyOver)
 	return total
 }
 
 // total is that of the card alone.
 func (c Card) total() Total {
 	var alone tally
-	alone.add(c.Figures, 1)
+	alone.add(c, 1)
 	return alone.total()
 }
 
@@ -104,10 +104,13 @@ func sumUp(pods []Pod) Namespace {
 	for _, p := range pods {
 		if p.Unknown != nil {
 			n.UnknownPods++
-			all.add(Figures{}, 1)
+			all.add(Card{}, 1)
+		}
+		if p.SharedBy > 1 {
+			n.sharingPods++
 		}
 		for _, c := range p.Cards {
-			all.add(c.Figures, 1/float64(max(c.SharedBy, 1)))
+			all.add(c, c.ownPart())
 		}
 		switch p.Activity {
 		case idle:

@@ -48,9 +48,10 @@ func (o Options) cardTable(pods []Pod) string {
 			rows = append(rows, slices.Concat(name, p.cells(), rest))
 		}
 		for _, c := range p.Cards {
-			note := strings.Join(c.remarks(c.SharedBy), ", ")
+			total := c.total()
+			note := strings.Join(total.remarks(c.SharedBy), ", ")
 			rest := []string{limitCell(c), c.idleCell(), written, node, c.Resource, c.ID, cmp.Or(c.Product, noneCell), note}
-			rows = append(rows, slices.Concat(name, c.total().cells(), rest))
+			rows = append(rows, slices.Concat(name, total.cells(), rest))
 		}
 	}
 	return table(rows)
@@ -64,6 +65,9 @@ func namespaceTable(namespaces []Namespace) string {
 			idlePods = n.atLeast(keyIdlePods) + strconv.FormatInt(*n.IdlePods, 10)
 		}
 		remarks := n.remarks(0)
+		if n.sharingPods > 0 {
+			remarks = append(remarks, term.Count(n.sharingPods, "pod")+" with a shared booking")
+		}
 		if n.UnknownPods > 0 {
 			remarks = append(remarks, term.Count(n.UnknownPods, "pod")+" unknown")
 		}
@@ -170,12 +174,12 @@ func (p Pod) note() string {
 	return strings.Join(remarks, ", ")
 }
 
-func (f Figures) remarks(sharedBy int) (remarks []string) {
-	if f.LoanMiB > 0 {
-		remarks = append(remarks, term.Size(f.LoanMiB)+" on loan")
+func (t Total) remarks(sharedBy int) (remarks []string) {
+	if t.LoanMiB > 0 {
+		remarks = append(remarks, term.Size(t.LoanMiB)+" on loan")
 	}
-	if f.OverMiB > 0 {
-		remarks = append(remarks, term.Size(f.OverMiB)+" over the booking")
+	if t.isOver() {
+		remarks = append(remarks, t.sizeCell(keyOver, t.OverMiB)+" over the booking")
 	}
 	if sharedBy > 1 {
 		remarks = append(remarks, fmt.Sprintf("booking shared by %d pods", sharedBy))

@@ -163,7 +163,7 @@ lab         greedy   0.25    4Gi      5Gi    6Gi    [##########!!] 125%   4Gi (n
 `},
 		"by namespace": {Options{By: ByNamespace}, `
 NAMESPACE   PODS   SHARE   BOOKED   USED     PEAK     USED/BOOKED           IDLE-PODS   NOTE
-lab         4      >=1     >=16Gi   >=12Gi   >=15Gi   [############] 100%   >=1         2Gi on loan, 1Gi over the booking, 1 pod unknown
+lab         4      >=1     >=16Gi   >=12Gi   >=15Gi   [############] 100%   >=1         2Gi on loan, >=1Gi over the booking, 1 pod unknown
 web         1      0.25    4Gi      3Gi      4Gi      [#########...] 75%    0
 `},
 		"CSV": {Options{Namespace: "lab", Format: term.FormatCSV}, `
@@ -176,7 +176,7 @@ namespace,pod,node,resource,card,product,share,bookedMiB,usedMiB,peakMiB,loanMiB
 `},
 		"CSV by namespace": {Options{By: ByNamespace, Format: term.FormatCSV}, `
 namespace,pods,unknownPods,idlePods,share,bookedMiB,usedMiB,peakMiB,loanMiB,overMiB,incomplete
-"lab",4,1,1,1,16384,12288,15360,2048,1024,"share bookedMiB usedMiB peakMiB idlePods"
+"lab",4,1,1,1,16384,12288,15360,2048,1024,"share bookedMiB usedMiB peakMiB overMiB idlePods"
 "web",1,0,0,0.25,4096,3072,4096,0,0,
 `},
 		"YAML": {Options{Namespace: "lab", Pod: "greedy", Format: term.FormatYAML}, `
@@ -241,6 +241,8 @@ func TestBar(t *testing.T) {
 		"[######++++++] 200%":   quarter(using(8192), borrowing(4096)),
 		"[####!!!!!!!!] 300%":   quarter(using(12288), borrowing(4096)),
 		"[#!!!!!!!!!!!] 10000%": quarter(using(409600)),
+		"[########!!!!] 150%":   quarter(using(3072), sharedBy(2)),
+		"[########++++] 150%":   quarter(using(3072), sharedBy(2), borrowing(2048)),
 	} {
 		if got := readCard(card, now).total().bar(); got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -257,9 +259,40 @@ func TestANamespaceCountsASharedClaimOnce(t *testing.T) {
 	if !reflect.DeepEqual(got.Namespaces, []Namespace{want}) {
 		t.Errorf("got %+v, want %+v", got.Namespaces, want)
 	}
-	if out, _ := run(t, Options{}, holding("a/x", member)); !strings.Contains(out, "booking shared by 3 pods") {
-		t.Errorf("a pod does not say that it shares its booking:\n%s", out)
+}
+
+// expectRow compares the first row below the titles, with single spaces between its cells.
+func expectRow(t *testing.T, o Options, pods []*corev1.Pod, want string) {
+	t.Helper()
+	out, _ := run(t, o, pods...)
+	if got := strings.Join(strings.Fields(strings.Split(out, "\n")[1]), " "); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
+}
+
+func TestTheOverrunOfASharedClaimShowsInTheBarAndHasNoFigure(t *testing.T) {
+	member := quarter(using(3072), sharedBy(2), busy)
+	pods := []*corev1.Pod{holding("a/x", member), holding("a/y", member)}
+	expectRow(t, Options{}, pods, "a x 0.25 4Gi 3Gi 4Gi [########!!!!] 150% - active booking shared by 2 pods")
+	expectRow(t, Options{By: ByNamespace}, pods, "a 2 0.25 4Gi 6Gi 8Gi [########!!!!] 150% 0 2 pods with a shared booking")
+	expectRow(t, Options{Format: term.FormatCSV}, pods,
+		`"a","x","gpu-1","nvidia.com/sharedgpu","GPU-0","Tesla T4",0.25,4096,3072,4096,0,,2,,,"active",,,2030-01-02T11:55:00Z,`)
+	expectRow(t, Options{By: ByNamespace, Format: term.FormatCSV}, pods, `"a",2,0,0,0.25,4096,6144,8192,0,,`)
+
+	// Another pod's loan does not cover it.
+	pods = append(pods, holding("a/z", quarter(using(6144), borrowing(2048), busy)))
+	expectRow(t, Options{By: ByNamespace}, pods, "a 3 0.5 8Gi 12Gi 15Gi [########!!!!] 150% 0 2Gi on loan, 2 pods with a shared booking")
+	expectRow(t, Options{By: ByNamespace, Format: term.FormatCSV}, pods, `"a",3,0,0,0.5,8192,12288,15360,2048,0,"overMiB"`)
+}
+
+func TestAnUnknownShareIsNotZero(t *testing.T) {
+	unknown := quarter(func(c *podstatus.Card) { c.Share = 0 })
+	alone := []*corev1.Pod{holding("a/x", unknown)}
+	expectRow(t, Options{}, alone, "a x ? 4Gi ? ? ? - ?")
+	expectRow(t, Options{By: ByNamespace, Format: term.FormatCSV}, alone, `"a",1,0,,,4096,,,,,`)
+	mixed := []*corev1.Pod{holding("a/x", unknown, quarter(second))}
+	expectRow(t, Options{}, mixed, "a x >=0.25 8Gi ? ? ? - ? sums of 2 cards")
+	expectRow(t, Options{By: ByNamespace}, mixed, "a 1 >=0.25 8Gi ? ? ? ?")
 }
 
 func TestWithoutUsageTheUseIsUnknownAndNotZero(t *testing.T) {
@@ -320,12 +353,13 @@ func TestAnAnnotationIsMissedOnlyOnRunningPodsThatSeemToHaveAGPU(t *testing.T) {
 	if got, want := names(report[Report](t, Options{}, pods...)), "claim class gpu mig product with"; got != want {
 		t.Errorf("listed %s, want %s", got, want)
 	}
-	if _, hints := run(t, Options{}, pods...); !strings.Contains(hints, "5 running pods") || !strings.Contains(hints, "podStatus.enabled") {
+	const hint = "5 running pods with a GPU or a claim. The component pod-status (chart: podStatus.enabled) may be off, or the claim may be another driver's."
+	if _, hints := run(t, Options{}, pods...); !strings.Contains(hints, hint) {
 		t.Errorf("the hint is %q", hints)
 	}
 }
 
-func TestIdleListsOnlyPodsThatAreKnownToBeIdleOnAllCards(t *testing.T) {
+func TestIdleListsOnlyPodsThatAreReportedIdleOnAllCards(t *testing.T) {
 	pods := []*corev1.Pod{
 		holding("a/exactly", quarter(idleFor(time.Hour))),
 		holding("a/both", quarter(idleFor(3*time.Hour)), quarter(second, idleFor(2*time.Hour))),
@@ -364,7 +398,7 @@ func TestAnEmptyResultSaysWhy(t *testing.T) {
 		"Finished pods (1) are left out":                    {inPhase(corev1.PodFailed, holding("a/x", quarter()))},
 		"do not run yet (1), see kubectl share-proxy why":   {inPhase(corev1.PodPending, running("a/x", fake.GPU))},
 		"If example.com/t4 is a GPU, the component":         {running("a/x", "example.com/t4")},
-		"none that is known to have been idle for 60m":      {holding("a/x", quarter(busy))},
+		"none that is reported idle for 60m":                {holding("a/x", quarter(busy))},
 		"The component usage (chart: usage.enabled) may be": {holding("a/x", quarter())},
 	} {
 		for format, wantOut := range map[term.Format]string{
