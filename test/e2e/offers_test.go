@@ -28,7 +28,7 @@ func TestAUserPastesWhatOffersPrintsAndThePodRuns(t *testing.T) {
 	nodes := lab.Nodes(t, cardsOf(16, 16, 16, 16), cardsOf(16, 16, 16, 16))
 	a, b := nodes[0], nodes[1]
 	t.Cleanup(func() {
-		a.Run("kubectl", "delete", "--ignore-not-found", "rolebinding/"+user, "clusterrolebinding/share-proxy-user-access", "runtimeclass/"+user)
+		a.Run("kubectl", "delete", "--ignore-not-found", "rolebinding/"+user, "clusterrolebinding/share-proxy-user-access", "runtimeclass/"+user, "quota/"+user)
 		a.Run("kubectl", "label", "namespace", "default", "pod-security.kubernetes.io/enforce-")
 	})
 	a.Run("kubectl", "create", "rolebinding", user, "--clusterrole=edit", "--user="+user)
@@ -59,12 +59,16 @@ func TestAUserPastesWhatOffersPrintsAndThePodRuns(t *testing.T) {
 		return err
 	})
 	plugin.Expect("offers", "a whole card, 16Gi", "1/4 of a card, 4Gi", "5Gi of a card", "1Gi of a card")
+	plugin.Expect("offers --output yaml", `- name: "`+sharedGPU+`"`, "bookedMiB: 4096", `via: "dra"`)
 	plugin.Expect("status", a.Name, b.Name)
 	for _, kind := range []string{"pods", "secrets"} {
 		if out, _ := a.Command("kubectl", "auth", "can-i", "list", kind, "--all-namespaces", "--as", user).Output(); string(out) != "no\n" {
 			t.Errorf("to whether she may list all %s, the answer is %q", kind, out)
 		}
 	}
+
+	a.Run("kubectl", "create", "quota", user, "--hard", "requests.cpu=2,requests.memory=2Gi,limits.cpu=2,limits.memory=2Gi")
+	a.Run("kubectl", "wait", "quota/"+user, "--for", "jsonpath={.status.used}")
 
 	// With the other node cordoned, the pods must suit this one's front end and taint.
 	for i, n := range nodes {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/containerenv"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	"github.com/share-proxy/share-proxy/internal/device"
@@ -103,12 +104,14 @@ func (h *host) stocks() map[string]stock {
 
 // termsOf describes a name that is moving as it will be afterwards.
 func termsOf(card summary.Card, o summary.Offer) Terms {
+	slots := int64(o.Slots)
+	bookedKiB := cmp.Or(o.UnitMiB<<10, (card.MemoryMiB<<10+slots-1)/slots) // rounded up, as the proxy does
 	t := Terms{
 		Kind:            o.Kind,
 		Product:         card.Product,
 		MIG:             card.Parent != "",
 		SlotsPerCard:    o.Slots,
-		BookedMiB:       cmp.Or(o.UnitMiB, card.MemoryMiB/int64(o.Slots)),
+		BookedMiB:       bookedKiB >> 10,
 		LimitPercent:    o.LimitPercent,
 		LimitHeldBy:     o.LimitHeldBy,
 		Overuse:         o.Overuse,
@@ -118,8 +121,8 @@ func termsOf(card summary.Card, o summary.Offer) Terms {
 	if cmp.Or(o.MovingTo, o.Via) == summary.ViaDRA {
 		t.Via = summary.ViaDRA
 	}
-	limit := float64(t.BookedMiB) * float64(t.LimitPercent) / 100
-	t.LimitMiB = int64(min(limit, float64(card.MemoryMiB)))
+	limit := containerenv.Limit{Percent: o.LimitPercent}
+	t.LimitMiB = min(limit.KiB(bookedKiB)>>10, card.MemoryMiB)
 	return t
 }
 
@@ -148,7 +151,7 @@ func (s stock) room() Room {
 }
 
 // largest is the most slots that one container can get. A name is on one front end of a node, and
-// its cards there have the same kind and bounds.
+// its cards there have the same kind and bounds. The command why has the same rules, and a test compares the two.
 func (s stock) largest() (slots int64) {
 	first := s.supplies[0]
 	for _, one := range s.supplies {

@@ -22,6 +22,9 @@ const (
 	claimName = "gpu"
 	// nobody is the usual ID of a user without privileges.
 	nobody = 65534
+	// A namespace with a quota on CPU or RAM rejects a pod that names none.
+	smallCPU = "100m"
+	smallRAM = "128Mi"
 )
 
 type object[Spec any] struct {
@@ -83,8 +86,9 @@ type container struct {
 	Image     string   `yaml:"image"`
 	Command   []string `yaml:"command"`
 	Resources struct {
-		Limits map[string]int `yaml:"limits,omitempty"`
-		Claims []podClaim     `yaml:"claims,omitempty"`
+		Requests resourceList `yaml:"requests"`
+		Limits   resourceList `yaml:"limits"`
+		Claims   []podClaim   `yaml:"claims,omitempty"`
 	} `yaml:"resources"`
 	SecurityContext struct {
 		AllowPrivilegeEscalation bool `yaml:"allowPrivilegeEscalation"`
@@ -92,6 +96,13 @@ type container struct {
 			Drop []string `yaml:"drop"`
 		} `yaml:"capabilities"`
 	} `yaml:"securityContext,flow"`
+}
+
+type resourceList struct {
+	// CPU is a yaml.Node so that it can have a comment.
+	CPU    yaml.Node      `yaml:"cpu"`
+	Memory string         `yaml:"memory"`
+	GPUs   map[string]int `yaml:",inline"`
 }
 
 type templateSpec struct {
@@ -121,7 +132,7 @@ func (o Options) manifest(name string, p placement) (string, error) {
 	spec := restrictedPod(o.Image, p)
 	resources := &spec.Containers[0].Resources
 	if p.claimMiB == 0 {
-		resources.Limits = map[string]int{name: 1}
+		resources.Limits.GPUs = map[string]int{name: 1}
 	} else {
 		template := o.template(name, term.Size(p.claimMiB))
 		if err := encoder.Encode(template); err != nil {
@@ -137,10 +148,14 @@ func (o Options) manifest(name string, p placement) (string, error) {
 	return text.String(), err
 }
 
-// restrictedPod passes the strictest level of Pod Security. Its one container asks for nothing yet.
+// restrictedPod passes the strictest level of Pod Security. Its one container asks for no GPU yet.
 func restrictedPod(image string, p placement) podSpec {
 	main := container{Name: "main", Image: image, Command: []string{"sh", "-c", script}}
 	main.SecurityContext.Capabilities.Drop = []string{"ALL"}
+	small := resourceList{CPU: yaml.Node{Kind: yaml.ScalarNode, Value: smallCPU}, Memory: smallRAM}
+	main.Resources.Requests = small
+	main.Resources.Limits = small
+	main.Resources.Requests.CPU.LineComment = "raise cpu and memory for real work, also in the limits"
 	spec := podSpec{
 		RestartPolicy:    corev1.RestartPolicyNever,
 		GraceSeconds:     1,

@@ -156,7 +156,7 @@ func TestTheTextOfOneNameIsAManifest(t *testing.T) {
 # RESOURCE                      ONE GIVES       CARD       NODES   FREE       LARGEST     MAX   LIMIT        ABOVE THE BOOKING
 # nvidia.com/gpu-memory (DRA)   1Gi of a card   Tesla T4   1       16 of 16   16 (16Gi)   -     100% (1Gi)   allocations fail
 #
-# A pod with one nvidia.com/gpu-memory. To start it: kubectl share-proxy offers nvidia.com/gpu-memory | kubectl apply -f -
+# A pod with one nvidia.com/gpu-memory. To start it: kubectl share-proxy offers nvidia.com/gpu-memory --image busybox -n 0123 | kubectl apply -f -
 # For more memory, raise the template's request, which is rounded up to 1Gi. A changed template needs a new name.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
@@ -199,6 +199,12 @@ spec:
     - -c
     - env | grep -e ^NVIDIA_ -e ^SHARE_PROXY_; nvidia-smi -L 2>/dev/null; sleep 3600
     resources:
+      requests:
+        cpu: 100m # raise cpu and memory for real work, also in the limits
+        memory: 128Mi
+      limits:
+        cpu: 100m
+        memory: 128Mi
       claims:
       - name: gpu
     securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
@@ -207,6 +213,25 @@ spec:
 		t.Errorf("got\n%s\nwant%s", got, want)
 	}
 	decode(t, got)
+}
+
+func TestACountIsBesideTheLimitsOfCPUAndRAM(t *testing.T) {
+	got := run(t, Options{}, node("a", freeShared))
+	for _, want := range []string{
+		"offers nvidia.com/sharedgpu --image busybox | kubectl apply",
+		"      limits:\n        cpu: 100m\n        memory: 128Mi\n        nvidia.com/sharedgpu: 1\n",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q is missing in:\n%s", want, got)
+		}
+	}
+}
+
+func TestAThirdOfACardWithALimitOf300PercentMayUseAllOfIt(t *testing.T) {
+	third := summary.Offer{Slots: 3, LimitPercent: 300}
+	if got := termsOf(summary.Card{MemoryMiB: 16384}, third); got.BookedMiB != 5461 || got.LimitMiB != 16384 {
+		t.Errorf("it books %d MiB with a limit of %d, want 5461 and 16384", got.BookedMiB, got.LimitMiB)
+	}
 }
 
 func TestRoom(t *testing.T) {
@@ -229,7 +254,8 @@ func TestRoom(t *testing.T) {
 		"a proxy that has stopped":      {fleet{nodeWith(func(s *summary.Node) { s.Stopped = true }, "a", freeShared)}, Room{1, 4, 0, 0}},
 		"a proxy that is gone":          {fleet{node("deserted", freeShared)}, Room{1, 4, 0, 0}},
 		"a cordoned node":               {fleet{cordoned}, Room{1, 4, 0, 0}},
-		"a node in trouble":             {fleet{tainted(node("a", freeShared), "amd-gpu-unhealthy:NoSchedule")}, Room{1, 4, 0, 0}},
+		"a node in trouble":             {fleet{tainted(node("a", freeShared), "node.kubernetes.io/memory-pressure:NoSchedule")}, Room{1, 4, 0, 0}},
+		"a taint's words close no node": {fleet{tainted(node("a", freeShared), "team=error-analysis:NoSchedule")}, Room{1, 4, 4, 4}},
 		"pods on a faulty card count against the others": {
 			fleet{nodeWith(func(s *summary.Node) { s.Cards[0].Fault = "unhealthy" }, "a", fake.Shared(3, 0), freeShared)}, Room{1, 8, 4, 1},
 		},
@@ -282,22 +308,26 @@ func needsOf(pod corev1.Pod) needs {
 
 func TestThePodSuitsTheNamesNodes(t *testing.T) {
 	const teamA = "dedicated=team-a:NoSchedule"
+	const pending = "None is free for this pod now, so it will stay Pending until one is."
 	nvidia := runtimeClass("nvidia")
 	moving := with(fake.Memory(1, 0), func(o *summary.Offer) { o.Via, o.MovingTo = summary.ViaMoving, summary.ViaDRA })
 	for name, tc := range map[string]struct {
 		fleet
 		want needs
-		note string
+		// notes are all but the first, which says how to ask for more.
+		notes string
 	}{
-		"a count serves both front ends": {fleet{node("a", freeShared), node("b", viaDRA(freeShared))}, needs{}, "on one card or on several"},
-		"memory under DRA takes a claim": {fleet{node("a", viaDRA(freeMemory))}, needs{claim: true}, "rounded up to 1Gi"},
+		"a count serves both front ends": {fleet{node("a", freeShared), node("b", viaDRA(freeShared))}, needs{}, ""},
+		"memory under DRA takes a claim": {fleet{node("a", viaDRA(freeMemory))}, needs{claim: true}, ""},
 		"memory on both front ends is a count": {
-			fleet{node("a", viaDRA(freeMemory)), node("b", freeMemory)}, needs{}, "cannot run on a, where this name takes a claim",
+			fleet{node("a", viaDRA(freeMemory)), node("b", freeMemory)}, needs{},
+			"It cannot run on a, where this name takes a claim of the DeviceClass share-proxy.nvidia.com.gpu-memory.",
 		},
 		"unless only DRA has room": {
-			fleet{node("a", viaDRA(freeMemory)), node("b", fake.Memory(16, 0))}, needs{claim: true}, "cannot run on b, where this name takes a count",
+			fleet{node("a", viaDRA(freeMemory)), node("b", fake.Memory(16, 0))}, needs{claim: true},
+			"It cannot run on b, where this name takes a count in a container's limits.",
 		},
-		"memory that moves to DRA takes a claim": {fleet{node("a", moving)}, needs{claim: true}, "will stay Pending"},
+		"memory that moves to DRA takes a claim": {fleet{node("a", moving)}, needs{claim: true}, pending},
 		"every node's GPU taints are tolerated": {
 			fleet{
 				tainted(node("a", freeShared), "nvidia.com/gpu=present:NoSchedule", "spot:PreferNoSchedule"),
@@ -306,29 +336,67 @@ func TestThePodSuitsTheNamesNodes(t *testing.T) {
 			},
 			needs{tolerations: "nvidia.com/gpu=present:NoSchedule nvidia.com/sharedgpu:NoSchedule sku=gpu:NoExecute"}, "",
 		},
-		"cordons and failures are never tolerated": {
+		"the taints of a node's state are never tolerated": {
 			fleet{tainted(node("a", freeShared), "node.kubernetes.io/unschedulable:NoSchedule", "node.kubernetes.io/memory-pressure:NoSchedule",
-				"nvidia.com/gpu=unhealthy:NoSchedule", "maintenance:NoExecute", "ToBeDeletedByClusterAutoscaler=1:NoSchedule")},
-			needs{}, "will stay Pending",
+				"node.cloudprovider.kubernetes.io/shutdown:NoSchedule", "ToBeDeletedByClusterAutoscaler=1:NoSchedule")},
+			needs{}, pending,
 		},
 		"another taint is tolerated if no node is without": {
 			fleet{tainted(node("a", freeShared), "pool=default:NoSchedule"), node("deserted", freeShared)},
-			needs{tolerations: "pool=default:NoSchedule"}, "Check that those nodes are meant for you",
+			needs{tolerations: "pool=default:NoSchedule"},
+			"The pod tolerates pool=default:NoSchedule, or no node would take it. That may mark a reservation or a fault, so check that those nodes are meant for you.",
 		},
 		"a full node comes before a reserved one": {
-			fleet{tainted(node("a", freeShared), teamA), node("b", fake.Shared(4, 0))}, needs{}, "stays off a, which may be reserved: it does not tolerate " + teamA,
+			fleet{tainted(node("a", freeShared), teamA), node("b", fake.Shared(4, 0))}, needs{},
+			pending + " It stays off a, which may be reserved or faulty: it does not tolerate " + teamA + ".",
 		},
 		"one RuntimeClass": {fleet{nodeWith(nvidia, "a", freeShared), nodeWith(nvidia, "b", freeShared)}, needs{runtimeClass: "nvidia"}, ""},
 		"a RuntimeClass on only some nodes": {
 			fleet{node("a", freeShared), nodeWith(nvidia, "b", fake.Shared(4, 0)), nodeWith(nvidia, "c", freeShared)},
-			needs{runtimeClass: "nvidia", nodes: "c b"}, "keeps it off a",
+			needs{runtimeClass: "nvidia", nodes: "c b"}, "Its affinity keeps it off a, where the RuntimeClass differs.",
 		},
-		"a RuntimeClass on only a full node": {fleet{node("a", freeShared), nodeWith(nvidia, "b", fake.Shared(4, 0))}, needs{nodes: "a"}, "keeps it off b"},
+		"a RuntimeClass on only a full node": {
+			fleet{node("a", freeShared), nodeWith(nvidia, "b", fake.Shared(4, 0))}, needs{nodes: "a"}, "Its affinity keeps it off b, where the RuntimeClass differs.",
+		},
+		"another RuntimeClass on only a stale node": {fleet{nodeWith(nvidia, "a", freeShared), node("deserted", freeShared)}, needs{runtimeClass: "nvidia"}, ""},
 	} {
 		resource := report(t, tc.fleet...).Resources[0]
 		pod, _ := decode(t, resource.Manifest)
-		if got := needsOf(pod); got != tc.want || !strings.Contains(strings.Join(resource.Notes, " "), tc.note) {
-			t.Errorf("%s: got %+v with %q, want %+v with %q", name, got, resource.Notes, tc.want, tc.note)
+		if got := needsOf(pod); got != tc.want || strings.Join(resource.Notes[1:], " ") != tc.notes {
+			t.Errorf("%s: got %+v with %q, want %+v with %q", name, got, resource.Notes[1:], tc.want, tc.notes)
+		}
+	}
+}
+
+func TestOnlyAPlainGPUTaintIsToleratedWithoutAWarning(t *testing.T) {
+	for taint, plain := range map[string]bool{
+		"nvidia.com/gpu": true, "amd.com/gpu=present": true, "gpu=true": true, "sku=gpu": true, "dedicated=gpu": true,
+		"nvidia.com/gpu=degraded": false, "nvidia.com/gpu=xid_error": false, "nvidia.com/gpu=team-a": false, fake.SharedGPU + "=team-a": false,
+		"reserved-for-team-a=gpu": false, "team-a.example.com/gpu": false, "team=error-analysis": false, "rdma/hca": false,
+	} {
+		taint += ":NoSchedule"
+		a := tainted(node("a", freeShared), taint)
+		fake.SetCounts(a, "rdma/hca", 1, 1)
+		pod, _ := decode(t, report(t, a, node("untainted", freeShared)).Resources[0].Manifest)
+		if tolerated := needsOf(pod).tolerations == taint; tolerated != plain {
+			t.Errorf("beside an untainted node, %s is tolerated: %v, want %v", taint, tolerated, plain)
+		}
+		var errOut strings.Builder
+		testkit.Must(t, Run(t.Context(), fleet{a}, Options{Name: fake.SharedGPU}, &strings.Builder{}, &errOut))
+		if warned := strings.HasPrefix(errOut.String(), "Warning: The pod tolerates "+taint); warned == plain {
+			t.Errorf("on the only node, %s gives the warning %q", taint, &errOut)
+		}
+	}
+}
+
+func TestTheFirstNoteSaysHowToAskForMore(t *testing.T) {
+	for want, o := range map[string]summary.Offer{
+		"on one card or on several": freeShared,
+		"each books 1Gi":            freeMemory,
+		"rounded up to 1Gi":         viaDRA(freeMemory),
+	} {
+		if got := report(t, node("a", o)).Resources[0].Notes[0]; !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q in it", got, want)
 		}
 	}
 }

@@ -26,9 +26,11 @@ type placement struct {
 	runtimeClass string
 	// tolerated has the taints by their text.
 	tolerated map[string]corev1.Taint
-	// pinnedTo is set if the pod could otherwise land on a node that has another RuntimeClass.
+	// pinnedTo is set if the pod could otherwise land on a node in service that has another RuntimeClass.
 	pinnedTo []string
 	notes    []string
+	// warning is the one among the notes that the user must not miss, if any.
+	warning string
 }
 
 // place takes the stocks of one name, and at least one.
@@ -50,20 +52,21 @@ func place(name string, stocks []stock) placement {
 			otherFrontEnd = append(otherFrontEnd, s)
 		case len(p.untolerated(s.taints.other)) > 0:
 			reserved = append(reserved, s)
-		case s.Summary.RuntimeClass != p.runtimeClass:
-			otherRuntime = append(otherRuntime, s)
-		default:
+		case s.Summary.RuntimeClass == p.runtimeClass:
 			p.tolerate(s.taints.gpu)
 			suited = append(suited, s.Name)
+		case s.inService():
+			otherRuntime = append(otherRuntime, s)
 		}
 	}
 	if len(otherRuntime) > 0 {
 		p.pinnedTo = suited[:min(len(suited), maxPinned)]
 	}
+	p.warning = noteOnOwnTaints(best)
 	p.notes = slices.DeleteFunc([]string{
 		howToAskForMore(terms),
 		noteOnRoom(best),
-		noteOnOwnTaints(best),
+		p.warning,
 		noteOnFrontEnd(name, otherFrontEnd),
 		p.noteOnReserved(reserved),
 		noteOnRuntime(otherRuntime),
@@ -71,7 +74,7 @@ func place(name string, stocks []stock) placement {
 	return p
 }
 
-// compareStocks puts the best node first. A full node comes before one that may be reserved for others.
+// compareStocks puts the best node first. A full node comes before one that may be reserved or faulty.
 // A summary without a RuntimeClass may be that of a proxy that does not know its own.
 func compareStocks(a, b stock) int {
 	return cmp.Or(
@@ -148,7 +151,7 @@ func noteOnOwnTaints(best stock) string {
 	if len(best.taints.other) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The pod tolerates %s, or no node would take it. Check that those nodes are meant for you.",
+	return fmt.Sprintf("The pod tolerates %s, or no node would take it. That may mark a reservation or a fault, so check that those nodes are meant for you.",
 		strings.Join(taintTexts(best.taints.other), ", "))
 }
 
@@ -170,7 +173,7 @@ func (p placement) noteOnReserved(reserved []stock) string {
 	for _, s := range reserved {
 		barring.Insert(p.untolerated(s.taints.other)...)
 	}
-	return fmt.Sprintf("It stays off %s, which may be reserved: it does not tolerate %s.", nodeNames(reserved), term.Some(sets.List(barring), 3))
+	return fmt.Sprintf("It stays off %s, which may be reserved or faulty: it does not tolerate %s.", nodeNames(reserved), term.Some(sets.List(barring), 3))
 }
 
 func noteOnRuntime(others []stock) string {

@@ -20,6 +20,9 @@ type Resource struct {
 	Manifest string `json:"manifest"`
 	// Notes has a sentence for each thing to know about the manifest.
 	Notes []string `json:"notes"`
+
+	// warning is a note that also goes to standard error.
+	warning string
 }
 
 // Offer is a name on all the cards where it means the same.

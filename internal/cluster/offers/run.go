@@ -46,9 +46,13 @@ func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer)
 	case o.Format.IsData():
 		return term.Data(out, o.Format, report)
 	case o.Name != "":
-		return term.Write(out, report.textOfOne())
+		// Nobody reads the comments of a manifest that is piped to kubectl.
+		if warning := report.Resources[0].warning; warning != "" {
+			term.Line(errOut, "Warning: %s", warning)
+		}
+		return term.Write(out, o.textOfOne(report))
 	}
-	return term.Write(out, report.text())
+	return term.Write(out, o.text(report))
 }
 
 // readHosts also counts all Nodes.
@@ -89,7 +93,7 @@ func (o Options) report(hosts []*host) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
-		resource := Resource{Name: name, Manifest: manifest, Notes: p.notes}
+		resource := Resource{Name: name, Manifest: manifest, Notes: p.notes, warning: p.warning}
 		resource.Room, resource.Offers = sumUp(byName[name])
 		report.Resources = append(report.Resources, resource)
 	}

@@ -13,18 +13,18 @@ import (
 )
 
 // text has a table of all names, and then each name's pod.
-func (r Report) text() string {
+func (o Options) text(r Report) string {
 	var out strings.Builder
 	out.WriteString(r.overview())
 	for _, resource := range r.Resources {
-		out.WriteString("\n---\n" + resource.commentedManifest())
+		out.WriteString("\n---\n" + o.commentedManifest(resource))
 	}
 	return out.String()
 }
 
 // textOfOne is valid YAML as a whole.
-func (r Report) textOfOne() string {
-	return comment(r.overview()+"\n") + r.Resources[0].commentedManifest()
+func (o Options) textOfOne(r Report) string {
+	return comment(r.overview()+"\n") + o.commentedManifest(r.Resources[0])
 }
 
 func (r Report) overview() string {
@@ -41,9 +41,13 @@ func (r Report) overview() string {
 	return term.Table(rows) + notes
 }
 
-func (r Resource) commentedManifest() string {
+func (o Options) commentedManifest(r Resource) string {
+	flags := "--image " + o.Image
+	if o.Namespace != "" {
+		flags += " -n " + o.Namespace
+	}
 	var about strings.Builder
-	term.Line(&about, "A pod with one %s. To start it: kubectl share-proxy offers %[1]s | kubectl apply -f -", r.Name)
+	term.Line(&about, "A pod with one %s. To start it: kubectl share-proxy offers %[1]s %s | kubectl apply -f -", r.Name, flags)
 	for _, note := range r.Notes {
 		term.Line(&about, "%s", note)
 	}
