@@ -8,9 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/client-go/util/retry"
 )
 
@@ -22,16 +20,7 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 
 // EachNode visits the Nodes that match a label selector, by name. Only a few pages are in memory at a time.
 func (c *Client) EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error {
-	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-		return c.core.Nodes().List(ctx, o)
-	})
-	pages.PageSize = 250
-	pages.PageBufferSize = 0
-	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(node runtime.Object) error {
-		visit(node.(*corev1.Node))
-		return nil
-	})
-	if err != nil {
+	if err := eachItem(ctx, c.core.Nodes().List, metav1.ListOptions{LabelSelector: selector, Limit: 250}, visit); err != nil {
 		return fmt.Errorf("list Nodes: %w", suggestUserAccess(err))
 	}
 	return nil
