@@ -14,7 +14,8 @@ func newCordonCommand(c cluster) *cobra.Command {
 		Long: `Keep new pods off one card, until uncordon. Its pods run on.
 CARD is an index, an ID or a PCI address, as status -o wide shows them.
 
-Without CARD, cordon all the node's cards. Pods that need none can still run there.`,
+Without CARD, cordon every device that the proxy lists, even a network card that
+only passes through it. Pods that need none of them can still run there.`,
 		Example: "  kubectl share-proxy cordon gpu-1 3\n  kubectl share-proxy cordon gpu-1",
 	}
 	return aboutACard(c, cmd, func(client *kube.Client, t cordoning.Target) error {

@@ -17,8 +17,9 @@ func newDrainCommand(c cluster) *cobra.Command {
 Disruption budgets are respected, and pods on other cards are left alone.
 The card stays cordoned until uncordon, even if the drain fails.
 
-Without CARD, do that for all the node's cards. Pods that have no card are left
-alone, and uncordon NODE puts all the cards back into service.`,
+Without CARD, do that for every device that the proxy lists, even a network card
+that only passes through it. Pods that have none of them are left alone.
+uncordon NODE lifts the whole cordon, also what was there before the drain.`,
 		Example: "  kubectl share-proxy drain gpu-1 3 --timeout 10m\n  kubectl share-proxy drain gpu-1 -o json",
 	}
 	var o drain.Options

@@ -56,7 +56,7 @@ func Cordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Write
 	if err != nil {
 		return nil, err
 	}
-	before, changed, err := t.edit(ctx, cluster, func(before []string) ([]string, error) { return Add(before, entries...), nil })
+	before, _, err := t.edit(ctx, cluster, func(before []string) ([]string, error) { return Add(before, entries...), nil })
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +64,8 @@ func Cordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Write
 	for _, card := range cards {
 		t.printResult(out, card.ID, "cordoned", !card.AlreadyCordoned)
 	}
-	if t.IsWholeNode() && changed && len(before) > 0 {
-		term.Line(errOut, "Warning: the cordon already had %s, which uncordon %s would lift too; to keep that, uncordon the other cards one by one",
+	if t.IsWholeNode() && len(before) > 0 {
+		term.Line(errOut, "Warning: the cordon already had %s, which uncordon %s would lift too; if a card is to stay out, uncordon the others one by one",
 			strings.Join(before, ", "), t.Node)
 	}
 	return cards, nil

@@ -100,6 +100,16 @@ card GPU-0 of node/a already uncordoned
 	}
 }
 
+func TestARetryForAWholeNodeStillWarnsOfWhatUncordonWouldLift(t *testing.T) {
+	c := newOneNode()
+	c.node.Annotations[cordon.Annotation] = "GPU-in-repair,GPU-new"
+	var warnings strings.Builder
+	_, err := Cordon(t.Context(), c, Target{Node: "a"}, io.Discard, &warnings)
+	if err != nil || c.writes != 0 || !strings.Contains(warnings.String(), "already had GPU-in-repair") {
+		t.Errorf("got %v after %d writes, and the warnings %q", err, c.writes, &warnings)
+	}
+}
+
 func TestAWholeNodeTakesOneWriteAndNamesWhatWasCordonedBefore(t *testing.T) {
 	card := fake.Card(fake.Shared(0, 4))
 	c := &oneNode{node: fake.Node("a", fake.Summary(card, card, card)), proxyDown: true}
@@ -112,7 +122,7 @@ func TestAWholeNodeTakesOneWriteAndNamesWhatWasCordonedBefore(t *testing.T) {
 	const want = `card GPU-0 of node/a cordoned
 card GPU-1 of node/a already cordoned
 card GPU-2 of node/a cordoned
-Warning: the cordon already had 1, GPU-removed, which uncordon a would lift too; to keep that, uncordon the other cards one by one
+Warning: the cordon already had 1, GPU-removed, which uncordon a would lift too; if a card is to stay out, uncordon the others one by one
 card 1 of node/a uncordoned
 card GPU-removed of node/a uncordoned
 card GPU-0 of node/a uncordoned

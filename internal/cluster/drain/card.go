@@ -34,10 +34,14 @@ type card struct {
 	prepared sets.Set[string]
 	// claims has those of the node's pods that have the card.
 	claims sets.Set[string]
+	// names are the resources that the proxy offers or has offered, and unlistedClaims its claims on devices
+	// that it does not list. Both are empty unless the whole node is drained.
+	names          []string
+	unlistedClaims sets.Set[string]
 }
 
 func cardIn(report status.Report, t cordoning.Target) card {
-	c := card{cordoned: true, ids: map[string]bool{}, prepared: sets.New[string](), claims: sets.New[string]()}
+	c := card{cordoned: true, ids: map[string]bool{}, prepared: sets.New[string](), claims: sets.New[string](), unlistedClaims: sets.New[string]()}
 	matched := cordon.Match(t.Card, cordoning.OfReport(report))
 	for i, d := range report.Devices {
 		if !t.IsWholeNode() && !slices.Contains(matched, i) {
@@ -73,6 +77,7 @@ type presence int
 const (
 	absent presence = iota
 	// unproven is for a pod whose name holds the card, which may be the hold of an earlier pod of that name.
+	// It is also for one that may have a card which the proxy does not list.
 	unproven
 	present
 )
@@ -87,6 +92,9 @@ func (c card) presenceOf(pod *corev1.Pod) presence {
 		return absent
 	}
 	found := absent
+	if c.wasGivenACard(pod) {
+		found = unproven
+	}
 	for _, h := range c.holds {
 		switch {
 		case !h.mayBeOf(pod):
@@ -109,6 +117,13 @@ func (c card) mustHave(pod *corev1.Pod, resource string) bool {
 		}
 	}
 	return !admitting(pod) && elsewhere < slotsAskedFor(pod, resource)
+}
+
+// wasGivenACard goes by what the pod asks for, not by the holds. A proxy that starts while a card is off the bus,
+// or its vendor's plugin is down, lists neither that card nor its holds.
+func (c card) wasGivenACard(pod *corev1.Pod) bool {
+	asksFor := func(name string) bool { return slotsAskedFor(pod, name) > 0 }
+	return !admitting(pod) && (slices.ContainsFunc(c.names, asksFor) || c.unlistedClaims.HasAny(claimsOf(pod)...))
 }
 
 func (c card) claimedBy(pod *corev1.Pod) bool {

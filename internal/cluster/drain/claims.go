@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/lib/podclaims"
 )
 
@@ -36,6 +37,34 @@ func (d *drainer) placeClaims(ctx context.Context, c card, pods []corev1.Pod) er
 				c.claims.Insert(claim)
 			} else {
 				c.claims.Delete(claim)
+			}
+		}
+	}
+	return nil
+}
+
+// noteUnlisted reads what [card.wasGivenACard] goes by. It comes after placeClaims.
+func (d *drainer) noteUnlisted(ctx context.Context, c *card, report status.Report, pods []corev1.Pod) error {
+	n, err := d.cluster.VerifiedNode(ctx, d.Node)
+	if err != nil {
+		return err
+	}
+	c.names = n.Summary.Names()
+	for _, r := range report.Resources {
+		c.names = append(c.names, r.Name)
+	}
+	for i := range pods {
+		pod := &pods[i]
+		if c.claimedBy(pod) {
+			continue
+		}
+		for _, name := range podclaims.Names(pod) {
+			devices, err := d.cluster.ClaimedDevices(ctx, d.Node, pod.Namespace, name)
+			if err != nil {
+				return err
+			}
+			if len(devices) > 0 {
+				c.unlistedClaims.Insert(pod.Namespace + "/" + name)
 			}
 		}
 	}

@@ -37,6 +37,7 @@ const (
 type Cluster interface {
 	cordoning.Cluster
 	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
+	ClaimedDevices(ctx context.Context, node, namespace, claim string) (sets.Set[string], error)
 	AllocatedTo(ctx context.Context, node, namespace, claim string) (ids []string, err error)
 	Evict(ctx context.Context, pod *corev1.Pod, graceSeconds int64, dryRun kube.DryRun) error
 }
@@ -135,7 +136,7 @@ func (d *drainer) cordonAndEvict(ctx context.Context) ([]cordoning.Card, error) 
 	case err == nil || d.DryRun != kube.DryRunNone:
 		return cards, err
 	case d.IsWholeNode():
-		return cards, fmt.Errorf("%w\nthe cards are not drained; they stay cordoned until kubectl share-proxy uncordon %s", err, d.Node)
+		return cards, fmt.Errorf("%w\nthe cards are not drained; each stays cordoned until kubectl share-proxy uncordon %s CARD", err, d.Node)
 	}
 	return cards, fmt.Errorf("%w\nthe card is not drained; if it was cordoned, it stays so", err)
 }
@@ -243,6 +244,9 @@ func (d *drainer) finish(r round) error {
 	switch {
 	case d.DryRun != kube.DryRunNone && len(d.refusedAt) > 0:
 		return fmt.Errorf("the drain would be blocked, and wait for %s that cannot be evicted now", term.Count(len(d.refusedAt), "pod"))
+	case len(r.unproven) > 0 && d.IsWholeNode():
+		return fmt.Errorf("%s may have a card that the proxy does not list, such as one that is off the bus or whose vendor's plugin is down, "+
+			"so it is not evicted; if it has, delete it yourself; %s", strings.Join(r.unproven, ", "), see)
 	case len(r.unproven) > 0:
 		return fmt.Errorf("the proxy does not say whether %s or an earlier pod of that name holds %s, so it is not evicted; "+
 			"if it runs there, delete it yourself; %s", strings.Join(r.unproven, ", "), d.theCard(), see)

@@ -14,9 +14,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
@@ -36,6 +38,10 @@ type node struct {
 	elsewhere []status.Pod
 	// allocated has the card that the scheduler gave a claim, if the slices show it.
 	allocated map[string]string
+	// unpublished is a claim of share-proxy whose device no slice has.
+	unpublished string
+	// formerNames are those of the Node's summary.
+	formerNames []string
 	// The proxy lists no device from awayFrom until awayUntil.
 	awayFrom, awayUntil time.Time
 	// budgetUntil is when evictions begin to succeed.
@@ -66,7 +72,7 @@ func (n *node) VerifiedNode(_ context.Context, name string) (nodes.Node, error) 
 	if name != "n" {
 		return nodes.Node{}, errors.New("no such node")
 	}
-	return nodes.Read(fake.Bare(name)), nil
+	return nodes.Node{Summary: summary.Node{FormerNames: n.formerNames}}, nil
 }
 
 func (n *node) EditNode(_ context.Context, name string, _ kube.DryRun, decide func(*corev1.Node) (kube.NodeEdit, error)) error {
@@ -83,7 +89,7 @@ func (n *node) Report(context.Context, string, string) (status.Report, error) {
 	for _, name := range n.holders {
 		holders = append(holders, status.Pod{Name: name, UID: n.uids[name], Slots: 1})
 	}
-	return status.Report{Devices: []status.Device{
+	return status.Report{Resources: []status.Resource{{Name: fake.SharedGPU}}, Devices: []status.Device{
 		{ID: "GPU-0", Cordoned: !time.Now().Before(n.cordonedAt), Claims: n.claims, Offers: []status.Offer{{Name: fake.SharedGPU, Pods: holders}}},
 		{ID: "GPU-1", Cordoned: n.otherCordoned, Offers: []status.Offer{{Name: fake.SharedGPU, Pods: n.elsewhere}}},
 	}}, nil
@@ -91,6 +97,13 @@ func (n *node) Report(context.Context, string, string) (status.Report, error) {
 
 func (n *node) PodsOn(context.Context, string) ([]corev1.Pod, error) {
 	return slices.Clone(n.pods), nil
+}
+
+func (n *node) ClaimedDevices(_ context.Context, _, _, claim string) (sets.Set[string], error) {
+	if claim == n.unpublished {
+		return sets.New("lost"), nil
+	}
+	return sets.New(strings.Fields(n.allocated[claim])...), nil
 }
 
 func (n *node) AllocatedTo(_ context.Context, _, _, claim string) ([]string, error) {
@@ -159,6 +172,7 @@ func TestDrain(t *testing.T) {
 				n.ended = func(name string) {
 					n.pods = append(n.pods, podCalled(name))
 					n.pods[len(n.pods)-1].UID += "2"
+					n.elsewhere = append(n.elsewhere, status.Pod{Name: "default/" + name, Slots: 1})
 				}
 			}, evicted: "A B"},
 		"so is one that came before the drain, by its UID": {
@@ -212,6 +226,16 @@ func TestDrain(t *testing.T) {
 					n.pods[len(n.pods)-1].Spec.ResourceClaims = claim
 				}
 			}, evicted: "A", fails: true, shows: "the new pod default/d has a claim"},
+		"a new pod that holds the card fails it": {
+			given: func(n *node, _ *Options) {
+				n.holders, n.uids = []string{"default/a"}, map[string]string{"default/d": "D"}
+				n.ended = func(string) { n.pods, n.holders = append(n.pods, podCalled("d")), []string{"default/d"} }
+			}, evicted: "A", fails: true, shows: "the new pod default/d has got the card"},
+		"also if only its name shows that": {
+			given: func(n *node, _ *Options) {
+				n.holders = []string{"default/a"}
+				n.ended = func(string) { n.pods, n.holders = append(n.pods, podCalled("d")), []string{"default/d"} }
+			}, evicted: "A", fails: true, shows: "the new pod default/d has got the card"},
 		"a pod whose claim is not prepared yet goes too": {
 			given: func(n *node, _ *Options) {
 				n.holders, n.allocated = nil, map[string]string{"both": "GPU-0", "other": "GPU-1"}

@@ -14,10 +14,13 @@ import (
 	"github.com/share-proxy/share-proxy/internal/cluster/cordoning"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
+	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func TestTheReportOfADrain(t *testing.T) {
+	const unlisted = "default/c may have a card that the proxy does not list"
+	claimant := corev1.PodSpec{ResourceClaims: []corev1.PodResourceClaim{{ResourceClaimName: new("mine")}}}
 	for name, tc := range map[string]struct {
 		given func(*node, *Options)
 		// want has the cards, and then the outcomes of the pods.
@@ -30,12 +33,34 @@ func TestTheReportOfADrain(t *testing.T) {
 			want:  "GPU-0 a:evicted b:evicted", evicted: "A B"},
 		"a bare pod on the last card stops the first eviction": {
 			given: func(n *node, _ *Options) { n.pods[2].OwnerReferences = nil },
-			want:  "GPU-0 GPU-1 a:not_tried b:not_tried c:needs_flag", err: "stay cordoned until kubectl share-proxy uncordon n"},
+			want:  "GPU-0 GPU-1 a:not_tried b:not_tried c:needs_flag", err: "stays cordoned until kubectl share-proxy uncordon n CARD"},
 		"one card on each front end": {
 			given: func(n *node, _ *Options) {
-				n.holders, n.allocated = nil, map[string]string{"mine": "GPU-0"}
+				n.holders, n.allocated = []string{"default/a"}, map[string]string{"mine": "GPU-0"}
 				n.pods[1].Spec.ResourceClaims = []corev1.PodResourceClaim{{ResourceClaimName: new("mine")}}
-			}, want: "GPU-0 GPU-1 b:evicted c:evicted", evicted: "B C"},
+			}, want: "GPU-0 GPU-1 a:evicted b:evicted c:evicted", evicted: "A B C"},
+		"a pod without a hold may have a card that is not listed": {
+			given: func(n *node, _ *Options) { n.elsewhere = nil },
+			want:  "GPU-0 GPU-1 a:evicted b:evicted c:unproven", evicted: "A B", err: unlisted},
+		"also under a former name": {
+			given: func(n *node, _ *Options) {
+				n.elsewhere, n.formerNames, n.pods[2].Spec = nil, []string{"amd.com/gpu"}, fake.Pod("c", "amd.com/gpu", "1").Spec
+			}, want: "GPU-0 GPU-1 a:evicted b:evicted c:unproven", evicted: "A B", err: unlisted},
+		"or through a claim": {
+			given: func(n *node, _ *Options) { n.elsewhere, n.unpublished, n.pods[2].Spec = nil, "mine", claimant },
+			want:  "GPU-0 GPU-1 a:evicted b:evicted c:unproven", evicted: "A B", err: unlisted},
+		"but not through another driver's": {
+			given: func(n *node, _ *Options) { n.elsewhere, n.pods[2].Spec = nil, claimant },
+			want:  "GPU-0 GPU-1 a:evicted b:evicted", evicted: "A B"},
+		"nor under another plugin's name": {
+			given: func(n *node, _ *Options) { n.elsewhere, n.pods[2].Spec = nil, fake.Pod("c", "amd.com/gpu", "1").Spec },
+			want:  "GPU-0 GPU-1 a:evicted b:evicted", evicted: "A B"},
+		"nor before it is admitted": {
+			given: func(n *node, _ *Options) { n.elsewhere, n.pods[2].Status.Phase = nil, corev1.PodPending },
+			want:  "GPU-0 GPU-1 a:evicted b:evicted", evicted: "A B"},
+		"nor after it has ended": {
+			given: func(n *node, _ *Options) { n.elsewhere, n.pods[2].Status.Phase = nil, corev1.PodSucceeded },
+			want:  "GPU-0 GPU-1 a:evicted b:evicted", evicted: "A B"},
 		"a DaemonSet's pod stays": {
 			given: func(n *node, o *Options) { n.pods[0].OwnerReferences[0].Kind, o.IgnoreDaemonSets = "DaemonSet", true },
 			want:  "GPU-0 GPU-1 a:stays b:evicted c:evicted", evicted: "B C"},

@@ -81,6 +81,9 @@ func (d *drainer) look(ctx context.Context) (card, []corev1.Pod, error) {
 		return card{}, nil, d.notListed()
 	}
 	err := d.placeClaims(ctx, c, pods)
+	if err == nil && d.IsWholeNode() {
+		err = d.noteUnlisted(ctx, &c, report, pods)
+	}
 	return c, pods, err
 }
 
@@ -89,14 +92,17 @@ func (d *drainer) classify(c card, pods []corev1.Pod) (r round, holders []*corev
 	var accounted, doubtful []*corev1.Pod
 	for i := range pods {
 		pod := &pods[i]
+		presence := c.presenceOf(pod)
 		if !d.old.Has(pod.UID) {
-			if c.claimedBy(pod) {
+			switch {
+			case c.claimedBy(pod):
 				return r, nil, fmt.Errorf("the new pod %s has a claim that got %s before the cordon; "+
 					"drain again, and if pods share that claim, stop them first", nameOf(pod), d.theCard())
+			case presence == present:
+				return r, nil, fmt.Errorf("the new pod %s has got %s in spite of the cordon; drain again", nameOf(pod), d.theCard())
 			}
 			continue
 		}
-		presence := c.presenceOf(pod)
 		if presence != absent {
 			accounted = append(accounted, pod)
 		}

@@ -68,6 +68,19 @@ func TestARefusalToReadNodesNamesTheFix(t *testing.T) {
 	}
 }
 
+func TestAClaimKeepsADeviceThatNoSliceHas(t *testing.T) {
+	client := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"status": {"allocation": {"devices": {"results": [
+			{"driver": "share-proxy.io", "pool": "a", "device": "lost"},
+			{"driver": "share-proxy.io", "pool": "b", "device": "elsewhere"},
+			{"driver": "example.com", "pool": "a", "device": "nic"}]}}}}`)
+	})
+	devices, err := client.ClaimedDevices(t.Context(), "a", "n", "c")
+	if err != nil || !slices.Equal(devices.UnsortedList(), []string{"lost"}) {
+		t.Errorf("got %v and %v, want only lost", devices, err)
+	}
+}
+
 func TestAnEvictionNamesThePodsUID(t *testing.T) {
 	var got policyv1.Eviction
 	client := clientOf(t, func(_ http.ResponseWriter, r *http.Request) { _ = json.NewDecoder(r.Body).Decode(&got) })

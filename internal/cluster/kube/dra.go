@@ -8,9 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/share-proxy/share-proxy/internal/api"
 )
@@ -30,8 +28,8 @@ func (c *Client) ClaimTemplate(ctx context.Context, namespace, name string) (*re
 	return c.resource.ResourceClaimTemplates(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
-// AllocatedTo returns the vendors' IDs of the devices that a claim has of share-proxy on a node.
-func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) (ids []string, _ error) {
+// ClaimedDevices returns the names of the devices that a claim has of share-proxy on a node, also of those that no slice has any more.
+func (c *Client) ClaimedDevices(ctx context.Context, node, namespace, name string) (sets.Set[string], error) {
 	claim, err := c.Claim(ctx, namespace, name)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -47,8 +45,14 @@ func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) 
 			devices.Insert(r.Device)
 		}
 	}
+	return devices, nil
+}
+
+// AllocatedTo returns the vendors' IDs of the [Client.ClaimedDevices] that a slice has.
+func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) (ids []string, _ error) {
+	devices, err := c.ClaimedDevices(ctx, node, namespace, name)
 	if len(devices) == 0 {
-		return nil, nil
+		return nil, err
 	}
 	oursOnNode := fields.Set{
 		resourcev1.ResourceSliceSelectorDriver:   api.Driver,
@@ -71,15 +75,11 @@ func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) 
 // Slices returns the names of share-proxy's ResourceSlices by node. A cluster without DRA has none.
 func (c *Client) Slices(ctx context.Context) (map[string][]string, error) {
 	byNode := map[string][]string{}
-	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-		return c.resource.ResourceSlices().List(ctx, o)
-	})
 	ours := fields.OneTermEqualSelector(resourcev1.ResourceSliceSelectorDriver, api.Driver).String()
-	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: ours}, func(object runtime.Object) error {
-		if slice := object.(*resourcev1.ResourceSlice); slice.Spec.NodeName != nil {
+	err := eachItem(ctx, c.resource.ResourceSlices().List, metav1.ListOptions{FieldSelector: ours}, func(slice *resourcev1.ResourceSlice) {
+		if slice.Spec.NodeName != nil {
 			byNode[*slice.Spec.NodeName] = append(byNode[*slice.Spec.NodeName], slice.Name)
 		}
-		return nil
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("list ResourceSlices: %w", err)
