@@ -71,22 +71,22 @@ func (c cluster) podNames(ctx context.Context, client *kube.Client, _ []string) 
 	return words
 }
 
-// completeSubject offers pods, and after KIND/ the objects of that kind.
+// completeSubject offers pods, and after KIND or KIND/ the objects of that kind.
 func (c cluster) completeSubject(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	word, _, hasKind := strings.Cut(typed, "/")
 	if !hasKind {
-		return c.complete(c.podNames)(cmd, args, typed)
+		return c.complete(c.podNames, c.namesOfKind)(cmd, args, typed)
 	}
 	return c.complete(func(ctx context.Context, client *kube.Client, _ []string) (words []string) {
-		for _, name := range c.namesOfKind(ctx, client, word) {
+		for _, name := range c.namesOfKind(ctx, client, []string{word}) {
 			words = append(words, word+"/"+name)
 		}
 		return words
 	})(cmd, args, typed)
 }
 
-func (c cluster) namesOfKind(ctx context.Context, client *kube.Client, word string) (names []string) {
-	kind, kindErr := parseKind(word)
+func (c cluster) namesOfKind(ctx context.Context, client *kube.Client, before []string) (names []string) {
+	kind, kindErr := parseKind(before[0])
 	namespace, namespaceErr := c.namespace()
 	switch {
 	case kindErr != nil || namespaceErr != nil:

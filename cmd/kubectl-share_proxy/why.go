@@ -21,12 +21,13 @@ func newWhyCommand(c cluster) *cobra.Command {
 For a pod that has a node, also find a faulty card, a kill for overuse, and what
 keeps it Terminating.
 
-Without an argument, explain all the Pending pods that ask for a device. Pods
-that ask for the same and wait for the same reason are shown together.
+Without an argument, explain all the Pending pods that have a ResourceClaim or
+ask for an extended resource, such as a GPU. Pods that ask for the same and wait
+for the same reason are shown together.
 
 For a Deployment, ReplicaSet, StatefulSet, DaemonSet, Job or CronJob, explain
-its pods that do not run, and why it has too few, as when a policy or a quota
-rejects them.
+its pods that do not run, were killed or have a faulty card, and why it has too
+few, as when a policy or a quota rejects them.
 
 It takes the role view in the namespace, and the right to list Nodes, which the
 component user-access gives. For one pod, the right to get it will do in place

@@ -107,7 +107,7 @@ func (r whyRig) checkPending(t *testing.T) {
 		spec["containers"] = []cluster.Object{containerAsking("main", cluster.Object{sharedGPU: 1})}
 		r.a.Send(http.MethodPost, defaultPods, cluster.Object{"metadata": cluster.Object{"name": name}, "spec": spec})
 	}
-	out := r.viewer.Await("why", "Found 5 Pending GPU pods", "== 2 pods ==\ndefault/web-", "[excluded], on 2 nodes",
+	out := r.viewer.Await("why", "Found 5 Pending pods", "== 2 pods ==\ndefault/web-", "[excluded], on 2 nodes",
 		"offers is "+sharedGPU, "example.com/queue [gated]", "The ResourceClaimTemplate typo does not exist")
 	if strings.Contains(out, withoutDevice.Metadata.Name) {
 		t.Error("it names the pod that asks for no device")

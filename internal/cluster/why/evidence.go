@@ -35,10 +35,12 @@ func (fam *family) childFailure() *failure {
 }
 
 // podFailure returns why the member cannot create a pod that it needs, or nil. A Job that has
-// failed needs none any more, but may have run out of time for that reason.
+// failed needs none any more, but may have run out of time for that reason, if it never had a pod.
 func (m *member) podFailure() *failure {
 	switch {
 	case m.active >= m.Wanted && !m.Updating && m.Failed == nil:
+		return nil
+	case m.Failed != nil && m.EndedPods > 0:
 		return nil
 	case m.Kind == workloads.ReplicaSet:
 		return m.replicaFailure()

@@ -21,8 +21,8 @@ type family struct {
 	head *member
 	// children are a Deployment's ReplicaSets, or a CronJob's unfinished Jobs, or else its latest one.
 	children []*member
-	// troubled are the pods that neither run nor have succeeded.
-	troubled     []*corev1.Pod
+	// pods are those that may need explaining.
+	pods         []*corev1.Pod
 	eventsUnread bool
 	now          time.Time
 }
@@ -31,9 +31,9 @@ type family struct {
 type member struct {
 	workloads.Workload
 	// The pods that are active have not ended and are not being deleted. Some of them run, and some of those are Ready.
-	active, running, ready, terminating, failed int
-	// lastCreatedAt is when its newest pod or child was created.
-	lastCreatedAt time.Time
+	active, running, ready, terminating int
+	// lastCreatedAt is when its newest pod or child was created, and podFailedAt when one of its pods last failed.
+	lastCreatedAt, podFailedAt time.Time
 	// lastFailure is from its latest Event about a failed creation, or nil.
 	lastFailure *failure
 }
@@ -44,19 +44,22 @@ func askAboutWorkload(ctx context.Context, cluster Cluster, o Options) (Workload
 	if err != nil {
 		return WorkloadReport{}, err
 	}
-	if len(fam.troubled) == 0 {
+	if len(fam.pods) == 0 {
 		return explainWorkload(fam, []Group{}), nil
 	}
 	var notes []string
-	f, err := readFleet(ctx, cluster, fam.troubled...)
+	f, err := readFleet(ctx, cluster, fam.pods...)
 	switch {
 	case apierrors.IsForbidden(err):
 		f = &fleet{forbidden: true}
+		fam.pods = slices.DeleteFunc(fam.pods, seemsWell)
 		notes = append(notes, strings.ReplaceAll(err.Error(), "\n", "; "))
 	case err != nil:
 		return WorkloadReport{}, err
 	}
-	r := explainWorkload(fam, explainInGroups(ctx, cluster, o.Namespace, fam.troubled, f))
+	groups := explainInGroups(ctx, cluster, o.Namespace, fam.pods, f)
+	groups = slices.DeleteFunc(groups, func(g Group) bool { return g.Explanation.Verdict == Nothing })
+	r := explainWorkload(fam, groups)
 	r.Notes = append(r.Notes, notes...)
 	return r, nil
 }
@@ -66,7 +69,7 @@ func readFamily(ctx context.Context, cluster Cluster, o Options) (*family, error
 	if err != nil {
 		return nil, err
 	}
-	fam := &family{head: &member{Workload: w}, now: time.Now()}
+	fam := &family{head: &member{Workload: w, lastCreatedAt: w.LastScheduledAt}, now: time.Now()}
 	if w.Kind.Child() != "" {
 		if err := cluster.EachWorkload(ctx, w.Kind.Child(), w.Namespace, w.Selector, fam.addChild); err != nil {
 			return nil, err
@@ -111,7 +114,7 @@ func (fam *family) find(uid types.UID) *member {
 func (fam *family) addChild(child workloads.Workload) {
 	if child.Owner == fam.head.UID {
 		fam.children = append(fam.children, &member{Workload: child})
-		fam.head.noteCreation(child.CreatedAt)
+		fam.head.lastCreatedAt = later(fam.head.lastCreatedAt, child.CreatedAt)
 	}
 }
 
@@ -125,12 +128,12 @@ func (fam *family) addPod(pod *corev1.Pod) {
 	if owner == nil {
 		return
 	}
-	owner.noteCreation(pod.CreationTimestamp.Time)
+	owner.lastCreatedAt = later(owner.lastCreatedAt, pod.CreationTimestamp.Time)
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return
 	case pod.Status.Phase == corev1.PodFailed:
-		owner.failed++
+		owner.podFailedAt = later(owner.podFailedAt, endOf(pod))
 	case pod.DeletionTimestamp != nil:
 		owner.terminating++
 	case pod.Status.Phase == corev1.PodRunning && waitingReason(pod) == "":
@@ -139,11 +142,13 @@ func (fam *family) addPod(pod *corev1.Pod) {
 		if isReady(pod) {
 			owner.ready++
 		}
-		return
 	default:
 		owner.active++
 	}
-	fam.troubled = append(fam.troubled, slim(pod))
+	// A pod's own status shows neither a faulty card, nor a kill that its main process has survived.
+	if asksForDevice(pod) || !seemsWell(pod) {
+		fam.pods = append(fam.pods, slim(pod))
+	}
 }
 
 func (fam *family) addEvent(e *corev1.Event) {
@@ -156,10 +161,30 @@ func (fam *family) addEvent(e *corev1.Event) {
 	}
 }
 
-func (m *member) noteCreation(at time.Time) {
-	if at.After(m.lastCreatedAt) {
-		m.lastCreatedAt = at
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
 	}
+	return a
+}
+
+// endOf returns the latest time in a pod that has ended. One that was refused has only that of its creation.
+func endOf(pod *corev1.Pod) time.Time {
+	end := pod.CreationTimestamp.Time
+	for _, c := range pod.Status.Conditions {
+		end = later(end, c.LastTransitionTime.Time)
+	}
+	for _, c := range containerStatuses(pod) {
+		if t := c.State.Terminated; t != nil {
+			end = later(end, t.FinishedAt.Time)
+		}
+	}
+	return end
+}
+
+func seemsWell(pod *corev1.Pod) bool {
+	runs := pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && waitingReason(pod) == ""
+	return runs && isReady(pod) && !anyContainerKilled(pod)
 }
 
 func isReady(pod *corev1.Pod) bool {

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 )
 
@@ -111,5 +110,5 @@ func (f *fleet) node(name string) nodes.Node {
 }
 
 func (f *fleet) hasFaultOn(node string) bool {
-	return slices.ContainsFunc(f.node(node).Summary.Cards, func(card summary.Card) bool { return card.Fault != "" })
+	return slices.ContainsFunc(f.node(node).Summary.Cards, isBroken)
 }

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Group is pods that ask for the same, and do not run for the same reason. Its keys are part of the product's interface.
+// Group is pods that ask for the same, and have the same explanation. Its keys are part of the product's interface.
 type Group struct {
 	// Pods has namespace/name of each.
 	Pods []string `json:"pods"`
@@ -26,7 +26,7 @@ func explainInGroups(ctx context.Context, cluster Cluster, namespace string, pod
 	positions := map[string]int{}
 	for _, pod := range pods {
 		r := explain(gather(ctx, reader, pod, f))
-		key := r.groupKey()
+		key := r.groupKey(pod.Namespace)
 		i, found := positions[key]
 		if !found {
 			i = len(groups)
@@ -41,11 +41,15 @@ func explainInGroups(ctx context.Context, cluster Cluster, namespace string, pod
 
 // groupKey leaves out what differs between pods that have the same reason: their names, and the
 // counts and times in others' messages.
-func (r Report) groupKey() string {
+func (r Report) groupKey(namespace string) string {
 	var key strings.Builder
-	fmt.Fprintf(&key, "%q %q %q", r.Phase, r.Asks, r.Conclusion)
+	fmt.Fprintf(&key, "%q %t %q %q", r.Phase, r.deleted, r.Asks, r.Conclusion)
 	for _, f := range r.Findings {
-		fmt.Fprintf(&key, "%q %q %q %q %d", f.Code, f.Resource, f.Message, f.Nodes, f.OmittedNodes)
+		fmt.Fprintf(&key, "%q %q %q %q %q %d", f.Code, f.Resource, f.Message, f.Fix, f.Nodes, f.OmittedNodes)
+	}
+	// These name an object, and another namespace can have its own of that name.
+	if r.has(noClaim, quota) {
+		fmt.Fprintf(&key, "%q", namespace)
 	}
 	// If the cause lies elsewhere, only those messages tell one reason from another.
 	if r.Verdict != Ours {

@@ -2,7 +2,9 @@ package why
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/workloads"
 )
@@ -15,7 +17,7 @@ func (fam *family) holdUps() (findings []Finding) {
 		members = fam.members()
 	}
 	for _, m := range members {
-		if f := m.holdUp(); f.Cause != "" {
+		if f := fam.holdUp(m); f.Cause != "" {
 			findings = append(findings, f)
 		}
 	}
@@ -34,7 +36,7 @@ func (fam *family) hasNoJobToRun() bool {
 }
 
 // holdUp returns the zero value if there is none.
-func (m *member) holdUp() Finding {
+func (fam *family) holdUp(m *member) Finding {
 	subject := fmt.Sprintf("The %s %s", m.Kind, m.Name)
 	target := fmt.Sprintf("--namespace %s %s/%s", m.Namespace, m.Kind.Singular(), m.Name)
 	switch {
@@ -64,7 +66,7 @@ func (m *member) holdUp() Finding {
 			Message: subject + " creates a pod only once those before it are Ready",
 			Fix:     "See to the pod that is not Ready.",
 		}
-	case m.backsOff():
+	case fam.backsOff(m):
 		return Finding{Cause: backingOff, Message: subject + " waits before it replaces a pod that has failed, longer each time"}
 	case m.Wanted > 0 || m.Kind == workloads.CronJob:
 		return Finding{}
@@ -82,6 +84,20 @@ func (m *member) holdUp() Finding {
 
 func (m *member) waitsInOrder() bool { return m.Ordered && m.active < m.Wanted && m.ready < m.active }
 
-func (m *member) backsOff() bool {
-	return m.Kind == workloads.Job && m.active < m.Wanted && m.failed > 0 && m.podFailure() == nil
+// longestJobBackOff is the longest that the Job controller waits before it replaces a pod.
+const longestJobBackOff = 10 * time.Minute
+
+// backsOff needs the Events, since only they would show that the replacement is rejected.
+func (fam *family) backsOff(m *member) bool {
+	justFailed := fam.now.Sub(m.podFailedAt) <= longestJobBackOff
+	return m.Kind == workloads.Job && m.active < m.Wanted && justFailed && !fam.eventsUnread && m.podFailure() == nil
+}
+
+// waitsToRecreate reports whether a Deployment leaves its current template without pods until the earlier ones have ended.
+func (fam *family) waitsToRecreate() bool {
+	makers := fam.makers()
+	if !fam.head.Recreates || fam.head.Paused || (len(makers) > 0 && makers[0].Wanted > 0) {
+		return false
+	}
+	return slices.ContainsFunc(fam.children, func(m *member) bool { return !slices.Contains(makers, m) && m.active+m.terminating > 0 })
 }

@@ -60,7 +60,9 @@ func TestPendingPodsAreGroupedByAskAndReason(t *testing.T) {
 			pods: []*corev1.Pod{changed(shared("a"), func(p *corev1.Pod) { p.Status.Phase = corev1.PodRunning })}, shows: "No pod is Pending in the namespace default."},
 		"only pods without a device are": {
 			pods:  []*corev1.Pod{pendingPod("a", "cpu", "1", ""), pendingPod("b", fake.GPU, "0", "")},
-			shows: "No GPU pod is Pending in the namespace default.\nThat leaves out 2 Pending pods"},
+			shows: "No pod with an extended resource or a ResourceClaim is Pending in the namespace default.\nThat leaves out 2 Pending pods with neither."},
+		"an extended resource need not be a GPU": {
+			pods: []*corev1.Pod{pendingPod("a", "vpc.amazonaws.com/pod-eni", "1", "")}, want: []string{"a = unknown_name"}, shows: "Found 1 Pending pod with an extended resource"},
 		"the largest group comes first": {
 			pods: []*corev1.Pod{pendingPod("a", fake.SharedGPU, "2", ""), shared("b"), pendingPod("c", fake.SharedGPU, "1", "1 Insufficient cpu.")},
 			want: []string{"b c = full", "a = full"}, shows: "The same explanation holds for default/c."},
@@ -115,7 +117,7 @@ func TestManyPodsTakeOneListOfEachKindAndAFewLines(t *testing.T) {
 	if want := []string{"pods", "nodes", "claims", "events"}; !slices.Equal(c.calls, want) {
 		t.Errorf("the calls are %q, want %q", c.calls, want)
 	}
-	for _, want := range []string{"Found 200 Pending GPU pods in the cluster.", "== 50 pods ==", "and 44 more.", "[full], on 100 nodes", "and 95 more"} {
+	for _, want := range []string{"Found 200 Pending pods", "== 50 pods ==", "and 44 more.", "[full], on 100 nodes", "and 95 more"} {
 		if !strings.Contains(text, want) || strings.Count(text, "\n") > 70 {
 			t.Fatalf("want %q in a few lines; got:\n%s", want, text)
 		}
@@ -183,6 +185,31 @@ func TestAPodWhoseClaimDoesNotExist(t *testing.T) {
 			expect(t, alone, tc.want, tc.shows)
 			expect(t, all.Groups[0].Explanation, tc.want, tc.shows)
 		})
+	}
+}
+
+func TestObjectsOfOneNameInTwoNamespacesAreTwoReasons(t *testing.T) {
+	for words, want := range map[string][]string{
+		"":        {"x/a x/b = no_claim", "y/c = no_claim"},
+		overQuota: {"x/a x/b = quota", "y/c = quota"},
+		"failed quota: gpus: must specify memory": {"x/a x/b = quota", "y/c = quota"},
+		ourPolicy: {"x/a x/b y/c = policy"},
+	} {
+		c := &fakeCluster{}
+		for _, where := range []metav1.ObjectMeta{{Namespace: "x", Name: "a"}, {Namespace: "x", Name: "b"}, {Namespace: "y", Name: "c"}} {
+			pod := pendingPod(where.Name, "cpu", "1", "")
+			pod.Namespace = where.Namespace
+			pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: new("big")}}
+			c.pods = append(c.pods, pod)
+			if words != "" {
+				c.templates = append(c.templates, &resourcev1.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: "big"}})
+				c.events = append(c.events, eventOf(pod.UID, reasonClaimNotCreated, "PodResourceClaim gpu: "+words, time.Now()))
+			}
+		}
+		r, err := askAboutPending(t.Context(), c, "")
+		if got := brief(r.Groups); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q gives %q and %v, want %q", words, got, err, want)
+		}
 	}
 }
 

@@ -2,7 +2,7 @@ package why
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -39,6 +39,9 @@ type rejection struct {
 	words string
 }
 
+// ourPolicyPattern matches the names of share-proxy's policies that can reject a pod or a claim, also after a prefix such as a release's name.
+var ourPolicyPattern = regexp.MustCompile(`(?:^|-)share-proxy-(?:pods|claims|node-name|max-per-container)$`)
+
 // finding takes what was to be created, such as "pod". Ours is set if one of share-proxy's policies has rejected it.
 func (f failure) finding(object, namespace string, now time.Time) (_ Finding, ours bool) {
 	const change = "Change the template as the message says"
@@ -47,7 +50,7 @@ func (f failure) finding(object, namespace string, now time.Time) (_ Finding, ou
 	var who string
 	switch r.by {
 	case byAdmissionPolicy:
-		ours = strings.Contains(r.name, "share-proxy")
+		ours = ourPolicyPattern.MatchString(r.name)
 		who = "The admission policy " + r.name
 		found.Fix = change + ", or ask an admin about that policy."
 		if ours {

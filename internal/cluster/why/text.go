@@ -49,12 +49,12 @@ func (r PendingReport) Text() string {
 	case r.Pods+r.WithoutDevice == 0:
 		term.Line(&out, "No pod is Pending in %s.", where)
 	case r.Pods == 0:
-		term.Line(&out, "No GPU pod is Pending in %s.", where)
+		term.Line(&out, "No pod with an extended resource or a ResourceClaim is Pending in %s.", where)
 	default:
-		term.Line(&out, "Found %s in %s.", term.Count(r.Pods, "Pending GPU pod"), where)
+		term.Line(&out, "Found %s with an extended resource or a ResourceClaim in %s.", term.Count(r.Pods, "Pending pod"), where)
 	}
 	if r.WithoutDevice > 0 {
-		term.Line(&out, "That leaves out %s without a device.", term.Count(r.WithoutDevice, "Pending pod"))
+		term.Line(&out, "That leaves out %s with neither.", term.Count(r.WithoutDevice, "Pending pod"))
 	}
 	return out.String() + textOf(r.Groups)
 }

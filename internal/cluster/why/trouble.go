@@ -105,9 +105,7 @@ func (r *Report) findFault(p placed) {
 	cards, known := p.cards()
 	var details []string
 	for _, card := range cards {
-		// The other faults keep new pods off a card, and leave running ones alone.
-		broken := card.Fault == status.Unhealthy || card.Fault == status.Gone
-		if broken && (known || slices.ContainsFunc(card.Offers, func(o summary.Offer) bool { return o.Used > 0 })) {
+		if isBroken(card) && (known || slices.ContainsFunc(card.Offers, func(o summary.Offer) bool { return o.Used > 0 })) {
 			details = append(details, fmt.Sprintf("card %s is faulty (%s)", nodes.Label(card), card.Fault))
 		}
 	}
@@ -126,6 +124,11 @@ func (r *Report) findFault(p placed) {
 	if r.Verdict != Ours {
 		r.conclude(Unknown, "A card of its node is faulty, and nothing that you may read shows whether the pod has that one.")
 	}
+}
+
+// isBroken leaves out the faults that keep new pods off a card, and leave running ones alone.
+func isBroken(card summary.Card) bool {
+	return card.Fault == status.Unhealthy || card.Fault == status.Gone
 }
 
 // cards returns the pod's cards if they are known, and otherwise those that a running pod could have.

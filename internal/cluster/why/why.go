@@ -54,6 +54,8 @@ type Report struct {
 	Scheduler string   `json:"scheduler,omitempty"`
 	Kubelet   string   `json:"kubelet,omitempty"`
 	Notes     []string `json:"notes,omitempty"`
+	// deleted is set if the pod is being deleted.
+	deleted bool
 }
 
 // Finding is one cause, with all the nodes that have it. A mistake in the pod has none.
@@ -90,6 +92,7 @@ func explain(in input) Report {
 		Node:     pod.Spec.NodeName,
 		Asks:     []string{},
 		Findings: []Finding{},
+		deleted:  pod.DeletionTimestamp != nil,
 	}
 	known := in.Fleet.known
 	asks, notes := asksOf(pod, in.Claims, known.offered())

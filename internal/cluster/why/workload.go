@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 	"github.com/share-proxy/share-proxy/internal/cluster/workloads"
 )
@@ -18,13 +20,13 @@ type WorkloadReport struct {
 	Running    int     `json:"running"`
 	Verdict    Verdict `json:"verdict"`
 	Conclusion string  `json:"conclusion"`
-	// Findings say why pods are not created, and Groups why those that exist do not run.
+	// Findings say why pods are not created, and Groups what is wrong with those that exist.
 	Findings []Finding `json:"findings"`
 	Groups   []Group   `json:"groups"`
 	Notes    []string  `json:"notes,omitempty"`
 }
 
-// explainWorkload takes the groups of the family's troubled pods.
+// explainWorkload takes the groups of the family's pods that have something wrong.
 func explainWorkload(fam *family, groups []Group) WorkloadReport {
 	head := fam.head
 	r := WorkloadReport{Kind: head.Kind, Workload: head.Namespace + "/" + head.Name, Wanted: head.Wanted, Findings: []Finding{}, Groups: groups}
@@ -42,23 +44,30 @@ func explainWorkload(fam *family, groups []Group) WorkloadReport {
 	}
 	rejected := r.findRejections(fam)
 	r.Findings = append(r.Findings, fam.holdUps()...)
+	active := slices.DeleteFunc(slices.Clone(groups), func(g Group) bool { return g.hasFailed() || g.Explanation.deleted })
 	switch {
 	case rejected:
 	case hasCause(r.Findings, jobFailed) && head.Kind == workloads.CronJob:
-		r.conclude(verdictOfPods(groups), "Its latest Job has failed.")
+		r.conclude(verdictOfAll(groups), "Its latest Job has failed.")
 	case hasCause(r.Findings, jobFailed):
-		r.conclude(verdictOfPods(groups), "It has failed.")
+		r.conclude(verdictOfAll(groups), "It has failed.")
+	case head.Paused && len(active) > 0:
+		r.conclude(verdictOfPods(active), "It is on hold, and at least one of its pods needs attention.")
 	case head.Paused && (r.Wanted == 0 || len(fam.makers()) == 0):
 		r.conclude(Other, "It is on hold. "+notOurs)
 	case hasCause(r.Findings, finished, notDue):
 		r.conclude(Nothing, notWaiting)
 	case r.Wanted == 0:
 		r.conclude(Other, "It is not meant to have a pod. "+notOurs)
+	case fam.waitsToRecreate():
+		r.conclude(verdictOfPods(groups), "It waits for its earlier pods to end, since its strategy is Recreate.")
 	case fam.lacksPodsUnexplained() || (r.Running < r.Wanted && len(groups)+len(r.Findings) == 0):
 		r.conclude(Unknown, "It has too few pods, and nothing says why.")
 		r.Notes = append(r.Notes, noteOnEvents(fam.eventsUnread))
 	case waiting > 0 || r.Running < r.Wanted:
 		r.conclude(verdictOfPods(groups), "Not all the pods that it wants run.")
+	case len(active) > 0:
+		r.conclude(verdictOfPods(active), "It has the pods that it wants, but at least one needs attention.")
 	default:
 		r.conclude(Nothing, "All the pods that it wants run.")
 	}
@@ -70,8 +79,18 @@ func (r *WorkloadReport) conclude(verdict Verdict, conclusion string) {
 	r.Conclusion = conclusion
 }
 
-// verdictOfPods blames share-proxy if the explanation of any pod does.
+func (g Group) hasFailed() bool { return g.Explanation.Phase == string(corev1.PodFailed) }
+
+// verdictOfPods goes by the pods that have failed only if there are no others, since they stay long after they were replaced.
 func verdictOfPods(groups []Group) Verdict {
+	if others := slices.DeleteFunc(slices.Clone(groups), Group.hasFailed); len(others) > 0 {
+		return verdictOfAll(others)
+	}
+	return verdictOfAll(groups)
+}
+
+// verdictOfAll blames share-proxy if the explanation of any pod does.
+func verdictOfAll(groups []Group) Verdict {
 	for _, verdict := range []Verdict{Ours, Unknown} {
 		if slices.ContainsFunc(groups, func(g Group) bool { return g.Explanation.Verdict == verdict }) {
 			return verdict
@@ -100,10 +119,21 @@ func (r *WorkloadReport) findRejections(fam *family) (rejected bool) {
 		add(m.podFailure(), "pod")
 		earlier -= m.running
 	}
+	if len(r.Findings) > 0 {
+		r.concludeRejected(verdictOf(anyOurs), earlier)
+		return true
+	}
+	// Until a rollout has ended, the earlier ReplicaSets are to make up the number.
+	if r.Kind == workloads.Deployment && r.Running < r.Wanted {
+		for _, set := range fam.children {
+			add(set.podFailure(), "pod")
+		}
+	}
 	if len(r.Findings) == 0 {
 		return false
 	}
-	r.concludeRejected(verdictOf(anyOurs), earlier)
+	r.conclude(verdictOf(anyOurs), "It has too few pods, and those of an earlier template cannot be created.")
+	r.Notes = append(r.Notes, "That rejection is not about the current template, and no longer matters once that is rolled out.")
 	return true
 }
 
@@ -129,6 +159,6 @@ func (fam *family) lacksPodsUnexplained() bool {
 	makers := fam.makers()
 	return len(makers) == 0 || slices.ContainsFunc(makers, func(m *member) bool {
 		// Some controllers replace a pod only once it is gone.
-		return m.active+m.terminating < m.Wanted && !m.waitsInOrder() && !m.backsOff()
+		return m.active+m.terminating < m.Wanted && !m.waitsInOrder() && !fam.backsOff(m)
 	})
 }

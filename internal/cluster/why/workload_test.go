@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/status"
 	"github.com/share-proxy/share-proxy/internal/cluster/workloads"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -97,6 +99,28 @@ func failedCreate(uid types.UID, message string, at time.Duration) *corev1.Event
 func TestAWorkload(t *testing.T) {
 	type objects = []runtime.Object
 	const running, pending, failed = corev1.PodRunning, corev1.PodPending, corev1.PodFailed
+	killEvent := func(pod types.UID) *corev1.Event { return eventOf(pod, api.ReasonKilled, "too much", minute(58).Time) }
+	killedAt := func(n time.Duration) func(*corev1.Pod) {
+		return func(p *corev1.Pod) {
+			p.Status.Conditions = nil
+			p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, FinishedAt: minute(n)}}}}
+		}
+	}
+	restarted := func(p *corev1.Pod) {
+		p.Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1, LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137}}}}
+	}
+	noImage := func(p *corev1.Pod) {
+		p.Spec.NodeName = "a"
+		p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
+	}
+	deleted := func(p *corev1.Pod) { p.DeletionTimestamp = new(minute(70)) }
+	pause := func(d *appsv1.Deployment) { d.Spec.Paused = true }
+	recreate := func(d *appsv1.Deployment) { d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }
+	scheduledAt := func(n time.Duration) *batchv1.CronJob {
+		return changed(cronJob(), func(c *batchv1.CronJob) { c.Status.LastScheduleTime = new(minute(n)) })
+	}
+	brokenCard := fake.Card(fake.Shared(4, 0))
+	brokenCard.Fault = status.Unhealthy
 	for name, tc := range map[string]struct {
 		// The first object is asked about.
 		objects                objects
@@ -113,6 +137,28 @@ func TestAWorkload(t *testing.T) {
 		"a pod keeps crashing": {objects: objects{statefulSet(1), changed(podOf("w", "a", running), func(p *corev1.Pod) {
 			p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}}
 		})}, want: "other:", groups: []string{"a ="}, shows: "CrashLoopBackOff"},
+
+		"a pod is down after a kill": {objects: objects{deployment(1), replicaSet("new", 1, ""), changed(podOf("new", "a", running), killedAt(58)), killEvent("a")},
+			want: "share-proxy:", groups: []string{"a = killed"}, shows: "at least one needs attention"},
+		"or is up again": {objects: objects{statefulSet(2), changed(podOf("w", "a", running), restarted), killEvent("a"), podOf("w", "b", running)},
+			want: "share-proxy:", groups: []string{"a = killed"}},
+		"also while a rollout is paused": {objects: objects{changed(deployment(1), pause), replicaSet("old", 1, ""), podOf("old", "a", running), killEvent("a")},
+			want: "share-proxy: paused", groups: []string{"a = killed"}},
+		"a restart for another reason":  {objects: objects{statefulSet(1), changed(podOf("w", "a", running), restarted)}, want: "none:"},
+		"only Events tell those apart":  {objects: objects{statefulSet(1), changed(podOf("w", "a", running), restarted)}, forbidden: "events", want: "unknown:", groups: []string{"a ="}},
+		"a Ready pod has a faulty card": {objects: objects{statefulSet(1), podOf("w", "a", running), nodeWith(brokenCard)}, want: "share-proxy:", groups: []string{"a = faulty"}},
+		"a Ready pod needs no Nodes":    {objects: objects{statefulSet(1), podOf("w", "a", running)}, forbidden: "nodes", want: "none:", shows: "nodes is forbidden"},
+		"a replaced pod is still ending": {objects: objects{deployment(1), replicaSet("new", 1, ""), podOf("new", "a", running), changed(podOf("new", "b", running), deleted)},
+			want: "none:", groups: []string{"b ="}},
+		"a failed pod says nothing of its replacement": {
+			objects: objects{deployment(1), replicaSet("new", 1, ""), podOf("new", "a", failed), killEvent("a"), changed(podOf("new", "b", pending), noImage)},
+			want:    "other:", groups: []string{"a = killed", "b ="}},
+		"Recreate waits for the earlier pods": {objects: objects{changed(deployment(1), recreate), replicaSet("old", 0, ""), changed(podOf("old", "a", running), deleted)},
+			want: "other:", groups: []string{"a ="}, shows: "waits for its earlier pods to end"},
+		"also in a rollback": {objects: objects{changed(deployment(1), recreate), replicaSet("new", 0, ""), replicaSet("old", 0, ""), changed(podOf("old", "a", running), deleted)},
+			want: "other:", groups: []string{"a ="}, shows: "waits for its earlier pods to end"},
+		"but not for those that have ended": {objects: objects{changed(deployment(1), recreate), replicaSet("old", 0, ""), podOf("old", "a", failed)},
+			want: "unknown:", groups: []string{"a ="}},
 
 		"our policy": {objects: objects{deployment(1), replicaSet("new", 1, ourPolicy)}, want: "share-proxy: policy", shows: "said 55m ago: " + ourPolicy},
 		"a quota": {objects: objects{deployment(1), replicaSet("new", 1, overQuota)}, forbidden: "events",
@@ -135,7 +181,11 @@ func TestAWorkload(t *testing.T) {
 			objects: objects{changed(replicaSet("w", 1, ourPolicy), func(s *appsv1.ReplicaSet) { s.OwnerReferences, s.ManagedFields = nil, editedAt(6) })}, want: "unknown:"},
 		"scaled to 0": {objects: objects{deployment(0), replicaSet("new", 0, ourPolicy)}, want: "other: scaled_to_zero", shows: "scale --namespace default deployment/w"},
 		"paused before a rollout": {
-			objects: objects{changed(deployment(1), func(d *appsv1.Deployment) { d.Spec.Paused = true }), replicaSet("old", 1, ourPolicy)}, want: "other: paused"},
+			objects: objects{changed(deployment(1), pause), replicaSet("old", 1, ourPolicy)}, want: "share-proxy: policy paused", shows: "those of an earlier template cannot"},
+		"paused with all its pods": {objects: objects{changed(deployment(1), pause), replicaSet("old", 1, ""), podOf("old", "a", running)}, want: "other: paused"},
+		"the earlier set is rejected during a rollout": {
+			objects: objects{deployment(2), replicaSet("old", 1, overQuota), replicaSet("new", 1, ""), podOf("new", "a", running)}, want: "other: quota"},
+		"the current set's rejection comes first": {objects: objects{deployment(2), replicaSet("old", 1, ourPolicy), replicaSet("new", 1, overQuota)}, want: "other: quota"},
 		"being deleted": {objects: objects{changed(deployment(1), func(d *appsv1.Deployment) { d.DeletionTimestamp = new(minute(1)) })}, want: "other:", shows: "being deleted"},
 
 		"a StatefulSet's latest Event": {objects: objects{statefulSet(1), failedCreate("w", overQuota, 9), failedCreate("w", ourPolicy, 5)}, want: "other: quota"},
@@ -156,16 +206,27 @@ func TestAWorkload(t *testing.T) {
 		"a Job has failed": {objects: objects{job("w", "", batchv1.JobFailed), podOf("w", "a", failed)},
 			want: "other: failed", groups: []string{"a ="}, shows: "(DeadlineExceeded): too long"},
 		"since it never got a pod": {objects: objects{job("w", "", batchv1.JobFailed), failedCreate("w", ourPolicy, 9)}, want: "share-proxy: policy failed"},
+		"not if it had one, which is gone": {
+			objects: objects{changed(job("w", "", batchv1.JobFailed), func(j *batchv1.Job) { j.Status.Failed = 1 }), failedCreate("w", ourPolicy, 9)}, want: "other: failed"},
+		"its failed pods count beside one that is ending": {
+			objects: objects{job("w", "", batchv1.JobFailed), podOf("w", "a", failed), killEvent("a"), changed(podOf("w", "b", running), deleted)},
+			want:    "share-proxy: failed", groups: []string{"a = killed", "b ="}},
 		"a Job is suspended": {
 			objects: objects{changed(job("w", "", ""), func(j *batchv1.Job) { j.Spec.Suspend = new(true) }), failedCreate("w", ourPolicy, 9)}, want: "other: suspended"},
-		"a Job backs off": {objects: objects{job("w", "", ""), podOf("w", "a", failed)}, want: "other: backing_off", groups: []string{"a ="}},
+		"a Job backs off": {objects: objects{job("w", "", ""), changed(podOf("w", "a", failed), killedAt(58)), killEvent("a")},
+			want: "share-proxy: backing_off", groups: []string{"a = killed"}},
+		"for 10 minutes at most": {objects: objects{job("w", "", ""), changed(podOf("w", "a", failed), killedAt(49))},
+			want: "unknown:", groups: []string{"a ="}, shows: "Events expire"},
+		"and only Events rule out a rejection": {objects: objects{job("w", "", ""), changed(podOf("w", "a", failed), killedAt(58))}, forbidden: "events",
+			want: "unknown:", groups: []string{"a ="}, shows: "could not be read"},
 		"a Job needs only one more pod": {objects: objects{changed(job("w", "", ""), func(j *batchv1.Job) {
 			j.Spec.Parallelism, j.Spec.Completions, j.Status.Succeeded = new(int32(4)), new(int32(5)), 4
 		}), podOf("w", "a", running)}, want: "none:"},
 
-		"a CronJob has not run":  {objects: objects{cronJob()}, want: "none: not_due", shows: `"@daily"`},
-		"a CronJob is suspended": {objects: objects{changed(cronJob(), func(c *batchv1.CronJob) { c.Spec.Suspend = new(true) })}, want: "other: suspended"},
-		"its Job is rejected":    {objects: objects{cronJob(), failedCreate("w", overQuota, 9)}, want: "other: quota", shows: "rejects the Job"},
+		"a CronJob has not run":                {objects: objects{cronJob()}, want: "none: not_due", shows: `"@daily"`},
+		"a CronJob is suspended":               {objects: objects{changed(cronJob(), func(c *batchv1.CronJob) { c.Spec.Suspend = new(true) })}, want: "other: suspended"},
+		"its Job is rejected":                  {objects: objects{scheduledAt(8), failedCreate("w", overQuota, 9)}, want: "other: quota", shows: "rejects the Job"},
+		"a later Job was created, and is gone": {objects: objects{scheduledAt(10), failedCreate("w", overQuota, 9)}, want: "none: not_due"},
 		"its Jobs' pods are": {objects: objects{cronJob(), job("i", "w", batchv1.JobFailed), podOf("i", "a", failed), job("j", "w", ""), job("k", "w", ""),
 			failedCreate("j", ourPolicy, 9), failedCreate("k", ourPolicy, 9)}, want: "share-proxy: policy", shows: "wants 2 pods"},
 		"only its latest Job counts": {objects: objects{cronJob(), job("i", "w", batchv1.JobFailed),
@@ -179,6 +240,8 @@ func TestAWorkload(t *testing.T) {
 				switch o := each.(type) {
 				case *corev1.Pod:
 					c.pods = append(c.pods, o)
+				case *corev1.Node:
+					c.nodes[0] = o
 				case *corev1.Event:
 					c.events = append(c.events, o)
 				default:
@@ -195,6 +258,19 @@ func TestAWorkload(t *testing.T) {
 				t.Errorf("got %q and %q, want %q, %q and %q in:\n%s", got, groups, tc.want, tc.groups, tc.shows, r.Text())
 			}
 		})
+	}
+}
+
+func TestOnlyOurPoliciesAreCalledOurs(t *testing.T) {
+	for want, names := range map[bool]string{
+		true:  "share-proxy-pods share-proxy-claims share-proxy-node-name share-proxy-max-per-container lab-share-proxy-pods",
+		false: "require-share-proxy share-proxy-team-labels share-proxy-pods-need-owners noshare-proxy-pods",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if _, ours := (failure{message: "ValidatingAdmissionPolicy '" + name + "'"}).finding("pod", "default", time.Now()); ours != want {
+				t.Errorf("%s is ours: %v, want %v", name, ours, want)
+			}
+		}
 	}
 }
 

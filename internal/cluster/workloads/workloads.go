@@ -33,8 +33,13 @@ type Workload struct {
 	Ordered bool
 	// Updating is set for a DaemonSet that has nodes without a pod of its current template.
 	Updating bool
-	// Schedule is a CronJob's.
-	Schedule string
+	// Recreates is set for a Deployment that creates pods only once those of earlier templates have ended.
+	Recreates bool
+	// Schedule is a CronJob's, and LastScheduledAt when the latest Job that it has created was due.
+	Schedule        string
+	LastScheduledAt time.Time
+	// EndedPods counts a Job's pods that have failed or succeeded, also those that are gone.
+	EndedPods int
 	// Complete is set for a Job that has succeeded, and Failed for one that has failed.
 	Complete bool
 	Failed   *Condition
@@ -58,6 +63,7 @@ func Read(object runtime.Object) Workload {
 		w = read(Deployment, o, o.Spec.Selector)
 		w.Wanted = countOrOne(o.Spec.Replicas)
 		w.Paused = o.Spec.Paused
+		w.Recreates = o.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 		w.template = withoutHash(o.Spec.Template)
 	case *appsv1.ReplicaSet:
 		w = read(ReplicaSet, o, o.Spec.Selector)
@@ -78,6 +84,9 @@ func Read(object runtime.Object) Workload {
 		w = read(CronJob, o, nil)
 		w.Paused = o.Spec.Suspend != nil && *o.Spec.Suspend
 		w.Schedule = o.Spec.Schedule
+		if at := o.Status.LastScheduleTime; at != nil {
+			w.LastScheduledAt = at.Time
+		}
 	}
 	if w.Deleting {
 		w.Wanted = 0
@@ -120,6 +129,7 @@ func read(kind Kind, object metav1.Object, selector *metav1.LabelSelector) Workl
 func readJob(job *batchv1.Job) Workload {
 	w := read(Job, job, job.Spec.Selector)
 	w.Paused = job.Spec.Suspend != nil && *job.Spec.Suspend
+	w.EndedPods = int(job.Status.Failed + job.Status.Succeeded)
 	for _, c := range job.Status.Conditions {
 		switch {
 		case c.Status != corev1.ConditionTrue:
