@@ -64,8 +64,8 @@ func listsByClass(byName map[string][]string) map[string][]string {
 
 // claimPolicy rejects the claims that no node could serve, or that could stall the scheduler.
 // A request with alternatives can be served if one of them can.
-func claimPolicy(l limits, search map[string]searchLimit, besideOthers int, cards cardLimit) policy {
-	p := newClaimPolicy("share-proxy-claims", keys(byClass(search)))
+func claimPolicy(l limits, search map[string]searchLimit, besideOthers int, cards cardLimit, largerCardAdvice string) policy {
+	p := newClaimPolicy("claims", keys(byClass(search)))
 	if len(l.cardUnits) > 0 {
 		cardMiB := map[string]int64{}
 		for name, units := range l.cardUnits {
@@ -75,7 +75,7 @@ func claimPolicy(l limits, search map[string]searchLimit, besideOthers int, card
 		p.check("aboveCard", `
 variables.requests.filter(r, r.all(o, o.class in variables.cardMiB && o.bytes > variables.cardMiB[o.class] * 1048576)).map(r,
   'request %s asks for %d MiB of one card, and the largest offers %d MiB; lower capacity.requests.memory'
-  .format([r[0].request, (r[0].bytes + 1048575) / 1048576, variables.cardMiB[r[0].class]]))`)
+  .format([r[0].request, (r[0].bytes + 1048575) / 1048576, variables.cardMiB[r[0].class]])`+andAdvice(largerCardAdvice)+`)`)
 	}
 	if len(l.perContainer) > 0 {
 		p.define("maxPerContainer", table(byClass(l.perContainer)))

@@ -4,6 +4,7 @@ package manifests
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -21,6 +22,12 @@ type Options struct {
 	LargestCardMiB int64
 	// CardsPerNode is the most whole devices of one name on a node, partitions included, or 0 if it is unknown.
 	CardsPerNode int
+	// OnlyClasses leaves out the policies.
+	OnlyClasses bool
+	// PolicyPrefix replaces share-proxy at the start of the policies' names.
+	PolicyPrefix string
+	// LargerCardAdvice is added to the message that rejects a request above the largest card.
+	LargerCardAdvice string
 }
 
 // Output is the objects, and what their user should know about them.
@@ -43,6 +50,10 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	if err != nil {
 		return Output{}, err
 	}
+	if options.OnlyClasses {
+		text, err := encode(objects)
+		return Output{YAML: text, Notes: unresolved(cfg.Rules, options.Names)}, err
+	}
 	if err := checkLargestCard(resources, options.LargestCardMiB); err != nil {
 		return Output{}, err
 	}
@@ -51,17 +62,18 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	traps := trapsOf(resources)
 	cards := cardLimitOf(resources, traps, options.CardsPerNode)
 	policies := []policy{
-		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch, cards, limitedNames(resources)),
+		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch, cards, limitedNames(resources), options.LargerCardAdvice),
 		nodeNamePolicy(resources),
 		podWarnings(traps),
 	}
 	if len(objects) > 0 {
 		claimSearch := searchLimits(resources, viaDRA, options.LargestCardMiB)
 		besideOthers := limitBesideOtherDrivers(resources, options.LargestCardMiB)
-		claims := claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch, besideOthers, cards)
+		claims := claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch, besideOthers, cards, options.LargerCardAdvice)
 		policies = append(policies, claims, claimWarnings(traps))
 	}
 	for _, p := range policies {
+		p.name = cmp.Or(options.PolicyPrefix, "share-proxy") + "-" + p.name
 		if err := checkExpressions(p.name, p.spec()); err != nil {
 			return Output{}, err
 		}

@@ -43,8 +43,8 @@ variables.peaks.map(a, {
 }
 
 // podPolicy rejects the pods that no node could run, that could stall the scheduler, or that would change their own memory limit.
-func podPolicy(l limits, search map[string]searchLimit, cards cardLimit, limited []string) policy {
-	p := newPodPolicy("share-proxy-pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search), limited))
+func podPolicy(l limits, search map[string]searchLimit, cards cardLimit, limited []string, largerCardAdvice string) policy {
+	p := newPodPolicy("pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search), limited))
 	if len(l.claimOnly) > 0 {
 		p.define("claimOnly", table(l.claimOnly))
 		p.check("needsClaim", `
@@ -58,7 +58,7 @@ variables.asks.filter(a, a.name in variables.claimOnly).map(a,
 		p.check("aboveCard", `
 variables.asks.filter(a, a.name in variables.cardUnits && a.total > variables.cardUnits[a.name]).map(a,
   'the pod asks for %d of %s, which must fit one card, and the largest has %d; ask for less, as a plain count of units of %d MiB'
-  .format([a.total, a.name, variables.cardUnits[a.name], variables.unitMiB[a.name]]))`)
+  .format([a.total, a.name, variables.cardUnits[a.name], variables.unitMiB[a.name]])`+andAdvice(largerCardAdvice)+`)`)
 	}
 	if len(l.perContainer) > 0 {
 		p.define("maxPerContainer", table(l.perContainer))
@@ -91,7 +91,7 @@ func nodeNamePolicy(resources []resource) policy {
 			draNames = append(draNames, r.name, classResourceName(r.name))
 		}
 	}
-	p := newPodPolicy("share-proxy-node-name", draNames)
+	p := newPodPolicy("node-name", draNames)
 	// A kubelet creates only the mirrors of static pods. Rejecting one would hide the pod, and not stop it.
 	const pinnedByUser = "dyn(object).spec.?nodeName.orValue('') != '' && !('system:nodes' in request.userInfo.?groups.orValue([]))"
 	p.concerns = pinnedByUser + " &&" + p.concerns

@@ -117,6 +117,14 @@ func literal[V constant](value V) string {
 	return string(text)
 }
 
+// andAdvice returns the CEL that adds a sentence to the message before it.
+func andAdvice(advice string) string {
+	if advice == "" {
+		return ""
+	}
+	return " + " + literal(". "+advice)
+}
+
 // table writes a map as CEL, with one entry a line.
 func table[V constant](values map[string]V) string {
 	return tableOf(values, func(value V) V { return value })

@@ -34,6 +34,9 @@ var vendorNames = []string{
 	"gpu.intel.com/i915", "gpu.intel.com/xe", "npu.intel.com/accel",
 }
 
+// IsWellKnown reports whether the plugin of NVIDIA, AMD or Intel may list this name itself.
+func IsWellKnown(name string) bool { return wildcard.MatchAny(vendorNames, name) }
+
 func (r resource) has(is func(feed) bool) bool { return slices.ContainsFunc(r.feeds, is) }
 
 func (r resource) all(is func(feed) bool) bool { return len(r.only(is).feeds) == len(r.feeds) }
@@ -69,6 +72,17 @@ func resolve(rules []config.Rule, added []string) (resources []resource, err err
 		}
 	}
 	return resources, err
+}
+
+// NamesFromNodes returns, sorted, those of some names that belong in [Options.Names]: an offer can give
+// them through a wildcard or {product}, and a DeviceClass can serve them if they need one.
+func NamesFromNodes(cfg *config.Config, names []string) []string {
+	spelledOut, _ := resolve(cfg.Rules, nil) // only an added name can be wrong
+	return slices.DeleteFunc(union(names), func(name string) bool {
+		r := resource{name: name, feeds: feedsOf(cfg.Rules, name)}
+		known := slices.ContainsFunc(spelledOut, func(other resource) bool { return other.name == name })
+		return known || api.CheckResource(name) != nil || len(r.feeds) == 0 || (r.has(viaDRA) && checkClass(r) != nil)
+	})
 }
 
 // patterns returns an offer's names as the config writes them.
@@ -123,7 +137,7 @@ func offeredAs(rules []config.Rule, name string) (best string) {
 // isVendorsName reports whether the name is a well-known plugin's, or is spelt out in a rule's from.
 func isVendorsName(rules []config.Rule, name string) bool {
 	spellsOut := func(r config.Rule) bool { return slices.Contains(r.From, name) }
-	return wildcard.MatchAny(vendorNames, name) || slices.ContainsFunc(rules, spellsOut)
+	return IsWellKnown(name) || slices.ContainsFunc(rules, spellsOut)
 }
 
 // vendorMayList reports whether a vendor's plugin may list this name itself. A match with a wildcard in from

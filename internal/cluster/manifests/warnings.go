@@ -2,7 +2,7 @@ package manifests
 
 // podWarnings tells a pod's owner of the traps that the pod is in, and lets it through.
 func podWarnings(t traps) policy {
-	p := newPodPolicy("share-proxy-pod-warnings", union(keys(t.sameCard), keys(t.preemption), keys(t.variables)))
+	p := newPodPolicy("pod-warnings", union(keys(t.sameCard), keys(t.preemption), keys(t.variables)))
 	p.warns = true
 	if len(t.sameCard) > 0 {
 		p.define("sameCard", table(t.sameCard))
@@ -46,7 +46,7 @@ variables.throughDRA.map(a, a.by.filter(c, !c.lasts &&
 // claimWarnings warns of two classes of the same cards. The other traps depend on a claim's pod, which this policy cannot see.
 func claimWarnings(t traps) policy {
 	sameCard := listsByClass(t.sameCardViaDRA)
-	p := newClaimPolicy("share-proxy-claim-warnings", keys(sameCard))
+	p := newClaimPolicy("claim-warnings", keys(sameCard))
 	p.warns = true
 	if len(sameCard) > 0 {
 		p.define("sameCard", table(sameCard))
