@@ -63,7 +63,8 @@ Each flag can also be set by a variable: --vendor-dir by SHARE_PROXY_VENDOR_DIR.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newRunCommand(), newPlanCommand(), newManifestsCommand(), newStatusCommand(), newWaitCommand(), &cobra.Command{
+	root.AddCommand(newRunCommand(), newPlanCommand(), newManifestsCommand(), newStatusCommand(), newWaitCommand())
+	root.AddCommand(newSyncCommand(), newStuckCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  noArgs,

@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
@@ -28,11 +29,16 @@ a policy that rejects what no node could run, and one that warns. Nothing is cha
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.config, "config", "", "the config file, or - for standard input (default: the built-in one)")
-	flags.StringArrayVar(&f.options.Names, "name", nil, "a `name` that only a node can resolve, from a wildcard or {product}; may be repeated")
-	flags.Var((*sizeFlag)(&f.options.LargestCardMiB), "largest-card", "the usable memory of the cluster's largest card, as in 80Gi; larger requests are rejected")
-	flags.IntVar(&f.options.CardsPerNode, "cards-per-node", 0,
-		"the most whole devices of one name on a node, partitions included; DRA requests for more are rejected")
+	addClusterFlags(flags, &f.options)
 	return cmd
+}
+
+// addClusterFlags adds the flags for what a config does not know about the cluster.
+func addClusterFlags(flags *pflag.FlagSet, options *manifests.Options) {
+	flags.StringArrayVar(&options.Names, "name", nil, "a `name` that only a node can resolve, from a wildcard or {product}; may be repeated")
+	flags.Var((*sizeFlag)(&options.LargestCardMiB), "largest-card", "the usable memory of the cluster's largest card, as in 80Gi; larger requests are rejected")
+	flags.IntVar(&options.CardsPerNode, "cards-per-node", 0,
+		"the most whole devices of one name on a node, partitions included; DRA requests for more are rejected")
 }
 
 func (f *manifestsFlags) run(cmd *cobra.Command) error {

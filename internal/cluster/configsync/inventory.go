@@ -1,0 +1,171 @@
+package configsync
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/share-proxy/share-proxy/internal/api"
+)
+
+// inventory is the cluster's classes, policies and bindings. It decides which of them may be written or deleted.
+type inventory struct {
+	objects map[key]metav1.Object
+	// owners has the owner of the release's objects, for each kind that it writes.
+	owners map[string]metav1.OwnerReference
+}
+
+func (inv inventory) has(k key) bool { return inv.objects[k] != nil }
+
+// ownerOf returns the object's reference to the release. It goes by name, since an object
+// of an earlier install may not have been collected yet.
+func (inv inventory) ownerOf(k key) (metav1.OwnerReference, bool) {
+	obj := inv.objects[k]
+	if obj == nil {
+		return metav1.OwnerReference{}, false
+	}
+	own := inv.owners[k.kind]
+	for _, ref := range obj.GetOwnerReferences() {
+		if ref.Kind == own.Kind && ref.Name == own.Name {
+			return ref, true
+		}
+	}
+	return metav1.OwnerReference{}, false
+}
+
+// isOurs is false for an object that kubectl apply has since written over.
+func (inv inventory) isOurs(k key) bool {
+	_, owned := inv.ownerOf(k)
+	return owned && inv.objects[k].GetAnnotations()[corev1.LastAppliedConfigAnnotation] == ""
+}
+
+func (inv inventory) isForeign(k key) bool { return inv.has(k) && !inv.isOurs(k) }
+
+// isUnbound reports whether an admin has deleted the binding of one of the release's policies. A run creates
+// the binding first and deletes it last, so it never leaves a policy in that state.
+func (inv inventory) isUnbound(name string) bool {
+	owner, owned := inv.ownerOf(key{kind: policyKind, name: name})
+	return owned && owner.UID == inv.owners[policyKind].UID && !inv.has(key{kind: bindingKind, name: name})
+}
+
+// sorted returns the keys by kind, and so each policy before its binding.
+func (inv inventory) sorted() []key {
+	return slices.SortedFunc(maps.Keys(inv.objects), func(a, b key) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name))
+	})
+}
+
+// lastFindings returns what the release's objects were generated from.
+func (inv inventory) lastFindings() (last findings) {
+	for _, k := range inv.sorted() {
+		var stored findings
+		if !inv.isOurs(k) || json.Unmarshal([]byte(inv.objects[k].GetAnnotations()[findingsAnnotation]), &stored) != nil {
+			continue
+		}
+		last.LargestCardMiB = max(last.LargestCardMiB, stored.LargestCardMiB)
+		last.Overridden = last.Overridden || stored.Overridden
+		last.Names = append(last.Names, stored.Names...)
+	}
+	return last
+}
+
+// additions returns the classes, and the policies that do not exist yet with their bindings.
+func (inv inventory) additions(want []object) []object {
+	return slices.DeleteFunc(slices.Clone(want), func(obj object) bool {
+		return obj.Kind != classKind && inv.has(key{kind: policyKind, name: obj.Name})
+	})
+}
+
+// interimPolicies returns the counterpart of each policy that rejects pods for the release now, with its binding.
+// The two lists differ only in the policies' names.
+func (inv inventory) interimPolicies(final, interim []object) (objects []object) {
+	for i, obj := range final {
+		inForce := inv.isOurs(key{kind: policyKind, name: obj.Name}) && inv.isOurs(key{kind: bindingKind, name: obj.Name})
+		if inForce && !strings.HasSuffix(obj.Name, "-warnings") {
+			objects = append(objects, interim[i])
+		}
+	}
+	return objects
+}
+
+// writable leaves out what is not the release's to write, and explains that in notes.
+func (inv inventory) writable(want []object) (objects []object, notes []string) {
+	var foreignClasses, foreignPolicies []string
+	for _, obj := range want {
+		switch {
+		case obj.Kind == classKind && inv.isForeign(obj.key()):
+			foreignClasses = append(foreignClasses, obj.Name)
+		case inv.isForeign(obj.key()) || inv.isForeign(key{kind: policyKind, name: obj.Name}):
+			foreignPolicies = append(foreignPolicies, obj.Name)
+		case obj.Kind == bindingKind && inv.isUnbound(obj.Name):
+			notes = append(notes, fmt.Sprintf("The binding %s was deleted, and stays so. To get it back, "+
+				"run kubectl delete validatingadmissionpolicy %[1]s and then helm upgrade.", obj.Name))
+		default:
+			objects = append(objects, obj)
+		}
+	}
+	const handOver = "These %s were made by hand or by another release, and are left as they are. " +
+		"To hand them over, run this and then helm upgrade: %s"
+	if len(foreignClasses) > 0 {
+		notes = append(notes, fmt.Sprintf(handOver, "DeviceClasses", "kubectl delete deviceclass "+strings.Join(foreignClasses, " ")))
+	}
+	if len(foreignPolicies) > 0 {
+		notes = append(notes, fmt.Sprintf(handOver, "policies", deletePolicies(slices.Compact(foreignPolicies))))
+	}
+	return objects, notes
+}
+
+// obsolete returns the release's objects that are not wanted, in the order in which to delete them.
+func (inv inventory) obsolete(want []object) []key {
+	return slices.DeleteFunc(inv.sorted(), func(k key) bool { return !inv.isOurs(k) || wants(want, k) })
+}
+
+// appliedByHand has a note if policies from share-proxy manifests apply beside the release's.
+func (inv inventory) appliedByHand(want []object) (notes []string) {
+	var names []string
+	for _, k := range inv.sorted() {
+		obj := inv.objects[k]
+		byHand := obj.GetLabels()[api.GeneratedLabel] != "" && obj.GetAnnotations()[helmReleaseAnnotation] == ""
+		if k.kind == policyKind && byHand && !wants(want, k) {
+			names = append(names, k.name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{"Policies that were applied by hand judge pods too, and do not follow the config. " +
+		"Unless another install needs them, run: " + deletePolicies(names)}
+}
+
+func wants(want []object, k key) bool {
+	return slices.ContainsFunc(want, func(obj object) bool { return obj.key() == k })
+}
+
+func deletePolicies(names []string) string {
+	return "kubectl delete --ignore-not-found validatingadmissionpolicy,validatingadmissionpolicybinding " + strings.Join(names, " ")
+}
+
+// describeChanges leaves out the bindings, and the interim policies.
+func describeChanges(applied []object, deleted []key) []string {
+	counts := map[string]int{}
+	for _, obj := range applied {
+		counts[obj.Kind]++
+	}
+	lines := []string{fmt.Sprintf("Applied DeviceClasses: %d, policies: %d.", counts[classKind], counts[policyKind])}
+	var names []string
+	for _, k := range deleted {
+		if k.kind != bindingKind && !strings.Contains(k.name, interimSuffix+"-") {
+			names = append(names, k.name)
+		}
+	}
+	if len(names) > 0 {
+		lines = append(lines, fmt.Sprintf("Deleted, since the config no longer needs them: %s.", listSome(names)))
+	}
+	return lines
+}
