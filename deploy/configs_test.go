@@ -1,4 +1,4 @@
-// Package deploy holds the manifests. Its tests need only Go; test/e2e and test/release have the rest.
+// Package deploy holds the manifests. Its tests need only Go, and use Helm if it is there; test/e2e and test/release have the rest.
 package deploy
 
 import (

@@ -13,7 +13,7 @@ fullnameOverride: ""
 enabled: true
 
 # The config, either as values (version, rules and so on) or as text, as from --set-file config=FILE.
-# A change restarts nothing.
+# A change restarts nothing. The chart refuses a config that needs one of the values below, and names it.
 config: |
   # A node shares its GPUs once it is labelled share-proxy.io/replicas=N, with N above 1.
   # On every other node the vendor's devices pass through unchanged.
@@ -25,7 +25,7 @@ config: |
     - name: nvidia.com/sharedgpu
       replicasLabel: share-proxy.io/replicas
 
-# Runs share-proxy plan in a Job before an install or upgrade, which a bad config then stops.
+# Checks the config in a Job before an install or upgrade, which a bad config then stops.
 configCheck:
   enabled: true
   # Also stop an upgrade for a key that NVIDIA's format would skip.
@@ -33,11 +33,30 @@ configCheck:
   # The same for an install. Set it under Argo CD, which renders every sync as one.
   strictOnInstall: false
 
+# Runs a Job after an install, upgrade or rollback. It gets the config to the nodes within seconds, and applies the
+# DeviceClasses and the policies for pods that the config implies. Its rights last only while it runs.
+configSync:
+  # true or false. The default is that of configCheck.enabled, since each Job may run on any node.
+  enabled: null
+  # false: no policies, and no right to write them.
+  policies: true
+  # The usable memory of the largest card, as in 80Gi. Larger requests are rejected. The default is taken
+  # from the nodes at each upgrade, so set it if the largest cards are in a pool that scales to zero.
+  largestCard: ""
+  # The most whole devices of one name on a node. DRA requests for more are rejected. 0 is no limit.
+  cardsPerNode: 0
+  # Names from a wildcard or {product} that no node offers yet. The others are taken from the nodes.
+  names: []
+# Runs a Job at an uninstall, which names the pods that are stuck without the proxy.
+uninstallCheck:
+  # true or false. The default is that of configCheck.enabled.
+  enabled: null
+
 # The permissions and mounts that rules with "via: dra" need.
 dra:
   enabled: false
-# The output of share-proxy manifests for this config, as from --set-file manifests=FILE. It has the
-# DeviceClasses that DRA needs, and the policies for pods.
+# The output of share-proxy manifests for this config, as from --set-file manifests=FILE, if you keep
+# the classes and policies in git. configSync then generates none.
 manifests: ""
 
 usage:
@@ -106,7 +125,7 @@ vendors:
 extraContainers: []
 extraVolumes: []
 
-# Select the GPU nodes: on any other the pod never becomes ready, and stalls a rollout.
+# The nodes that get a proxy. On one without a GPU its pod is ready and idle, so selecting the GPU nodes only saves those pods.
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}

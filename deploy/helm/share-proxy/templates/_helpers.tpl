@@ -18,6 +18,15 @@ imagePullPolicy: {{ . }}
 {{- end }}
 {{- end -}}
 
+{{/* The labels of the nodes that get a proxy, as JSON. */}}
+{{- define "share-proxy.nodeSelector" -}}
+{{- $nodeSelector := .Values.nodeSelector | default dict | deepCopy -}}
+{{- if .Values.vendors.intel.enabled -}}
+{{- $_ := set $nodeSelector "kubernetes.io/arch" "amd64" -}}
+{{- end -}}
+{{- toJson $nodeSelector -}}
+{{- end -}}
+
 {{- define "share-proxy.tolerations" -}}
 {{- $tolerations := .Values.tolerations | default list -}}
 {{- if .Values.vendors.amd.enabled -}}
@@ -88,11 +97,17 @@ capabilities: {drop: [ALL]}
 {{- if and (not $cdi) (ne ($nvidia.driverRoot | default "/") "/") -}}
 {{- fail "vendors.nvidia.driverRoot has no effect without CDI; set deviceListStrategy to cdi-cri or cdi-annotations" -}}
 {{- end -}}
+{{- include "share-proxy.checkNeeds" . -}}
 {{- if and (not (.Values.usage).enabled) (or (.Values.usage).drm (.Values.usage).podMetrics (.Values.overuse).enabled) -}}
 {{- fail "usage.drm, usage.podMetrics and overuse.enabled have no effect unless pods are measured; set usage.enabled=true" -}}
 {{- end -}}
 {{- if and (.Values.memoryLimit).dmem (not (.Values.memoryLimit).enabled) -}}
 {{- fail "memoryLimit.dmem has no effect unless the node's cgroups are mounted; set memoryLimit.enabled=true" -}}
+{{- end -}}
+{{- $sync := .Values.configSync | default dict -}}
+{{- $generated := include "share-proxy.generated" . | fromJson -}}
+{{- if or (and (or $sync.largestCard $sync.cardsPerNode) (not $generated.policies)) (and $sync.names (not $generated)) -}}
+{{- fail "configSync.largestCard, configSync.cardsPerNode and configSync.names have no effect unless the chart generates the policies; remove them, or set configSync.enabled=true and configSync.policies=true and leave manifests empty" -}}
 {{- end -}}
 {{- if and (.Values.gpuOperator).nri (not .Values.standalone) -}}
 {{- fail "in NRI mode only the GPU Operator's own plugin can give pods their cards; set standalone=true" -}}

@@ -1,9 +1,5 @@
 {{- include "share-proxy.check" . -}}
 {{- $vendors := .Values.vendors -}}
-{{- $nodeSelector := .Values.nodeSelector | default dict | deepCopy -}}
-{{- if $vendors.intel.enabled -}}
-{{- $_ := set $nodeSelector "kubernetes.io/arch" "amd64" -}}
-{{- end -}}
 {{- $strategy := include "share-proxy.listStrategy" $vendors.nvidia -}}
 {{- $wait := (.Values.gpuOperator).waitForToolkit -}}
 {{- $annotations := dict "kubectl.kubernetes.io/default-container" "share-proxy" -}}
@@ -44,7 +40,7 @@ spec:
       {{- if (.Values.usage).enabled }}
       hostPID: true
       {{- end }}
-      nodeSelector: {{- toYaml $nodeSelector | nindent 8 }}
+      nodeSelector: {{- include "share-proxy.nodeSelector" . | fromJson | toYaml | nindent 8 }}
       tolerations: {{- include "share-proxy.tolerations" . | nindent 8 }}
       {{- with .Values.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
