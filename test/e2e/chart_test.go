@@ -40,6 +40,8 @@ var componentValues = []struct{ overlay, components, values string }{
 	{"replicas", "nvidia-cdi hardened-toolkit", "vendors.nvidia.deviceListStrategy=cdi-cri,vendors.nvidia.hardenedToolkit=true"},
 	{"two-vendors", "nvidia-cdi", "vendors.nvidia.deviceListStrategy=cdi-cri"},
 	{"replicas", "usage", "usage.enabled=true"},
+	{"replicas", "pod-status", "podStatus.enabled=true"},
+	{"dra", "usage pod-status user-access", "usage.enabled=true,podStatus.enabled=true,userAccess.enabled=true"},
 	{"two-vendors", "usage hardened-toolkit usage-drm overuse pod-metrics",
 		"usage.enabled=true,vendors.nvidia.hardenedToolkit=true,usage.drm=true,overuse.enabled=true,usage.podMetrics=true"},
 	{"gpu-operator", "usage overuse", "usage.enabled=true,overuse.enabled=true"},
@@ -112,7 +114,8 @@ func fieldsOf(t *testing.T, n *cluster.Node, source ...string) map[string]string
 		}
 	}
 	maps.DeleteFunc(fields, func(path, _ string) bool {
-		return strings.HasSuffix(path, "app.kubernetes.io/instance")
+		forSyncJob := strings.HasPrefix(path, "ClusterRole[share-proxy-policies]") || strings.HasSuffix(path, ".metadata.ownerReferences")
+		return forSyncJob || strings.HasSuffix(path, "app.kubernetes.io/instance")
 	})
 	return fields
 }
@@ -254,7 +257,10 @@ func TestTheChartRefusesValuesThatCannotWork(t *testing.T) {
 		"gpuOperator.nri=true":                         "set standalone=true",
 		"memoryLimit.dmem=true":                        "set memoryLimit.enabled=true",
 		"memoryLimit=100%":                             "memoryLimit",
-		"config=null":                                  "config",
+		"configSync.largestCard=80GB":                  "largestCard",
+		"configSync.largestCard=80Gi,manifests=a: b":   "no effect unless the chart generates the policies",
+		"podStatus.enabled=true,podWatch.enabled=false,admissionPolicy.enabled=false": "set admissionPolicy.enabled=true,podWatch.enabled=true",
+		"config=null": "config",
 		"standalone=true,gpuOperator.nri=true,runtimeClassName=nvidia": "deletes its runtime class",
 		"standalone=true,vendors.nvidia.deviceListStrategy=cdi-cri":    "does not run",
 		"vendors.nvidia.migStrategy=all":                               "migStrategy",
@@ -299,9 +305,7 @@ func TestTheChartRunsPodsAndConfinesItsTokenInAnyNamespace(t *testing.T) {
 		t.Errorf("setting a foreign label gave %v, want it denied", err)
 	}
 
-	upgraded := n.InstallChart(release, namespace, "--set-file", "config="+shipped(overlayDir+"memory/config.yaml"))
-	// Left alone, the kubelet looks at a pod's volumes about once a minute.
-	n.Run("kubectl", "annotate", "pod", upgraded.Metadata.Name, "--namespace", namespace, "e2e/touched=1")
+	n.InstallChart(release, namespace, "--set-file", "config="+shipped(overlayDir+"memory/config.yaml"))
 	n.AwaitAllocatable(cluster.Counts{gpuMemory: 16, sharedGPU: 0})
 	n.RunSample(overlayDir+"memory/pod.yaml", "SHARE_PROXY_MEMORY_MIB=4096\n")
 	n.ExpectUndisturbed(proxy)

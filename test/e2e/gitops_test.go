@@ -40,7 +40,8 @@ func TestHelmRefusesABadConfigBeforeAnythingChanges(t *testing.T) {
 	const release, namespace = "checked", "accelerators"
 	n := lab.Node(t, cardsOf(16)...)
 	values := func(config string) string { return "--values=" + tempFile(t, "values.yaml", "config: "+config) }
-	proxy := n.InstallChart(release, namespace, values(`{version: v1, rules: [{from: nvidia.com/gpu, offer: [{name: `+sharedGPU+`, replicas: 3}]}]}`))
+	const withoutSync = "--set=configSync.enabled=false" // which saves a Job in each upgrade that succeeds
+	proxy := n.InstallChart(release, namespace, withoutSync, values(`{version: v1, rules: [{from: nvidia.com/gpu, offer: [{name: `+sharedGPU+`, replicas: 3}]}]}`))
 	n.AwaitAllocatable(cluster.Counts{sharedGPU: 3})
 	objects := func() string {
 		return n.Run("kubectl", "get", "--namespace", namespace, "configmap/"+release+"-share-proxy", "daemonset/"+release+"-share-proxy",
@@ -57,7 +58,7 @@ func TestHelmRefusesABadConfigBeforeAnythingChanges(t *testing.T) {
 		}
 	}
 
-	n.InstallChart(release, namespace, "--set-file", "config="+shipped(overlayDir+"memory/config.yaml"))
+	n.InstallChart(release, namespace, withoutSync, "--set-file", "config="+shipped(overlayDir+"memory/config.yaml"))
 	if after := objects(); !strings.Contains(after, gpuMemory) {
 		t.Errorf("a good upgrade after the bad ones left %s", after)
 	}

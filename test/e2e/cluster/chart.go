@@ -4,14 +4,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Chart is the shipped Helm chart's path in the checkout.
 const Chart = "deploy/helm/share-proxy"
 
-// UpgradeChart runs helm upgrade --install with local images and the NVML stand-in, and returns all
-// that it printed. The release is uninstalled when the test ends.
-func (n *Node) UpgradeChart(release, namespace string, args ...string) (string, error) {
+// Helm runs helm with the arguments, and returns all that it printed.
+func (n *Node) Helm(args ...string) (string, error) {
+	out, err := n.cluster.Command(slices.Concat([]string{"helm"}, args, []string{"--timeout", patience.String()})...).CombinedOutput()
+	return string(out), err
+}
+
+// ChartValues returns a file with the chart's values for local images and the NVML stand-in.
+func (n *Node) ChartValues() string {
 	n.t.Helper()
 	nvml := withNVML("", nil)
 	values := filepath.Join(n.t.TempDir(), "values.json")
@@ -20,17 +26,28 @@ func (n *Node) UpgradeChart(release, namespace string, args ...string) (string, 
 		"env":   nvml["env"], "volumeMounts": nvml["volumeMounts"], "extraVolumes": []Object{n.nvmlVolume()},
 		"vendors": Object{"nvidia": Object{"image": VendorImage, "env": nvml["env"], "volumeMounts": nvml["volumeMounts"]}},
 	}), 0o644))
+	return values
+}
+
+// UninstallAtEnd removes the release, if there is one, when the test ends. It skips the Job that warns of stuck pods.
+func (n *Node) UninstallAtEnd(release, namespace string) {
 	n.t.Cleanup(func() {
 		if n.t.Failed() {
 			n.report() // while there are still logs to read
 		}
-		n.Run("helm", "uninstall", release, "--namespace", namespace, "--ignore-not-found")
+		n.Run("helm", "uninstall", release, "--namespace", namespace, "--ignore-not-found", "--no-hooks")
 	})
-	out, err := n.cluster.Command(append([]string{
-		"helm", "upgrade", "--install", release, filepath.Join(n.cluster.Root, Chart),
-		"--namespace", namespace, "--create-namespace", "--values", values, "--timeout", patience.String(),
-	}, args...)...).CombinedOutput()
-	return string(out), err
+}
+
+// UpgradeChart runs helm upgrade --install with [Node.ChartValues], and returns all that it printed.
+// The release is uninstalled when the test ends.
+func (n *Node) UpgradeChart(release, namespace string, args ...string) (string, error) {
+	n.t.Helper()
+	n.UninstallAtEnd(release, namespace)
+	return n.Helm(append([]string{
+		"upgrade", "--install", release, filepath.Join(n.cluster.Root, Chart),
+		"--namespace", namespace, "--create-namespace", "--values", n.ChartValues(),
+	}, args...)...)
 }
 
 // InstallChart is [Node.UpgradeChart] for values that have to work. It returns the proxy's pod once it is ready.
