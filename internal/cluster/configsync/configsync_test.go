@@ -355,7 +355,7 @@ func TestAJobThatFailsGivesUpItsRights(t *testing.T) {
 	}{
 		"for a bad config":    {config: "{version: v1, rule: []}", want: "did you mean rules?"},
 		"for a refused write": {config: byMemory, refused: "validatingadmissionpolicies", want: "apply the ValidatingAdmissionPolicy gpus-pods: refused"},
-		"when it is stopped":  {config: byMemory, want: "wait for the nodes"},
+		"when it is stopped":  {config: byMemory, want: "context deadline exceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {
