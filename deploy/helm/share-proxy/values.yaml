@@ -95,7 +95,7 @@ gpuOperator:
   # For its cdi.nriPluginEnabled, with standalone. Add this namespace to its toolkit's NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES.
   nri: false
 
-# The plugins in the proxy's pod. Every selected node needs devices for each one that is enabled.
+# The plugins in the proxy's pod. Every selected node with a GPU needs devices for each one that is enabled.
 vendors:
   nvidia:
     enabled: true
@@ -125,7 +125,8 @@ vendors:
 extraContainers: []
 extraVolumes: []
 
-# The nodes that get a proxy. On one without a GPU its pod is ready and idle, so selecting the GPU nodes only saves those pods.
+# The nodes that get a proxy. On one without a GPU its pod is ready and idle. Select only the GPU nodes to save those pods,
+# or if they could not start there, as under CDI, a runtime class, Intel's plugin or extraContainers, which would stall a rollout.
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
