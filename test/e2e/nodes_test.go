@@ -15,7 +15,7 @@ func TestEachNodeKeepsToItsOwnCardsAndKubelet(t *testing.T) {
 	lab.Subtest(t, "status gives the label for an install that selects no node", func(*testing.T) {
 		for component, label := range map[string]string{"labelled-nodes": prefix + "enabled", "nvidia-nodes": "nvidia.com/gpu.present"} {
 			first.Apply(cluster.Proxy{Components: []string{component}})
-			first.Plugin().Expect("status", "share-proxy/share-proxy selects no node", "kubectl label node NODE "+label+"=true\n")
+			first.Plugin().Expect("status", "share-proxy/share-proxy selects no node", "kubectl label node NODE "+label+"=true --overwrite\n")
 		}
 	})
 	nodes.Install(cluster.Proxy{})

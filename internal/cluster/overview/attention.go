@@ -27,8 +27,8 @@ func attention(n nodes.Node) []string {
 	}
 	see := "see kubectl share-proxy status " + n.Name
 	if n.NoGPU() {
-		note(n.FailingContainer != "", "it has no GPU, and the container %s keeps failing there, which stops a rolling update; "+
-			"give the install a node selector", n.FailingContainer)
+		note(n.FailingContainer != "", "it has %s, and the container %s keeps failing there, which stops a rolling update; "+
+			"give the install a node selector", noGPU, n.FailingContainer)
 	} else {
 		note(n.Unschedulable != "", "it takes no new pod, and is left out of the totals: %s", n.Unschedulable)
 		note(n.RunsOlderConfig(), "%s", olderConfig(n))

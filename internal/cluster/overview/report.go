@@ -16,7 +16,7 @@ type Report struct {
 	Nodes []Node `json:"nodes"`
 	// Totals cover the nodes that take pods and whose summary is current, without the names that are moving there.
 	Totals []Load `json:"totals"`
-	// Attention has a sentence for each install that selects no node.
+	// Attention has a sentence for each install that selects no node, or that taints may keep off all the GPU nodes.
 	Attention []string `json:"attention"`
 }
 
@@ -27,7 +27,7 @@ type Node struct {
 	Proxy   string      `json:"proxy,omitempty"`
 	// Unschedulable is set if the node takes no new pod, as after kubectl drain.
 	Unschedulable bool `json:"unschedulable,omitempty"`
-	// NoGPU is set if the proxy is idle, because the node has none.
+	// NoGPU is set if the proxy is idle, because the node has none for its plugins.
 	NoGPU bool `json:"noGPU,omitempty"`
 	// ConfigRevision names the config that the proxy runs, and ConfigMapRevision the one in its ConfigMap.
 	// OlderConfig is set if both are known, and differ.

@@ -3,7 +3,6 @@ package overview
 import (
 	"context"
 	"io"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -59,13 +58,11 @@ func (o Options) showFleet(ctx context.Context, cluster Cluster, out, errOut io.
 	for _, n := range ours {
 		report.Add(*n)
 	}
-	if !slices.ContainsFunc(ours, func(n *nodes.Node) bool { return n.State == nodes.Current }) {
-		lines, err := explainEmptyInstalls(ctx, cluster, o.ProxyNamespace)
-		if err != nil {
-			return err
-		}
-		report.Attention = append(report.Attention, lines...)
+	lines, err := explainInstalls(ctx, cluster, o.ProxyNamespace, o.Selector == "" && allIdle(ours))
+	if err != nil {
+		return err
 	}
+	report.Attention = append(report.Attention, lines...)
 	switch {
 	case o.Format.IsData():
 		return term.Data(out, o.Format, report)

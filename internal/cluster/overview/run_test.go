@@ -129,7 +129,7 @@ a      current   1 x Tesla T4   nvidia.com/sharedgpu   0/4    4      -
 TOTAL                  USED   FREE   LARGEST
 nvidia.com/sharedgpu   0/4    4      -
 
-2 nodes have no GPU: b, c
+2 nodes have no GPU for this install's plugins: b, c
 `
 	if diff := cmp.Diff(text, f.status(t, Options{Format: term.FormatText})); diff != "" {
 		t.Error(diff)
@@ -141,7 +141,7 @@ nvidia.com/sharedgpu   0/4    4      -
 		t.Errorf("the JSON should mark each:\n%s", got)
 	}
 	f.nodes = f.nodes[1:2]
-	if diff := cmp.Diff("1 node has no GPU: b\n", f.status(t, Options{Format: term.FormatText})); diff != "" {
+	if diff := cmp.Diff("1 node has no GPU for this install's plugins: b\n", f.status(t, Options{Format: term.FormatText})); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -151,11 +151,11 @@ func TestAContainerThatFailsForLackOfAGPUNeedsAttention(t *testing.T) {
 	n.FailingContainer = "vendor"
 	r := NewReport()
 	r.Add(n)
-	const want = `NODE   SUMMARY   CARDS    RESOURCE   USED   FREE   LARGEST
-a      current   no GPU   -          -      -      -
+	const want = `NODE   SUMMARY   CARDS                               RESOURCE   USED   FREE   LARGEST
+a      current   no GPU for this install's plugins   -          -      -      -
 
 Needs attention:
-  - a: it has no GPU, and the container vendor keeps failing there, which stops a rolling update; give the install a node selector
+  - a: it has no GPU for this install's plugins, and the container vendor keeps failing there, which stops a rolling update; give the install a node selector
 `
 	if diff := cmp.Diff(want, r.Text()); diff != "" {
 		t.Error(diff)

@@ -15,31 +15,40 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
+	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
-// This file explains an install that selects no node.
+// This file explains an install that selects no node, or none with a GPU.
 
 // kubeletLabels say what a node is, so nobody should be told to set them.
 var kubeletLabels = sets.New(corev1.LabelOSStable, corev1.LabelArchStable, corev1.LabelHostname)
 
-// explainEmptyInstalls has a sentence for each DaemonSet of the proxy that selects no node.
-func explainEmptyInstalls(ctx context.Context, cluster Cluster, namespace string) ([]string, error) {
+// allIdle reports whether proxies run, and only on nodes without a GPU.
+func allIdle(ours []*nodes.Node) bool {
+	runs := func(n *nodes.Node) bool { return n.State == nodes.Current }
+	works := func(n *nodes.Node) bool { return runs(n) && !n.NoGPU() }
+	return slices.ContainsFunc(ours, runs) && !slices.ContainsFunc(ours, works)
+}
+
+// explainInstalls has a sentence for each DaemonSet of the proxy that selects no node. If all
+// proxies are idle, it also has one for each that taints keep off some node.
+func explainInstalls(ctx context.Context, cluster Cluster, namespace string, idle bool) ([]string, error) {
 	daemonSets, err := cluster.ProxyDaemonSets(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
-	var empty []*selection
+	var suspects []*selection
 	for _, set := range daemonSets {
-		if set.Status.DesiredNumberScheduled == 0 {
-			empty = append(empty, newSelection(set))
+		if idle || set.Status.DesiredNumberScheduled == 0 {
+			suspects = append(suspects, newSelection(set))
 		}
 	}
-	if len(empty) == 0 {
+	if len(suspects) == 0 {
 		return nil, nil
 	}
 	err = cluster.EachNode(ctx, "", func(node *corev1.Node) {
-		for _, s := range empty {
+		for _, s := range suspects {
 			s.see(node)
 		}
 	})
@@ -47,8 +56,8 @@ func explainEmptyInstalls(ctx context.Context, cluster Cluster, namespace string
 		return nil, err
 	}
 	var lines []string
-	for _, s := range empty {
-		if !s.selectsNode { // if it does, its controller has not counted yet
+	for _, s := range suspects {
+		if !s.selectsNode || (idle && s.taints.Len() > 0) {
 			lines = append(lines, s.explain())
 		}
 	}
@@ -129,10 +138,12 @@ func (s *selection) matches(node *corev1.Node) bool {
 	return matches
 }
 
-// repelsDaemonSets leaves out the taints that Kubernetes lets the pods of every DaemonSet tolerate.
+// repelsDaemonSets leaves out the taints that Kubernetes lets the pods of every DaemonSet tolerate,
+// and those of a node that is merely down.
 func repelsDaemonSets(taint *corev1.Taint) bool {
 	switch taint.Key {
-	case corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure:
+	case corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure,
+		corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeNetworkUnavailable:
 		return false
 	}
 	return taint.Effect != corev1.TaintEffectPreferNoSchedule
@@ -141,6 +152,9 @@ func repelsDaemonSets(taint *corev1.Taint) bool {
 func (s *selection) explain() string {
 	start := fmt.Sprintf("the DaemonSet %s/%s selects no node", s.namespace, s.name)
 	switch {
+	case s.selectsNode:
+		return fmt.Sprintf("the DaemonSet %s/%s has found no GPU, and is kept off the nodes that are tainted %s; "+
+			"if those have GPUs, add their taint to its tolerations", s.namespace, s.name, term.Some(sets.List(s.taints), 4))
 	case s.taints.Len() > 0:
 		return fmt.Sprintf("%s: those with its labels are tainted %s; add that of the GPU nodes to its tolerations",
 			start, term.Some(sets.List(s.taints), 4))
@@ -149,7 +163,7 @@ func (s *selection) explain() string {
 		for _, key := range slices.Sorted(maps.Keys(s.wanted)) {
 			pairs = append(pairs, key+"="+s.wanted[key])
 		}
-		return fmt.Sprintf("%s; for each GPU node, run: kubectl label node NODE %s", start, strings.Join(pairs, " "))
+		return fmt.Sprintf("%s; for each GPU node, run: kubectl label node NODE %s --overwrite", start, strings.Join(pairs, " "))
 	}
 	return fmt.Sprintf("%s: none matches its nodeSelector and affinity; see kubectl get daemonset --namespace %s %s -o yaml",
 		start, s.namespace, s.name)

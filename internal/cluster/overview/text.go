@@ -12,6 +12,9 @@ import (
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 )
 
+// noGPU allows for a node that has a GPU of some other vendor.
+const noGPU = "no GPU for this install's plugins"
+
 // Text has a row for each name of each node. The nodes without a GPU share one line, unless they need attention.
 func (r *Report) Text() string {
 	rows := header("NODE", "SUMMARY", "CARDS", "RESOURCE")
@@ -24,7 +27,7 @@ func (r *Report) Text() string {
 		rows = appendLoads(rows, []string{n.Name, n.state(), n.products()}, n.Resources, n.Cards, n.noRoom())
 	}
 	if len(idle) == len(r.Nodes) {
-		return strings.TrimPrefix(idleLine(idle), "\n")
+		return strings.TrimPrefix(idleLine(idle), "\n") + r.attention()
 	}
 	return table(rows) + r.totals() + idleLine(idle) + r.attention()
 }
@@ -37,7 +40,7 @@ func idleLine(names []string) string {
 	if len(names) == 1 {
 		verb = "has"
 	}
-	return term.Lines(fmt.Sprintf("\n%s %s no GPU: %s", term.Count(len(names), "node"), verb, term.Some(names, 4)))
+	return term.Lines(fmt.Sprintf("\n%s %s %s: %s", term.Count(len(names), "node"), verb, noGPU, term.Some(names, 4)))
 }
 
 // Wide has a row for each name of each card.
@@ -166,7 +169,7 @@ func (l Load) title() string {
 
 func (n Node) products() string {
 	if n.NoGPU {
-		return "no GPU"
+		return noGPU
 	}
 	var kinds []string
 	counts := map[string]int{}
