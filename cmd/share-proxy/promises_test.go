@@ -81,7 +81,7 @@ func configKeys(t *testing.T) (lines []string) {
 
 func metricsAndRoutes(t *testing.T) (lines []string) {
 	h := busyHost(t)
-	for _, route := range []string{"/startupz", "/livez", "/livez?vendor=nvidia.com", "/livez/vendor/nvidia", "/readyz", "/metrics"} {
+	for _, route := range []string{"/startupz", "/livez", "/livez/vendor/nvidia", "/readyz", "/metrics"} {
 		h.get(route, http.StatusOK)
 		lines = append(lines, "route "+route)
 	}

@@ -40,5 +40,9 @@ const (
 	SocketPrefix = "share-proxy-"
 )
 
+// NoNVIDIAMarker is a file in --vendor-dir. It exists while the proxy is idle on a node without a GPU,
+// and NVIDIA's container in deploy/ starts its plugin only once it is gone.
+const NoNVIDIAMarker = "no-nvidia-gpu"
+
 // UnnamedPodPrefix and a UID stand for a pod whose namespace and name are not known.
 const UnnamedPodPrefix = "uid:"

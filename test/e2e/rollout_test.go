@@ -24,23 +24,25 @@ func expectIdleNodeInRollout(t *testing.T, nodes cluster.Nodes, withoutGPU *clus
 		n.AwaitProxy(old...)
 	}
 
-	pod := withoutGPU.AwaitProxyLog(cluster.ProxyContainer, "the proxy is idle")
-	for _, name := range []string{cluster.ProxyContainer, cluster.VendorContainer} {
-		if restarts := pod.Container(name).RestartCount; restarts > 0 {
-			t.Errorf("%s has restarted %d times", name, restarts)
-		}
-	}
+	withoutGPU.AwaitProxyLog(cluster.ProxyContainer, "the proxy is idle")
 	t.Log(withoutGPU.AwaitStatus("the proxy is idle"))
 	metrics := withoutGPU.ProxyMetrics()
 	if !strings.Contains(metrics, "\nshare_proxy_ready 1\n") || !strings.Contains(metrics, "\nshare_proxy_problems 0\n") {
 		t.Errorf("the idle proxy would raise an alert:\n%s", metrics)
 	}
+	// A plugin that keeps failing is ready for moments too.
+	withoutGPU.Await("NVIDIA's container to wait in its shell", func() error {
+		pod := withoutGPU.AwaitProxy()
+		return withoutGPU.Command("kubectl", "exec", "--namespace", cluster.ProxyNamespace, pod.Metadata.Name,
+			"--container", cluster.VendorContainer, "--", "sh", "-c", `read -r name </proc/1/comm && [ "$name" = sh ]`).Run()
+	})
+	t.Logf("NVIDIA's container has restarted %d times", withoutGPU.AwaitProxy().Container(cluster.VendorContainer).RestartCount)
 }
 
 // expectOlderConfigIsMarked uses a config that the proxy refuses, so that the mark lasts.
 func expectOlderConfigIsMarked(t *testing.T, n *cluster.Node) {
 	admin := n.Plugin()
-	if out := admin.Await("status", "1 node has no GPU: node-3"); strings.Contains(out, "older-config") {
+	if out := admin.Await("status", "1 node has no GPU for this install's plugins: node-3"); strings.Contains(out, "older-config") {
 		t.Errorf("the config has not changed, and status says:\n%s", out)
 	}
 	n.Configure("version: v1\nrule: []\n")
@@ -68,29 +70,27 @@ func shippedConfig(t *testing.T) string {
 // expectUnready checks that the node's proxy would stop a rolling update, and says all the texts.
 func expectUnready(t *testing.T, n *cluster.Node, texts ...string) {
 	t.Helper()
-	pod := n.AwaitProxyLog(cluster.VendorContainer, "Waiting indefinitely")
-	n.AwaitPodEvent(pod, "Unhealthy", "Startup probe failed", "503")
-	status := n.AwaitStatus(append(texts, "no vendor's plugin has registered")...)
-	t.Log(status)
-	if _, err := n.ReadyProxy(); err == nil || strings.Contains(status, "the proxy is idle") {
-		t.Error("a GPU node that is broken counts as ready, or as idle")
-	}
+	t.Log(n.AwaitStatus(append(texts, "no vendor's plugin has registered")...))
+	pod := n.AwaitProxyLog(cluster.VendorContainer, "error starting plugins")
+	n.AwaitPodEvent(pod, "Unhealthy", "Readiness probe failed", "503")
 }
 
-// expectBrokenGPUNodeIsNotIdle makes a GPU node of one that had none, first without a driver, and then takes its card again.
+// expectBrokenGPUNodeIsNotIdle makes a GPU node of one that had none, first without a card, and then takes its card again.
 func expectBrokenGPUNodeIsNotIdle(t *testing.T, n *cluster.Node) {
-	installDriver := n.PlugIn(cardsOf(16)...)
-	// The shipped probe waits for 2 minutes. Only pods that are deleted get this one.
-	n.Run("kubectl", "patch", proxyDaemonSet, "--namespace", cluster.ProxyNamespace, "--patch", `{"spec": {
-		"updateStrategy": {"type": "OnDelete"},
-		"template": {"spec": {"containers": [{"name": "vendor", "startupProbe": {"failureThreshold": 8}}]}}}}`)
-	n.Delete(n.AwaitProxy())
-	expectUnready(t, n)
-	installDriver()
+	const summary, label = prefix + "cards", "nvidia.com/gpu.present"
+	n.Run("kubectl", "annotate", "node", n.Name, "--overwrite", summary+`={"version": 1, "gpu": "expected"}`)
+	n.AwaitStatus("has had GPUs", "kubectl annotate node "+n.Name+" "+summary+"-")
+	n.Run("kubectl", "annotate", "node", n.Name, summary+"-")
+	n.AwaitStatus("the proxy is idle")
+
+	n.Label(label, "true")
+	expectUnready(t, n, "has the label "+label)
+	n.PlugIn(cardsOf(16)...)
 	n.AwaitAllocatable(cluster.Counts{gpu: 1})
+	n.Unlabel(label)
 
 	working := n.AwaitProxy()
 	n.Unplug()
 	n.Delete(working)
-	expectUnready(t, n, "has had GPUs")
+	expectUnready(t, n, "has had GPUs", "delete the Node")
 }

@@ -86,20 +86,12 @@ spec:
       containers:
       - name: vendor
         image: nvcr.io/nvidia/k8s-device-plugin:v0.20.2
-        command: [nvidia-device-plugin]
-        # On a node without a GPU the plugin must wait, since a pod that is not ready stops a rolling update.
-        env:
-        - {name: FAIL_ON_INIT_ERROR, value: "false"}
-        # On a node with one, these restart it after 2 minutes without registering, as when the driver comes late.
-        startupProbe:
-          httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
-          periodSeconds: 1
-          timeoutSeconds: 5
-          failureThreshold: 120
-        livenessProbe:
-          httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
-          timeoutSeconds: 5
-          failureThreshold: 12
+        # The plugin fails on a node without a GPU, which would stop a rolling update. So it waits while the proxy marks the node as one.
+        command:
+        - sh
+        - -c
+        - trap 'exit 0' TERM; while [ -e /var/lib/kubelet/device-plugins/no-nvidia-gpu ]; do sleep 2 & wait; done; exec nvidia-device-plugin "$@"
+        - sh # the script's $0, so that all of args reach the plugin
         resources:
           requests: {cpu: 10m, memory: 32Mi}
         securityContext:

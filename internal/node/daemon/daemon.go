@@ -129,7 +129,7 @@ func Run(ctx context.Context, opts Options) error {
 	hardware := d.newHardwareWatcher(exit)
 	tasks.Go(func() { hardware.Run(background) })
 	tasks.Go(func() { d.follow(background, hardware) })
-	tasks.Go(func() { d.logIdleness(ctx) })
+	tasks.Go(func() { d.followIdleness(ctx) })
 	tasks.Go(func() { d.watchConfig(ctx, start) })
 	tasks.Go(func() { d.measure(ctx) })
 	tasks.Go(func() { probes.Serve(background, web, d.proxy, d.metrics.Handler(d.proxy)) })
@@ -182,7 +182,7 @@ func (d *daemon) admissionOptions(ctx context.Context) admission.Options {
 	opts.Log = d.Log
 	opts.DRA.StateDir = d.StateDir
 	opts.CannotKill = enforce.WhyCannotKill(d.Usage)
-	opts.GPUs = d.gpus
+	opts.NoGPU = d.gpus.Idle
 	opts.Cordon = d.firstCordon(ctx)
 	opts.OnCall = func(c core.Call) {
 		d.metrics.ObserveCall(c)

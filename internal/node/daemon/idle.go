@@ -14,11 +14,8 @@ import (
 
 // This file tells of a node without a GPU.
 
-const (
-	idleNote = "the proxy is idle, because the node has no GPU for its plugins; a node selector would keep it off such nodes"
-	lostNote = "the node has had GPUs, and its PCI bus shows none now, so the proxy stays unready; " +
-		"if they were taken out on purpose, delete the Node and restart its kubelet"
-)
+// idleRecheck is for what the core does not announce, such as a taint.
+const idleRecheck = 5 * time.Second
 
 func (d *daemon) newGPUJudge() *presence.Judge {
 	var served []presence.Vendor
@@ -38,15 +35,25 @@ func (d *daemon) newGPUJudge() *presence.Judge {
 	return presence.New("/sys", served, node)
 }
 
-// logIdleness logs once that the proxy is idle. It returns then, or once a vendor has come, or when ctx ends.
-func (d *daemon) logIdleness(ctx context.Context) {
+// followIdleness keeps the marker for NVIDIA's container, and logs when the proxy becomes idle.
+// It returns once a vendor has come, or when ctx ends, and leaves no marker behind.
+func (d *daemon) followIdleness(ctx context.Context) {
+	mark := func(present bool) { d.proxy.SetProblem("marker", presence.SetMarker(d.Admission.VendorDir, present)) }
+	defer mark(false)
+	var wasIdle bool
 	for {
 		snap := d.proxy.Snapshot()
-		if d.proxy.Idle(snap) {
-			d.Log.Info(idleNote)
+		if len(snap.Vendors) > 0 {
 			return
 		}
-		if len(snap.Vendors) > 0 || !wait.For(ctx, snap.Changed, time.Hour) {
+		verdict, note := d.gpus.Verdict()
+		idle := verdict == presence.None
+		mark(idle && d.ServesNVIDIA)
+		if idle && !wasIdle {
+			d.Log.Info(note)
+		}
+		wasIdle = idle
+		if !wait.For(ctx, snap.Changed, idleRecheck) {
 			return
 		}
 	}
@@ -54,11 +61,8 @@ func (d *daemon) logIdleness(ctx context.Context) {
 
 // gpuNotes explains a node on which no vendor is registered, if its hardware does.
 func (d *daemon) gpuNotes(snap core.Snapshot) []string {
-	switch {
-	case d.proxy.Idle(snap):
-		return []string{idleNote}
-	case len(snap.Vendors) == 0 && d.gpus.Verdict() == presence.Lost:
-		return []string{lostNote}
+	if _, note := d.gpus.Verdict(); note != "" && len(snap.Vendors) == 0 {
+		return []string{note}
 	}
 	return nil
 }
@@ -68,7 +72,7 @@ func (d *daemon) gpuWord(snap core.Snapshot) string {
 	if d.proxy.Idle(snap) {
 		return summary.GPUNone
 	}
-	if verdict := d.gpus.Verdict(); verdict == presence.Expected || verdict == presence.Lost {
+	if verdict, _ := d.gpus.Verdict(); verdict == presence.Expected {
 		return summary.GPUExpected
 	}
 	return ""

@@ -23,18 +23,6 @@ func (v *Vendors) Missing(prefix string) error {
 	return nil
 }
 
-// Registered reports whether a plugin has an open stream for a resource of this domain, even if it hangs.
-func (v *Vendors) Registered(domain string) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for name, r := range v.resources {
-		if strings.HasPrefix(name, domain+"/") && r.newest() != nil {
-			return true
-		}
-	}
-	return false
-}
-
 func (v *Vendors) noteMissing(socket string) {
 	v.forgetLapsed()
 	v.missing[socket] = time.Now()

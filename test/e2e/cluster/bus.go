@@ -27,12 +27,12 @@ func (n *Node) makeBus() {
 	}
 }
 
-// PlugIn puts cards on the PCI bus of a further node that had none. It has no NVML until installDriver is called.
-func (n *Node) PlugIn(cards ...fakenvml.Card) (installDriver func()) {
+// PlugIn gives cards and their driver to a further node that had none.
+func (n *Node) PlugIn(cards ...fakenvml.Card) {
 	n.t.Helper()
 	n.gpus.Cards = cards
 	n.makeBus()
-	return n.startDriver
+	n.startDriver()
 }
 
 // startDriver has NVML answer with the node's cards.

@@ -18,29 +18,20 @@
 {{- if hasPrefix "cdi-" $strategy -}}
 {{- $env = append $env (dict "name" "NVIDIA_DRIVER_ROOT" "value" (.driverRoot | default "/")) -}}
 {{- end -}}
-{{- $ownNames := list -}}
-{{- range .env }}{{ $ownNames = append $ownNames .name }}{{ end -}}
-{{- if not (has "FAIL_ON_INIT_ERROR" $ownNames) -}}
-{{- $env = prepend $env (dict "name" "FAIL_ON_INIT_ERROR" "value" "false") -}}
-{{- end -}}
 {{- if or (ne .migStrategy "none") (eq $strategy "volume-mounts") .hardenedToolkit -}}
 {{- include "share-proxy.addSysAdmin" $security -}}
 {{- end -}}
 - name: vendor
   image: {{ .image | quote }}
-  command: [nvidia-device-plugin]
-  # On a node without a GPU the plugin must wait, since a pod that is not ready stops a rolling update.
-  env: {{- concat $env .env | toYaml | nindent 2 }}
-  # On a node with one, these restart it after 2 minutes without registering, as when the driver comes late.
-  startupProbe:
-    httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
-    periodSeconds: 1
-    timeoutSeconds: 5
-    failureThreshold: 120
-  livenessProbe:
-    httpGet: {path: "/livez?vendor=nvidia.com", port: 9410}
-    timeoutSeconds: 5
-    failureThreshold: 12
+  # The plugin fails on a node without a GPU, which would stop a rolling update. So it waits while the proxy marks the node as one.
+  command:
+  - sh
+  - -c
+  - trap 'exit 0' TERM; while [ -e /var/lib/kubelet/device-plugins/no-nvidia-gpu ]; do sleep 2 & wait; done; exec nvidia-device-plugin "$@"
+  - sh # the script's $0, so that all of args reach the plugin
+  {{- with concat $env .env }}
+  env: {{- toYaml . | nindent 2 }}
+  {{- end }}
   resources:
     requests: {cpu: 10m, memory: 32Mi}
   securityContext: {{- mergeOverwrite $security .securityContext | include "share-proxy.securityContext" | nindent 4 }}

@@ -39,8 +39,8 @@ type Options struct {
 	Cgroups cgroup.Tree
 	// CannotKill is as in [core.Inputs].
 	CannotKill string
-	// GPUs is nil if the node is never to count as one without a GPU.
-	GPUs GPUs
+	// NoGPU reports whether the node is known to have no GPU for the pod's plugins. It may be nil.
+	NoGPU func() bool
 	// Timing defaults to timing.Default.
 	Timing timing.Timing
 }
@@ -64,7 +64,7 @@ type Proxy struct {
 	vendors  *upstream.Vendors
 	frontEnd *deviceplugin.FrontEnd
 	driver   *dra.FrontEnd
-	gpus     GPUs
+	noGPU    func() bool
 	close    func()
 }
 
@@ -76,7 +76,7 @@ func Start(cfg *config.Config, opts Options) (*Proxy, error) {
 	log := cmp.Or(opts.Log, slog.Default())
 	waits := cmp.Or(opts.Timing, timing.Default())
 	state := core.New(cfg, opts.Labels, waits.Sticky)
-	p := &Proxy{Inputs: state, core: state, gpus: opts.GPUs}
+	p := &Proxy{Inputs: state, core: state, noGPU: opts.NoGPU}
 	p.SetCordon(opts.Cordon)
 	state.SetCannotKill(opts.CannotKill)
 	limits := &dmem.Setter{Core: state, Cgroups: opts.Cgroups, Pods: opts.Pods}

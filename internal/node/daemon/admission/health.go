@@ -7,16 +7,9 @@ import (
 	"github.com/share-proxy/share-proxy/internal/node/core"
 )
 
-// GPUs knows when there is no card for a plugin to register. In doubt, both answers are false.
-type GPUs interface {
-	// Idle is about all the pod's plugins, and Lacks about that of one domain.
-	Idle() bool
-	Lacks(domain string) bool
-}
-
 // Idle reports whether the proxy has nothing to do, because the node has no GPU.
 func (p *Proxy) Idle(snap core.Snapshot) bool {
-	return len(snap.Vendors) == 0 && p.gpus != nil && p.gpus.Idle()
+	return len(snap.Vendors) == 0 && p.noGPU != nil && p.noGPU()
 }
 
 // Snapshot is that of the core, with the one problem that no event announces: that no vendor has come.
@@ -37,15 +30,6 @@ func (p *Proxy) Alive() error {
 
 // VendorAlive says why the plugin whose sockets have this prefix should be restarted.
 func (p *Proxy) VendorAlive(prefix string) error { return p.vendors.Missing(prefix) }
-
-// VendorRegistered says why the plugin of a domain should be restarted: it has not registered, though
-// the node may have a card for it. NVIDIA's plugin gets a driver that came late only in a new container.
-func (p *Proxy) VendorRegistered(domain string) error {
-	if p.vendors.Registered(domain) || (p.gpus != nil && p.gpus.Lacks(domain)) {
-		return nil
-	}
-	return fmt.Errorf("no plugin has registered a resource of %q, and the node may have a card for it; see that container's log", domain)
-}
 
 // Ready says why the node's devices are not on offer as they should be. That reaches the
 // network, so it leaves out the problems that can name a pod.

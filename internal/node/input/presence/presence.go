@@ -6,25 +6,24 @@ package presence
 
 import (
 	"errors"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/sysfs"
 )
 
-// Vendor is a maker of GPUs, by the domain of its plugin's resources.
+// Vendor is a maker of GPUs.
 type Vendor string
 
 // The vendors whose cards can be recognised.
 const (
-	NVIDIA Vendor = "nvidia.com"
-	AMD    Vendor = "amd.com"
-	Intel  Vendor = "gpu.intel.com"
+	NVIDIA Vendor = "NVIDIA"
+	AMD    Vendor = "AMD"
+	Intel  Vendor = "Intel"
 )
 
 var pciIDs = map[Vendor]string{NVIDIA: "0x10de", AMD: "0x1002", Intel: "0x8086"}
@@ -36,11 +35,10 @@ type Verdict int
 const (
 	Unknown  Verdict = iota
 	None             // the node has no GPU, and has had none
-	Expected         // it has one, or has had one and may still
-	Lost             // it has had one, and has none now
+	Expected         // it has one, or has had one
 )
 
-// finding is one source's answer to whether there is a GPU.
+// finding is the machine's answer to whether there is a GPU.
 type finding int
 
 const (
@@ -48,18 +46,6 @@ const (
 	no
 	yes
 )
-
-func decide(machine, node finding) Verdict {
-	switch {
-	case machine == no && node == no:
-		return None
-	case machine == no && node == yes:
-		return Lost
-	case machine == yes || node == yes:
-		return Expected
-	}
-	return Unknown
-}
 
 // Judge keeps what the machine has shown. Its methods may be called from any goroutine.
 type Judge struct {
@@ -111,25 +97,48 @@ func readMachine(root string, nvmlErr error) map[Vendor]finding {
 	return found
 }
 
-// Verdict is about the GPUs of all the vendors that are served.
-func (j *Judge) Verdict() Verdict {
-	if len(j.served) == 0 {
-		return Unknown
-	}
+// Verdict is about the GPUs of all the vendors that are served. If the machine shows none, the note says what follows from that.
+func (j *Judge) Verdict() (_ Verdict, note string) {
+	machine := j.inMachine(j.served...)
 	node := j.node()
-	history := inCapacity(node, j.served...)
-	if history == no && inSummary(node) {
-		history = yes
+	switch {
+	case machine == yes:
+		return Expected, ""
+	case len(j.served) == 0 || node == nil:
+		return Unknown, ""
 	}
-	return decide(j.inMachine(j.served...), history)
+	forget, remembered := formerGPU(node, j.served)
+	switch {
+	case remembered && machine == doubt:
+		return Expected, ""
+	case remembered:
+		return Expected, "the node has had GPUs, and its PCI bus shows none now, so the proxy stays unready; " +
+			"if they were taken out on purpose, " + forget
+	case machine == doubt:
+		return Unknown, ""
+	}
+	// This is not Expected, which the summary would keep after the mark has been removed.
+	if mark, found := gpuMark(node, j.served); found {
+		return Unknown, "the node has " + mark + ", and its PCI bus shows no such GPU, so the proxy stays unready; " +
+			"if it is meant to have none, remove that"
+	}
+	return None, j.idleNote()
 }
 
 // Idle reports whether the verdict is [None].
-func (j *Judge) Idle() bool { return j.Verdict() == None }
+func (j *Judge) Idle() bool {
+	verdict, _ := j.Verdict()
+	return verdict == None
+}
 
-// Lacks reports whether the plugin of a domain is known to have no card here, whatever other plugins have.
-func (j *Judge) Lacks(domain string) bool {
-	return decide(j.inMachine(Vendor(domain)), inCapacity(j.node(), Vendor(domain))) == None
+func (j *Judge) idleNote() string {
+	note := "the proxy is idle, because the node has no GPU for this install's plugins"
+	for _, vendor := range slices.Sorted(maps.Keys(pciIDs)) {
+		if j.inMachine(vendor) == yes {
+			note += "; it has one of " + string(vendor) + "'s, whose plugin is not among them"
+		}
+	}
+	return note + "; a node selector would keep the proxy off such nodes"
 }
 
 func (j *Judge) inMachine(vendors ...Vendor) finding {
@@ -145,24 +154,4 @@ func (j *Judge) inMachine(vendors ...Vendor) finding {
 		}
 	}
 	return all
-}
-
-// inCapacity relies on the kubelet, which keeps a resource on the Node for good, with a count of 0 once its plugin has left.
-func inCapacity(node *corev1.Node, vendors ...Vendor) finding {
-	if node == nil {
-		return doubt
-	}
-	for name := range node.Status.Capacity {
-		domain, _, _ := strings.Cut(string(name), "/")
-		if slices.Contains(vendors, Vendor(domain)) {
-			return yes
-		}
-	}
-	return no
-}
-
-// inSummary finds the cards that the capacity does not show: those under DRA, or under names of another domain.
-func inSummary(node *corev1.Node) bool {
-	last, _ := summary.Parse(node.Annotations[summary.Annotation]) // a missing or damaged one shows none
-	return len(last.Cards) > 0 || len(last.FormerNames) > 0 || last.GPU == summary.GPUExpected
 }

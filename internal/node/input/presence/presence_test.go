@@ -4,10 +4,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
@@ -74,17 +77,17 @@ func TestTheMachineShowsWhetherItHasAGPU(t *testing.T) {
 		"the plugins are not named":          {sysWith(t), absent, nil, Unknown},
 	} {
 		judge := judgeOf(tc.root, fake.Bare("a"), tc.served...)
-		if got := judge.Verdict(); got != Unknown {
+		if got, _ := judge.Verdict(); got != Unknown {
 			t.Errorf("%s: before the first look, the verdict is %v", name, got)
 		}
 		judge.Look(tc.nvml)
-		if got := judge.Verdict(); got != tc.want {
+		if got, _ := judge.Verdict(); got != tc.want {
 			t.Errorf("%s: the verdict is %v, want %v", name, got, tc.want)
 		}
 	}
 }
 
-func TestTheNodeRemembersCardsThatHaveLeftTheBus(t *testing.T) {
+func TestTheNodeSaysWhetherAnEmptyBusIsAFault(t *testing.T) {
 	listing := func(resource string) *corev1.Node {
 		node := fake.Bare("a")
 		fake.SetCounts(node, resource, 0, 0)
@@ -94,25 +97,69 @@ func TestTheNodeRemembersCardsThatHaveLeftTheBus(t *testing.T) {
 		s.Version = summary.Version
 		return fake.Node("a", s)
 	}
+	tainted := func(key string) *corev1.Node {
+		node := fake.Bare("a")
+		node.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}}
+		return node
+	}
 	viaDRA := fake.Shared(0, 4)
 	viaDRA.Via = summary.ViaDRA
+	const (
+		idle       = "the proxy is idle"
+		deleteNode = "delete the Node and restart its kubelet"
+		annotate   = "kubectl annotate node a share-proxy.io/cards-"
+	)
 	for name, tc := range map[string]struct {
 		node *corev1.Node
 		want Verdict
+		note string
 	}{
-		"it has not been read":            {nil, Unknown},
-		"another plugin's resource":       {listing("example.com/nic"), None},
-		"an earlier proxy found no card":  {saying(summary.Node{Problems: 1}), None},
-		"the last proxy was idle":         {saying(summary.Node{GPU: summary.GPUNone}), None},
-		"a count of 0":                    {listing(fake.GPU), Lost},
-		"a card under DRA":                {saying(fake.Summary(fake.Card(viaDRA))), Lost},
-		"a name in another domain":        {saying(summary.Node{FormerNames: []string{"example.com/gpu"}}), Lost},
-		"the last proxy missed cards too": {saying(summary.Node{GPU: summary.GPUExpected}), Lost},
+		"it has not been read":            {nil, Unknown, ""},
+		"another plugin's resource":       {listing("example.com/gpu"), None, idle},
+		"the vendor's NICs":               {listing("nvidia.com/hostdev"), None, idle},
+		"a vendor that is not served":     {listing("gpu.intel.com/i915"), None, idle},
+		"an earlier proxy found no card":  {saying(summary.Node{Problems: 1}), None, idle},
+		"the last proxy was idle":         {saying(summary.Node{GPU: summary.GPUNone}), None, idle},
+		"a count of 0":                    {listing(fake.GPU), Expected, deleteNode},
+		"a MIG profile":                   {listing("nvidia.com/mig-1g.5gb"), Expected, deleteNode},
+		"a card of the second vendor":     {listing("amd.com/gpu"), Expected, deleteNode},
+		"a card under DRA":                {saying(fake.Summary(fake.Card(viaDRA))), Expected, annotate},
+		"a name in another domain":        {saying(summary.Node{FormerNames: []string{"example.com/gpu"}}), Expected, annotate},
+		"the last proxy missed cards too": {saying(summary.Node{GPU: summary.GPUExpected}), Expected, annotate},
+		"NVIDIA's taint":                  {tainted("nvidia.com/gpu"), Unknown, "has the taint nvidia.com/gpu,"},
+		"AMD's taint":                     {tainted("amd.com/gpu"), Unknown, "has the taint amd.com/gpu,"},
+		"another taint":                   {tainted("team"), None, idle},
+		"a label that denies a GPU":       {labelled("nvidia.com/gpu.present", "false"), None, idle},
+		"the label of labelled-nodes":     {labelled("share-proxy.io/enabled", "true"), None, idle},
 	} {
-		judge := judgeOf(sysWith(t, bmc), tc.node, NVIDIA)
+		judge := judgeOf(sysWith(t, bmc), tc.node, NVIDIA, AMD)
 		judge.Look(nvmllib.ErrNoLibrary)
-		if got := judge.Verdict(); got != tc.want {
-			t.Errorf("%s: the verdict is %v, want %v", name, got, tc.want)
+		if got, note := judge.Verdict(); got != tc.want || !strings.Contains(note, tc.note) {
+			t.Errorf("%s: the verdict is %v with the note %q, want %v with %q", name, got, note, tc.want, tc.note)
+		}
+	}
+}
+
+func labelled(key, value string) *corev1.Node {
+	node := fake.Bare("a")
+	node.Labels[key] = value
+	return node
+}
+
+func TestEachLabelOfNVIDIANodesCountsForNVIDIAAlone(t *testing.T) {
+	component, err := os.ReadFile("../../../../deploy/kustomize/components/nvidia-nodes/kustomization.yaml")
+	testkit.Must(t, err)
+	keys := regexp.MustCompile(`key: (\S+),`).FindAllStringSubmatch(string(component), -1)
+	if len(keys) != len(signs[NVIDIA].labels) {
+		t.Errorf("the component selects %q, and the proxy knows %q", keys, signs[NVIDIA].labels)
+	}
+	for _, key := range keys {
+		for vendor, want := range map[Vendor]Verdict{NVIDIA: Unknown, AMD: None} {
+			judge := judgeOf(sysWith(t), labelled(key[1], "true"), vendor)
+			judge.Look(nvmllib.ErrNoLibrary)
+			if got, _ := judge.Verdict(); got != want {
+				t.Errorf("with %s, the verdict for %s is %v, want %v", key[1], vendor, got, want)
+			}
 		}
 	}
 }
@@ -131,14 +178,22 @@ func TestACardCountsFromWhenItIsAddedEvenIfItLeaves(t *testing.T) {
 	}
 }
 
-func TestEachPluginIsJudgedByItsOwnVendorsCards(t *testing.T) {
-	node := fake.Node("a", fake.Summary(fake.Card(summary.Offer{Name: "gpu.intel.com/i915", Slots: 1, Free: 1})))
-	fake.SetCounts(node, "amd.com/gpu", 0, 0)
-	judge := judgeOf(sysWith(t, intelIGPU), node)
+func TestTheIdleNoteNamesAVendorThatIsNotServed(t *testing.T) {
+	judge := judgeOf(sysWith(t, bmc, instinct), fake.Bare("a"), NVIDIA)
 	judge.Look(nvmllib.ErrNoLibrary)
-	for domain, want := range map[string]bool{"nvidia.com": true, "gpu.intel.com": false, "amd.com": false, "example.com": false} {
-		if got := judge.Lacks(domain); got != want {
-			t.Errorf("Lacks(%s) = %v, want %v", domain, got, want)
+	const want = "the proxy is idle, because the node has no GPU for this install's plugins; " +
+		"it has one of AMD's, whose plugin is not among them; a node selector would keep the proxy off such nodes"
+	if _, note := judge.Verdict(); note != want {
+		t.Errorf("the note is %q, want %q", note, want)
+	}
+}
+
+func TestTheMarkerFollowsTheLastCall(t *testing.T) {
+	dir := t.TempDir()
+	for i, present := range []bool{false, true, true, false} {
+		testkit.Must(t, SetMarker(dir, present))
+		if _, err := os.Stat(filepath.Join(dir, api.NoNVIDIAMarker)); (err == nil) != present {
+			t.Errorf("step %d: the marker should exist: %v; looking for it gives %v", i, present, err)
 		}
 	}
 }

@@ -14,7 +14,6 @@ type Proxy interface {
 	Alive() error
 	Ready() error
 	VendorAlive(socketPrefix string) error
-	VendorRegistered(domain string) error
 }
 
 // Serve serves probes and metrics until ctx ends. If it stops early, the liveness probe fails.
@@ -22,14 +21,7 @@ func Serve(ctx context.Context, listener net.Listener, p Proxy, metrics http.Han
 	routes := http.NewServeMux()
 	// The vendor's container waits for the start-up probe, so that one must not wait for the vendor.
 	routes.Handle("GET /startupz", probe(p.Alive))
-	// An older proxy ignores the parameter. It would answer another path with 404, and have the vendor restarted for ever.
-	routes.HandleFunc("GET /livez", func(w http.ResponseWriter, r *http.Request) {
-		check := p.Alive
-		if domain := r.URL.Query().Get("vendor"); domain != "" {
-			check = func() error { return p.VendorRegistered(domain) }
-		}
-		probe(check).ServeHTTP(w, r)
-	})
+	routes.Handle("GET /livez", probe(p.Alive))
 	routes.Handle("GET /readyz", probe(p.Ready))
 	routes.HandleFunc("GET /livez/vendor/{prefix}", func(w http.ResponseWriter, r *http.Request) {
 		probe(func() error { return p.VendorAlive(r.PathValue("prefix")) }).ServeHTTP(w, r)

@@ -12,10 +12,9 @@ import (
 
 type healthy struct{}
 
-func (healthy) Alive() error                  { return nil }
-func (healthy) Ready() error                  { return nil }
-func (healthy) VendorAlive(string) error      { return nil }
-func (healthy) VendorRegistered(string) error { return nil }
+func (healthy) Alive() error             { return nil }
+func (healthy) Ready() error             { return nil }
+func (healthy) VendorAlive(string) error { return nil }
 
 func TestAnHTTPClientThatStallsIsDropped(t *testing.T) {
 	for name, request := range map[string]string{
