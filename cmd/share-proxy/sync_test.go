@@ -4,7 +4,9 @@ import "testing"
 
 func TestSyncChecksAConfigAndItsObjectsWithoutACluster(t *testing.T) {
 	h := newHost(t)
-	check := func(flags ...string) []string { return append([]string{"sync", "--policies", "--check", "-"}, flags...) }
+	check := func(flags ...string) []string {
+		return append([]string{"sync", "--policies", "--check", "-"}, flags...)
+	}
 	memory := configOf(`{from: a.io/gpu, offer: [{memoryUnit: 1Gi}]}`)
 	const skippedKey = "{version: v1, sharing: {timeSlicing: {resources: [{name: gpu, replicas: 2, replica: 3}]}}}"
 
