@@ -39,7 +39,7 @@ func (o Options) hints(c census) (lines []string) {
 			podstatus.Annotation, term.Count(c.unannotated, "running pod")))
 	}
 	if c.unmeasured > 0 {
-		lines = append(lines, fmt.Sprintf("The use of %s is unknown. The component usage (chart: usage.enabled) may be off.",
+		lines = append(lines, fmt.Sprintf("The use of %s is unknown. It shows after a pod's first minute, if the component usage (chart: usage.enabled) is on.",
 			term.Count(c.unmeasured, "pod")))
 	}
 	return lines
