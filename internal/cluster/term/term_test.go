@@ -105,7 +105,7 @@ func TestCSVText(t *testing.T) {
 		"+1":       `"'+1"`,
 		"-1":       `"'-1"`,
 		"@SUM(A1)": `"'@SUM(A1)"`,
-		" =1":      `"' =1"`,
+		" =1":      `"' =1"`, //nolint:gocritic // the space is the case
 		"a;=1;b":   `"a;'=1;b"`,
 		"\t=1":     `"\t=1"`,
 		"\r=1\n=2": `"\r=1\n=2"`,

@@ -393,13 +393,13 @@ func TestAClockThatIsBehindGivesNoNegativeTime(t *testing.T) {
 
 func TestAnEmptyResultSaysWhy(t *testing.T) {
 	for want, pods := range map[string][]*corev1.Pod{
-		"Found no pod in the namespace a.":                  {holding("b/x", quarter())},
-		"Found 1 pod in the namespace a, and none":          {running("a/x")},
-		"Finished pods (1) are left out":                    {inPhase(corev1.PodFailed, holding("a/x", quarter()))},
-		"do not run yet (1), see kubectl share-proxy why":   {inPhase(corev1.PodPending, running("a/x", fake.GPU))},
-		"If example.com/t4 is a GPU, the component":         {running("a/x", "example.com/t4")},
-		"none that is reported idle for 60m":                {holding("a/x", quarter(busy))},
-		"The component usage (chart: usage.enabled) may be": {holding("a/x", quarter())},
+		"Found no pod in the namespace a.":                    {holding("b/x", quarter())},
+		"Found 1 pod in the namespace a, and none":            {running("a/x")},
+		"Finished pods (1) are left out":                      {inPhase(corev1.PodFailed, holding("a/x", quarter()))},
+		"do not run yet (1), see kubectl share-proxy why":     {inPhase(corev1.PodPending, running("a/x", fake.GPU))},
+		"If example.com/t4 is a GPU, the component":           {running("a/x", "example.com/t4")},
+		"none that is reported idle for 60m":                  {holding("a/x", quarter(busy))},
+		"if the component usage (chart: usage.enabled) is on": {holding("a/x", quarter())},
 	} {
 		for format, wantOut := range map[term.Format]string{
 			term.FormatText: "",

@@ -29,12 +29,13 @@ const (
 
 func mib(n int64) *int64 { return &n }
 
-func (r *rig) expectCard(name string, want podstatus.Card) {
+// expectCard compares the one card of the pod a.
+func (r *rig) expectCard(want podstatus.Card) {
 	r.Helper()
 	want.ID = usagetest.CardA
 	want.Resource = usagetest.Offered
-	if diff := cmp.Diff([]podstatus.Card{want}, r.status(name).Cards); diff != "" {
-		r.Errorf("the cards of %s (-want +got):\n%s", name, diff)
+	if diff := cmp.Diff([]podstatus.Card{want}, r.status("a").Cards); diff != "" {
+		r.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
@@ -81,7 +82,7 @@ func TestAMaterialChangeWaitsForTheMinuteAndKeepsThePeak(t *testing.T) {
 		r.expectWrites(2)
 		r.After(podGap / 2)
 		r.expectWrites(3)
-		r.expectCard("a", podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(5000), PeakMiB: mib(9000), LoanMiB: 904, Active: true})
+		r.expectCard(podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(5000), PeakMiB: mib(9000), LoanMiB: 904, Active: true})
 	})
 }
 
@@ -256,7 +257,7 @@ func TestANewProxyKeepsThePeakAndNotTheIdleness(t *testing.T) {
 		r.work(0, 500, 0)
 		r.StartMonitor()
 		r.startWriter()
-		r.expectCard("a", podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(500), PeakMiB: mib(1000)})
+		r.expectCard(podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(500), PeakMiB: mib(1000)})
 		if !r.status("a").ProxyStartedAt.After(before.ProxyStartedAt) {
 			t.Error("the annotation still names the earlier proxy")
 		}
@@ -290,7 +291,7 @@ func TestAnAnnotationThatNoProxyWroteForThePodIsNotBelieved(t *testing.T) {
 				r.edit("no-gpu", func(p *core.Pod) { p.GPUStatus = strings.Replace(text, `"a"`, `"no-gpu"`, 1) })
 				r.start("a", 0, 1000, 40)
 				r.After(long)
-				r.expectCard("a", podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(1000), PeakMiB: mib(1000), Active: true})
+				r.expectCard(podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(1000), PeakMiB: mib(1000), Active: true})
 				for _, w := range r.written() {
 					if w.pod != "a" {
 						t.Errorf("%s has no card, and was written", w.pod)
@@ -307,7 +308,7 @@ func TestAnAnnotationThatWasRemovedIsWrittenAgain(t *testing.T) {
 		r.After(long)
 		r.edit("a", func(p *core.Pod) { p.GPUStatus = "" })
 		r.After(soon)
-		r.expectCard("a", podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(1000), PeakMiB: mib(1000), Active: true})
+		r.expectCard(podstatus.Card{Share: 0.25, BookedMiB: mib(4096), UsedMiB: mib(1000), PeakMiB: mib(1000), Active: true})
 	})
 }
 
