@@ -40,9 +40,8 @@ const (
 	SocketPrefix = "share-proxy-"
 )
 
-// NoNVIDIAMarker is a file in --vendor-dir. It exists while the proxy is idle on a node without a GPU,
-// and NVIDIA's container in deploy/ starts its plugin only once it is gone.
-const NoNVIDIAMarker = "no-nvidia-gpu"
+// NVIDIAConfigFile is a file that the proxy writes in --vendor-dir. The manifests give it to NVIDIA's plugin as its CONFIG_FILE.
+const NVIDIAConfigFile = "nvidia-plugin.yaml"
 
 // UnnamedPodPrefix and a UID stand for a pod whose namespace and name are not known.
 const UnnamedPodPrefix = "uid:"

@@ -31,11 +31,7 @@ func expectIdleNodeInRollout(t *testing.T, nodes cluster.Nodes, withoutGPU *clus
 		t.Errorf("the idle proxy would raise an alert:\n%s", metrics)
 	}
 	// A plugin that keeps failing is ready for moments too.
-	withoutGPU.Await("NVIDIA's container to wait in its shell", func() error {
-		pod := withoutGPU.AwaitProxy()
-		return withoutGPU.Command("kubectl", "exec", "--namespace", cluster.ProxyNamespace, pod.Metadata.Name,
-			"--container", cluster.VendorContainer, "--", "sh", "-c", `read -r name </proc/1/comm && [ "$name" = sh ]`).Run()
-	})
+	withoutGPU.AwaitProxyLog(cluster.VendorContainer, "Waiting indefinitely")
 	t.Logf("NVIDIA's container has restarted %d times", withoutGPU.AwaitProxy().Container(cluster.VendorContainer).RestartCount)
 }
 
@@ -83,7 +79,9 @@ func expectBrokenGPUNodeIsNotIdle(t *testing.T, n *cluster.Node) {
 	n.Run("kubectl", "annotate", "node", n.Name, summary+"-")
 	n.AwaitStatus("the proxy is idle")
 
+	idle := n.AwaitProxy()
 	n.Label(label, "true")
+	n.Delete(idle)
 	expectUnready(t, n, "has the label "+label)
 	n.PlugIn(cardsOf(16)...)
 	n.AwaitAllocatable(cluster.Counts{gpu: 1})

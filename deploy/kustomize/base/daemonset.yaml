@@ -86,12 +86,11 @@ spec:
       containers:
       - name: vendor
         image: nvcr.io/nvidia/k8s-device-plugin:v0.20.2
-        # The plugin fails on a node without a GPU, which would stop a rolling update. So it waits while the proxy marks the node as one.
-        command:
-        - sh
-        - -c
-        - trap 'exit 0' TERM; while [ -e /var/lib/kubelet/device-plugins/no-nvidia-gpu ]; do sleep 2 & wait; done; exec nvidia-device-plugin "$@"
-        - sh # the script's $0, so that all of args reach the plugin
+        command: [nvidia-device-plugin]
+        env:
+        # The proxy writes this file, and sets nothing in it unless the node has no GPU.
+        # The plugin then waits, where by failing it would stop a rolling update.
+        - {name: CONFIG_FILE, value: /var/lib/kubelet/device-plugins/nvidia-plugin.yaml}
         resources:
           requests: {cpu: 10m, memory: 32Mi}
         securityContext:

@@ -111,6 +111,7 @@ func Run(ctx context.Context, opts Options) error {
 		return errors.Join(err, start.Refused)
 	}
 	defer d.proxy.Close()
+	d.configureNVIDIA(false) // before the start-up probe passes, which lets that plugin start
 	d.reportFirstConfig(start)
 	d.setUpUsage()
 	socket, err := describe.Listen(d.Admission.VendorDir)

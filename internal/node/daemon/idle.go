@@ -35,11 +35,17 @@ func (d *daemon) newGPUJudge() *presence.Judge {
 	return presence.New("/sys", served, node)
 }
 
-// followIdleness keeps the marker for NVIDIA's container, and logs when the proxy becomes idle.
-// It returns once a vendor has come, or when ctx ends, and leaves no marker behind.
+// configureNVIDIA does nothing in the standalone layout, whose plugin has a config of its own.
+func (d *daemon) configureNVIDIA(idle bool) {
+	if d.Admission.VendorEndpointDir == "" {
+		d.proxy.SetProblem("NVIDIA's config", presence.ConfigureNVIDIA(d.Admission.VendorDir, idle))
+	}
+}
+
+// followIdleness has NVIDIA's plugin wait while the proxy is idle, and logs when that begins.
+// It returns once a vendor has come, or when ctx ends.
 func (d *daemon) followIdleness(ctx context.Context) {
-	mark := func(present bool) { d.proxy.SetProblem("marker", presence.SetMarker(d.Admission.VendorDir, present)) }
-	defer mark(false)
+	defer d.configureNVIDIA(false)
 	var wasIdle bool
 	for {
 		snap := d.proxy.Snapshot()
@@ -48,7 +54,7 @@ func (d *daemon) followIdleness(ctx context.Context) {
 		}
 		verdict, note := d.gpus.Verdict()
 		idle := verdict == presence.None
-		mark(idle && d.ServesNVIDIA)
+		d.configureNVIDIA(idle)
 		if idle && !wasIdle {
 			d.Log.Info(note)
 		}

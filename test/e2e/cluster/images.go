@@ -15,7 +15,7 @@ import (
 const (
 	// ProxyImage is built from the checkout.
 	ProxyImage = proxyRepository + ":" + imageTag
-	// VendorImage holds NVIDIA's device plugin, unmodified, and a shell, as NVIDIA's own image does.
+	// VendorImage holds NVIDIA's device plugin, unmodified.
 	VendorImage = "localhost/nvidia-device-plugin:" + imageTag
 	// IntelImage and GenericImage hold those plugins, unmodified; see [Node.AddIntelCards].
 	IntelImage   = "localhost/intel-gpu-plugin:" + imageTag
@@ -43,21 +43,7 @@ func (c *Cluster) buildFixtures() error {
 	if err := c.buildBusybox(BusyboxImage); err != nil {
 		return err
 	}
-	return errors.Join(c.buildVendor(), c.loadProgram(ProxyImage, proxyProgram))
-}
-
-func (c *Cluster) buildVendor() error {
-	im, err := image.Program(VendorImage, nvidiaProgram.path(c.Root), nvidiaProgram.name())
-	if err != nil {
-		return err
-	}
-	busybox, err := exec.LookPath("busybox") // a static program
-	if err != nil {
-		return err
-	}
-	im.Files["/bin/sh"] = busybox
-	im.Links["/bin/sleep"] = "/bin/sh"
-	return c.load(im)
+	return errors.Join(c.loadProgram(VendorImage, nvidiaProgram), c.loadProgram(ProxyImage, proxyProgram))
 }
 
 func (c *Cluster) buildOtherPlugins() error {

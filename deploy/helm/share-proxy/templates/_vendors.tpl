@@ -18,17 +18,18 @@
 {{- if hasPrefix "cdi-" $strategy -}}
 {{- $env = append $env (dict "name" "NVIDIA_DRIVER_ROOT" "value" (.driverRoot | default "/")) -}}
 {{- end -}}
+{{- /* The proxy writes this file, and sets nothing in it unless the node has no GPU. The plugin then waits. */ -}}
+{{- $ownNames := list -}}
+{{- range .env }}{{ $ownNames = append $ownNames .name }}{{ end -}}
+{{- if not (has "CONFIG_FILE" $ownNames) -}}
+{{- $env = append $env (dict "name" "CONFIG_FILE" "value" "/var/lib/kubelet/device-plugins/nvidia-plugin.yaml") -}}
+{{- end -}}
 {{- if or (ne .migStrategy "none") (eq $strategy "volume-mounts") .hardenedToolkit -}}
 {{- include "share-proxy.addSysAdmin" $security -}}
 {{- end -}}
 - name: vendor
   image: {{ .image | quote }}
-  # The plugin fails on a node without a GPU, which would stop a rolling update. So it waits while the proxy marks the node as one.
-  command:
-  - sh
-  - -c
-  - trap 'exit 0' TERM; while [ -e /var/lib/kubelet/device-plugins/no-nvidia-gpu ]; do sleep 2 & wait; done; exec nvidia-device-plugin "$@"
-  - sh # the script's $0, so that all of args reach the plugin
+  command: [nvidia-device-plugin]
   {{- with concat $env .env }}
   env: {{- toYaml . | nindent 2 }}
   {{- end }}

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/node/hardware/nvmllib"
 	fake "github.com/share-proxy/share-proxy/test/fake-fleet"
@@ -185,15 +184,5 @@ func TestTheIdleNoteNamesAVendorThatIsNotServed(t *testing.T) {
 		"it has one of AMD's, whose plugin is not among them; a node selector would keep the proxy off such nodes"
 	if _, note := judge.Verdict(); note != want {
 		t.Errorf("the note is %q, want %q", note, want)
-	}
-}
-
-func TestTheMarkerFollowsTheLastCall(t *testing.T) {
-	dir := t.TempDir()
-	for i, present := range []bool{false, true, true, false} {
-		testkit.Must(t, SetMarker(dir, present))
-		if _, err := os.Stat(filepath.Join(dir, api.NoNVIDIAMarker)); (err == nil) != present {
-			t.Errorf("step %d: the marker should exist: %v; looking for it gives %v", i, present, err)
-		}
 	}
 }
