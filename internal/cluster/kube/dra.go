@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/cluster/paged"
 )
 
 // Claim reads one.
@@ -20,7 +21,7 @@ func (c *Client) Claim(ctx context.Context, namespace, name string) (*resourcev1
 
 // EachClaim visits those of a namespace, or of all if it is empty.
 func (c *Client) EachClaim(ctx context.Context, namespace string, visit func(*resourcev1.ResourceClaim)) error {
-	return eachItem(ctx, c.resource.ResourceClaims(namespace).List, metav1.ListOptions{}, visit)
+	return paged.Each(ctx, c.resource.ResourceClaims(namespace).List, metav1.ListOptions{}, visit)
 }
 
 // ClaimTemplate reads one.
@@ -76,7 +77,7 @@ func (c *Client) AllocatedTo(ctx context.Context, node, namespace, name string) 
 func (c *Client) Slices(ctx context.Context) (map[string][]string, error) {
 	byNode := map[string][]string{}
 	ours := fields.OneTermEqualSelector(resourcev1.ResourceSliceSelectorDriver, api.Driver).String()
-	err := eachItem(ctx, c.resource.ResourceSlices().List, metav1.ListOptions{FieldSelector: ours}, func(slice *resourcev1.ResourceSlice) {
+	err := paged.Each(ctx, c.resource.ResourceSlices().List, metav1.ListOptions{FieldSelector: ours}, func(slice *resourcev1.ResourceSlice) {
 		if slice.Spec.NodeName != nil {
 			byNode[*slice.Spec.NodeName] = append(byNode[*slice.Spec.NodeName], slice.Name)
 		}

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/share-proxy/share-proxy/internal/cluster/paged"
 )
 
 // Node reads one.
@@ -20,7 +22,7 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 
 // EachNode visits the Nodes that match a label selector, by name. Only a few pages are in memory at a time.
 func (c *Client) EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error {
-	if err := eachItem(ctx, c.core.Nodes().List, metav1.ListOptions{LabelSelector: selector, Limit: 250}, visit); err != nil {
+	if err := paged.Each(ctx, c.core.Nodes().List, metav1.ListOptions{LabelSelector: selector, Limit: 250}, visit); err != nil {
 		return fmt.Errorf("list Nodes: %w", suggestUserAccess(err))
 	}
 	return nil

@@ -8,6 +8,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/share-proxy/share-proxy/internal/cluster/paged"
 )
 
 // Pod reads one.
@@ -42,7 +44,7 @@ func (c *Client) pods(ctx context.Context, namespace string, options metav1.List
 
 // eachPod keeps only a few pages in memory at a time.
 func (c *Client) eachPod(ctx context.Context, namespace string, options metav1.ListOptions, visit func(*corev1.Pod)) error {
-	if err := eachItem(ctx, c.core.Pods(namespace).List, options, visit); err != nil {
+	if err := paged.Each(ctx, c.core.Pods(namespace).List, options, visit); err != nil {
 		return fmt.Errorf("list pods: %w", err)
 	}
 	return nil

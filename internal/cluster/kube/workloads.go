@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/share-proxy/share-proxy/internal/cluster/paged"
 	"github.com/share-proxy/share-proxy/internal/cluster/workloads"
 )
 
@@ -24,7 +25,7 @@ func (c *Client) EachWorkload(ctx context.Context, kind workloads.Kind, namespac
 		return c.getWorkloads(kind, namespace).VersionedParams(&o, scheme.ParameterCodec).Do(ctx).Get()
 	}
 	options := metav1.ListOptions{LabelSelector: selector}
-	if err := eachItem(ctx, list, options, func(object runtime.Object) { visit(workloads.Read(object)) }); err != nil {
+	if err := paged.Each(ctx, list, options, func(object runtime.Object) { visit(workloads.Read(object)) }); err != nil {
 		return fmt.Errorf("list %ss: %w", kind, err)
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 )
 
 // Each calls visit for every item. List is that method of a typed client, and Item a pointer to what it lists.
-func Each[Item metav1.Object, List runtime.Object](ctx context.Context,
+func Each[Item any, List runtime.Object](ctx context.Context,
 	list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item)) error {
 	pages := pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) { return list(ctx, page) })
 	pages.PageBufferSize = 0
