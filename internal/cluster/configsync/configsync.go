@@ -56,11 +56,10 @@ func (o Options) Check(cfg *config.Config) error {
 // Run syncs, and then deletes the bindings that gave it its rights, even if the sync has failed or ctx has ended.
 func (o Options) Run(ctx context.Context, client kubernetes.Interface, out io.Writer) error {
 	revoke, err := o.prepareRevocation(ctx, client)
-	if err != nil {
-		return err
+	if err == nil {
+		j := job{Options: o, client: client, out: out}
+		err = j.sync(ctx)
 	}
-	j := job{Options: o, client: client, out: out}
-	err = j.sync(ctx)
 	return errors.Join(err, revoke(context.WithoutCancel(ctx)))
 }
 
@@ -83,6 +82,10 @@ func (j *job) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	all, err := j.readClusterNodes(ctx)
+	if err != nil {
+		return err
+	}
 	store, err := j.openStore(ctx)
 	if err != nil {
 		return err
@@ -91,7 +94,7 @@ func (j *job) sync(ctx context.Context) error {
 
 	// 2. Add the classes, so that the nodes' new devices can be asked for. While the nodes change, the old
 	// and the new policies both apply, so that no pod is admitted which a node with either config would fail.
-	early, _ := j.learn(before, last)
+	early := j.learn(before, all, last)
 	if err := j.addObjects(ctx, store, early, before.anyBehind(j.revision)); err != nil {
 		return err
 	}
@@ -106,13 +109,12 @@ func (j *job) sync(ctx context.Context) error {
 	if !j.Classes && !j.Policies {
 		return nil
 	}
-	found, doubt := j.learn(after, last)
+	found := j.learn(after, all, last)
 	if j.Policies && j.Given.LargestCardMiB == 0 && usesSizes(j.config) {
-		found, err = j.addOtherNodes(ctx, found, after)
-		if err != nil {
-			return err
-		}
-		j.say("%s", describeLargestCard(found, doubt))
+		j.say("%s", describeLargestCard(found))
+	}
+	if len(found.Elsewhere) > 0 {
+		j.say("%s", describeElsewhere(found.Elsewhere))
 	}
 	return j.replaceObjects(ctx, store, found)
 }
@@ -168,6 +170,12 @@ func (j *job) replaceObjects(ctx context.Context, s *store, found findings) erro
 	}
 	objects, leftAlone := s.live.writable(want)
 	if err := s.apply(ctx, objects, found); err != nil {
+		return err
+	}
+	if err := s.own(ctx, s.live.shared(want)); err != nil {
+		return err
+	}
+	if err := s.disown(ctx, s.live.givenUp(want)); err != nil {
 		return err
 	}
 	obsolete := s.live.obsolete(want)

@@ -15,8 +15,10 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	k8stesting "k8s.io/client-go/testing"
 
 	"github.com/share-proxy/share-proxy/config"
@@ -202,25 +204,107 @@ func TestTheLargestCardComesFromTheNodesUnlessThereIsADoubt(t *testing.T) {
 		r.expectLargestCard(0)
 
 		large.down = false
-		r.sync(byMemory, "The largest card has 40960 MiB")
+		r.sync(byMemory, "The largest card seen so far has 40960 MiB.")
 		r.expectLargestCard(40)
 
 		large.down = true
-		r.sync(byMemory+edited, "The largest card known so far has 40960 MiB, but the cards of b are not known")
+		r.sync(byMemory+edited, "The largest card seen so far has 40960 MiB, but the cards of b are not known")
 		r.expectLargestCard(40)
 
-		r.removeHost("b")
-		r.sync(byMemory)
-		r.expectLargestCard(16)
-
 		r.removeHost("a")
-		r.sync(byMemory, "known so far has 16384 MiB, but no node has a card")
-		r.expectLargestCard(16)
-
-		r.options.Given.LargestCardMiB = 80 << 10
-		r.sync(byMemory)
-		r.expectLargestCard(80)
+		r.removeHost("b")
+		r.sync(byMemory, "seen so far has 40960 MiB, but no node has a card")
+		r.expectLargestCard(40)
 	})
+}
+
+func TestOnlyTheChartsValueLowersTheLargestCard(t *testing.T) {
+	withOverride := strings.Replace(byMemory, "rules: [", "rules: [{from: b.io/gpu, deviceMemory: 8Gi, offer: [{replicas: 2}]}, ", 1)
+	for _, text := range []string{byMemory, withOverride} {
+		withRig(t, func(r *rig) {
+			small := r.addHost("a", card(16))
+			r.addHost("b", card(40))
+			r.sync(text)
+			r.removeHost("b")
+			r.sync(text, "Only configSync.largestCard lowers it")
+			r.expectLargestCard(40)
+
+			small.down = true
+			r.sync(text + edited)
+			small.down = false
+			r.sync(text)
+			r.expectLargestCard(40)
+
+			r.options.Given.LargestCardMiB = 24 << 10
+			r.sync(text)
+			r.expectLargestCard(24)
+			r.options.Given.LargestCardMiB = 0
+			r.sync(text)
+			r.expectLargestCard(24)
+		})
+	}
+}
+
+func TestANameThatOtherNodesOfferPassesThrough(t *testing.T) {
+	const text = `{version: v1, rules: [
+		{from: a.io/gpu, offer: [{name: a.io/capped, replicas: 2, maxPerContainer: 1}]},
+		{from: b.io/gpu, via: dra, offer: [{name: b.io/whole}, {name: b.io/mem, memoryUnit: 1Gi}]}]}`
+	names := []string{"a.io/capped", "b.io/whole", "b.io/mem", "c.io/unrelated"}
+	expect := func(r *rig, checked bool) {
+		r.t.Helper()
+		r.expectChecked("gpus-pods", map[string]bool{"a.io/capped": checked, "b.io/mem": checked})
+		r.expectChecked("gpus-node-name", map[string]bool{"b.io/whole": checked, "deviceclass.resource.kubernetes.io/share-proxy.b.io.whole": true})
+	}
+	allocatable := func(count string) *corev1.Node {
+		node := nodeWith(t, "other", summary.Node{})
+		node.Status.Allocatable = corev1.ResourceList{}
+		for _, name := range names {
+			node.Status.Allocatable[corev1.ResourceName(name)] = resource.MustParse(count)
+		}
+		return node
+	}
+	for name, other := range map[string]*corev1.Node{
+		"by its allocatable":           allocatable("2"),
+		"by another release's summary": nodeWith(t, "other", summary.Node{Version: summary.Version, Cards: []summary.Card{card(16, names...)}}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.addHost("a", card(16, names...))
+				r.sync(text)
+				expect(r, true)
+
+				const said = "offer a.io/capped (seen on other), b.io/mem (seen on other), b.io/whole (seen on other) too"
+				testkit.Must(r.t, r.client.Tracker().Add(other))
+				r.sync(text, said)
+				expect(r, false)
+
+				// Its pool is scaled to zero.
+				testkit.Must(r.t, r.client.Tracker().Delete(nodeResource, "", "other"))
+				r.sync(text, said)
+				expect(r, false)
+
+				testkit.Must(r.t, r.client.Tracker().Add(allocatable("0")))
+				r.sync(text)
+				expect(r, true)
+			})
+		})
+	}
+}
+
+func TestAReadThatFailsDuringTheWaitFailsNoRelease(t *testing.T) {
+	for failures, want := range map[int]string{1: "runs on 1 of 1 nodes, after 0.5 s", 1000: "since the last read failed: list the proxy's pods: away"} {
+		withRig(t, func(r *rig) {
+			r.options.Policies = false
+			r.addHost("a", card(16))
+			reads := 0
+			r.client.PrependReactor("list", "pods", func(k8stesting.Action) (bool, runtime.Object, error) {
+				reads++
+				return reads > 1 && reads <= 1+failures, &corev1.PodList{}, errors.New("away")
+			})
+			r.sync(viaDRA("a.io/x"), want)
+			r.expectClasses("share-proxy.a.io.x")
+		})
+	}
 }
 
 func TestSizesThatWouldRejectAGoodPodAreNotUsed(t *testing.T) {
@@ -286,7 +370,6 @@ func TestWhatOthersMadeIsNeverWrittenOrDeleted(t *testing.T) {
 		ofAnotherRelease := generated("share-proxy.b.io.gpu")
 		ofAnotherRelease.OwnerReferences = []metav1.OwnerReference{{Kind: "ClusterRole", Name: "amd-dra"}}
 		overwritten := generated("gpus-claims")
-		overwritten.OwnerReferences = []metav1.OwnerReference{{Kind: "ClusterRole", Name: "gpus-policies"}}
 		overwritten.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: "{}"}
 		for _, obj := range []runtime.Object{
 			&resourceapi.DeviceClass{ObjectMeta: generated("share-proxy.a.io.x")},
@@ -307,6 +390,42 @@ func TestWhatOthersMadeIsNeverWrittenOrDeleted(t *testing.T) {
 				r.t.Errorf("it did %s", write)
 			}
 		}
+	})
+}
+
+func TestAnObjectThatAnAdminHasAppliedNoLongerGoesWithTheRelease(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.addHost("a", card(16))
+		r.sync(viaDRA("a.io/x"))
+		objects := r.client.Tracker()
+		taken := map[string]schema.GroupVersionResource{"gpus-pods": policyResource, "share-proxy.a.io.x": classResource}
+		for name, kind := range taken {
+			obj, err := objects.Get(kind, "", name)
+			testkit.Must(r.t, err)
+			obj.(metav1.Object).GetAnnotations()[corev1.LastAppliedConfigAnnotation] = "{}"
+			testkit.Must(r.t, objects.Update(kind, obj, ""))
+		}
+		r.sync(viaDRA("a.io/y"))
+		for name, kind := range taken {
+			r.expectOwners(kind, name)
+		}
+		r.expectOwners(policyResource, "gpus-claims", "gpus-policies")
+	})
+}
+
+func TestAClassThatTwoReleasesNeedHasBothAsOwners(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const name = "share-proxy.a.io.x"
+		class := &resourceapi.DeviceClass{ObjectMeta: named("", name)}
+		class.OwnerReferences = []metav1.OwnerReference{{Kind: "ClusterRole", Name: "first-dra", UID: "first"}}
+		testkit.Must(r.t, r.client.Tracker().Add(class))
+		r.addHost("a", card(16))
+		for range 2 {
+			r.sync(viaDRA("a.io/x"), "shared with another release, and are left as they are: "+name)
+			r.expectOwners(classResource, name, "first-dra", "gpus-dra")
+		}
+		r.sync(byMemory)
+		r.expectOwners(classResource, name, "first-dra")
 	})
 }
 
@@ -351,16 +470,18 @@ func TestAKindThatIsNotGeneratedIsNeitherReadNorWritten(t *testing.T) {
 
 func TestAJobThatFailsGivesUpItsRights(t *testing.T) {
 	for name, tc := range map[string]struct {
-		config, refused, want string
+		config, verb, refused, want string
 	}{
-		"for a bad config":    {config: "{version: v1, rule: []}", want: "did you mean rules?"},
-		"for a refused write": {config: byMemory, refused: "validatingadmissionpolicies", want: "apply the ValidatingAdmissionPolicy gpus-pods: refused"},
-		"when it is stopped":  {config: byMemory, want: "context deadline exceeded"},
+		"for a bad config":                 {config: "{version: v1, rule: []}", want: "did you mean rules?"},
+		"for a refused write":              {config: byMemory, verb: "patch", refused: "validatingadmissionpolicies", want: "apply the ValidatingAdmissionPolicy gpus-pods: refused"},
+		"for an unread RoleBinding":        {config: byMemory, verb: "get", refused: "rolebindings", want: "read the Job's own bindings: refused"},
+		"for an unread ClusterRoleBinding": {config: byMemory, verb: "get", refused: "clusterrolebindings", want: "read the Job's own bindings: refused"},
+		"when it is stopped":               {config: byMemory, want: "context deadline exceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {
 				r.addHost("a", card(16)).missedNudges = 100
-				r.client.PrependReactor("patch", tc.refused, func(k8stesting.Action) (bool, runtime.Object, error) {
+				r.client.PrependReactor(tc.verb, tc.refused, func(k8stesting.Action) (bool, runtime.Object, error) {
 					return true, nil, errors.New("refused")
 				})
 				r.prepare(tc.config)

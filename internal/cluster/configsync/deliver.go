@@ -27,7 +27,8 @@ const (
 	podCreation = 10 * time.Second
 )
 
-// deliver returns when each node runs the config or is not worth waiting for, or at the timeout. No node makes it fail.
+// deliver returns when each node runs the config or is not worth waiting for, or at the timeout.
+// No node makes it fail, and after a read that fails it goes on with the one before.
 func (j *job) deliver(ctx context.Context, f fleet) (fleet, error) {
 	start := time.Now()
 	t := newTracker(target{revision: j.revision, facts: j.config.Node.Facts, patience: j.Timeout})
@@ -38,6 +39,7 @@ func (j *job) deliver(ctx context.Context, f fleet) (fleet, error) {
 	gap := firstNudgeGap
 	nextNudge := time.Now().Add(gap)
 	pause := leastPause
+	var readErr error
 	for {
 		awaited := t.update(f)
 		podsMayCome := (!f.observed || t.fleet.missing() > 0) && time.Since(start) < podCreation
@@ -53,13 +55,16 @@ func (j *job) deliver(ctx context.Context, f fleet) (fleet, error) {
 			return fleet{}, fmt.Errorf("wait for the nodes: %w", context.Cause(ctx))
 		}
 		began := time.Now()
-		var err error
-		f, err = j.readFleet(ctx)
-		if err != nil {
-			return fleet{}, err
+		var latest fleet
+		latest, readErr = j.readFleet(ctx)
+		if readErr == nil {
+			f = latest
 		}
 		// On a large cluster, the API server gets as long to rest as it took to answer.
 		pause = max(leastPause, time.Since(began))
+	}
+	if readErr != nil {
+		j.say("What follows may be out of date, since the last read failed: %v", readErr)
 	}
 	for _, line := range t.report(time.Since(start)) {
 		j.say("%s", line)

@@ -1,39 +1,48 @@
 package configsync
 
 import (
-	"context"
 	"fmt"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
-	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
-	"github.com/share-proxy/share-proxy/internal/cluster/paged"
 )
 
 // findingsAnnotation keeps the findings on each generated object, for a later run that cannot see every node.
 const findingsAnnotation = api.Prefix + "from-nodes"
 
-// findings are what the nodes have told of the cluster.
+// findings are what the nodes have told of the cluster. They outlast a node, whose pool may only be scaled to zero:
+// if a policy rejected that pool's pods, no autoscaler would bring it back.
 type findings struct {
-	// LargestCardMiB is 0 if it is not known.
+	// LargestCardMiB is the most that any run has seen since the chart's values last gave a size.
 	LargestCardMiB int64 `json:"largestCardMiB,omitempty"`
-	// Overridden is set if the config has a deviceMemory. The size may then be that, and is of no use under another config.
-	Overridden bool `json:"overridden,omitempty"`
+	// Complete is set once that size was given, or a run has seen every node with no deviceMemory hiding a card's own.
+	Complete bool `json:"complete,omitempty"`
 	// Names come from wildcards or {product}.
 	Names []string `json:"names,omitempty"`
+	// Elsewhere has the config's names that nodes outside the release offer too, each with one such node.
+	Elsewhere map[string]string `json:"elsewhere,omitempty"`
+
+	// doubt says why this run may have missed a larger card, if so.
+	doubt string
 }
 
-// learn combines the summaries with the last run's findings. The doubt says why a larger card may exist, if so.
-func (j *job) learn(f fleet, last findings) (found findings, doubt string) {
-	// A name stays for as long as the config can give it, since its nodes may only be scaled to zero.
+// limitMiB is the size above which to reject a request, or 0 if none is certain enough.
+func (f findings) limitMiB() int64 {
+	if f.doubt != "" && !f.Complete {
+		return 0
+	}
+	return f.LargestCardMiB
+}
+
+// learn combines what the nodes say with the last run's findings.
+func (j *job) learn(f fleet, all clusterNodes, last findings) (found findings) {
+	// A name stays for as long as the config can give it.
 	names := slices.Clone(last.Names)
 	var unknown []string
+	var ownLargestMiB int64
 	for name, p := range f.proxies {
 		s := p.node.Summary
 		// Under another config, a summary has other names, and perhaps another deviceMemory.
@@ -44,43 +53,29 @@ func (j *job) learn(f fleet, last findings) (found findings, doubt string) {
 		if !describesCards(s) && !p.node.NoGPU() {
 			unknown = append(unknown, name)
 		}
-		found.LargestCardMiB = max(found.LargestCardMiB, largestCard(s))
+		ownLargestMiB = max(ownLargestMiB, largestCard(s))
 		names = append(names, offeredNames(s)...)
 	}
 	found.Names = manifests.NamesFromNodes(j.config, names)
-	found.Overridden = slices.ContainsFunc(j.config.Rules, func(r config.Rule) bool { return r.DeviceMemoryMiB > 0 })
+	found.Elsewhere = all.namesOutside(f, j.config, last.Elsewhere)
+	if j.Given.LargestCardMiB > 0 {
+		found.LargestCardMiB = j.Given.LargestCardMiB
+		found.Complete = true
+		return found
+	}
+
 	switch {
 	case len(unknown) > 0:
-		doubt = "the cards of " + listSome(unknown) + " are not known"
+		found.doubt = "the cards of " + listSome(unknown) + " are not known"
 	case f.missing() > 0 || !f.observed:
-		doubt = "some nodes have no proxy yet"
-	case found.LargestCardMiB == 0:
-		doubt = "no node has a card of a known size"
-	default:
-		return found, ""
+		found.doubt = "some nodes have no proxy yet"
+	case ownLargestMiB == 0:
+		found.doubt = "no node has a card of a known size"
 	}
-	if last.LargestCardMiB == 0 || last.Overridden {
-		found.LargestCardMiB = 0
-	} else {
-		found.LargestCardMiB = max(found.LargestCardMiB, last.LargestCardMiB)
-	}
-	return found, doubt
-}
-
-// addOtherNodes counts the cards of other releases too. They may offer the same names, and a policy judges every pod.
-func (j *job) addOtherNodes(ctx context.Context, found findings, own fleet) (findings, error) {
-	if found.LargestCardMiB == 0 {
-		return found, nil
-	}
-	err := paged.Each(ctx, j.client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
-		if _, isOwn := own.proxies[node.Name]; !isOwn {
-			found.LargestCardMiB = max(found.LargestCardMiB, largestCard(nodes.Read(node).Summary))
-		}
-	})
-	if err != nil {
-		return findings{}, fmt.Errorf("list the nodes: %w", err)
-	}
-	return found, nil
+	overridden := slices.ContainsFunc(j.config.Rules, func(r config.Rule) bool { return r.DeviceMemoryMiB > 0 })
+	found.Complete = last.Complete || (found.doubt == "" && !overridden)
+	found.LargestCardMiB = max(ownLargestMiB, all.largestCardOutside(f), last.LargestCardMiB)
+	return found
 }
 
 // largestCard is the usable memory, or a rule's deviceMemory, since a summary has the size that a card is offered with.
@@ -108,13 +103,14 @@ func usesSizes(cfg *config.Config) bool {
 	return slices.ContainsFunc(cfg.Rules, func(r config.Rule) bool { return slices.ContainsFunc(r.Offers, bySize) })
 }
 
-func describeLargestCard(found findings, doubt string) string {
+func describeLargestCard(found findings) string {
 	const fix = "Run helm upgrade again later, or set configSync.largestCard."
 	switch {
-	case doubt == "":
-		return fmt.Sprintf("The largest card has %d MiB. After adding a larger one, run helm upgrade again.", found.LargestCardMiB)
-	case found.LargestCardMiB > 0:
-		return fmt.Sprintf("The largest card known so far has %d MiB, but %s. %s", found.LargestCardMiB, doubt, fix)
+	case found.doubt == "":
+		return fmt.Sprintf("The largest card seen so far has %d MiB. After adding a larger one, run helm upgrade again. "+
+			"Only configSync.largestCard lowers it.", found.LargestCardMiB)
+	case found.limitMiB() > 0:
+		return fmt.Sprintf("The largest card seen so far has %d MiB, but %s. %s", found.LargestCardMiB, found.doubt, fix)
 	}
-	return fmt.Sprintf("The policies check no sizes, since %s. %s", doubt, fix)
+	return fmt.Sprintf("The policies check no sizes, since %s. %s", found.doubt, fix)
 }

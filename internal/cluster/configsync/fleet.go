@@ -47,6 +47,11 @@ type pod struct {
 	standalone bool
 }
 
+func (f fleet) has(node string) bool {
+	_, found := f.proxies[node]
+	return found
+}
+
 // missing counts the nodes that have no pod yet.
 func (f fleet) missing() int { return max(0, f.desired-len(f.proxies)) }
 

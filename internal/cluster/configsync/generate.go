@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,10 +50,12 @@ func (o Options) generate(cfg *config.Config, found findings, policyPrefix strin
 	options.OnlyClasses = !o.Policies
 	options.PolicyPrefix = policyPrefix
 	options.Names = slices.Concat(o.Given.Names, found.Names)
+	options.Elsewhere = slices.Collect(maps.Keys(found.Elsewhere))
 	options.LargerCardAdvice = "If there is a larger card now, an admin must raise configSync.largestCard in the Helm release " + o.Release
-	if options.LargestCardMiB == 0 && holdsEveryUnit(cfg, found.LargestCardMiB) {
-		options.LargestCardMiB = found.LargestCardMiB
-		options.LargerCardAdvice = "If there is a larger card now, an admin must run helm upgrade again for the release " + o.Release
+	if options.LargestCardMiB == 0 && holdsEveryUnit(cfg, found.limitMiB()) {
+		options.LargestCardMiB = found.limitMiB()
+		options.LargerCardAdvice = "If there is a larger card now, an admin must run helm upgrade again, " +
+			"or set configSync.largestCard, for the release " + o.Release
 	}
 	out, err := manifests.Generate(cfg, options)
 	if err != nil {

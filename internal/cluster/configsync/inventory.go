@@ -42,7 +42,21 @@ func (inv inventory) ownerOf(k key) (metav1.OwnerReference, bool) {
 // isOurs is false for an object that kubectl apply has since written over.
 func (inv inventory) isOurs(k key) bool {
 	_, owned := inv.ownerOf(k)
-	return owned && inv.objects[k].GetAnnotations()[corev1.LastAppliedConfigAnnotation] == ""
+	return owned && !inv.isAppliedByHand(k)
+}
+
+func (inv inventory) isAppliedByHand(k key) bool {
+	return inv.has(k) && inv.objects[k].GetAnnotations()[corev1.LastAppliedConfigAnnotation] != ""
+}
+
+// isShared reports whether another release's Job owns a class. Each release that needs
+// the class becomes an owner, so that it stays until the last has gone, and none changes it.
+func (inv inventory) isShared(k key) bool {
+	own := inv.owners[classKind]
+	isAnother := func(ref metav1.OwnerReference) bool {
+		return ref.Kind == own.Kind && ref.Name != own.Name && strings.HasSuffix(ref.Name, classOwnerSuffix)
+	}
+	return k.kind == classKind && inv.has(k) && !inv.isAppliedByHand(k) && slices.ContainsFunc(inv.objects[k].GetOwnerReferences(), isAnother)
 }
 
 func (inv inventory) isForeign(k key) bool { return inv.has(k) && !inv.isOurs(k) }
@@ -63,14 +77,18 @@ func (inv inventory) sorted() []key {
 
 // lastFindings returns what the release's objects were generated from.
 func (inv inventory) lastFindings() (last findings) {
+	last.Elsewhere = map[string]string{}
 	for _, k := range inv.sorted() {
 		var stored findings
 		if !inv.isOurs(k) || json.Unmarshal([]byte(inv.objects[k].GetAnnotations()[findingsAnnotation]), &stored) != nil {
 			continue
 		}
 		last.LargestCardMiB = max(last.LargestCardMiB, stored.LargestCardMiB)
-		last.Overridden = last.Overridden || stored.Overridden
+		last.Complete = last.Complete || stored.Complete
 		last.Names = append(last.Names, stored.Names...)
+		if k.kind == policyKind { // a shared class may have another release's
+			maps.Copy(last.Elsewhere, stored.Elsewhere)
+		}
 	}
 	return last
 }
@@ -96,9 +114,11 @@ func (inv inventory) interimPolicies(final, interim []object) (objects []object)
 
 // writable leaves out what is not the release's to write, and explains that in notes.
 func (inv inventory) writable(want []object) (objects []object, notes []string) {
-	var foreignClasses, foreignPolicies []string
+	var sharedClasses, foreignClasses, foreignPolicies []string
 	for _, obj := range want {
 		switch {
+		case inv.isShared(obj.key()):
+			sharedClasses = append(sharedClasses, obj.Name)
 		case obj.Kind == classKind && inv.isForeign(obj.key()):
 			foreignClasses = append(foreignClasses, obj.Name)
 		case inv.isForeign(obj.key()) || inv.isForeign(key{kind: policyKind, name: obj.Name}):
@@ -109,6 +129,9 @@ func (inv inventory) writable(want []object) (objects []object, notes []string) 
 		default:
 			objects = append(objects, obj)
 		}
+	}
+	if len(sharedClasses) > 0 {
+		notes = append(notes, fmt.Sprintf("These DeviceClasses are shared with another release, and are left as they are: %s.", listSome(sharedClasses)))
 	}
 	const handOver = "These %s were made by hand or by another release, and are left as they are. " +
 		"To hand them over, run this and then helm upgrade: %s"
@@ -123,7 +146,23 @@ func (inv inventory) writable(want []object) (objects []object, notes []string) 
 
 // obsolete returns the release's objects that are not wanted, in the order in which to delete them.
 func (inv inventory) obsolete(want []object) []key {
-	return slices.DeleteFunc(inv.sorted(), func(k key) bool { return !inv.isOurs(k) || wants(want, k) })
+	return slices.DeleteFunc(inv.sorted(), func(k key) bool { return !inv.isOurs(k) || inv.isShared(k) || wants(want, k) })
+}
+
+// shared returns the wanted classes that another release owns.
+func (inv inventory) shared(want []object) []key {
+	return slices.DeleteFunc(inv.sorted(), func(k key) bool { return !inv.isShared(k) || !wants(want, k) })
+}
+
+// givenUp returns the objects that name the release as an owner, and must not be deleted with it.
+func (inv inventory) givenUp(want []object) (keys []key) {
+	for _, k := range inv.sorted() {
+		_, owned := inv.ownerOf(k)
+		if owned && (inv.isAppliedByHand(k) || (inv.isShared(k) && !wants(want, k))) {
+			keys = append(keys, k)
+		}
+	}
+	return keys
 }
 
 // appliedByHand has a note if policies from share-proxy manifests apply beside the release's.

@@ -17,29 +17,35 @@ const revokeTimeout = 20 * time.Second
 
 // prepareRevocation returns a function that deletes the Job's bindings, which Helm would leave behind if it were
 // interrupted. It goes by their UIDs, since the next upgrade makes bindings of the same name for its own Job.
+// Call the function even after an error, and then at once: it deletes by name a binding that could not be read.
 func (o Options) prepareRevocation(ctx context.Context, client kubernetes.Interface) (func(context.Context) error, error) {
 	name := o.Name + bindingSuffix
 	inNamespace := client.RbacV1().RoleBindings(o.Namespace)
 	inCluster := client.RbacV1().ClusterRoleBindings()
-	binding, err := inNamespace.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("read the Job's own RoleBinding: %w; let the Helm chart run this command", err)
+	var thisBinding, thisClusterBinding metav1.DeleteOptions
+	binding, bindingErr := inNamespace.Get(ctx, name, metav1.GetOptions{})
+	if bindingErr == nil {
+		thisBinding = onlyUID(binding.UID)
 	}
-	clusterBinding, err := inCluster.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("read the Job's own ClusterRoleBinding: %w; let the Helm chart run this command", err)
+	clusterBinding, clusterErr := inCluster.Get(ctx, name, metav1.GetOptions{})
+	if clusterErr == nil {
+		thisClusterBinding = onlyUID(clusterBinding.UID)
 	}
-	return func(ctx context.Context) error {
+	revoke := func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, revokeTimeout)
 		defer cancel()
 		err := errors.Join(
-			unlessGone(inCluster.Delete(ctx, name, onlyUID(clusterBinding.UID))),
-			unlessGone(inNamespace.Delete(ctx, name, onlyUID(binding.UID))))
+			unlessGone(inCluster.Delete(ctx, name, thisClusterBinding)),
+			unlessGone(inNamespace.Delete(ctx, name, thisBinding)))
 		if err != nil {
 			return fmt.Errorf("give up the Job's rights: %w; delete the ClusterRoleBinding and the RoleBinding %s if they are still there", err, name)
 		}
 		return nil
-	}, nil
+	}
+	if err := errors.Join(bindingErr, clusterErr); err != nil {
+		return revoke, fmt.Errorf("read the Job's own bindings: %w; run helm upgrade again", err)
+	}
+	return revoke, nil
 }
 
 func onlyUID(uid types.UID) metav1.DeleteOptions {

@@ -9,12 +9,15 @@ import (
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -34,6 +37,8 @@ var (
 	podResource       = corev1.SchemeGroupVersion.WithResource("pods")
 	configMapResource = corev1.SchemeGroupVersion.WithResource("configmaps")
 	setResource       = appsv1.SchemeGroupVersion.WithResource("daemonsets")
+	classResource     = resourceapi.SchemeGroupVersion.WithResource("deviceclasses")
+	policyResource    = admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicies")
 )
 
 // rig is a cluster with one release. Use it in a synctest bubble.
@@ -81,6 +86,9 @@ func newRig(t *testing.T) *rig {
 
 // apply stands for a server-side apply by an object's only writer. The fake's own takes many times as long.
 func (r *rig) apply(action k8stesting.Action) (bool, runtime.Object, error) {
+	if action.(k8stesting.PatchAction).GetPatchType() != types.ApplyPatchType {
+		return false, nil, nil
+	}
 	obj, _, err := scheme.Codecs.UniversalDeserializer().Decode(action.(k8stesting.PatchAction).GetPatch(), nil, nil)
 	testkit.Must(r.t, err)
 	err = r.client.Tracker().Add(obj)
@@ -227,5 +235,32 @@ func (r *rig) expectLargestCard(units int) {
 	}
 	if got != units {
 		r.t.Errorf("the policy admits %d units, want %d", got, units)
+	}
+}
+
+// expectOwners checks the names of an object's owners.
+func (r *rig) expectOwners(resource schema.GroupVersionResource, name string, want ...string) {
+	r.t.Helper()
+	obj, err := r.client.Tracker().Get(resource, "", name)
+	testkit.Must(r.t, err)
+	var got []string
+	for _, ref := range obj.(metav1.Object).GetOwnerReferences() {
+		got = append(got, ref.Name)
+	}
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
+		r.t.Errorf("the owners of %s are %v, want %v", name, got, want)
+	}
+}
+
+// expectChecked checks which of some names a policy looks for.
+func (r *rig) expectChecked(policy string, want map[string]bool) {
+	r.t.Helper()
+	p, err := r.client.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(r.t.Context(), policy, metav1.GetOptions{})
+	testkit.Must(r.t, err)
+	for name, checked := range want {
+		if got := strings.Contains(fmt.Sprint(p.Spec.MatchConditions), `"`+name+`"`); got != checked {
+			r.t.Errorf("that %s looks for %s is %t", policy, name, got)
+		}
 	}
 }

@@ -35,6 +35,7 @@ type store struct {
 type kindClient struct {
 	each   func(ctx context.Context, visit func(metav1.Object)) error
 	apply  func(ctx context.Context, name string, body []byte) error
+	merge  func(ctx context.Context, name string, patch []byte) error
 	delete func(ctx context.Context, name string, options metav1.DeleteOptions) error
 }
 
@@ -51,6 +52,10 @@ func newKindClient[Item metav1.Object, List runtime.Object](c typedClient[Item, 
 		},
 		apply: func(ctx context.Context, name string, body []byte) error {
 			_, err := c.Patch(ctx, name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: helmFieldManager, Force: new(true)})
+			return err
+		},
+		merge: func(ctx context.Context, name string, patch []byte) error {
+			_, err := c.Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
 			return err
 		},
 		delete: c.Delete,
@@ -138,6 +143,40 @@ func (s *store) encode(obj object, found findings) ([]byte, error) {
 		findingsAnnotation:      string(record),
 	}
 	return json.Marshal(obj)
+}
+
+// own adds the release to the objects' owners.
+func (s *store) own(ctx context.Context, keys []key) error {
+	for _, k := range keys {
+		owner, err := json.Marshal(s.live.owners[k.kind])
+		if err != nil {
+			return err
+		}
+		if err := s.mergeOwner(ctx, k, owner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// disown takes the release out of the objects' owners.
+func (s *store) disown(ctx context.Context, keys []key) error {
+	for _, k := range keys {
+		owner, _ := s.live.ownerOf(k)
+		if err := s.mergeOwner(ctx, k, fmt.Appendf(nil, `{"$patch":"delete","uid":%q}`, owner.UID)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mergeOwner changes one item of an object's ownerReferences, and nothing else.
+func (s *store) mergeOwner(ctx context.Context, k key, item []byte) error {
+	err := s.clients[k.kind].merge(ctx, k.name, fmt.Appendf(nil, `{"metadata":{"ownerReferences":[%s]}}`, item))
+	if err != nil {
+		return fmt.Errorf("change the owners of the %s %s: %w", k.kind, k.name, err)
+	}
+	return nil
 }
 
 func (s *store) delete(ctx context.Context, keys []key) error {

@@ -54,6 +54,9 @@ func claimLimits(resources []resource, largestCardMiB int64) limits {
 		if r.has(viaDRA) {
 			l.add(r.only(viaDRA), largestCardMiB)
 		}
+		if r.elsewhere { // those nodes may serve the same class
+			delete(l.perContainer, r.name)
+		}
 	}
 	return l
 }
@@ -92,7 +95,7 @@ func unchecked(resources []resource, largestCardMiB int64) (notes []string) {
 		if r.has(byMemory) {
 			memory = append(memory, r.name)
 		}
-		if r.passesThrough && (r.has(capped) || r.has(byMemory)) {
+		if r.passesThrough && !r.elsewhere && (r.has(capped) || r.has(byMemory)) {
 			notes = append(notes, fmt.Sprintf("pods are not held to the maxPerContainer or the card's memory of %s, "+
 				"since a vendor may list that name for devices that no rule takes; "+
 				"give the offer a name of its own, or add a rule without nodes and devices", r.name))

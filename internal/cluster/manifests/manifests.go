@@ -18,6 +18,8 @@ import (
 type Options struct {
 	// Names are names that only a node can resolve, from a wildcard or from {product}.
 	Names []string
+	// Elsewhere are names that nodes without this config offer too. They count as passing through.
+	Elsewhere []string
 	// LargestCardMiB is the usable memory of the cluster's largest card, or 0 if it is unknown.
 	LargestCardMiB int64
 	// CardsPerNode is the most whole devices of one name on a node, partitions included, or 0 if it is unknown.
@@ -46,6 +48,7 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	if err != nil {
 		return Output{}, err
 	}
+	markElsewhere(resources, options.Elsewhere)
 	objects, err := classes(resources)
 	if err != nil {
 		return Output{}, err

@@ -87,9 +87,13 @@ variables.asks.filter(a, a.name in variables.maxPerContainer).map(a,
 func nodeNamePolicy(resources []resource) policy {
 	var draNames []string
 	for _, r := range resources {
-		if r.has(viaDRA) {
-			draNames = append(draNames, r.name, classResourceName(r.name))
+		if !r.has(viaDRA) {
+			continue
 		}
+		if !r.elsewhere {
+			draNames = append(draNames, r.name)
+		}
+		draNames = append(draNames, classResourceName(r.name))
 	}
 	p := newPodPolicy("node-name", draNames)
 	// A kubelet creates only the mirrors of static pods. Rejecting one would hide the pod, and not stop it.

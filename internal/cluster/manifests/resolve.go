@@ -18,6 +18,8 @@ type resource struct {
 	feeds []feed
 	// passesThrough is set if a vendor may list the name itself, for devices that no rule takes.
 	passesThrough bool
+	// elsewhere is set if nodes without this config offer the name too. It then also passes through.
+	elsewhere bool
 }
 
 // feed is an offer, with the rule that makes it and its place in the config.
@@ -73,6 +75,18 @@ func resolve(rules []config.Rule, added []string) (resources []resource, err err
 	}
 	return resources, err
 }
+
+func markElsewhere(resources []resource, names []string) {
+	for i, r := range resources {
+		if slices.Contains(names, r.name) {
+			resources[i].elsewhere = true
+			resources[i].passesThrough = true
+		}
+	}
+}
+
+// CanGive reports whether an offer of the config can give a name.
+func CanGive(cfg *config.Config, name string) bool { return len(feedsOf(cfg.Rules, name)) > 0 }
 
 // NamesFromNodes returns, sorted, those of some names that belong in [Options.Names]: an offer can give
 // them through a wildcard or {product}, and a DeviceClass can serve them if they need one.

@@ -22,3 +22,16 @@ func TestOnlyNamesThatGenerateAcceptsAreTakenFromNodes(t *testing.T) {
 	_, err = Generate(cfg, Options{Names: got})
 	testkit.Must(t, err)
 }
+
+func TestAClaimIsNotCappedForANameThatIsOfferedElsewhere(t *testing.T) {
+	cfg, err := config.Parse([]byte("{version: v1, rules: [{from: a.io/gpu, via: dra, offer: [{name: a.io/x, replicas: 4, maxPerContainer: 2}]}]}"))
+	testkit.Must(t, err)
+	for elsewhere, want := range map[string]int{"a.io/x": 0, "a.io/y": 2} {
+		resources, err := resolve(cfg.Rules, nil)
+		testkit.Must(t, err)
+		markElsewhere(resources, []string{elsewhere})
+		if got := claimLimits(resources, 0).perContainer["a.io/x"]; got != want {
+			t.Errorf("with %s elsewhere the cap is %d, want %d", elsewhere, got, want)
+		}
+	}
+}
