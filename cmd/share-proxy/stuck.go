@@ -22,7 +22,11 @@ func newStuckCommand() *cobra.Command {
 The chart runs this in a Job at an uninstall. What it cannot read is a warning too, and it exits with 0.`,
 		Args: noArgs,
 	}
-	selector := cmd.Flags().String("node-selector", "", "look only at the pods of the nodes with these labels")
+	var release stuck.Release
+	flags := cmd.Flags()
+	flags.StringVar(&release.NodeSelector, "node-selector", "", "look only at the pods of the nodes with these labels")
+	flags.StringVar(&release.DaemonSet.Namespace, "namespace", "share-proxy", "the release's namespace")
+	flags.StringVar(&release.DaemonSet.Name, "daemonset", "share-proxy", "the name of the release's DaemonSet; nodes where another one's proxy runs are left out")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		client, err := connectFromPod(cmd)
 		if err != nil {
@@ -31,7 +35,7 @@ The chart runs this in a Job at an uninstall. What it cannot read is a warning t
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), stuckTimeout)
 		defer cancel()
-		_, err = io.WriteString(cmd.OutOrStdout(), stuck.Find(ctx, client, *selector).Text())
+		_, err = io.WriteString(cmd.OutOrStdout(), stuck.Find(ctx, client, release).Text())
 		return err
 	}
 	return cmd

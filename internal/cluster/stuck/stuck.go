@@ -33,15 +33,24 @@ type Report struct {
 	unread []string
 }
 
-// Find looks at the pods of the nodes that match a label selector. What it cannot read is noted in the report.
-func Find(ctx context.Context, client kubernetes.Interface, nodeSelector string) Report {
+// Release is the one that is uninstalled.
+type Release struct {
+	// DaemonSet has been deleted, but its pods may still be there.
+	DaemonSet    types.NamespacedName
+	NodeSelector string
+}
+
+// Find looks at the pods of the nodes that match the release's selector, unless another
+// DaemonSet's proxy runs there. What it cannot read is noted in the report.
+func Find(ctx context.Context, client kubernetes.Interface, release Release) Report {
 	var r Report
 	ownNames := map[string]sets.Set[string]{}
-	err := paged.Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: nodeSelector}, func(node *corev1.Node) {
+	unknownNodes := sets.New[string]()
+	err := paged.Each(ctx, client.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: release.NodeSelector}, func(node *corev1.Node) {
 		n := nodes.Read(node)
 		ownNames[n.Name] = ownNamesOf(n.Summary)
 		if n.State != nodes.Current && n.State != nodes.Stale && len(n.Capacity) > 0 {
-			r.unknownNodes = append(r.unknownNodes, n.Name)
+			unknownNodes.Insert(n.Name)
 		}
 	})
 	r.noteUnread("nodes", err)
@@ -59,21 +68,43 @@ func Find(ctx context.Context, client kubernetes.Interface, nodeSelector string)
 		r.noteUnread("claims", err)
 	}
 
+	// These two have the pods by node.
+	withClaims := map[string][]string{}
+	onOwnNames := map[string][]string{}
+	stillServed := sets.New[string]()
 	err = paged.Each(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		names, selected := ownNames[pod.Spec.NodeName]
+		node := pod.Spec.NodeName
+		names, selected := ownNames[node]
 		isOurs := func(claim string) bool {
 			return claims.Has(types.NamespacedName{Namespace: pod.Namespace, Name: claim})
 		}
 		switch {
 		case !selected || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		case release.isAnotherProxy(pod):
+			stillServed.Insert(node)
 		case slices.ContainsFunc(podclaims.Names(pod), isOurs):
-			r.withClaims = append(r.withClaims, pod.Namespace+"/"+pod.Name)
+			withClaims[node] = append(withClaims[node], pod.Namespace+"/"+pod.Name)
 		case asksFor(pod, names):
-			r.onOwnNames = append(r.onOwnNames, pod.Namespace+"/"+pod.Name)
+			onOwnNames[node] = append(onOwnNames[node], pod.Namespace+"/"+pod.Name)
 		}
 	})
 	r.noteUnread("pods", err)
+
+	for node := range sets.KeySet(ownNames).Difference(stillServed) {
+		r.withClaims = append(r.withClaims, withClaims[node]...)
+		r.onOwnNames = append(r.onOwnNames, onOwnNames[node]...)
+	}
+	r.unknownNodes = sets.List(unknownNodes.Difference(stillServed))
 	return r
+}
+
+func (r Release) isAnotherProxy(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	if pod.Labels["app.kubernetes.io/name"] != "share-proxy" || owner == nil || owner.Kind != "DaemonSet" {
+		return false
+	}
+	set := types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}
+	return set != r.DaemonSet && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
 }
 
 func (r *Report) noteUnread(what string, err error) {

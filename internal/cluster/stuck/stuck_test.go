@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
@@ -68,11 +69,46 @@ func TestOnlyPodsThatDependOnThisReleaseAreNamed(t *testing.T) {
 		ours, ourClaim, foreign, foreignClaim, elsewhere, claimElsewhere)
 
 	want := Report{withClaims: []string{"team/ours"}, onOwnNames: []string{"team/renamed", "team/replica"}, unknownNodes: []string{"silent"}}
-	if diff := cmp.Diff(want.Text(), Find(t.Context(), client, "pool=gpu").Text()); diff != "" {
+	if diff := cmp.Diff(want.Text(), Find(t.Context(), client, Release{NodeSelector: "pool=gpu"}).Text()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if got := Find(t.Context(), client, "pool=none").Text(); got != "No pod depends on share-proxy.\n" {
+	if got := Find(t.Context(), client, Release{NodeSelector: "pool=none"}).Text(); got != "No pod depends on share-proxy.\n" {
 		t.Errorf("without nodes it says:\n%s", got)
+	}
+}
+
+func TestPodsAreNotNamedWhereAnotherProxyRuns(t *testing.T) {
+	release := Release{DaemonSet: types.NamespacedName{Namespace: "team", Name: "gpus"}}
+	for name, tc := range map[string]struct {
+		set    string
+		change func(*corev1.Pod)
+		named  bool
+	}{
+		"another release's":           {set: "other"},
+		"of the same name elsewhere":  {set: "gpus", change: func(p *corev1.Pod) { p.Namespace = "elsewhere" }},
+		"our own, not yet collected":  {set: "gpus", named: true},
+		"one that is being deleted":   {set: "other", change: func(p *corev1.Pod) { p.DeletionTimestamp = new(metav1.Now()) }, named: true},
+		"one that has not started":    {set: "other", change: func(p *corev1.Pod) { p.Status.Phase = corev1.PodPending }, named: true},
+		"some other DaemonSet's pod":  {set: "other", change: func(p *corev1.Pod) { p.Labels = nil }, named: true},
+		"a bare pod that looks alike": {change: func(p *corev1.Pod) { p.OwnerReferences = nil }, named: true},
+	} {
+		proxy := asking("proxy", "a", corev1.ResourceCPU)
+		proxy.Labels = map[string]string{"app.kubernetes.io/name": "share-proxy"}
+		proxy.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Name: tc.set, Controller: new(true)}}
+		proxy.Status.Phase = corev1.PodRunning
+		if tc.change != nil {
+			tc.change(proxy)
+		}
+		withClaim, claim := claiming("claiming", "a", api.Driver)
+		client := fake.NewSimpleClientset(node(t, "a", "gpu", summary.Offer{Name: "a.io/shared", Kind: "replicas"}),
+			asking("asking", "a", "a.io/shared"), withClaim, claim, proxy)
+		var want Report
+		if tc.named {
+			want = Report{withClaims: []string{"team/claiming"}, onOwnNames: []string{"team/asking"}}
+		}
+		if diff := cmp.Diff(want.Text(), Find(t.Context(), client, release).Text()); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
 	}
 }
 
@@ -90,7 +126,7 @@ func TestWhatCannotBeReadIsAWarning(t *testing.T) {
 	} {
 		client := fake.NewSimpleClientset(node(t, "a", "gpu"))
 		client.PrependReactor("list", tc.resource, func(k8stesting.Action) (bool, runtime.Object, error) { return true, nil, tc.err })
-		if got := Find(t.Context(), client, "").Text(); !strings.Contains(got, tc.want) {
+		if got := Find(t.Context(), client, Release{}).Text(); !strings.Contains(got, tc.want) {
 			t.Errorf("%s: want %q in:\n%s", name, tc.want, got)
 		}
 	}
