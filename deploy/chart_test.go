@@ -11,17 +11,29 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
+const chartDir = "helm/share-proxy"
+
 // render returns all that helm template prints for the chart. The test is skipped without Helm.
 func render(t *testing.T, flags ...string) (string, error) {
+	t.Helper()
+	return renderFrom(t, chartDir, flags...)
+}
+
+func renderFrom(t *testing.T, chart string, flags ...string) (string, error) {
 	t.Helper()
 	if _, err := exec.LookPath("helm"); err != nil {
 		t.Skip("needs helm to render the chart")
 	}
-	out, err := exec.Command("helm", append([]string{"template", "gpus", "helm/share-proxy", "--kube-version", "1.30.0"}, flags...)...).CombinedOutput()
+	out, err := exec.Command("helm", append([]string{"template", "gpus", chart, "--kube-version", "1.30.0"}, flags...)...).CombinedOutput()
 	return string(out), err
 }
 
@@ -134,8 +146,12 @@ func TestWhatAConfigNeedsDependsOnTheReleasesPlugins(t *testing.T) {
 		"a limit on Intel":             {from: "gpu.intel.com/*", offer: limit, values: "vendors.intel.enabled=true", want: "memoryLimit.dmem=true,memoryLimit.enabled=true"},
 		"a limit on NVIDIA beside it":  {from: "nvidia.com/gpu", offer: limit, values: "vendors.intel.enabled=true", want: "memoryLimit.enabled=true"},
 		"any device of the one plugin": {from: "*", offer: limit, values: onlyAMD, want: "memoryLimit.dmem=true,memoryLimit.enabled=true"},
-		"a rule for another release":   {from: "amd.com/gpu", offer: kill},
-		"a standalone plugin":          {from: "nvidia.com/gpu", offer: limit, values: "standalone=true,vendors.nvidia.enabled=false", want: "memoryLimit.enabled=true"},
+		"any device of two plugins":    {from: "*", offer: limit, values: "vendors.intel.enabled=true", want: "memoryLimit.dmem=true,memoryLimit.enabled=true"},
+		"a sidecar that is no plugin":  {from: "amd.com/gpu", offer: limit, values: "extraContainers[0].name=logs"},
+		"an added plugin": {from: "amd.com/gpu", offer: limit, values: "extraContainers[0].name=amd,extraContainers[0].volumeMounts[0].name=vendor",
+			want: "memoryLimit.dmem=true,memoryLimit.enabled=true"},
+		"a rule for another release": {from: "amd.com/gpu", offer: kill},
+		"a standalone plugin":        {from: "nvidia.com/gpu", offer: limit, values: "standalone=true,vendors.nvidia.enabled=false", want: "memoryLimit.enabled=true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -148,7 +164,10 @@ func TestWhatAConfigNeedsDependsOnTheReleasesPlugins(t *testing.T) {
 }
 
 func TestAConfigOfTheWrongShapeIsLeftToTheCheckJob(t *testing.T) {
-	for _, text := range []string{"[a, b]", "rules: [", "rules:", "rules: [3, null, [a], {offer: 4}, {from: {a: b}, via: [dra], offer: [null, x, {overuse: {}}]}]"} {
+	for _, text := range []string{
+		"[a, b]", "rules: [", "rules:", "rules: [{from: nvidia.com/gpu, offer: [{replicas: 2, memoryLimit: }]}]",
+		"rules: [3, null, [a], {offer: 4}, {from: {a: b}, via: [dra], offer: [null, x, {overuse: {}}]}]",
+	} {
 		if out, err := render(t, "--set-file", "config="+fileWith(t, text)); err != nil {
 			t.Errorf("%s: %v\n%s", text, err, out)
 		}
@@ -163,13 +182,15 @@ func TestEachJobAndRightIsThereOnlyWhenItIsUsed(t *testing.T) {
 		checksObjects         = `"--check"`
 	)
 	for values, want := range map[string][]string{
-		"":                                {syncJob, uninstallJob, policyRight, checksObjects},
-		"dra.enabled=true":                {syncJob, uninstallJob, policyRight, classRight, checksObjects},
+		"":                                {syncJob, uninstallJob},
+		"configSync.policies=null":        {syncJob, uninstallJob},
+		"configSync.policies=true":        {syncJob, uninstallJob, policyRight, checksObjects},
+		"dra.enabled=true":                {syncJob, uninstallJob, classRight, checksObjects},
 		"dra.enabled=true,manifests=a: b": {syncJob, uninstallJob},
-		"dra.enabled=true,configSync.policies=false":            {syncJob, uninstallJob, classRight, checksObjects},
+		"dra.enabled=true,configSync.policies=true":             {syncJob, uninstallJob, policyRight, classRight, checksObjects},
 		"configSync.enabled=false":                              {uninstallJob},
 		"configCheck.enabled=false":                             {},
-		"configCheck.enabled=false,configSync.enabled=true":     {syncJob, policyRight},
+		"configCheck.enabled=false,configSync.enabled=true":     {syncJob},
 		"configCheck.enabled=false,uninstallCheck.enabled=true": {uninstallJob},
 	} {
 		t.Run(values, func(t *testing.T) {
@@ -180,6 +201,73 @@ func TestEachJobAndRightIsThereOnlyWhenItIsUsed(t *testing.T) {
 				if has := strings.Contains(out, part); has != slices.Contains(want, part) {
 					t.Errorf("that the chart has %s is %t", part, has)
 				}
+			}
+		})
+	}
+}
+
+func TestEachJobIsKeptLabelledAndPlacedLikeTheProxy(t *testing.T) {
+	out, err := render(t, "--values", fileWith(t, `
+podLabels: {team: a}
+affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
+  {matchExpressions: [{key: pool, operator: Exists}]}, {matchFields: [{key: metadata.name, operator: In, values: [a]}]}]}}}`))
+	testkit.Must(t, err)
+	var preferred []corev1.PreferredSchedulingTerm
+	testkit.Must(t, yaml.Unmarshal([]byte(`
+- {weight: 100, preference: {matchExpressions: [&linux {key: kubernetes.io/os, operator: In, values: [linux]}, {key: pool, operator: Exists}]}}
+- {weight: 100, preference: {matchExpressions: [*linux], matchFields: [{key: metadata.name, operator: In, values: [a]}]}}`), &preferred))
+	jobs := 0
+	for document := range strings.SplitSeq(out, "\n---\n") {
+		if !strings.Contains(document, "\nkind: Job\n") {
+			continue
+		}
+		jobs++
+		var job batchv1.Job
+		testkit.Must(t, yaml.UnmarshalStrict([]byte(document), &job))
+		if ttl := job.Spec.TTLSecondsAfterFinished; ttl == nil || *ttl != 900 || job.Annotations["helm.sh/hook-delete-policy"] != "before-hook-creation" {
+			t.Errorf("%s is not kept for 15 minutes:\n%s", job.Name, document)
+		}
+		labels := map[string]string{"team": "a", "share-proxy.io/job": strings.TrimPrefix(job.Name, "gpus-share-proxy-")}
+		if diff := cmp.Diff(labels, job.Spec.Template.Labels); diff != "" {
+			t.Errorf("the labels of %s (-want +got):\n%s", job.Name, diff)
+		}
+		if diff := cmp.Diff(preferred, job.Spec.Template.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution); diff != "" {
+			t.Errorf("the affinity of %s (-want +got):\n%s", job.Name, diff)
+		}
+	}
+	if jobs != 3 {
+		t.Errorf("found %d Jobs, want 3", jobs)
+	}
+}
+
+func TestTheNotesAdvisePoliciesThatWouldRejectSomething(t *testing.T) {
+	// helm template prints no notes, so this copy of the chart has them as an object.
+	chart := t.TempDir()
+	testkit.Must(t, os.CopyFS(chart, os.DirFS(chartDir)))
+	asObject := fmt.Appendf(nil, `{{ define "notes" }}%s{{ end }}notes: {{ include "notes" . | toJson }}`, read(t, chartDir+"/templates/NOTES.txt"))
+	testkit.Must(t, os.WriteFile(filepath.Join(chart, "templates/notes.yaml"), asObject, 0o644))
+
+	const capped = "rules: [{from: nvidia.com/gpu, offer: [{replicas: 2, maxPerContainer: 1}]}]"
+	for name, tc := range map[string]struct {
+		config, values string
+		advised        bool
+	}{
+		"plain replicas":        {config: "rules: [{from: nvidia.com/gpu, offer: [{replicas: 2}]}]"},
+		"maxPerContainer":       {config: capped, advised: true},
+		"memory":                {config: "rules: [{from: nvidia.com/gpu, offer: [{memoryUnit: 1Gi}]}]", advised: true},
+		"a limit":               {config: "rules: [{from: nvidia.com/gpu, offer: [{replicas: 2, memoryLimit: 100%}]}]", values: "memoryLimit.enabled=true", advised: true},
+		"DRA":                   {config: "rules: [{from: nvidia.com/gpu, via: dra, offer: [{}]}]", values: "dra.enabled=true", advised: true},
+		"NVIDIA's cap":          {config: "sharing: {timeSlicing: {failRequestsGreaterThanOne: true}}", advised: true},
+		"that cap in a comment": {config: "sharing: {timeSlicing: {}} # failRequestsGreaterThanOne: true"},
+		"policies that are on":  {config: capped, values: "configSync.policies=true"},
+		"policies from git":     {config: capped, values: "manifests=a: b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			out, err := renderFrom(t, chart, "--show-only", "templates/notes.yaml", "--set-file", "config="+fileWith(t, "version: v1\n"+tc.config), "--set", tc.values)
+			testkit.Must(t, err)
+			if strings.Contains(out, "set configSync.policies=true") != tc.advised || !strings.Contains(out, " job/gpus-share-proxy-sync") {
+				t.Errorf("want the Job's log, and advice to be %t, in:\n%s", tc.advised, out)
 			}
 		})
 	}

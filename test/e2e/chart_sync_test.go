@@ -152,15 +152,18 @@ func TestOneHelmCommandInstallsChangesAndRemovesEverything(t *testing.T) {
 		if lines := strings.Count(string(values), "\n"); lines > 15 {
 			t.Errorf("%s has %d lines, want at most 15", productionValues, lines)
 		}
-		out := r.expect(t, r.arguments("install", "--create-namespace"), "runs on 2 of 2 nodes", "The largest card has 40960 MiB", "kubectl share-proxy status")
+		out := r.expect(t, r.arguments("install", "--create-namespace"), "runs on 2 of 2 nodes", "The largest card seen so far has 40960 MiB.", "kubectl share-proxy status")
 		if strings.Contains(out, "WARNING") {
 			t.Error("helm warns of a good install")
+		}
+		if log := small.Run("kubectl", "logs", "--namespace", r.namespace, "job/gpus-share-proxy-sync"); !strings.Contains(log, "runs on 2 of 2 nodes") {
+			t.Errorf("the finished Job's log is:\n%s", log)
 		}
 		testkit.Must(t, hasGenerated(small, classesOf(gpu, sharedGPU, gpuMemory), policies))
 		testkit.Must(t, noPolicyWriters(small))
 		expectVerdicts(t, small, map[string]verdictCase{
 			"above the largest card": {object: claimFor("41Gi"), rejected: "the largest offers 40960 MiB; lower capacity.requests.memory. " +
-				"If there is a larger card now, an admin must run helm upgrade again for the release gpus"},
+				"If there is a larger card now, an admin must run helm upgrade again, or set configSync.largestCard, for the release gpus"},
 			"the largest card":      {object: claimFor("40Gi")},
 			"above maxPerContainer": {object: podAsking(limit(sharedGPU, 2)), rejected: "may have at most 1"},
 		}, "above the largest card")
@@ -221,13 +224,13 @@ func TestTheChartsJobSharesTheClusterWithOtherWriters(t *testing.T) {
 	needDRA(t)
 	n := lab.Node(t)
 	r := newHelmRelease(n, "spare", "--set-file", "config="+shipped(overlayDir+"dra/config.yaml"),
-		"--set", "dra.enabled=true,nodeSelector.pool=gpu,configCheck.enabled=false,configSync.enabled=true")
+		"--set", "dra.enabled=true,nodeSelector.pool=gpu,configCheck.enabled=false,configSync.enabled=true,configSync.policies=true")
 	classes := classesOf(gpu, sharedGPU, gpuMemory, "nvidia.com/gpu-10gb")
 	policies := policiesOf("spare-share-proxy")
 	byHand := cluster.ResourceAPI + "/deviceclasses/" + cluster.ClassName(gpu)
 
 	lab.Subtest(t, "an install that selects no node says so, and spares a class made by hand", func(t *testing.T) {
-		const noNode = "kubectl label node NODE pool=gpu\n"
+		const noNode = "kubectl label node NODE pool=gpu --overwrite\n"
 		out, err := n.Helm(r.arguments("install", "--dry-run=client")...)
 		if err != nil || !strings.Contains(out, "NOTES:") || strings.Contains(out, noNode) {
 			t.Errorf("a dry run knows no nodes, and gave %v:\n%s", err, out)
@@ -245,7 +248,7 @@ func TestTheChartsJobSharesTheClusterWithOtherWriters(t *testing.T) {
 	})
 
 	lab.Subtest(t, "the value manifests takes over, and hands back", func(t *testing.T) {
-		r.expect(t, r.arguments("upgrade", "--set-file", "manifests="+shipped(overlayDir+"dra/manifests.yaml")))
+		r.expect(t, r.arguments("upgrade", "--set", "configSync.policies=false", "--set-file", "manifests="+shipped(overlayDir+"dra/manifests.yaml")))
 		n.Await("the Job's policies to go", func() error { return hasGenerated(n, classes, policiesOf("share-proxy")) })
 		if owners := n.Run("kubectl", "get", "deviceclasses", "--output", "jsonpath={.items[*].metadata.ownerReferences}"); owners != "" {
 			t.Errorf("Helm's classes still have the owners %s", owners)
@@ -275,5 +278,17 @@ func TestTheChartsJobSharesTheClusterWithOtherWriters(t *testing.T) {
 		}
 		n.Run("kubectl", "uncordon", n.Name)
 		n.Await("the Job to give up its rights", func() error { return noPolicyWriters(n) })
+	})
+
+	lab.Subtest(t, "classes that a second release needs or an admin has applied outlast the first", func(t *testing.T) {
+		const second = "{version: v1, rules: [{from: nvidia.com/gpu, via: dra, offer: [{}]}]}"
+		other := newHelmRelease(n, "second", "--set-file", "config="+tempFile(t, "config.yaml", second),
+			"--set", "dra.enabled=true,nodeSelector.pool=other,configCheck.enabled=false,configSync.enabled=true")
+		other.expect(t, other.arguments("install", "--create-namespace"), "shared with another release")
+		n.Run("kubectl", "apply", "--filename", tempFile(t, "class.yaml",
+			"apiVersion: resource.k8s.io/v1\nkind: DeviceClass\nmetadata: {name: "+cluster.ClassName(sharedGPU)+"}"))
+		r.expect(t, r.arguments("upgrade"), "shared with another release")
+		r.expect(t, []string{"uninstall", r.name, "--namespace", r.namespace})
+		n.Await("only those two classes to stay", func() error { return hasGenerated(n, classesOf(gpu, sharedGPU), nil) })
 	})
 }

@@ -114,7 +114,7 @@ func fieldsOf(t *testing.T, n *cluster.Node, source ...string) map[string]string
 		}
 	}
 	maps.DeleteFunc(fields, func(path, _ string) bool {
-		forSyncJob := strings.HasPrefix(path, "ClusterRole[share-proxy-policies]") || strings.HasSuffix(path, ".metadata.ownerReferences")
+		forSyncJob := strings.HasSuffix(path, ".metadata.ownerReferences")
 		return forSyncJob || strings.HasSuffix(path, "app.kubernetes.io/instance")
 	})
 	return fields
@@ -259,6 +259,7 @@ func TestTheChartRefusesValuesThatCannotWork(t *testing.T) {
 		"memoryLimit=100%":                             "memoryLimit",
 		"configSync.largestCard=80GB":                  "largestCard",
 		"configSync.largestCard=80Gi,manifests=a: b":   "no effect unless the chart generates the policies",
+		"configSync.policies=true,manifests=a: b":      "configSync.policies has no effect",
 		"podStatus.enabled=true,podWatch.enabled=false,admissionPolicy.enabled=false": "set admissionPolicy.enabled=true,podWatch.enabled=true",
 		"config=null": "config",
 		"standalone=true,gpuOperator.nri=true,runtimeClassName=nvidia": "deletes its runtime class",

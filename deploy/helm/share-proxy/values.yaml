@@ -34,14 +34,14 @@ configCheck:
   strictOnInstall: false
 
 # Runs a Job after an install, upgrade or rollback. It gets the config to the nodes within seconds, and applies the
-# DeviceClasses and the policies for pods that the config implies. Its rights last only while it runs.
+# DeviceClasses that the config implies. Its rights last only while it runs.
 configSync:
   # true or false. The default is that of configCheck.enabled, since each Job may run on any node.
   enabled: null
-  # false: no policies, and no right to write them.
-  policies: true
-  # The usable memory of the largest card, as in 80Gi. Larger requests are rejected. The default is taken
-  # from the nodes at each upgrade, so set it if the largest cards are in a pool that scales to zero.
+  # Also apply the config's admission policies, which reject pods that cannot run, in every namespace.
+  policies: false
+  # The usable memory of the largest card, as in 80Gi. Larger requests are rejected. The default is the largest that
+  # any install or upgrade has seen on a node. Set it to lower that, or for a pool that has had no node at those times.
   largestCard: ""
   # The most whole devices of one name on a node. DRA requests for more are rejected. 0 is no limit.
   cardsPerNode: 0
@@ -126,7 +126,8 @@ extraContainers: []
 extraVolumes: []
 
 # The nodes that get a proxy. On one without a GPU its pod is ready and idle. Select only the GPU nodes to save those pods,
-# or if they could not start there, as under CDI, a runtime class, Intel's plugin or extraContainers, which would stall a rollout.
+# or if they could not start there, which would stall a rollout: for want of the runtime class, CDI's driverRoot or Intel's
+# /dev/dri, or with a plugin in extraContainers.
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}

@@ -36,7 +36,14 @@ func (n *Node) UninstallAtEnd(release, namespace string) {
 			n.report() // while there are still logs to read
 		}
 		n.Run("helm", "uninstall", release, "--namespace", namespace, "--ignore-not-found", "--no-hooks")
+		n.deleteJobs(namespace)
 	})
+}
+
+// deleteJobs removes the finished Jobs that the chart keeps, whose pods would be taken for a proxy's.
+func (n *Node) deleteJobs(namespace string) {
+	n.t.Helper()
+	n.Run("kubectl", "delete", "jobs", "--all", "--namespace", namespace, "--ignore-not-found")
 }
 
 // UpgradeChart runs helm upgrade --install with [Node.ChartValues], and returns all that it printed.
@@ -56,6 +63,7 @@ func (n *Node) InstallChart(release, namespace string, args ...string) Pod {
 	if out, err := n.UpgradeChart(release, namespace, args...); err != nil {
 		n.t.Fatalf("helm: %v\n%s", err, out)
 	}
+	n.deleteJobs(namespace)
 	var pods []Pod
 	n.Await("the chart's pod to be ready", func() error {
 		pods = n.podsIn(namespace)

@@ -106,6 +106,9 @@ capabilities: {drop: [ALL]}
 {{- end -}}
 {{- $sync := .Values.configSync | default dict -}}
 {{- $generated := include "share-proxy.generated" . | fromJson -}}
+{{- if and $sync.policies (not $generated.policies) -}}
+{{- fail "configSync.policies has no effect without the sync Job, or beside manifests; set it to false, or set configSync.enabled=true and leave manifests empty" -}}
+{{- end -}}
 {{- if or (and (or $sync.largestCard $sync.cardsPerNode) (not $generated.policies)) (and $sync.names (not $generated)) -}}
 {{- fail "configSync.largestCard, configSync.cardsPerNode and configSync.names have no effect unless the chart generates the policies; remove them, or set configSync.enabled=true and configSync.policies=true and leave manifests empty" -}}
 {{- end -}}

@@ -24,7 +24,7 @@ true
 {{- $kinds := dict -}}
 {{- if and (include "share-proxy.syncsConfig" .) (not .Values.manifests) -}}
 {{- if (.Values.dra).enabled }}{{ $_ := set $kinds "classes" true }}{{ end -}}
-{{- if ne (toString (.Values.configSync).policies) "false" }}{{ $_ := set $kinds "policies" true }}{{ end -}}
+{{- if (.Values.configSync).policies }}{{ $_ := set $kinds "policies" true }}{{ end -}}
 {{- end -}}
 {{- toJson $kinds -}}
 {{- end -}}
@@ -54,17 +54,34 @@ helm.sh/hook-weight: "-1"
 helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end -}}
 
+{{/* Where the release's proxies must run, as a JSON list of the terms of a preferred node affinity. */}}
+{{- define "share-proxy.preferredNodes" -}}
+{{- $labels := list -}}
+{{- range $key, $value := include "share-proxy.nodeSelector" . | fromJson -}}
+{{- $labels = append $labels (dict "key" $key "operator" "In" "values" (list (toString $value))) -}}
+{{- end -}}
+{{- $required := ((.Values.affinity).nodeAffinity).requiredDuringSchedulingIgnoredDuringExecution -}}
+{{- $terms := list -}}
+{{- range ($required).nodeSelectorTerms | default (list dict) -}}
+{{- $preference := set (deepCopy .) "matchExpressions" (concat $labels (.matchExpressions | default list)) -}}
+{{- $terms = append $terms (dict "weight" 100 "preference" $preference) -}}
+{{- end -}}
+{{- toJson $terms -}}
+{{- end -}}
+
 {{/*
-The spec of each Job. It takes root, container (a name), args and deadline (in seconds),
+The spec of each Job. It takes root, job (the end of its name), container (a name), args and deadline (in seconds),
 and may take a serviceAccount, and a configMap to mount.
 */}}
 {{- define "share-proxy.jobSpec" -}}
 {{- $values := .root.Values -}}
 backoffLimit: 0
+# Helm may print no log of a hook, so the Job stays for a while. Its rights do not.
+ttlSecondsAfterFinished: 900
 activeDeadlineSeconds: {{ .deadline }}
 template:
   metadata:
-    labels: {{- $values.podLabels | default dict | toYaml | nindent 6 }}
+    labels: {{- merge (dict "share-proxy.io/job" .job) ($values.podLabels | default dict) | toYaml | nindent 6 }}
     annotations: {{- $values.podAnnotations | default dict | toYaml | nindent 6 }}
   spec:
     restartPolicy: Never
@@ -85,16 +102,8 @@ template:
             topologyKey: kubernetes.io/hostname
             labelSelector:
               matchLabels: {{- include "share-proxy.labels" .root | nindent 16 }}
-      {{- with $values.nodeSelector }}
       nodeAffinity:
-        preferredDuringSchedulingIgnoredDuringExecution:
-        - weight: 100
-          preference:
-            matchExpressions:
-            {{- range $key, $value := . }}
-            - {key: {{ $key | quote }}, operator: In, values: [{{ $value | quote }}]}
-            {{- end }}
-      {{- end }}
+        preferredDuringSchedulingIgnoredDuringExecution: {{ include "share-proxy.preferredNodes" .root }}
     {{- with $values.imagePullSecrets }}
     imagePullSecrets: {{- toYaml . | nindent 4 }}
     {{- end }}

@@ -1,6 +1,7 @@
 {{/*
-The config's offers on this release's plugins, as a JSON list. Each has its place, via, overuse and memoryLimit,
-and the vendors that its rule takes devices from. What is not a valid config is left to the check Job.
+The config's offers on this release's plugins, as a JSON list. Each has its place, via, overuse, memoryLimit,
+whether a request can be too large for it (bounded), and the vendors that its rule takes devices from.
+What is not a valid config is left to the check Job.
 */}}
 {{- define "share-proxy.offers" -}}
 {{- $config := dict -}}
@@ -17,7 +18,8 @@ and the vendors that its rule takes devices from. What is not a valid config is 
 {{- range $j, $offer := include "share-proxy.items" $rule.offer | fromJsonArray -}}
 {{- if and $vendors (kindIs "map" $offer) -}}
 {{- $offers = append $offers (dict "rule" (printf "rules[%d]" $i) "place" (printf "rules[%d].offer[%d]" $i $j) "vendors" $vendors
-      "via" (toString $rule.via | trim) "overuse" (toString $offer.overuse | trim) "memoryLimit" (hasKey $offer "memoryLimit")) -}}
+      "via" (toString $rule.via | trim) "overuse" (toString $offer.overuse | trim) "memoryLimit" (not (empty $offer.memoryLimit))
+      "bounded" (not (empty (or $offer.maxPerContainer $offer.memoryUnit)))) -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}
@@ -41,13 +43,14 @@ release, and "other" for any it cannot tell. One config can serve a release for 
 {{- range $vendor, $_ := $domains -}}
 {{- if or (index $values.vendors $vendor).enabled (and $values.standalone (eq $vendor "nvidia")) }}{{ $plugins = append $plugins $vendor }}{{ end -}}
 {{- end -}}
+{{- $otherPlugin := include "share-proxy.hasOtherPlugin" (first .) -}}
 {{- $vendors := list -}}
 {{- range include "share-proxy.items" (last .) | fromJsonArray -}}
 {{- $pattern := toString . | trim -}}
 {{- $named := "other" -}}
 {{- range $vendor, $domain := $domains }}{{ if hasPrefix $domain $pattern }}{{ $named = $vendor }}{{ end }}{{ end -}}
-{{- if and (eq $pattern "*") (eq (len $plugins) 1) (not $values.extraContainers) }}{{ $named = first $plugins }}{{ end -}}
-{{- if or (eq $named "other") (has $named $plugins) $values.extraContainers }}{{ $vendors = append $vendors $named }}{{ end -}}
+{{- if eq $pattern "*" }}{{ $vendors = concat $vendors $plugins }}{{ end -}}
+{{- if or (eq $named "other") (has $named $plugins) $otherPlugin }}{{ $vendors = append $vendors $named }}{{ end -}}
 {{- end -}}
 {{- toJson $vendors -}}
 {{- end -}}

@@ -8,8 +8,7 @@
 {{- if ternary (dig "configCheck" "strict" true .Values.AsMap) (.Values.configCheck).strictOnInstall .Release.IsUpgrade -}}
 {{- $args = append $args "--strict" -}}
 {{- end -}}
-# A template cannot run the proxy's parser, so a Job does, before Helm changes anything. A Job that
-# has failed stays until the next attempt, and its log has the mistakes.
+# A template cannot run the proxy's parser, so a Job does, before Helm changes anything. Its log has the mistakes.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -25,7 +24,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-delete-policy: before-hook-creation
     helm.sh/hook-output-log-policy: hook-failed
-spec: {{- include "share-proxy.jobSpec" (dict "root" . "container" "check" "args" $args "deadline" 240 "configMap" $name) | nindent 2 }}
+spec: {{- include "share-proxy.jobSpec" (dict "root" . "job" "config-check" "container" "check" "args" $args "deadline" 240 "configMap" $name) | nindent 2 }}
 {{- end }}

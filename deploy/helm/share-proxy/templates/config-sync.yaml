@@ -13,9 +13,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   annotations:
     helm.sh/hook: {{ $events }}
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-delete-policy: before-hook-creation
     helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
-spec: {{- include "share-proxy.jobSpec" (dict "root" . "container" "sync" "args" $args "deadline" 240 "serviceAccount" $sync) | nindent 2 }}
+spec: {{- include "share-proxy.jobSpec" (dict "root" . "job" "sync" "container" "sync" "args" $args "deadline" 240 "serviceAccount" $sync) | nindent 2 }}
 ---
 apiVersion: v1
 kind: ServiceAccount

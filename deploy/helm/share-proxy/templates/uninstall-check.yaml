@@ -3,7 +3,7 @@
 {{- $account := printf "%s-uninstall-check" (include "share-proxy.name" .) -}}
 {{- $labels := list -}}
 {{- range $key, $value := include "share-proxy.nodeSelector" . | fromJson }}{{ $labels = append $labels (printf "%s=%s" $key $value) }}{{ end -}}
-{{- $args := list "stuck-pods" "--node-selector" (join "," $labels) -}}
+{{- $args := list "stuck-pods" "--namespace" .Release.Namespace "--daemonset" (include "share-proxy.name" .) "--node-selector" (join "," $labels) -}}
 # A Job names the pods that are stuck without the proxy. It runs after the deletion, because a pre-delete
 # hook whose pod cannot start would leave the release in the state uninstalling.
 apiVersion: batch/v1
@@ -13,9 +13,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   annotations:
     helm.sh/hook: post-delete
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
+    helm.sh/hook-delete-policy: before-hook-creation
     helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
-spec: {{- include "share-proxy.jobSpec" (dict "root" . "container" "check" "args" $args "deadline" 60 "serviceAccount" $account) | nindent 2 }}
+spec: {{- include "share-proxy.jobSpec" (dict "root" . "job" "uninstall-check" "container" "check" "args" $args "deadline" 60 "serviceAccount" $account) | nindent 2 }}
 ---
 apiVersion: v1
 kind: ServiceAccount
