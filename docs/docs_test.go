@@ -2,6 +2,7 @@
 package docs
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -156,22 +157,19 @@ func checkFlags(t *testing.T, binary string) {
 	}
 }
 
-// checkWalkThrough takes the steps that need no cluster. The page's first two YAML blocks are the config and the chart's values.
+// checkWalkThrough takes the steps that need no cluster. The page's first YAML block is the chart's values, with the config.
 func checkWalkThrough(t *testing.T, dir, binary string) {
-	page := read(t, "start/production.md")
-	files := blocks(page, "yaml")
-	testkit.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(files[0]), 0o600))
-	testkit.Must(t, os.WriteFile(filepath.Join(dir, "values.yaml"), []byte(files[1]), 0o600))
+	text := []byte(blocks(read(t, "start/production.md"), "yaml")[0])
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "values.yaml"), text, 0o600))
+	var values struct{ Config yaml.Node }
+	testkit.Must(t, yaml.Unmarshal(text, &values))
+	configText, err := yaml.Marshal(&values.Config)
+	testkit.Must(t, err)
 
-	var printed string
-	commands := strings.Join(blocks(page, "sh"), "")
-	for _, args := range regexp.MustCompile(`(?m)^share-proxy (.*)`).FindAllStringSubmatch(commands, -1) {
-		cmd := exec.Command("sh", "-c", `"$0" `+args[1], binary)
-		cmd.Dir = dir
-		printed += run(t, cmd)
-	}
-	if !regexp.MustCompile(`nvidia.com/sharedgpu +8 `).MatchString(printed) {
-		t.Errorf("plan does not offer 8 nvidia.com/sharedgpu:\n%s", printed)
+	plan := exec.Command(binary, "plan", "--strict", "--config", "-", "--node-label", "pool=shared", "--device", "count=2")
+	plan.Stdin = bytes.NewReader(configText)
+	if printed := run(t, plan); !regexp.MustCompile(`nvidia.com/sharedgpu +8 `).MatchString(printed) {
+		t.Errorf("two cards do not offer 8 nvidia.com/sharedgpu:\n%s", printed)
 	}
 
 	if _, err := exec.LookPath("helm"); err != nil {
@@ -179,10 +177,13 @@ func checkWalkThrough(t *testing.T, dir, binary string) {
 	}
 	chart, err := filepath.Abs("../deploy/helm/share-proxy")
 	testkit.Must(t, err)
-	cmd := exec.Command("helm", "template", chart, "-f", "values.yaml", "--set-file", "config=config.yaml", "--set-file", "manifests=manifests.yaml")
+	cmd := exec.Command("helm", "template", chart, "-f", "values.yaml")
 	cmd.Dir = dir
 	objects := run(t, cmd)
-	for _, want := range []string{"pool=shared", "share-proxy.io/generated", "hostPID: true", "kind: PodMonitor", "kind: PrometheusRule"} {
+	for _, want := range []string{
+		"pool=shared", `"--policies"`, "hostPID: true", "SHARE_PROXY_POD_METRICS", "SHARE_PROXY_POD_STATUS",
+		"system:authenticated", "kind: PodMonitor", "kind: PrometheusRule",
+	} {
 		if !strings.Contains(objects, want) {
 			t.Errorf("the chart's objects lack %q", want)
 		}
