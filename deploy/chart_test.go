@@ -179,15 +179,14 @@ func TestEachJobAndRightIsThereOnlyWhenItIsUsed(t *testing.T) {
 		syncJob, uninstallJob = "post-upgrade", "post-delete"
 		policyRight           = "validatingadmissionpolicies"
 		classRight            = "[deviceclasses], verbs: [list, create"
-		checksObjects         = `"--check"`
 	)
 	for values, want := range map[string][]string{
 		"":                                {syncJob, uninstallJob},
 		"configSync.policies=null":        {syncJob, uninstallJob},
-		"configSync.policies=true":        {syncJob, uninstallJob, policyRight, checksObjects},
-		"dra.enabled=true":                {syncJob, uninstallJob, classRight, checksObjects},
+		"configSync.policies=true":        {syncJob, uninstallJob, policyRight},
+		"dra.enabled=true":                {syncJob, uninstallJob, classRight},
 		"dra.enabled=true,manifests=a: b": {syncJob, uninstallJob},
-		"dra.enabled=true,configSync.policies=true":             {syncJob, uninstallJob, policyRight, classRight, checksObjects},
+		"dra.enabled=true,configSync.policies=true":             {syncJob, uninstallJob, policyRight, classRight},
 		"configSync.enabled=false":                              {uninstallJob},
 		"configCheck.enabled=false":                             {},
 		"configCheck.enabled=false,configSync.enabled=true":     {syncJob},
@@ -197,7 +196,7 @@ func TestEachJobAndRightIsThereOnlyWhenItIsUsed(t *testing.T) {
 			t.Parallel()
 			out, err := render(t, "--set", values)
 			testkit.Must(t, err)
-			for _, part := range []string{syncJob, uninstallJob, policyRight, classRight, checksObjects} {
+			for _, part := range []string{syncJob, uninstallJob, policyRight, classRight} {
 				if has := strings.Contains(out, part); has != slices.Contains(want, part) {
 					t.Errorf("that the chart has %s is %t", part, has)
 				}

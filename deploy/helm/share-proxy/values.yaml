@@ -126,7 +126,7 @@ extraContainers: []
 extraVolumes: []
 
 # The nodes that get a proxy. On one without a GPU its pod is ready and idle. Select only the GPU nodes to save those pods,
-# or if they could not start there, which would stall a rollout: for want of the runtime class, CDI's driverRoot or Intel's
+# or if they could not run there, which would stall a rollout: under a CDI strategy, without the runtime class or Intel's
 # /dev/dri, or with a plugin in extraContainers.
 nodeSelector:
   kubernetes.io/os: linux

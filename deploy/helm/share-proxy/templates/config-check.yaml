@@ -1,10 +1,7 @@
 {{- if include "share-proxy.checksConfig" . -}}
 {{- $name := include "share-proxy.jobName" (list . "config-check") -}}
-{{- $args := list "plan" "--config" -}}
-{{- if include "share-proxy.generated" . | fromJson -}}
-{{- $args = append (include "share-proxy.syncArgs" . | fromJsonArray) "--check" -}}
-{{- end -}}
-{{- $args = append $args "/etc/share-proxy/config.yaml" -}}
+{{- /* An image that is too old for this chart lacks sync, and so stops the upgrade here too. */ -}}
+{{- $args := concat (include "share-proxy.syncArgs" . | fromJsonArray) (list "--check" "/etc/share-proxy/config.yaml") -}}
 {{- if ternary (dig "configCheck" "strict" true .Values.AsMap) (.Values.configCheck).strictOnInstall .Release.IsUpgrade -}}
 {{- $args = append $args "--strict" -}}
 {{- end -}}
