@@ -49,6 +49,9 @@ type Options struct {
 
 // Check returns the error that generating the objects of a config would give. It needs no cluster.
 func (o Options) Check(cfg *config.Config) error {
+	if !o.Classes && !o.Policies {
+		return nil
+	}
 	_, _, err := o.generate(cfg, findings{}, o.Name+interimSuffix)
 	return err
 }

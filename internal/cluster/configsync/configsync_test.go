@@ -291,6 +291,26 @@ func TestANameThatOtherNodesOfferPassesThrough(t *testing.T) {
 	}
 }
 
+func TestAStoppedProxysNamePassesThroughOnlyIfItDidBefore(t *testing.T) {
+	const text = `{version: v1, rules: [{from: a.io/gpu, offer: [{name: a.io/capped, replicas: 2, maxPerContainer: 1}]}]}`
+	for name, seenRunning := range map[string]bool{"a node has left the release": false, "another release's proxy restarts": true} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.addHost("a", card(16, "a.io/capped"))
+				other := summary.Node{Version: summary.Version, Cards: []summary.Card{card(16, "a.io/capped")}}
+				testkit.Must(r.t, r.client.Tracker().Add(nodeWith(t, "other", other)))
+				if seenRunning {
+					r.sync(text)
+				}
+				other.Stopped = true
+				testkit.Must(r.t, r.client.Tracker().Update(nodeResource, nodeWith(t, "other", other), ""))
+				r.sync(text)
+				r.expectChecked("gpus-pods", map[string]bool{"a.io/capped": !seenRunning})
+			})
+		})
+	}
+}
+
 func TestAReadThatFailsDuringTheWaitFailsNoRelease(t *testing.T) {
 	for failures, want := range map[int]string{1: "runs on 1 of 1 nodes, after 0.5 s", 1000: "since the last read failed: list the proxy's pods: away"} {
 		withRig(t, func(r *rig) {

@@ -22,7 +22,9 @@ type clusterNodes map[string]clusterNode
 
 // clusterNode is what a node offers, by its allocatable or by any proxy's summary.
 type clusterNode struct {
-	names          []string
+	names []string
+	// formerNames are those of a proxy that has stopped. It may be restarting, or be this release's on a node that it has left.
+	formerNames    []string
 	largestCardMiB int64
 }
 
@@ -34,13 +36,18 @@ func (j *job) readClusterNodes(ctx context.Context) (clusterNodes, error) {
 	err := paged.Each(ctx, j.client.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
 		n := nodes.Read(node)
 		names := offeredNames(n.Summary)
+		var formerNames []string
+		if n.Summary.Stopped {
+			formerNames = names
+			names = nil
+		}
 		for name, count := range n.Allocatable {
 			if count > 0 {
 				names = append(names, name)
 			}
 		}
 		slices.Sort(names)
-		all[n.Name] = clusterNode{names: slices.Compact(names), largestCardMiB: largestCard(n.Summary)}
+		all[n.Name] = clusterNode{names: slices.Compact(names), formerNames: formerNames, largestCardMiB: largestCard(n.Summary)}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list the nodes: %w", err)
@@ -57,11 +64,11 @@ func (all clusterNodes) largestCardOutside(own fleet) (mib int64) {
 	return mib
 }
 
-// namesOutside returns [findings.Elsewhere]. A name of the last run stays if its node has gone.
+// namesOutside returns [findings.Elsewhere]. A name of the last run stays if its node has gone, or its proxy there has stopped.
 func (all clusterNodes) namesOutside(own fleet, cfg *config.Config, last map[string]string) map[string]string {
 	found := map[string]string{}
 	for name, node := range last {
-		if _, exists := all[node]; !exists {
+		if n, exists := all[node]; !exists || (!own.has(node) && slices.Contains(n.formerNames, name)) {
 			found[name] = node
 		}
 	}

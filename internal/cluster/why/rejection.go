@@ -39,8 +39,9 @@ type rejection struct {
 	words string
 }
 
-// ourPolicyPattern matches the names of share-proxy's policies that can reject a pod or a claim, also after a prefix such as a release's name.
-var ourPolicyPattern = regexp.MustCompile(`(?:^|-)share-proxy-(?:pods|claims|node-name|max-per-container)$`)
+// ourPolicyPattern matches the names of share-proxy's policies that can reject a pod or a claim.
+// Under Helm they start with the release's DaemonSet, which has share-proxy in its name unless that is overridden.
+var ourPolicyPattern = regexp.MustCompile(`(?:^|-)share-proxy(?:[-.].+)?-(?:pods|claims|node-name|max-per-container)$`)
 
 // finding takes what was to be created, such as "pod". Ours is set if one of share-proxy's policies has rejected it.
 func (f failure) finding(object, namespace string, now time.Time) (_ Finding, ours bool) {

@@ -263,7 +263,8 @@ func TestAWorkload(t *testing.T) {
 
 func TestOnlyOurPoliciesAreCalledOurs(t *testing.T) {
 	for want, names := range map[bool]string{
-		true:  "share-proxy-pods share-proxy-claims share-proxy-node-name share-proxy-max-per-container lab-share-proxy-pods",
+		true: "share-proxy-pods share-proxy-claims share-proxy-node-name share-proxy-max-per-container lab-share-proxy-pods " +
+			"share-proxy-amd-pods share-proxy.next-claims",
 		false: "require-share-proxy share-proxy-team-labels share-proxy-pods-need-owners noshare-proxy-pods",
 	} {
 		for name := range strings.FieldsSeq(names) {
