@@ -7,6 +7,7 @@ package billing
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"path/filepath"
 	"sync/atomic"
@@ -64,16 +65,13 @@ func (c *Counters) Run(ctx context.Context, p Proxy, pods core.PodWatch, monitor
 	saveAt := time.Now().Add(everySave)
 	for {
 		renewed := monitor.Renewed()
-		watched := core.LastSeen(pods)
-		if pods != nil && watched == nil {
-			watched = core.Pods{} // the watch has not listed yet
-		}
+		watched, watchErr := readWatch(pods)
 		snap, books := p.Books(watched)
 		now := time.Now()
 		c.ledger = c.ledger.next(holdingsOf(books, watched, monitor.Latest(), now), now)
 		stopping := ctx.Err() != nil
 		if stopping || !now.Before(saveAt) {
-			p.SetChangingProblem("billing", cmp.Or(c.save(), uncounted(books)))
+			p.SetChangingProblem("billing", cmp.Or(c.save(), watchErr, uncounted(books)))
 			saveAt = now.Add(everySave)
 		}
 		if stopping {
@@ -87,6 +85,21 @@ func (c *Counters) Run(ctx context.Context, p Proxy, pods core.PodWatch, monitor
 		case <-ctx.Done():
 		}
 	}
+}
+
+// readWatch returns nil if there is no Pod watch, and an error while there is one that does not work.
+func readWatch(watch core.PodWatch) (core.Pods, error) {
+	if watch == nil {
+		return nil, nil
+	}
+	pods, working, _ := watch.Pods()
+	if pods == nil {
+		pods = core.Pods{}
+	}
+	if !working {
+		return pods, errors.New("new pods are not billed while the Pod watch does not work; mend what the note on it says, or set --watch-pods=false")
+	}
+	return pods, nil
 }
 
 // save stores the ledger if its totals have changed, and only then lets them be served.

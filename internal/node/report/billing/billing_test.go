@@ -196,6 +196,23 @@ func TestWithoutThePodWatchARestartLosesItsDowntime(t *testing.T) {
 	})
 }
 
+type deniedWatch struct{ core.PodWatch }
+
+func (deniedWatch) Pods() (core.Pods, bool, <-chan struct{}) { return nil, false, nil }
+
+func TestAPodWatchThatDoesNotWorkIsAProblem(t *testing.T) {
+	onNode(t, quarters, func(r *rig) {
+		r.stop()
+		r.watch = deniedWatch{}
+		r.start()
+		r.admitFour()
+		r.After(everySave)
+		if got := fmt.Sprint(r.Snapshot().Problems); !strings.Contains(got, "new pods are not billed") {
+			t.Errorf("the problems are %s", got)
+		}
+	})
+}
+
 func TestAMIGDeviceOfAnUnknownCardIsAProblemAndNotAWholeCard(t *testing.T) {
 	onNode(t, "", func(r *rig) {
 		r.SetVendor(usagetest.GPU, core.Vendor{Registered: true, Answers: true, Devices: map[string]rename.Device{"MIG-1": {Resource: usagetest.GPU, ID: "MIG-1"}}})

@@ -39,8 +39,9 @@ func (r *rig) expectCard(want podstatus.Card) {
 	}
 }
 
-// startIdle leaves a pod whose annotation has just been written to say that it is idle.
-func (r *rig) startIdle(name string) {
+// startIdle leaves the pod a, whose annotation has just been written to say that it is idle.
+func (r *rig) startIdle() {
+	const name = "a"
 	r.Helper()
 	r.start(name, 0, 1000, 0)
 	r.After(podGap + soon)
@@ -100,7 +101,7 @@ func TestTheEndOfIdlenessIsWrittenAtOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onNode(t, quarters, func(r *rig) {
-				r.startIdle("a")
+				r.startIdle()
 				end(r)
 				r.After(soon)
 				if got := r.card("a"); got.IdleSince != nil || *got.BookedMiB != 4096 || *got.PeakMiB != 1000 {
@@ -148,7 +149,7 @@ func TestIdlenessIsTakenBackSoonAfterADenialOrALateWrite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onNode(t, quarters, func(r *rig) {
-				r.startIdle("a")
+				r.startIdle()
 				upset(r, r.pods["a"].GPUStatus)
 				r.After(retryGap)
 				if got := r.card("a"); got.IdleSince != nil {
@@ -185,7 +186,7 @@ func TestAPodThatMayWorkOnAnotherCardIsNotIdle(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onNode(t, quarters, func(r *rig) {
-				r.startIdle("a")
+				r.startIdle()
 				tc.step(r)
 				r.After(soon)
 				if _, idle := r.status("a").IdleSince(); idle != tc.idle {
@@ -198,7 +199,7 @@ func TestAPodThatMayWorkOnAnotherCardIsNotIdle(t *testing.T) {
 
 func TestIdlenessStartsAgainAfterWorkOnAnotherCard(t *testing.T) {
 	onNode(t, quarters, func(r *rig) {
-		r.startIdle("a")
+		r.startIdle()
 		r.Change(func() { r.Lists[usagetest.CardB][100] = meter.Use{PID: 100, Busy: new(90)} })
 		r.After(soon)
 		r.Change(func() { clear(r.Lists[usagetest.CardB]) })
@@ -248,7 +249,7 @@ func TestAPodWithoutRoomForTheAnnotationIsNoProblemOfTheNode(t *testing.T) {
 
 func TestANewProxyKeepsThePeakAndNotTheIdleness(t *testing.T) {
 	onNode(t, quarters, func(r *rig) {
-		r.startIdle("a")
+		r.startIdle()
 		before := r.status("a")
 		r.setFailure(errors.New("killed"))
 		r.stop()
