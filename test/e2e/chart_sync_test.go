@@ -66,13 +66,12 @@ func (r helmRelease) expect(t *testing.T, arguments []string, texts ...string) s
 	return out
 }
 
-// hasGenerated checks the names of the generated classes and policies, and that the policies have bindings, apart from those given.
-func hasGenerated(n *cluster.Node, classes, policies []string, unbound ...string) error {
-	bindings := slices.DeleteFunc(slices.Clone(policies), func(name string) bool { return slices.Contains(unbound, name) })
+// hasGenerated checks the names of the generated classes and policies, and that the policies have bindings.
+func hasGenerated(n *cluster.Node, classes, policies []string) error {
 	for path, want := range map[string][]string{
 		cluster.ResourceAPI + "/deviceclasses":              classes,
 		admissionAPI + "/validatingadmissionpolicies":       policies,
-		admissionAPI + "/validatingadmissionpolicybindings": bindings,
+		admissionAPI + "/validatingadmissionpolicybindings": policies,
 	} {
 		var list struct {
 			Items []struct{ Metadata cluster.Metadata }
