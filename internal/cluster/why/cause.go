@@ -162,7 +162,7 @@ var meanings = []meaning{
 	{
 		cause:   excluded,
 		message: "The pod may not run there",
-		fix:     "If it should, put the node back into service, or change the pod's requests, nodeSelector, affinity or tolerations.",
+		fix:     "If it should, change the pod's nodeSelector, affinity, tolerations or requests. If the node is cordoned or down, put it back into service.",
 	},
 	{
 		cause:   notOffered,

@@ -3,9 +3,11 @@ package why
 import (
 	"slices"
 	"time"
+
+	resourcev1 "k8s.io/api/resource/v1"
 )
 
-// This file explains a pod that waits because one of its claims does not exist.
+// This file explains a pod that waits because one of its claims does not exist, or is never allocated.
 
 // absentClaim is a claim that a pod needs, and that has not been created.
 type absentClaim struct {
@@ -52,4 +54,19 @@ func claimFailure(in input) (_ failure, known bool) {
 		return a.entry == entry && a.missing == "" && !event.LastTimestamp.Time.Before(a.templateCreatedAt)
 	})
 	return failure{message: words, at: event.LastTimestamp.Time}, current
+}
+
+// skippedScheduler reports whether the pod was created with its node. The scheduler allocates every claim before it binds a pod.
+func skippedScheduler(in input) bool {
+	unallocated := slices.ContainsFunc(in.Claims, func(c resourcev1.ResourceClaim) bool { return c.Status.Allocation == nil })
+	return unallocated && in.Pod.Spec.NodeName != "" && awaitsStart(in.Pod) && !started(in.Pod)
+}
+
+func (r *Report) explainSkippedScheduler() {
+	r.conclude(Other, "It has a node, but its ResourceClaim is not allocated.")
+	r.Findings = append(r.Findings, Finding{
+		Cause:   noClaim,
+		Message: "A pod that is created with nodeName skips the scheduler, which allocates claims",
+		Fix:     "Create the pod again without nodeName. To choose a node, use a nodeSelector.",
+	})
 }

@@ -127,6 +127,16 @@ func TestManyPodsTakeOneListOfEachKindAndAFewLines(t *testing.T) {
 	}
 }
 
+func TestWhoeverFindsNoPodLearnsOfWorkloads(t *testing.T) {
+	c := &fakeCluster{}
+	if text := c.run(t, Options{}); !strings.HasSuffix(text, workloadHint+"\n") {
+		t.Errorf("got:\n%s", text)
+	}
+	if _, err := askAboutPod(t.Context(), c, Options{Name: "two"}); !apierrors.IsNotFound(err) || !strings.Contains(err.Error(), "why deploy/NAME") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func BenchmarkPending(b *testing.B) {
 	c := crowd(5000, 10000)
 	for b.Loop() {
@@ -159,6 +169,11 @@ func TestAPodWhoseClaimDoesNotExist(t *testing.T) {
 			c.pods[0].Status.ResourceClaimStatuses = []corev1.PodResourceClaimStatus{{Name: "gpu", ResourceClaimName: new("made")}}
 			c.claims = []*resourcev1.ResourceClaim{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "made"}, Spec: c.templates[0].Spec.Spec}}
 		}, want: "share-proxy: too_large"},
+		"nodeName keeps it from being allocated": {given: func(c *fakeCluster) {
+			c.pods[0].Spec.NodeName = "a"
+			c.pods[0].Status.ResourceClaimStatuses = []corev1.PodResourceClaimStatus{{Name: "gpu", ResourceClaimName: new("made")}}
+			c.claims = []*resourcev1.ResourceClaim{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "made"}}}
+		}, want: "other: no_claim", shows: "Create the pod again without nodeName"},
 		"a claim that the pod names is missing": {
 			given: func(c *fakeCluster) {
 				c.pods[0].Spec.ResourceClaims[0] = corev1.PodResourceClaim{ResourceClaimName: new("mine")}

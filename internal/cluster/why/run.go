@@ -2,6 +2,7 @@ package why
 
 import (
 	"context"
+	"fmt"
 	"io"
 
 	corev1 "k8s.io/api/core/v1"
@@ -63,7 +64,10 @@ func answer(ctx context.Context, cluster Cluster, o Options) (printable, error) 
 // askAboutPod fails without the pod or the Nodes.
 func askAboutPod(ctx context.Context, cluster Cluster, o Options) (Report, error) {
 	pod, err := cluster.Pod(ctx, o.Namespace, o.Name)
-	if err != nil {
+	switch {
+	case isAbsent(err, o.Name):
+		return Report{}, fmt.Errorf("%w\n%s", err, workloadHint)
+	case err != nil:
 		return Report{}, err
 	}
 	f, err := readFleet(ctx, cluster, pod)

@@ -44,6 +44,9 @@ func (f *fleet) askEachNode(n needs, ours, others []ask) (s survey) {
 		if c.barred == "" && o.cause != hasRoom {
 			s.lacking++
 		}
+		if o.cause == notOffered && c.NoGPU() {
+			continue // nobody expects a GPU's name there
+		}
 		if groups[o.cause] == nil {
 			groups[o.cause] = map[string][]Node{}
 		}

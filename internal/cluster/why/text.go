@@ -11,6 +11,8 @@ import (
 // examples is how many nodes of a finding, or further pods of a group, the text shows.
 const examples = 5
 
+const workloadHint = "If a workload's pods are missing, as when they are rejected, run: kubectl share-proxy why deploy/NAME (or another KIND/NAME)"
+
 // Text lays the report out for a terminal.
 func (r Report) Text() string { return r.text(nil) }
 
@@ -56,7 +58,7 @@ func (r PendingReport) Text() string {
 	if r.WithoutDevice > 0 {
 		term.Line(&out, "That leaves out %s with neither.", term.Count(r.WithoutDevice, "Pending pod"))
 	}
-	return out.String() + textOf(r.Groups)
+	return out.String() + textOf(r.Groups) + "\n" + workloadHint + "\n"
 }
 
 // Text lays the report out for a terminal.

@@ -103,6 +103,9 @@ func explain(in input) Report {
 	case len(in.Absent) > 0:
 		r.quoteComponents(in)
 		r.explainAbsentClaims(in)
+	case skippedScheduler(in):
+		r.quoteComponents(in)
+		r.explainSkippedScheduler()
 	case in.Fleet.forbidden:
 		r.quoteComponents(in)
 		r.conclude(Unknown, "Only the Nodes would show whether the cause is share-proxy, and you may not list them.")

@@ -211,7 +211,10 @@ func TestAPendingPod(t *testing.T) {
 			want: "share-proxy: too_large", shows: "it has 1 card, and each slot must be on another"},
 		"a selector that no node meets": {
 			pod:   changed(asks(fake.SharedGPU, "1"), func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"pool": "x"} }),
-			nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other: excluded", shows: "nodeSelector"},
+			nodes: nodes{nodeWith(card(shared(4, 0)))}, want: "other: excluded", shows: "Fix: If it should, change the pod's nodeSelector"},
+		"a node without a GPU is left out, though the scheduler counts it": {pod: asks(fake.SharedGPU, "1"),
+			nodes:     nodes{nodeWith(card(shared(0, 4))), fake.Node("b", with(fake.Summary(), func(s *summary.Node) { s.GPU = summary.GPUNone }))},
+			scheduler: "1 Insufficient cpu, 1 Insufficient nvidia.com/sharedgpu.", want: "other: has_room"},
 		"the scheduler and the summary disagree": {pod: asks(fake.SharedGPU, "1"), nodes: nodes{nodeWith(card(shared(3, 1)))},
 			scheduler: "1 Insufficient nvidia.com/sharedgpu.", want: "unknown: has_room"},
 		"a stopped proxy": {pod: asks(fake.SharedGPU, "1"),
