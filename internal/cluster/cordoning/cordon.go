@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
 	"github.com/share-proxy/share-proxy/internal/api/status"
@@ -39,7 +40,7 @@ func (t Target) IsWholeNode() bool { return t.Card == "" }
 
 // RunCordon is the command cordon. It warns if nothing shows that a proxy will obey.
 func RunCordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Writer) error {
-	if _, err := Cordon(ctx, cluster, t, out, errOut); err != nil {
+	if _, _, err := Cordon(ctx, cluster, t, out, errOut); err != nil {
 		return err
 	}
 	n, err := cluster.VerifiedNode(ctx, t.Node)
@@ -50,25 +51,26 @@ func RunCordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Wr
 	return nil
 }
 
-// Cordon adds the cards to the Node's cordon, in one write.
-func Cordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Writer) ([]Card, error) {
+// Cordon adds the cards to the Node's cordon, in one write. It also returns the entries that the cordon had before.
+func Cordon(ctx context.Context, cluster Cluster, t Target, out, errOut io.Writer) (cards []Card, before []string, err error) {
 	entries, devices, err := t.resolve(ctx, cluster)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	before, _, err := t.edit(ctx, cluster, func(before []string) ([]string, error) { return Add(before, entries...), nil })
+	before, _, err = t.edit(ctx, cluster, func(before []string) ([]string, error) { return Add(before, entries...), nil })
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	cards := cardsOf(entries, before, devices)
+	cards = cardsOf(entries, before, devices)
 	for _, card := range cards {
 		t.printResult(out, card.ID, "cordoned", !card.AlreadyCordoned)
 	}
-	if t.IsWholeNode() && len(before) > 0 {
+	isRepeat := sets.New(before...).Equal(sets.New(entries...))
+	if t.IsWholeNode() && len(before) > 0 && !isRepeat {
 		term.Line(errOut, "Warning: the cordon already had %s, which uncordon %s would lift too; if a card is to stay out, uncordon the others one by one",
 			strings.Join(before, ", "), t.Node)
 	}
-	return cards, nil
+	return cards, before, nil
 }
 
 // resolve returns the entries that stand for the target, and all the node's devices.
@@ -140,6 +142,8 @@ func (t Target) allDevices(ctx context.Context, cluster Cluster) ([]cordon.Devic
 	}
 	report, err := cluster.Report(ctx, t.Node, t.ProxyNamespace)
 	switch {
+	case n.State == nodes.Current && n.NoGPU() && len(report.Devices) == 0:
+		return nil, fmt.Errorf("%s has no GPU for this install's plugins", t.Node)
 	case err == nil:
 		return OfReport(report), nil
 	case n.Summary.Omitted > 0:

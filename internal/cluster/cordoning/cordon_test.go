@@ -54,6 +54,7 @@ func (c *oneNode) EditNode(_ context.Context, _ string, _ kube.DryRun, decide fu
 }
 
 func TestCordon(t *testing.T) {
+	withoutGPU := func(s *summary.Node) { s.Cards, s.GPU = []summary.Card{}, summary.GPUNone }
 	for name, tc := range map[string]struct {
 		card, want, err string
 		proxyDown       bool
@@ -67,6 +68,8 @@ func TestCordon(t *testing.T) {
 		"also a stale one":                              {proxyDown: true, summary: func(s *summary.Node) { s.Stopped = true }, want: "GPU-0"},
 		"but not one that omits cards":                  {proxyDown: true, summary: func(s *summary.Node) { s.Omitted = 2 }, err: "leaves out 2 devices, and the proxy cannot be asked"},
 		"or has none":                                   {proxyDown: true, summary: func(s *summary.Node) { s.Cards = []summary.Card{} }, err: "shows no card"},
+		"a node without a GPU":                          {proxyDown: true, summary: withoutGPU, err: "a has no GPU"},
+		"unless the proxy has found one since":          {summary: withoutGPU, want: "GPU-new"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := fake.Summary(fake.Card(fake.Shared(0, 4)))
@@ -74,7 +77,7 @@ func TestCordon(t *testing.T) {
 				tc.summary(&s)
 			}
 			c := &oneNode{node: fake.Node("a", s), proxyDown: tc.proxyDown}
-			_, err := Cordon(t.Context(), c, Target{Node: "a", Card: tc.card}, io.Discard, io.Discard)
+			_, _, err := Cordon(t.Context(), c, Target{Node: "a", Card: tc.card}, io.Discard, io.Discard)
 			expect(t, c.node.Annotations[cordon.Annotation], err, tc.want, tc.err)
 		})
 	}
@@ -100,11 +103,22 @@ card GPU-0 of node/a already uncordoned
 	}
 }
 
+func TestARetryForAWholeNodeDoesNotWarnOfItsOwnCordon(t *testing.T) {
+	c := newOneNode()
+	var warnings strings.Builder
+	for range 2 {
+		testkit.Must(t, RunCordon(t.Context(), c, Target{Node: "a"}, io.Discard, &warnings))
+	}
+	if warnings.Len() > 0 {
+		t.Errorf("got %q", &warnings)
+	}
+}
+
 func TestARetryForAWholeNodeStillWarnsOfWhatUncordonWouldLift(t *testing.T) {
 	c := newOneNode()
 	c.node.Annotations[cordon.Annotation] = "GPU-in-repair,GPU-new"
 	var warnings strings.Builder
-	_, err := Cordon(t.Context(), c, Target{Node: "a"}, io.Discard, &warnings)
+	_, _, err := Cordon(t.Context(), c, Target{Node: "a"}, io.Discard, &warnings)
 	if err != nil || c.writes != 0 || !strings.Contains(warnings.String(), "already had GPU-in-repair") {
 		t.Errorf("got %v after %d writes, and the warnings %q", err, c.writes, &warnings)
 	}

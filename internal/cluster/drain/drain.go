@@ -124,7 +124,7 @@ func (d *drainer) cordonAndEvict(ctx context.Context) ([]cordoning.Card, error) 
 		ctx, cancel = context.WithTimeoutCause(ctx, d.Timeout, fmt.Errorf("the --timeout of %v has passed", d.Timeout))
 		defer cancel()
 	}
-	cards, err := cordoning.Cordon(ctx, d.cluster, d.Target, d.out, d.errOut)
+	cards, before, err := cordoning.Cordon(ctx, d.cluster, d.Target, d.out, d.errOut)
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +135,8 @@ func (d *drainer) cordonAndEvict(ctx context.Context) ([]cordoning.Card, error) 
 	switch {
 	case err == nil || d.DryRun != kube.DryRunNone:
 		return cards, err
+	case d.IsWholeNode() && len(before) == 0:
+		return cards, fmt.Errorf("%w\nthe cards are not drained; they stay cordoned until kubectl share-proxy uncordon %s", err, d.Node)
 	case d.IsWholeNode():
 		return cards, fmt.Errorf("%w\nthe cards are not drained; each stays cordoned until kubectl share-proxy uncordon %s CARD", err, d.Node)
 	}

@@ -30,6 +30,8 @@ type node struct {
 	pods            []corev1.Pod
 	holders, claims []string
 	cordonedAt      time.Time
+	// earlierCordon is the annotation before the drain.
+	earlierCordon string
 	// otherCordoned is set if the other card is cordoned too.
 	otherCordoned bool
 	// uids has those that the proxy gives for the holders of the card.
@@ -76,7 +78,9 @@ func (n *node) VerifiedNode(_ context.Context, name string) (nodes.Node, error) 
 }
 
 func (n *node) EditNode(_ context.Context, name string, _ kube.DryRun, decide func(*corev1.Node) (kube.NodeEdit, error)) error {
-	edit, err := decide(fake.Bare(name))
+	object := fake.Bare(name)
+	object.Annotations[cordon.Annotation] = n.earlierCordon
+	edit, err := decide(object)
 	n.otherCordoned = strings.Contains(*edit.Annotations[cordon.Annotation], "GPU-1")
 	return err
 }

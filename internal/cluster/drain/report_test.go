@@ -33,6 +33,9 @@ func TestTheReportOfADrain(t *testing.T) {
 			want:  "GPU-0 a:evicted b:evicted", evicted: "A B"},
 		"a bare pod on the last card stops the first eviction": {
 			given: func(n *node, _ *Options) { n.pods[2].OwnerReferences = nil },
+			want:  "GPU-0 GPU-1 a:not_tried b:not_tried c:needs_flag", err: "they stay cordoned until kubectl share-proxy uncordon n"},
+		"the way back spares an earlier entry of the cordon": {
+			given: func(n *node, _ *Options) { n.pods[2].OwnerReferences, n.earlierCordon = nil, "GPU-in-repair" },
 			want:  "GPU-0 GPU-1 a:not_tried b:not_tried c:needs_flag", err: "stays cordoned until kubectl share-proxy uncordon n CARD"},
 		"one card on each front end": {
 			given: func(n *node, _ *Options) {
