@@ -3,6 +3,7 @@ package overview
 import (
 	"context"
 	"io"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -63,6 +64,9 @@ func (o Options) showFleet(ctx context.Context, cluster Cluster, out, errOut io.
 		return err
 	}
 	report.Attention = append(report.Attention, lines...)
+	if o.Selector == "" && allStopped(ours) {
+		report.Attention = append(report.Attention, "every proxy has gone; if share-proxy is uninstalled, kubectl share-proxy cleanup removes what it has left on the Nodes")
+	}
 	switch {
 	case o.Format.IsData():
 		return term.Data(out, o.Format, report)
@@ -73,6 +77,11 @@ func (o Options) showFleet(ctx context.Context, cluster Cluster, out, errOut io.
 		return term.Write(out, report.Wide())
 	}
 	return term.Write(out, report.Text())
+}
+
+// allStopped reports whether there were proxies, and each has left.
+func allStopped(ours []*nodes.Node) bool {
+	return len(ours) > 0 && !slices.ContainsFunc(ours, func(n *nodes.Node) bool { return !n.Summary.Stopped })
 }
 
 // showNode prints the proxy's own status, or the Node's summary if the proxy cannot be asked.

@@ -161,3 +161,24 @@ Needs attention:
 		t.Error(diff)
 	}
 }
+
+func TestCleanupIsMentionedOnceEveryProxyHasGone(t *testing.T) {
+	s := fake.Summary(fake.Card(fake.Shared(0, 4)))
+	s.Stopped = true
+	gone := fake.Node("a", s)
+	for name, tc := range map[string]struct {
+		nodes    []*corev1.Node
+		selector string
+		want     bool
+	}{
+		"all have gone":           {nodes: []*corev1.Node{gone, fake.Bare("b")}, want: true},
+		"one still runs":          {nodes: []*corev1.Node{gone, nodeRunning("b", "new", 0)}},
+		"a selector may hide one": {nodes: []*corev1.Node{gone}, selector: "pool=x"},
+		"there never was one":     {nodes: []*corev1.Node{fake.Bare("b")}},
+	} {
+		got := fleet{nodes: tc.nodes}.status(t, Options{Selector: tc.selector, Format: term.FormatText})
+		if strings.Contains(got, "kubectl share-proxy cleanup") != tc.want {
+			t.Errorf("%s:\n%s", name, got)
+		}
+	}
+}
