@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
 )
@@ -22,12 +23,17 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// nodeName also takes what kubectl get -o name prints.
-func nodeName(arg string) string { return withoutKind(arg, "node") }
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
+		return fmt.Errorf("%w; use s, m or h, and write a day as 24h", err)
+	}
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
 
-func withoutKind(arg, kind string) string {
+// nodeName also takes what kubectl get -o name prints.
+func nodeName(arg string) string {
 	prefix, name, _ := strings.Cut(arg, "/")
-	if name != "" && (prefix == kind || prefix == kind+"s") {
+	if name != "" && (prefix == "node" || prefix == "nodes") {
 		return name
 	}
 	return arg

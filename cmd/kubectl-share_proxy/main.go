@@ -13,7 +13,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -39,7 +38,8 @@ func execute(ctx context.Context, root *cobra.Command) (exitCode int) {
 	}
 	indent := "error: "
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-		term.Line(root.ErrOrStderr(), "%s%s", indent, line)
+		// Cobra indents its suggestions with a tab, which term would escape.
+		term.Line(root.ErrOrStderr(), "%s%s", indent, strings.ReplaceAll(line, "\t", "  "))
 		indent = "  "
 	}
 	return 1
@@ -71,9 +71,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true}, // kubectl's own completion calls the plugin
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	c := cluster{ConfigFlags: genericclioptions.NewConfigFlags(true)}
 	c.AddFlags(root.PersistentFlags())
 	root.AddCommand(

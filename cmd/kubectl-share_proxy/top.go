@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,7 +32,7 @@ still idle with kubectl share-proxy status NODE, which asks the proxy itself.`,
 		Example: `  kubectl share-proxy top -n research
   kubectl share-proxy top -A --idle 1h
   kubectl share-proxy top -A --by namespace -o csv`,
-		Args:              takes(0, 1),
+		Args:              takes(0, 2),
 		ValidArgsFunction: c.complete(c.podNames),
 	}
 	var o top.Options
@@ -42,17 +43,17 @@ still idle with kubectl share-proxy status NODE, which asks the proxy itself.`,
 	addChoiceFlag(cmd, &o.By, "by", "", "what a row stands for", top.ByPod, top.ByNamespace)
 	addChoiceFlag(cmd, &o.Format, "output", "o", "the format; wide and csv have a row for each card of a pod",
 		term.FormatText, term.FormatWide, term.FormatJSON, term.FormatYAML, term.FormatCSV)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		o.Pod, err = parsePod(args)
 		switch {
-		case len(args) > 0 && o.Selector != "":
+		case err != nil:
+			return err
+		case o.Pod != "" && o.Selector != "":
 			return errors.New("give a pod or --selector, not both")
-		case len(args) > 0 && *allNamespaces:
+		case o.Pod != "" && *allNamespaces:
 			return errors.New("a pod's name needs its namespace; use -n in place of --all-namespaces")
 		case *idle < 0:
 			return fmt.Errorf("--idle is %v; use 0 or more", *idle)
-		}
-		if len(args) > 0 {
-			o.Pod = withoutKind(args[0], "pod")
 		}
 		if flags.Changed("idle") {
 			o.Idle = idle
@@ -71,4 +72,18 @@ still idle with kubectl share-proxy status NODE, which asks the proxy itself.`,
 		return top.Run(cmd.Context(), client, o, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
 	return cmd
+}
+
+// parsePod takes NAME, pod/NAME or pod NAME. For nothing, or only the word pods, it returns "".
+func parsePod(args []string) (string, error) {
+	word, name, hasKind := strings.Cut(strings.Join(args, "/"), "/")
+	switch {
+	case !hasKind && isPodKind(word):
+		return "", nil
+	case !hasKind:
+		return word, nil
+	case !isPodKind(word) || name == "" || strings.Contains(name, "/"):
+		return "", fmt.Errorf("%q does not name one pod; for a workload's pods, give their labels with -l, as in -l app=web", strings.Join(args, " "))
+	}
+	return name, nil
 }

@@ -80,8 +80,12 @@ func parseSubject(args []string) (kind workloads.Kind, name string, err error) {
 
 // parseKind returns "" for a pod.
 func parseKind(word string) (workloads.Kind, error) {
-	if slices.Contains([]string{"po", "pod", "pods"}, strings.ToLower(word)) {
+	if isPodKind(word) {
 		return "", nil
 	}
 	return workloads.ParseKind(word)
+}
+
+func isPodKind(word string) bool {
+	return slices.Contains([]string{"po", "pod", "pods"}, strings.ToLower(word))
 }

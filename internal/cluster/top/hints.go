@@ -39,7 +39,8 @@ func (o Options) hints(c census) (lines []string) {
 			podstatus.Annotation, term.Count(c.unannotated, "running pod")))
 	}
 	if c.unmeasured > 0 {
-		lines = append(lines, fmt.Sprintf("The use of %s is unknown. It shows after a pod's first minute, if the component usage (chart: usage.enabled) is on.",
+		lines = append(lines, fmt.Sprintf("The use of %s is unknown. "+
+			"It shows about a minute after a pod or its node's proxy has started, if the component usage (chart: usage.enabled) is on.",
 			term.Count(c.unmeasured, "pod")))
 	}
 	return lines

@@ -305,7 +305,7 @@ func TestWithoutUsageTheUseIsUnknownAndNotZero(t *testing.T) {
 			}
 		}
 		out, hints := run(t, Options{By: by}, pod)
-		if strings.Count(out, "?") != 4 || !strings.Contains(hints, "usage.enabled") {
+		if strings.Count(out, "?") != 4 || !strings.Contains(hints, "proxy has started, if the component usage") {
 			t.Errorf("by %s, use, peak, bar and idleness should be unknown, with a hint:\n%s%s", by, out, hints)
 		}
 	}
