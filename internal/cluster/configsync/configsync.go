@@ -107,6 +107,9 @@ func (j *job) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if names := after.unofferedNames(j.config, j.revision); len(names) > 0 {
+		j.say("%s", describeUnoffered(names))
+	}
 
 	// 4. Write the objects for what the nodes now say, and delete those of the old config.
 	if !j.Classes && !j.Policies {

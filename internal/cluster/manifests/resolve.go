@@ -88,13 +88,27 @@ func markElsewhere(resources []resource, names []string) {
 // CanGive reports whether an offer of the config can give a name.
 func CanGive(cfg *config.Config, name string) bool { return len(feedsOf(cfg.Rules, name)) > 0 }
 
+// CanGiveVia is like [CanGive] for one front end: DRA, or else the device plugin API.
+func CanGiveVia(cfg *config.Config, name string, dra bool) bool {
+	return slices.ContainsFunc(feedsOf(cfg.Rules, name), func(f feed) bool { return f.DRA == dra })
+}
+
+// FixedNames returns, sorted, the names that the config's offers give without a wildcard or {product}.
+func FixedNames(cfg *config.Config) (names []string) {
+	spelledOut, _ := resolve(cfg.Rules, nil) // only an added name can be wrong
+	for _, r := range spelledOut {
+		names = append(names, r.name)
+	}
+	return names
+}
+
 // NamesFromNodes returns, sorted, those of some names that belong in [Options.Names]: an offer can give
 // them through a wildcard or {product}, and a DeviceClass can serve them if they need one.
 func NamesFromNodes(cfg *config.Config, names []string) []string {
-	spelledOut, _ := resolve(cfg.Rules, nil) // only an added name can be wrong
+	fixed := FixedNames(cfg)
 	return slices.DeleteFunc(union(names), func(name string) bool {
 		r := resource{name: name, feeds: feedsOf(cfg.Rules, name)}
-		known := slices.ContainsFunc(spelledOut, func(other resource) bool { return other.name == name })
+		known := slices.Contains(fixed, name)
 		return known || api.CheckResource(name) != nil || len(r.feeds) == 0 || (r.has(viaDRA) && checkClass(r) != nil)
 	})
 }
