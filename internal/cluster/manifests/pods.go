@@ -102,7 +102,7 @@ func nodeNamePolicy(resources []resource) policy {
 	if len(draNames) > 0 {
 		p.check("skipsScheduler", `
 variables.asks.map(a,
-  'a pod with nodeName skips the scheduler, so DRA books it no %s, and a CUDA image would see every card; use a nodeSelector on kubernetes.io/hostname'
+  'remove nodeName: a pod with nodeName skips the scheduler, so DRA books it no %s, and a CUDA image would see every card; to choose a node, use a nodeSelector on kubernetes.io/hostname'
   .format([a.name]))`)
 	}
 	return p

@@ -221,7 +221,7 @@ spec:
   - name: skipsScheduler
     expression: |-
       variables.asks.map(a,
-        'a pod with nodeName skips the scheduler, so DRA books it no %s, and a CUDA image would see every card; use a nodeSelector on kubernetes.io/hostname'
+        'remove nodeName: a pod with nodeName skips the scheduler, so DRA books it no %s, and a CUDA image would see every card; to choose a node, use a nodeSelector on kubernetes.io/hostname'
         .format([a.name]))
   validations:
   - expression: size(variables.skipsScheduler) == 0
