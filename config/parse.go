@@ -103,8 +103,8 @@ const (
 	inOffer   = "in an item of a rule's offer"
 )
 
-// nvidiaChartKeys stand in or above the config section of the charts of NVIDIA's plugin and GPU Operator.
-var nvidiaChartKeys = []string{"config", "devicePlugin", "map", "data", "name", "default"}
+// chartKeys stand in or above the config section of our chart, and those of NVIDIA's plugin and GPU Operator.
+var chartKeys = []string{"config", "devicePlugin", "map", "data", "name", "default"}
 
 // readOwn reads share-proxy's own format, in which every mistake is an error.
 func (c *Config) readOwn(root value) {
@@ -112,9 +112,10 @@ func (c *Config) readOwn(root value) {
 		root.Failf("this is a Kubernetes object; give the config itself, which in a ConfigMap is the text under data")
 		return
 	}
-	if !root.Has("version") && !hasRules(root) && slices.ContainsFunc(nvidiaChartKeys, root.Has) {
-		root.Failf("this is how the values of NVIDIA's Helm charts list or name config files; " +
-			`give the text of one such file, which has "version: v1" and sharing at its top, as the whole config`)
+	if !root.Has("version") && !hasRules(root) && slices.ContainsFunc(chartKeys, root.Has) {
+		root.Failf("these are a Helm chart's values; from share-proxy's chart, give the part under config; " +
+			"the values of NVIDIA's Helm charts list or name config files, " +
+			`so give the text of one such file, which has "version: v1" and sharing at its top, as the whole config`)
 		return
 	}
 	var rules []placedRule

@@ -144,6 +144,7 @@ func TestEachMistakeIsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		offer("") + "\n- {from: a.com/b, offer: []}": "rules[1]: can never match, because rules[0] takes all its devices first",
 
 		"map: {default: 'version: v1'}":                   "the values of NVIDIA's Helm charts",
+		"{image: {tag: v1}, config: {version: v1}}":       "from share-proxy's chart, give the part under config",
 		"config: {name: time-slicing}":                    "give the text of one such file",
 		"devicePlugin: {config: {data: {any: 'flags:'}}}": "the values of NVIDIA's Helm charts",
 
