@@ -167,6 +167,7 @@ func TestAConfigOfTheWrongShapeIsLeftToTheCheckJob(t *testing.T) {
 	for _, text := range []string{
 		"[a, b]", "rules: [", "rules:", "rules: [{from: nvidia.com/gpu, offer: [{replicas: 2, memoryLimit: }]}]",
 		"rules: [3, null, [a], {offer: 4}, {from: {a: b}, via: [dra], offer: [null, x, {overuse: {}}]}]",
+		"rules: [{from: nvidia.com/gpu, offer: [{replicas: 2, memoryLimit: 200%, overuse: reclam}]}]",
 	} {
 		if out, err := render(t, "--set-file", "config="+fileWith(t, text)); err != nil {
 			t.Errorf("%s: %v\n%s", text, err, out)
@@ -267,6 +268,9 @@ func TestTheNotesAdvisePoliciesThatWouldRejectSomething(t *testing.T) {
 			testkit.Must(t, err)
 			if strings.Contains(out, "set configSync.policies=true") != tc.advised || !strings.Contains(out, " job/gpus-share-proxy-sync") {
 				t.Errorf("want the Job's log, and advice to be %t, in:\n%s", tc.advised, out)
+			}
+			if !strings.Contains(out, "spec.nodeName=NODE") || !strings.Contains(out, "app.kubernetes.io/instance=gpus)") {
+				t.Errorf("want a command that finds the release's proxy on one node in:\n%s", out)
 			}
 		})
 	}

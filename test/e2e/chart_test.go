@@ -284,7 +284,9 @@ func TestTheChartRunsPodsAndConfinesItsTokenInAnyNamespace(t *testing.T) {
 	n.AwaitAllocatable(cluster.Counts{sharedGPU: 4, gpu: 0})
 	sample := n.RunSample(overlayDir+"replicas/pod.yaml", "NVIDIA_VISIBLE_DEVICES="+card0)
 	n.Await("the command in the chart's notes to show the pod", func() error {
-		status := n.Run("kubectl", "exec", "-n", namespace, "ds/"+release+"-share-proxy", "--", "share-proxy", "status")
+		pod := n.Run("kubectl", "get", "pod", "-n", namespace, "-o", "name", "--field-selector", "spec.nodeName="+n.Name,
+			"-l", "app.kubernetes.io/name=share-proxy,app.kubernetes.io/instance="+release)
+		status := n.Run("kubectl", "exec", "-n", namespace, pod, "--", "share-proxy", "status")
 		if !strings.Contains(status, sample.Metadata.Name) {
 			return fmt.Errorf("it shows:\n%s", status)
 		}

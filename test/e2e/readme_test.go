@@ -67,7 +67,6 @@ func TestTheREADMEsStepsRunPodsOnSeveralNodes(t *testing.T) {
 			runReadmeStep(t, line, gpuNodes)
 			untouched.InjectNVML()
 		case strings.Contains(line, " status"):
-			// The command may ask either node's proxy.
 			for _, n := range gpuNodes {
 				n.AwaitProxy()
 			}
@@ -82,8 +81,8 @@ func TestTheREADMEsStepsRunPodsOnSeveralNodes(t *testing.T) {
 		t.Fatalf("%v is on %s, want it on the labelled node", sample, on.Name)
 	}
 	labelled.AwaitStatus("default/"+sample.Metadata.Name, labelled.Cards()[0].UUID)
-	if !strings.Contains(status, "GPU-") {
-		t.Errorf("the README's status shows no card:\n%s", status)
+	if !strings.Contains(status, labelled.Cards()[1].UUID) {
+		t.Errorf("the README's status lacks the labelled node's second card:\n%s", status)
 	}
 	labelled.AwaitAllocatable(cluster.Counts{sharedGPU: 8, gpu: 0})
 	untouched.AwaitAllocatable(cluster.Counts{sharedGPU: 0, gpu: 1})

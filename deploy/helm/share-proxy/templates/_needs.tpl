@@ -18,7 +18,7 @@ What is not a valid config is left to the check Job.
 {{- range $j, $offer := include "share-proxy.items" $rule.offer | fromJsonArray -}}
 {{- if and $vendors (kindIs "map" $offer) -}}
 {{- $offers = append $offers (dict "rule" (printf "rules[%d]" $i) "place" (printf "rules[%d].offer[%d]" $i $j) "vendors" $vendors
-      "via" (toString $rule.via | trim) "overuse" (toString $offer.overuse | trim) "memoryLimit" (not (empty $offer.memoryLimit))
+      "via" (toString $rule.via | trim) "overuse" ($offer.overuse | default "report" | toString | trim) "memoryLimit" (not (empty $offer.memoryLimit))
       "bounded" (not (empty (or $offer.maxPerContainer $offer.memoryUnit)))) -}}
 {{- end -}}
 {{- end -}}
@@ -71,7 +71,7 @@ by itself: each is a privilege, and dropping "via: dra" from a config must not t
 {{- $why := printf "the config's %s has \"overuse: %s\"" .place .overuse -}}
 {{- $needs = merge $needs (dict "usage.enabled" $why "overuse.enabled" $why) -}}
 {{- if $drm }}{{ $needs = merge $needs (dict "usage.drm" (print $why " on AMD's or Intel's cards")) }}{{ end -}}
-{{- else if .memoryLimit -}}
+{{- else if and .memoryLimit (eq .overuse "report") -}}
 {{- $why := printf "the config's %s has a memoryLimit that no kill holds" .place -}}
 {{- $needs = merge $needs (dict "memoryLimit.enabled" $why) -}}
 {{- if $drm }}{{ $needs = merge $needs (dict "memoryLimit.dmem" (print $why " on AMD's or Intel's cards")) }}{{ end -}}
