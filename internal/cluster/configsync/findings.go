@@ -1,6 +1,7 @@
 package configsync
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,23 @@ import (
 
 // findingsAnnotation keeps the findings on each generated object, for a later run that cannot see every node.
 const findingsAnnotation = api.Prefix + "from-nodes"
+
+const findingsVersion = 1
+
+// storedFindings is the annotation's format.
+type storedFindings struct {
+	Version int `json:"version"`
+	findings
+}
+
+// parseFindings takes a damaged annotation, or one of another version, for empty findings.
+func parseFindings(text string) findings {
+	var stored storedFindings
+	if json.Unmarshal([]byte(text), &stored) != nil || stored.Version != findingsVersion {
+		return findings{}
+	}
+	return stored.findings
+}
 
 // findings are what the nodes have told of the cluster. They outlast a node, whose pool may only be scaled to zero:
 // if a policy rejected that pool's pods, no autoscaler would bring it back.

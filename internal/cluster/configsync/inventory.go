@@ -2,7 +2,6 @@ package configsync
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,10 +78,10 @@ func (inv inventory) sorted() []key {
 func (inv inventory) lastFindings() (last findings) {
 	last.Elsewhere = map[string]string{}
 	for _, k := range inv.sorted() {
-		var stored findings
-		if !inv.isOurs(k) || json.Unmarshal([]byte(inv.objects[k].GetAnnotations()[findingsAnnotation]), &stored) != nil {
+		if !inv.isOurs(k) {
 			continue
 		}
+		stored := parseFindings(inv.objects[k].GetAnnotations()[findingsAnnotation])
 		last.LargestCardMiB = max(last.LargestCardMiB, stored.LargestCardMiB)
 		last.Complete = last.Complete || stored.Complete
 		last.Names = append(last.Names, stored.Names...)

@@ -130,7 +130,7 @@ func (s *store) apply(ctx context.Context, objects []object, found findings) err
 
 // encode marks an object as the release's.
 func (s *store) encode(obj object, found findings) ([]byte, error) {
-	record, err := json.Marshal(found)
+	record, err := json.Marshal(storedFindings{Version: findingsVersion, findings: found})
 	if err != nil {
 		return nil, err
 	}
