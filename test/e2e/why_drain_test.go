@@ -90,6 +90,8 @@ func (r whyRig) checkQuota(t *testing.T) {
 
 	claimant := r.a.Create(cluster.Workload{Claim: &cluster.Claim{Name: sharedGPU}})
 	r.viewer.Await("why "+claimant.Metadata.Name, "asks for 1 of "+sharedGPU, "The ResourceQuota gpus rejects the claim [quota]", "ago: resourceclaims")
+	// These go first, since they would get pods as soon as the quota has room.
+	r.a.Run("kubectl", "delete", "statefulset/third", "job/third")
 	r.a.DeleteWorkloads()
 }
 
