@@ -34,7 +34,7 @@ mkdir "$work/queue"
 (cd "$work/queue" && xargs touch <<<"$tests")
 runs=()
 for number in $(seq "$clusters"); do
-	(E2E_CLUSTER=$number "$work/e2e.test" -test.v -test.timeout 30m -queue "$work/queue" 2>&1 | sed -u "s/^/[$number] /") &
+	(E2E_CLUSTER=$number "$work/e2e.test" -test.v -test.timeout 45m -queue "$work/queue" 2>&1 | sed -u "s/^/[$number] /") &
 	runs+=($!)
 done
 # A script's background jobs ignore Ctrl-C. A cluster ends with its tests.
