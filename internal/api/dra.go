@@ -9,6 +9,8 @@ const (
 	ResourceAttribute = "resource"
 	// IDAttribute has the vendor's ID.
 	IDAttribute = "id"
+	// MemoryAttribute has the card's usable memory in MiB.
+	MemoryAttribute = "memoryMiB"
 	// MemoryCapacity is what a claim asks of a memory offer.
 	MemoryCapacity = "memory"
 )

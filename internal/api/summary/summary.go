@@ -24,6 +24,8 @@ const (
 	Retired   = status.Retired
 	ViaDRA    = status.ViaDRA
 	ViaMoving = "moving"
+	// Packed is the policy that fills one card after another.
+	Packed = "packed"
 	// DevicePlugin is where a name moves to from DRA.
 	DevicePlugin = "device-plugin"
 )

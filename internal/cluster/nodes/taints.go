@@ -1,6 +1,10 @@
 package nodes
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/api/reservation"
+)
 
 // outOfService explains the taints that no pod should be made to tolerate.
 var outOfService = map[string]string{
@@ -11,6 +15,7 @@ var outOfService = map[string]string{
 	corev1.TaintNodeDiskPressure:       "the node is short of disk space",
 	corev1.TaintNodePIDPressure:        "the node is short of process IDs",
 	corev1.TaintNodeNetworkUnavailable: "the node has no network",
+	reservation.TaintKey:               "room is being made there for a waiting pod",
 	"ToBeDeletedByClusterAutoscaler":   "the Cluster Autoscaler is removing the node",
 	"karpenter.sh/disrupted":           "Karpenter is removing the node",
 }

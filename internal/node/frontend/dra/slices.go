@@ -134,7 +134,7 @@ func attributes(d *pool.Device) map[resourceapi.QualifiedName]resourceapi.Device
 		api.IDAttribute:       text(d.ID),
 		"product":             text(d.Facts.Product),
 		"pciModel":            text(d.Facts.PCIModel),
-		"memoryMiB":           number(d.SizeMiB),
+		api.MemoryAttribute:   number(d.SizeMiB),
 		"index":               number(-1),
 		"numaNode":            number(-1),
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/config"
 	"github.com/share-proxy/share-proxy/internal/api/status"
+	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/device"
 	"github.com/share-proxy/share-proxy/internal/node/core/pool"
 	"github.com/share-proxy/share-proxy/pkg/replicas"
@@ -118,7 +119,7 @@ func describeOffer(o config.Offer, u pool.Occupancy) status.Offer {
 		s.Overuse = "reclaim"
 	}
 	if o.Packed {
-		s.Policy = "packed"
+		s.Policy = summary.Packed
 	}
 	return s
 }
