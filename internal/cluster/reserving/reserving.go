@@ -1,0 +1,181 @@
+// Package reserving carries out the plans of package room: it taints a node, evicts, lets the waiting pod in, and
+// opens the node again. Each call is one step, and all the state is on the Node, so it may be killed at any point.
+package reserving
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/api/reservation"
+	"github.com/share-proxy/share-proxy/internal/cluster/events"
+	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
+	"github.com/share-proxy/share-proxy/internal/cluster/room"
+)
+
+// Inventory is the part of [inventory.Watcher] that an executor uses.
+type Inventory interface {
+	Snapshot(kinds ...inventory.Kind) *inventory.Cluster
+	List(ctx context.Context, scope inventory.Scope, kinds ...inventory.Kind) (*inventory.Cluster, error)
+	AwaitNode(ctx context.Context, name, resourceVersion string) error
+}
+
+// Executor makes the calls. If a Node or a pod has changed since it was read, a call fails with a conflict.
+type Executor struct {
+	Core      corev1client.CoreV1Interface
+	Inventory Inventory
+	Events    *events.Recorder
+}
+
+// Check has the API server judge each write of a plan, and keep none.
+func (e *Executor) Check(ctx context.Context, plan room.Plan) error {
+	dryRun := []string{metav1.DryRunAll}
+	if err := e.tolerate(ctx, plan.Pod, dryRun); err != nil {
+		return err
+	}
+	for _, victim := range plan.Victims {
+		if err := e.requestEviction(ctx, victim, dryRun); err != nil {
+			return err
+		}
+	}
+	return e.reserve(ctx, plan, dryRun)
+}
+
+// Begin taints the node and stores the plan there, if [Executor.Check] passes. It evicts no pod.
+func (e *Executor) Begin(ctx context.Context, plan room.Plan) error {
+	if err := e.Check(ctx, plan); err != nil {
+		return err
+	}
+	return e.reserve(ctx, plan, nil)
+}
+
+func (e *Executor) reserve(ctx context.Context, plan room.Plan, dryRun []string) error {
+	return e.editNode(ctx, plan.Node.Name, dryRun, func(node *corev1.Node) error {
+		if reservation.Read(node).Present {
+			return changed("nodes", node.Name)
+		}
+		node.Spec.Taints = append(node.Spec.Taints, reservation.Taint(plan.Pod.UID))
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, reservation.Annotation, plan.Reservation.Text())
+		return nil
+	})
+}
+
+// Take carries out a step that was decided from the watch. It first reads the node and its pods afresh, and
+// decides again. It returns the step that it has taken.
+func (e *Executor) Take(ctx context.Context, step room.Step) (room.Step, error) {
+	if step.Action == room.Wait {
+		return step, nil
+	}
+	cluster, err := e.refresh(ctx, step)
+	if err != nil {
+		return step, err
+	}
+	step = room.New(cluster, time.Now()).Step(step.Node.Name)
+	switch step.Action {
+	case room.Evict:
+		err = e.evict(ctx, step)
+	case room.Tolerate:
+		err = e.tolerate(ctx, step.Pod, nil)
+	case room.Release:
+		err = e.release(ctx, step)
+	}
+	return step, err
+}
+
+// evict raises the Events first, so that no crash leaves an eviction unexplained. The dry run keeps it from announcing
+// one that would be refused.
+func (e *Executor) evict(ctx context.Context, step room.Step) error {
+	if err := e.requestEviction(ctx, step.Victim, []string{metav1.DryRunAll}); err != nil {
+		return err
+	}
+	for _, event := range evictionEvents(step.Pod, step.Victim, false) {
+		if err := e.Events.Raise(ctx, event); err != nil {
+			return err
+		}
+	}
+	return e.requestEviction(ctx, step.Victim, nil)
+}
+
+func (e *Executor) requestEviction(ctx context.Context, victim room.Victim, dryRun []string) error {
+	pod := victim.Pod
+	conditions := &metav1.Preconditions{UID: &pod.UID}
+	if victim.Ground == reservation.Idle { // the end of its idleness changes the pod
+		conditions.ResourceVersion = &pod.ResourceVersion
+	}
+	err := e.Core.Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: conditions, DryRun: dryRun},
+	})
+	if err != nil {
+		return fmt.Errorf("evict %s: %w", pod.Key(), err)
+	}
+	return nil
+}
+
+func (e *Executor) release(ctx context.Context, step room.Step) error {
+	err := e.editNode(ctx, step.Node.Name, nil, func(node *corev1.Node) error {
+		if now := reservation.Read(node); !now.Present || now.Text() != step.Node.Reservation.Text() {
+			return changed("nodes", node.Name)
+		}
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, reservation.IsTaint)
+		delete(node.Annotations, reservation.Annotation)
+		setHistory(node, step.History)
+		return nil
+	})
+	if err != nil || step.Outcome == room.Placed || step.Pod == nil {
+		return err
+	}
+	return e.Events.Raise(ctx, failureEvent(step))
+}
+
+// Forget replaces a node's history by the part that is still needed.
+func (e *Executor) Forget(ctx context.Context, seen *inventory.Node, needed []reservation.Ended) error {
+	return e.editNode(ctx, seen.Name, nil, func(node *corev1.Node) error {
+		if node.ResourceVersion != seen.ResourceVersion {
+			return changed("nodes", node.Name)
+		}
+		setHistory(node, needed)
+		return nil
+	})
+}
+
+func setHistory(node *corev1.Node, plans []reservation.Ended) {
+	delete(node.Annotations, reservation.HistoryAnnotation)
+	if len(plans) > 0 {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, reservation.HistoryAnnotation, reservation.HistoryText(plans))
+	}
+}
+
+// Warn tells an idle pod that it can be evicted, and then notes that on the pod.
+func (e *Executor) Warn(ctx context.Context, w room.Warning) error {
+	if err := e.Events.Raise(ctx, warningEvent(w, false)); err != nil {
+		return err
+	}
+	note := reservation.IdleWarning{Version: reservation.Version, UID: w.Pod.UID, IdleSince: w.IdleSince, At: time.Now().UTC()}
+	return e.editPod(ctx, w.Pod, nil, func(pod *corev1.Pod) {
+		if reservation.WarnedAt(pod.Annotations[reservation.WarningAnnotation], pod.UID, w.IdleSince).IsZero() {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, reservation.WarningAnnotation, note.Text())
+		}
+	})
+}
+
+func (e *Executor) tolerate(ctx context.Context, waiting *inventory.Pod, dryRun []string) error {
+	return e.editPod(ctx, waiting, dryRun, func(pod *corev1.Pod) {
+		if toleration := reservation.Toleration(pod.UID); !slices.Contains(pod.Spec.Tolerations, toleration) {
+			pod.Spec.Tolerations = append(pod.Spec.Tolerations, toleration)
+		}
+	})
+}
+
+// IsPassing reports whether a call failed only because the cluster has changed, or because a disruption budget
+// has no room just now. The next look at the cluster takes that into account.
+func IsPassing(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err)
+}
