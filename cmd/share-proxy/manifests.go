@@ -39,6 +39,8 @@ func addClusterFlags(flags *pflag.FlagSet, options *manifests.Options) {
 	flags.Var((*sizeFlag)(&options.LargestCardMiB), "largest-card", "the usable memory of the cluster's largest card, as in 80Gi; larger requests are rejected")
 	flags.IntVar(&options.CardsPerNode, "cards-per-node", 0,
 		"the most whole devices of one name on a node, partitions included; DRA requests for more are rejected")
+	flags.BoolVar(&options.Controller, "controller", false,
+		"add the policies for quotas and for memory by name; they need share-proxy-controller and Kubernetes 1.36")
 }
 
 func (f *manifestsFlags) run(cmd *cobra.Command) error {

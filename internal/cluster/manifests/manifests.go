@@ -26,6 +26,8 @@ type Options struct {
 	CardsPerNode int
 	// OnlyClasses leaves out the policies.
 	OnlyClasses bool
+	// Controller adds the policies for quotas and for memory by name. They need share-proxy-controller and Kubernetes 1.36.
+	Controller bool
 	// PolicyPrefix replaces share-proxy at the start of the policies' names.
 	PolicyPrefix string
 	// LargerCardAdvice is added to the message that rejects a request above the largest card.
@@ -93,7 +95,7 @@ type object struct {
 	APIVersion string   `yaml:"apiVersion"`
 	Kind       string   `yaml:"kind"`
 	Metadata   metadata `yaml:"metadata"`
-	Spec       any      `yaml:"spec"` // a classSpec, a policySpec or a bindingSpec
+	Spec       any      `yaml:"spec"` // that of a class, a policy or a binding
 }
 
 type metadata struct {
