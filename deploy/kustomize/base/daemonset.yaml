@@ -33,6 +33,8 @@ spec:
         kubernetes.io/os: linux
       tolerations:
       - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+      # The taint of a node on which room is being made.
+      - {key: share-proxy.io/reserved, operator: Exists, effect: NoSchedule}
       securityContext:
         seccompProfile: {type: RuntimeDefault}
       initContainers:

@@ -32,7 +32,12 @@ imagePullPolicy: {{ . }}
 {{- if .Values.vendors.amd.enabled -}}
 {{- $tolerations = append $tolerations (dict "key" "amd.com/gpu" "operator" "Exists" "effect" "NoSchedule") -}}
 {{- end -}}
-{{- toYaml $tolerations -}}
+{{- include "share-proxy.andReserved" $tolerations -}}
+{{- end -}}
+
+{{/* Writes a list of tolerations, with one for the taint of a node on which room is being made. */}}
+{{- define "share-proxy.andReserved" -}}
+{{- append . (dict "key" "share-proxy.io/reserved" "operator" "Exists" "effect" "NoSchedule") | uniq | toYaml -}}
 {{- end -}}
 
 {{- define "share-proxy.confined" -}}

@@ -13,6 +13,7 @@ patches:
           tolerations:
           - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
           - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
+          - {key: share-proxy.io/reserved, operator: Exists, effect: NoSchedule}
           initContainers:
           - name: share-proxy
             env:
