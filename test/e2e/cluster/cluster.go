@@ -60,7 +60,7 @@ func Start() (*Cluster, error) {
 	c.nodes = Nodes{{Name: NodeName, cluster: c}}
 	c.loadOtherPlugins = sync.OnceValue(c.buildOtherPlugins)
 	c.installPlugin = sync.OnceValue(c.buildPlugin)
-	if err := build(root, proxyProgram, nvidiaProgram); err != nil {
+	if err := build(root, proxyProgram, controllerProgram, nvidiaProgram); err != nil {
 		return nil, err
 	}
 	if err := c.startKeeper(); err != nil {

@@ -43,7 +43,26 @@ func (c *Cluster) buildFixtures() error {
 	if err := c.buildBusybox(BusyboxImage); err != nil {
 		return err
 	}
-	return errors.Join(c.loadProgram(VendorImage, nvidiaProgram), c.loadProgram(ProxyImage, proxyProgram))
+	return errors.Join(c.loadProgram(VendorImage, nvidiaProgram), c.loadProxy())
+}
+
+// loadProxy puts the controller only into the first node's copy of the image, since each test imports the further nodes' anew.
+func (c *Cluster) loadProxy() error {
+	im, err := image.Program(ProxyImage, proxyProgram.path(c.Root), proxyProgram.name())
+	if err != nil {
+		return err
+	}
+	if err := im.WriteFile(c.imageFile(im)); err != nil {
+		return err
+	}
+	if err := im.AddProgram(controllerProgram.path(c.Root), controllerProgram.name()); err != nil {
+		return err
+	}
+	whole := filepath.Join(c.State, "share-proxy.tar")
+	if err := im.WriteFile(whole); err != nil {
+		return err
+	}
+	return c.nodes[0].importImage(whole)
 }
 
 func (c *Cluster) buildOtherPlugins() error {
@@ -90,7 +109,7 @@ func (c *Cluster) buildBusybox(name string, env ...string) error {
 
 // load puts an image on every node, and keeps it for those that join later.
 func (c *Cluster) load(im image.Image) error {
-	file := filepath.Join(c.imageDir(), filepath.Base(im.Name)+".tar")
+	file := c.imageFile(im)
 	if err := im.WriteFile(file); err != nil {
 		return err
 	}
@@ -104,6 +123,10 @@ func (n *Node) importImage(file string) error {
 	}
 	_, err := output(n.Command(append(args, file)...))
 	return err
+}
+
+func (c *Cluster) imageFile(im image.Image) string {
+	return filepath.Join(c.imageDir(), filepath.Base(im.Name)+".tar")
 }
 
 func (c *Cluster) imageDir() string { return filepath.Join(c.State, "images") }

@@ -47,11 +47,12 @@ func (c *Cluster) Node(t testing.TB, cards ...fakenvml.Card) *Node {
 }
 
 // APIServer is [Cluster.Node] for a test that runs no pod. It deletes the earlier tests' objects, but
-// leaves the kubelet, the node's files and the Node as they are.
+// leaves the kubelet, the node's files and what the proxy has put on the Node.
 func (c *Cluster) APIServer(t testing.TB) *Node {
 	t.Helper()
 	n := c.begin(t)
 	n.clearAPI()
+	n.clearReservation()
 	return n
 }
 

@@ -18,12 +18,13 @@ type program struct {
 }
 
 var (
-	proxyProgram   = program{module: ".", pkg: "./cmd/share-proxy", tags: "grpcnotrace"}
-	pluginProgram  = program{module: ".", pkg: "./cmd/kubectl-share_proxy"}
-	nvidiaProgram  = program{module: "test/e2e/nvidia", pkg: "github.com/NVIDIA/k8s-device-plugin/cmd/nvidia-device-plugin"}
-	hookProgram    = program{module: "test/e2e/nvidia", pkg: "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook"}
-	intelProgram   = program{module: "test/e2e/intel", pkg: "github.com/intel/intel-device-plugins-for-kubernetes/cmd/gpu_plugin", static: true}
-	genericProgram = program{module: "test/e2e/generic", pkg: "github.com/squat/generic-device-plugin", static: true}
+	proxyProgram      = program{module: ".", pkg: "./cmd/share-proxy", tags: "grpcnotrace"}
+	controllerProgram = program{module: ".", pkg: "./cmd/share-proxy-controller", tags: proxyProgram.tags}
+	pluginProgram     = program{module: ".", pkg: "./cmd/kubectl-share_proxy"}
+	nvidiaProgram     = program{module: "test/e2e/nvidia", pkg: "github.com/NVIDIA/k8s-device-plugin/cmd/nvidia-device-plugin"}
+	hookProgram       = program{module: "test/e2e/nvidia", pkg: "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook"}
+	intelProgram      = program{module: "test/e2e/intel", pkg: "github.com/intel/intel-device-plugins-for-kubernetes/cmd/gpu_plugin", static: true}
+	genericProgram    = program{module: "test/e2e/generic", pkg: "github.com/squat/generic-device-plugin", static: true}
 )
 
 // Build builds every program that a test may ask for, so that no compiler slows a cluster later. It starts none.
@@ -32,7 +33,7 @@ func Build() error {
 	if err != nil {
 		return err
 	}
-	return build(root, proxyProgram, pluginProgram, nvidiaProgram, intelProgram, genericProgram)
+	return build(root, proxyProgram, controllerProgram, pluginProgram, nvidiaProgram, intelProgram, genericProgram)
 }
 
 func findCheckout() (string, error) {

@@ -194,9 +194,10 @@ func touch() Object {
 	return Object{"metadata": Object{"annotations": Object{"e2e/touched": time.Now().Format(time.RFC3339)}}}
 }
 
+// podsIn leaves out the controller's.
 func (n *Node) podsIn(namespace string) []Pod {
 	n.t.Helper()
-	return n.list("/api/v1/namespaces/" + namespace + "/pods?fieldSelector=spec.nodeName=" + n.Name)
+	return n.list("/api/v1/namespaces/" + namespace + "/pods?fieldSelector=spec.nodeName=" + n.Name + "&labelSelector=" + nameLabel + "!=" + ControllerName)
 }
 
 func (n *Node) kustomizationDir() string { return filepath.Join(n.cluster.State, "kustomization") }

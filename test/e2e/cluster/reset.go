@@ -6,6 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/reservation"
 )
 
 // reset undoes the previous test on the first node. It kills the containers, because a kubelet takes
@@ -37,10 +40,10 @@ func (n *Node) reset() {
 }
 
 // clearAPI deletes the previous test's objects. The proxy's namespace and its base permissions and policy
-// stay, because deleting a namespace is slow and the next install overwrites them.
+// stay, because deleting a namespace is slow and the next install overwrites them. So do the tests' own namespaces.
 func (n *Node) clearAPI() {
 	n.t.Helper()
-	n.deleteAll("/apis/apps/v1", "deployments", "replicasets", "daemonsets")
+	n.deleteAll("/apis/apps/v1", "deployments", "replicasets", "daemonsets", "statefulsets")
 	n.deleteAll("/apis/batch/v1", "jobs")
 	n.Send(http.MethodDelete, "/api/v1/nodes?fieldSelector=metadata.name!="+NodeName, nil)
 	n.Await("the previous test's pods to go", func() error {
@@ -50,9 +53,15 @@ func (n *Node) clearAPI() {
 		}
 		return noneLeft(pods)
 	})
+	const admission = "/apis/admissionregistration.k8s.io/v1/"
 	for _, kind := range []string{"validatingadmissionpolicybindings", "validatingadmissionpolicies"} {
-		n.Send(http.MethodDelete, "/apis/admissionregistration.k8s.io/v1/"+kind+"?fieldSelector=metadata.name!="+proxyName, nil)
+		n.Send(http.MethodDelete, admission+kind+"?fieldSelector=metadata.name!="+proxyName, nil)
 	}
+	for _, kind := range []string{"mutatingadmissionpolicybindings", "mutatingadmissionpolicies"} { // since Kubernetes 1.36
+		n.must(ignoreNotFound(n.API.Do(http.MethodDelete, admission+kind, nil)))
+	}
+	n.clearController()
+	n.clearTeams()
 	for _, component := range []string{"-dra", "-usage"} {
 		n.Send(http.MethodDelete, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings?fieldSelector=metadata.name="+proxyName+component, nil)
 	}
@@ -61,22 +70,55 @@ func (n *Node) clearAPI() {
 	}
 }
 
+// clearController deletes what is left of the controller without its Deployment.
+func (n *Node) clearController() {
+	n.t.Helper()
+	const rbac, inNamespace = "/apis/rbac.authorization.k8s.io/v1", "/namespaces/" + ProxyNamespace
+	for _, kind := range []string{
+		rbac + "/clusterrolebindings", rbac + "/clusterroles", rbac + inNamespace + "/rolebindings", rbac + inNamespace + "/roles",
+		"/api/v1" + inNamespace + "/serviceaccounts", "/apis/coordination.k8s.io/v1" + inNamespace + "/leases",
+	} {
+		n.must(ignoreNotFound(n.API.Do(http.MethodDelete, kind+"/"+ControllerName, nil)))
+	}
+}
+
+// clearTeams deletes the priorities, budgets and quotas, and the namespaces' opt-ins.
+func (n *Node) clearTeams() {
+	n.t.Helper()
+	n.Send(http.MethodDelete, "/apis/scheduling.k8s.io/v1/priorityclasses"+
+		"?fieldSelector=metadata.name!=system-node-critical,metadata.name!=system-cluster-critical", nil)
+	n.deleteAll("/apis/policy/v1", "poddisruptionbudgets")
+	n.deleteAll("/api/v1", "resourcequotas")
+	optIns := Object{api.MovableKey: nil, api.EvictIdleAfterKey: nil}
+	for _, namespace := range n.listMetadata("/api/v1/namespaces") {
+		n.must(ignoreNotFound(n.API.Do(http.MethodPatch, "/api/v1/namespaces/"+namespace.Name,
+			Object{"metadata": Object{"labels": optIns, "annotations": optIns}})))
+	}
+}
+
 func (n *Node) clearDRA() {
 	n.t.Helper()
-	const inNamespace = "/namespaces/" + workloadNamespace
-	for _, kind := range []string{"/deviceclasses", "/resourceslices", inNamespace + "/resourceclaimtemplates"} {
+	for _, kind := range []string{"/deviceclasses", "/resourceslices"} {
 		n.Send(http.MethodDelete, ResourceAPI+kind, nil)
 	}
+	n.deleteAll(ResourceAPI, "resourceclaimtemplates")
 	// A claim keeps its devices until the controller has seen its pods go.
 	n.Await("the previous test's claims to go", func() error {
-		n.Send(http.MethodDelete, ResourceAPI+inNamespace+"/resourceclaims", nil)
-		var claims struct{ Items []struct{ Metadata Metadata } }
-		n.must(n.API.Get(ResourceAPI+inNamespace+"/resourceclaims", &claims))
-		if len(claims.Items) > 0 {
-			return fmt.Errorf("still there: %v", claims.Items)
+		n.deleteAll(ResourceAPI, "resourceclaims")
+		if claims := n.listMetadata(ResourceAPI + "/resourceclaims"); len(claims) > 0 {
+			return fmt.Errorf("still there: %v", claims)
 		}
 		return nil
 	})
+}
+
+// clearReservation removes what making room has left on the Node. Kubernetes puts its own taints back.
+func (n *Node) clearReservation() {
+	n.t.Helper()
+	n.must(ignoreNotFound(n.API.Do(http.MethodPatch, n.Path(), Object{
+		"metadata": Object{"annotations": Object{reservation.Annotation: nil, reservation.HistoryAnnotation: nil}},
+		"spec":     Object{"taints": nil},
+	})))
 }
 
 // clearNodeObject leaves only what the kubelet itself puts on the Node.
@@ -101,13 +143,21 @@ func (n *Node) clearNodeObject() {
 func (n *Node) deleteAll(group string, kinds ...string) {
 	n.t.Helper()
 	for _, kind := range kinds {
-		var list struct{ Items []struct{ Metadata Metadata } }
-		n.must(n.API.Get(group+"/"+kind, &list))
-		for _, item := range list.Items {
-			path := fmt.Sprintf("%s/namespaces/%s/%s/%s", group, item.Metadata.Namespace, kind, item.Metadata.Name)
+		for _, item := range n.listMetadata(group + "/" + kind) {
+			path := fmt.Sprintf("%s/namespaces/%s/%s/%s", group, item.Namespace, kind, item.Name)
 			n.must(ignoreNotFound(n.API.Do(http.MethodDelete, path, nil)))
 		}
 	}
+}
+
+func (n *Node) listMetadata(path string) (all []Metadata) {
+	n.t.Helper()
+	var list struct{ Items []struct{ Metadata Metadata } }
+	n.must(n.API.Get(path, &list))
+	for _, item := range list.Items {
+		all = append(all, item.Metadata)
+	}
+	return all
 }
 
 // removal is a merge patch that removes every key but Kubernetes' own.
