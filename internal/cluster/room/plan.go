@@ -124,7 +124,7 @@ func (r *request) isLeaving(t *tenant) bool {
 // hostWithRoom returns a node that needs no eviction, if there is one.
 func (r *request) hostWithRoom() *host {
 	for _, h := range r.hosts {
-		if h.Reservation.Present {
+		if h.Reservation.Present && h.Reservation.For != r.waiting.UID {
 			continue
 		}
 		putBack := h.without(r.isLeaving)

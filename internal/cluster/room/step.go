@@ -148,7 +148,7 @@ func (r run) nextEviction(request *request) Step {
 		}
 	}
 	if h := request.hostWithRoom(); h != nil {
-		return wait("the scheduler to bind the pod to %s, which seems to have room", h.Name)
+		return wait("the room on %s, which needs no further eviction", h.Name)
 	}
 	if request.rivals().contest(r.host) {
 		return wait("another waiting pod, which tolerates every taint and could take the room")
