@@ -84,6 +84,9 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 		}
 		objects = append(objects, p.objects()...)
 	}
+	if options.Controller {
+		objects = append(objects, quotaPolicies(cmp.Or(options.PolicyPrefix, "share-proxy"), cfg.Rules)...)
+	}
 	var out Output
 	out.Notes = slices.Concat(unchecked(resources, options.LargestCardMiB), cards.unchecked(resources), unresolved(cfg.Rules, options.Names))
 	out.YAML, err = encode(objects)

@@ -14,6 +14,8 @@ type policy struct {
 	name  string
 	warns bool // set if the policy warns instead of rejecting
 	on    resourceRule
+	// perQuota has it run once for each ResourceQuota of the object's namespace, which its CEL reads as params.
+	perQuota bool
 	// concerns tells whether an object uses one of our names. Nothing else is evaluated for other
 	// objects, so no mistake in a check can affect them.
 	concerns  string
@@ -54,7 +56,8 @@ func (p *policy) check(name, expression string) {
 }
 
 type policySpec struct {
-	FailurePolicy    string `yaml:"failurePolicy"`
+	FailurePolicy    string     `yaml:"failurePolicy"`
+	ParamKind        *paramKind `yaml:"paramKind,omitempty"`
 	MatchConstraints struct {
 		ResourceRules []resourceRule `yaml:"resourceRules"`
 	} `yaml:"matchConstraints"`
@@ -69,14 +72,18 @@ type validation struct {
 }
 
 type bindingSpec struct {
-	PolicyName        string   `yaml:"policyName"`
-	ValidationActions []string `yaml:"validationActions,flow"`
+	PolicyName        string    `yaml:"policyName"`
+	ParamRef          *paramRef `yaml:"paramRef,omitempty"`
+	ValidationActions []string  `yaml:"validationActions,flow"`
 }
 
 func (p *policy) spec() policySpec {
 	spec := policySpec{FailurePolicy: "Fail", Variables: slices.Concat(p.variables, p.checks)}
 	if p.warns {
 		spec.FailurePolicy = "Ignore"
+	}
+	if p.perQuota {
+		spec.ParamKind = &paramKind{APIVersion: "v1", Kind: "ResourceQuota"}
 	}
 	spec.MatchConstraints.ResourceRules = []resourceRule{p.on}
 	spec.MatchConditions = []variable{{Name: "uses-share-proxy", Expression: strings.TrimSpace(p.concerns)}}
@@ -100,10 +107,14 @@ func (p *policy) objects() []object {
 	if p.warns {
 		action = "Warn"
 	}
+	binding := bindingSpec{PolicyName: p.name, ValidationActions: []string{action}}
+	if p.perQuota {
+		binding.ParamRef = &paramRef{ParameterNotFoundAction: "Allow"}
+	}
 	const version = "admissionregistration.k8s.io/v1"
 	return []object{
 		newObject(version, "ValidatingAdmissionPolicy", p.name, p.spec()),
-		newObject(version, "ValidatingAdmissionPolicyBinding", p.name, bindingSpec{PolicyName: p.name, ValidationActions: []string{action}}),
+		newObject(version, "ValidatingAdmissionPolicyBinding", p.name, binding),
 	}
 }
 
