@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -30,10 +31,12 @@ const (
 	restFactor = 4
 	// leastRetry is how long a pod without a plan is left alone at least.
 	leastRetry = 2 * time.Second
-	// planningTime and warningsPerPass keep a pass short, so that running plans go on.
-	planningTime    = time.Second
-	warningsPerPass = 20
-	passTimeout     = time.Minute
+	// retryRefused is how long a pod is left alone if the API server refuses its plan, as an admission webhook can.
+	retryRefused = time.Minute
+	// planningTime and eventsPerPass keep a pass short, so that running plans go on.
+	planningTime  = time.Second
+	eventsPerPass = 20
+	passTimeout   = time.Minute
 )
 
 // roomMaker reconciles the whole cluster in one pass, since a plan for one pod depends on all the others.
@@ -45,10 +48,10 @@ type roomMaker struct {
 	// pause is how long a change waits for the next pass, in nanoseconds.
 	pause atomic.Int64
 	// attempts has the last try for each waiting pod.
-	attempts map[types.UID]attempt
+	attempts map[types.UID]*attempt
 }
 
-// attempt is a try that has begun no plan.
+// attempt is what has come of a try to make room for a pod.
 type attempt struct {
 	retryAt time.Time
 	// capped is set if only the cap on evictions was in the way.
@@ -81,7 +84,7 @@ func addRoom(mgr manager.Manager, p parts) error {
 }
 
 func newRoomMaker(o Options, executor *reserving.Executor) *roomMaker {
-	return &roomMaker{Options: o, inventory: executor.Inventory, executor: executor, events: executor.Events, attempts: map[types.UID]attempt{}}
+	return &roomMaker{Options: o, inventory: executor.Inventory, executor: executor, events: executor.Events, attempts: map[types.UID]*attempt{}}
 }
 
 // pass writes nothing unless something is due. One part's failure does not stop the others.
@@ -109,13 +112,13 @@ func (m *roomMaker) pass(ctx context.Context) error {
 // due forgets the pods that no longer wait, and returns those whose turn it is.
 func (m *roomMaker) due(waiting []*inventory.Pod, now time.Time) (due []*inventory.Pod) {
 	before := m.attempts
-	m.attempts = make(map[types.UID]attempt, len(waiting))
+	m.attempts = make(map[types.UID]*attempt, len(waiting))
 	for _, pod := range waiting {
 		last, tried := before[pod.UID]
 		if tried {
 			m.attempts[pod.UID] = last
 		}
-		if now.Sub(pod.UnschedulableSince) >= m.Patience && !now.Before(last.retryAt) {
+		if now.Sub(pod.UnschedulableSince) >= m.Patience && (!tried || !now.Before(last.retryAt)) {
 			due = append(due, pod)
 		}
 	}
@@ -148,7 +151,7 @@ func (m *roomMaker) advance(ctx context.Context, planner *room.Planner, reserved
 }
 
 // planFor begins at most one plan, since the next must know of it.
-func (m *roomMaker) planFor(ctx context.Context, planner *room.Planner, due []*inventory.Pod, waiting, recentEvictions int) error {
+func (m *roomMaker) planFor(ctx context.Context, planner *room.Planner, due []*inventory.Pod, waiting, recentEvictions int) (err error) {
 	start := time.Now()
 	for _, pod := range due {
 		if time.Since(start) > planningTime {
@@ -156,7 +159,8 @@ func (m *roomMaker) planFor(ctx context.Context, planner *room.Planner, due []*i
 		}
 		began := time.Now()
 		plan, obstacle := planner.Plan(pod, room.Rules{Unattended: true})
-		a := attempt{retryAt: began.Add(leastRetry + restFactor*time.Duration(waiting)*time.Since(began))}
+		a := &attempt{retryAt: began.Add(leastRetry + restFactor*time.Duration(waiting)*time.Since(began))}
+		m.attempts[pod.UID] = a
 		switch {
 		case obstacle != nil:
 			a.events = obstacleEvents(pod, obstacle)
@@ -166,20 +170,28 @@ func (m *roomMaker) planFor(ctx context.Context, planner *room.Planner, due []*i
 			a.capped = true
 			a.events = []events.Event{cappedEvent(pod, m.MaxEvictionsPerHour)}
 		default:
-			m.attempts[pod.UID] = a
-			return m.begin(ctx, plan)
+			failure := m.begin(ctx, plan, a)
+			err = errors.Join(err, unlessPassing(failure))
+			if !errors.Is(failure, reserving.ErrNotBegun) {
+				return err
+			}
 		}
-		m.attempts[pod.UID] = a
 	}
-	return nil
+	return err
 }
 
-func (m *roomMaker) begin(ctx context.Context, plan room.Plan) error {
-	if err := m.executor.Begin(ctx, plan); err != nil {
-		return unlessPassing(err)
+// begin notes a refusal in the attempt.
+func (m *roomMaker) begin(ctx context.Context, plan room.Plan, a *attempt) error {
+	err := m.executor.Begin(ctx, plan)
+	switch {
+	case err == nil:
+		log.FromContext(ctx).Info("began a plan", "node", plan.Node.Name, "pod", plan.Pod.Key(), "for", plan.Pod.UID, "victims", len(plan.Victims))
+		return nil
+	case !reserving.IsPassing(err):
+		a.retryAt = a.retryAt.Add(retryRefused)
+		a.events = []events.Event{refusedEvent(plan.Pod)}
 	}
-	log.FromContext(ctx).Info("began a plan", "node", plan.Node.Name, "pod", plan.Pod.Key(), "for", plan.Pod.UID, "victims", len(plan.Victims))
-	return nil
+	return fmt.Errorf("make room for %s: %w", plan.Pod.Key(), err)
 }
 
 func (m *roomMaker) warn(ctx context.Context, due []room.Warning) (err error) {
@@ -188,9 +200,9 @@ func (m *roomMaker) warn(ctx context.Context, due []room.Warning) (err error) {
 		for _, w := range due {
 			all = append(all, reserving.DryRunWarning(w))
 		}
-		return m.events.RaiseNew(ctx, "idle", all)
+		return m.events.RaiseSome(ctx, "idle", all, eventsPerPass)
 	}
-	for _, w := range due[:min(len(due), warningsPerPass)] {
+	for _, w := range due[:min(len(due), eventsPerPass)] {
 		err = errors.Join(err, unlessPassing(m.executor.Warn(ctx, w)))
 	}
 	return err
@@ -198,6 +210,9 @@ func (m *roomMaker) warn(ctx context.Context, due []room.Warning) (err error) {
 
 // forget removes the plans that no longer matter from the Nodes.
 func (m *roomMaker) forget(ctx context.Context, cluster *inventory.Cluster, now time.Time) (err error) {
+	if m.DryRun {
+		return nil
+	}
 	for _, node := range cluster.Nodes {
 		if needed := room.StillNeeded(node.History, cluster.Pods, now); len(needed) < len(node.History) {
 			err = errors.Join(err, unlessPassing(m.executor.Forget(ctx, node, needed)))
@@ -208,11 +223,12 @@ func (m *roomMaker) forget(ctx context.Context, cluster *inventory.Cluster, now 
 
 // tell raises each Event about a mistake or a waiting pod once.
 func (m *roomMaker) tell(ctx context.Context, cluster *inventory.Cluster) error {
-	all := mistakeEvents(cluster)
+	var all []events.Event
 	for _, a := range m.attempts {
 		all = append(all, a.events...)
 	}
-	return m.events.RaiseNew(ctx, "room", all)
+	all = append(all, mistakeEvents(cluster)...)
+	return m.events.RaiseSome(ctx, "room", all, eventsPerPass)
 }
 
 func unlessPassing(err error) error {

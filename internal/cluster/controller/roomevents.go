@@ -31,6 +31,16 @@ func cappedEvent(pod *inventory.Pod, most int) events.Event {
 	}
 }
 
+// refusedEvent leaves out the error, which can name another namespace's pod.
+func refusedEvent(pod *inventory.Pod) events.Event {
+	return events.Event{
+		About:   pod.Reference(),
+		Warning: true,
+		Reason:  api.ReasonRoomNotMade,
+		Message: "Room could be made, but the API server has refused a step of the plan; ask an admin to read the log of " + Name,
+	}
+}
+
 // mistakeEvents names each malformed opt-in.
 func mistakeEvents(cluster *inventory.Cluster) (all []events.Event) {
 	add := func(about corev1.ObjectReference, mistakes []string) {

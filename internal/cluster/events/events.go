@@ -75,20 +75,29 @@ func (r *Recorder) Raise(ctx context.Context, e Event) error {
 }
 
 // RaiseNew takes all the Events that hold now in a scope, which is any text, and raises those that did not at the last call.
-func (r *Recorder) RaiseNew(ctx context.Context, scope string, all []Event) (err error) {
+func (r *Recorder) RaiseNew(ctx context.Context, scope string, all []Event) error {
+	return r.RaiseSome(ctx, scope, all, len(all))
+}
+
+// RaiseSome is [Recorder.RaiseNew] with a bound on its calls to the API server. It leaves the other Events for its next call.
+func (r *Recorder) RaiseSome(ctx context.Context, scope string, all []Event, calls int) (err error) {
 	r.mu.Lock()
 	before := r.raised[scope]
 	r.mu.Unlock()
 	raised := sets.New[string]()
 	for _, e := range all {
 		name := e.name()
-		if !before.Has(name) {
-			if failure := r.Raise(ctx, e); failure != nil {
-				err = errors.Join(err, failure)
-				continue
+		switch {
+		case before.Has(name):
+			raised.Insert(name)
+		case calls > 0:
+			calls--
+			failure := r.Raise(ctx, e)
+			if failure == nil {
+				raised.Insert(name)
 			}
+			err = errors.Join(err, failure)
 		}
-		raised.Insert(name)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

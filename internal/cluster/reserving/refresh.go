@@ -4,6 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
 	"github.com/share-proxy/share-proxy/internal/cluster/room"
 )
@@ -13,12 +16,9 @@ import (
 func (e *Executor) refresh(ctx context.Context, step room.Step) (*inventory.Cluster, error) {
 	cluster := e.Inventory.Snapshot()
 	if step.Action == room.Evict {
-		name := step.Victim.Pod.Namespace
-		fresh, err := e.Inventory.List(ctx, inventory.Named("", name), inventory.Namespaces)
-		if err != nil {
+		if err := e.refreshOptIns(ctx, cluster, step); err != nil {
 			return nil, err
 		}
-		cluster.Namespaces = replace(cluster.Namespaces, fresh.Namespaces, func(n *inventory.Namespace) bool { return n.Name == name })
 	}
 	name := step.Node.Name
 	onNode, err := e.Inventory.List(ctx, inventory.Scope{Fields: "spec.nodeName=" + name}, inventory.Pods)
@@ -39,6 +39,37 @@ func (e *Executor) refresh(ctx context.Context, step room.Step) (*inventory.Clus
 	}
 	cluster.Nodes = replace(cluster.Nodes, fresh.Nodes, func(n *inventory.Node) bool { return n.Name == name })
 	return cluster, nil
+}
+
+// refreshOptIns reads the namespaces of all the victims, since one eviction is in vain if a later one is forbidden.
+func (e *Executor) refreshOptIns(ctx context.Context, cluster *inventory.Cluster, step room.Step) error {
+	victims := sets.New[types.UID]()
+	for _, victim := range step.Node.Reservation.Victims {
+		victims.Insert(victim.UID)
+	}
+	namespaces := sets.New(step.Victim.Pod.Namespace)
+	for _, pod := range cluster.Pods {
+		if victims.Has(pod.UID) {
+			namespaces.Insert(pod.Namespace)
+		}
+	}
+	for name := range namespaces {
+		fresh, err := e.Inventory.List(ctx, inventory.Named("", name), inventory.Namespaces)
+		if err != nil {
+			return err
+		}
+		cluster.Namespaces = replace(cluster.Namespaces, fresh.Namespaces, func(n *inventory.Namespace) bool { return n.Name == name })
+	}
+	name := step.Pod.PriorityClass
+	if name == "" {
+		return nil
+	}
+	fresh, err := e.Inventory.List(ctx, inventory.Named("", name), inventory.PriorityClasses)
+	if err != nil {
+		return err
+	}
+	cluster.PriorityClasses = replace(cluster.PriorityClasses, fresh.PriorityClasses, func(c *inventory.PriorityClass) bool { return c.Name == name })
+	return nil
 }
 
 // replace drops the objects that the fresh list covers, or has newer copies of.

@@ -4,6 +4,7 @@ package reserving
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -48,17 +49,22 @@ func (e *Executor) Check(ctx context.Context, plan room.Plan) error {
 	return e.reserve(ctx, plan, dryRun)
 }
 
+// ErrNotBegun is part of an error of [Executor.Begin] after which nothing has been written.
+var ErrNotBegun = errors.New("the plan was not begun")
+
 // Begin taints the node and stores the plan there, if [Executor.Check] passes. It evicts no pod.
 func (e *Executor) Begin(ctx context.Context, plan room.Plan) error {
 	if err := e.Check(ctx, plan); err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrNotBegun, err)
 	}
 	return e.reserve(ctx, plan, nil)
 }
 
 func (e *Executor) reserve(ctx context.Context, plan room.Plan, dryRun []string) error {
 	return e.editNode(ctx, plan.Node.Name, dryRun, func(node *corev1.Node) error {
-		if reservation.Read(node).Present {
+		// Another plan, which the watch has not shown yet, may still run or may have evicted for the same pod.
+		now := inventory.ReadNode(node)
+		if now.Reservation.Present || reservation.HistoryText(now.History) != reservation.HistoryText(plan.Node.History) {
 			return changed("nodes", node.Name)
 		}
 		node.Spec.Taints = append(node.Spec.Taints, reservation.Taint(plan.Pod.UID))
@@ -68,25 +74,28 @@ func (e *Executor) reserve(ctx context.Context, plan room.Plan, dryRun []string)
 }
 
 // Take carries out a step that was decided from the watch. It first reads the node and its pods afresh, and
-// decides again. It returns the step that it has taken.
-func (e *Executor) Take(ctx context.Context, step room.Step) (room.Step, error) {
-	if step.Action == room.Wait {
-		return step, nil
+// decides again. It returns the step that it has taken, which is to wait unless the two agree or the plan is over.
+func (e *Executor) Take(ctx context.Context, decided room.Step) (room.Step, error) {
+	if decided.Action == room.Wait {
+		return decided, nil
 	}
-	cluster, err := e.refresh(ctx, step)
+	cluster, err := e.refresh(ctx, decided)
 	if err != nil {
-		return step, err
+		return decided, err
 	}
-	step = room.New(cluster, time.Now()).Step(step.Node.Name)
-	switch step.Action {
-	case room.Evict:
-		err = e.evict(ctx, step)
-	case room.Tolerate:
-		err = e.tolerate(ctx, step.Pod, nil)
-	case room.Release:
-		err = e.release(ctx, step)
+	step := room.New(cluster, time.Now()).Step(decided.Node.Name)
+	switch {
+	case step.Action == room.Wait:
+		return step, nil
+	case step.Action == room.Release:
+		return step, e.release(ctx, step)
+	// What was read afresh was chosen for the step that was decided, and may not be all that another rests on.
+	case step.Action != decided.Action || step.Pod.UID != decided.Pod.UID:
+		return room.Step{Action: room.Wait, Node: step.Node, Pod: step.Pod, Detail: "the watch to show the latest changes"}, nil
+	case step.Action == room.Evict:
+		return step, e.evict(ctx, step)
 	}
-	return step, err
+	return step, e.tolerate(ctx, step.Pod, nil)
 }
 
 // evict raises the Events first, so that no crash leaves an eviction unexplained. The dry run keeps it from announcing
@@ -119,8 +128,13 @@ func (e *Executor) requestEviction(ctx context.Context, victim room.Victim, dryR
 	return nil
 }
 
+// release raises its Event first, as evict does, but opens the node also if that fails.
 func (e *Executor) release(ctx context.Context, step room.Step) error {
-	err := e.editNode(ctx, step.Node.Name, nil, func(node *corev1.Node) error {
+	var untold error
+	if step.Outcome != room.Placed && step.Pod != nil {
+		untold = e.Events.Raise(ctx, failureEvent(step))
+	}
+	return errors.Join(untold, e.editNode(ctx, step.Node.Name, nil, func(node *corev1.Node) error {
 		if now := reservation.Read(node); !now.Present || now.Text() != step.Node.Reservation.Text() {
 			return changed("nodes", node.Name)
 		}
@@ -128,11 +142,7 @@ func (e *Executor) release(ctx context.Context, step room.Step) error {
 		delete(node.Annotations, reservation.Annotation)
 		setHistory(node, step.History)
 		return nil
-	})
-	if err != nil || step.Outcome == room.Placed || step.Pod == nil {
-		return err
-	}
-	return e.Events.Raise(ctx, failureEvent(step))
+	}))
 }
 
 // Forget replaces a node's history by the part that is still needed.
