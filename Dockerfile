@@ -12,9 +12,9 @@ COPY . .
 ARG VERSION=dev
 ARG TARGETARCH
 RUN cc=$(tools/c-compiler.sh "${TARGETARCH}") && \
-    CGO_ENABLED=1 CC="${cc}" GOARCH="${TARGETARCH}" make proxy VERSION="${VERSION}"
+    CGO_ENABLED=1 CC="${cc}" GOARCH="${TARGETARCH}" make proxy controller VERSION="${VERSION}"
 
 FROM ${RUNTIME_IMAGE}
-COPY --from=build /src/bin/share-proxy /usr/bin/share-proxy
+COPY --from=build /src/bin/share-proxy /src/bin/share-proxy-controller /usr/bin/
 COPY LICENSE /usr/share/doc/share-proxy/LICENSE
 ENTRYPOINT ["/usr/bin/share-proxy"]

@@ -9,19 +9,25 @@ export CGO_CFLAGS ?= -O2 -g -w
 # The race detector needs cgo, which Go turns off on a machine without a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build proxy plugin install demo test lint fuzz soak e2e e2e-unit e2e-vm chaos bench gpu-check image dist clean
+.PHONY: build proxy controller plugin install demo test lint fuzz soak e2e e2e-unit e2e-vm chaos bench gpu-check image dist clean
 
-build: proxy plugin
+build: proxy controller plugin
 
 # The tag leaves out gRPC's debug pages, whose templates keep the linker from dropping 4 MB of unused code.
+# The controller has the same flags, so that the two share Go's cache.
+IMAGE_FLAGS := -trimpath -tags grpcnotrace -ldflags '$(LDFLAGS)'
+
 proxy:
-	go build -trimpath -tags grpcnotrace -ldflags '$(LDFLAGS)' -o bin/share-proxy ./cmd/share-proxy
+	go build $(IMAGE_FLAGS) -o bin/share-proxy ./cmd/share-proxy
+
+controller:
+	go build $(IMAGE_FLAGS) -o bin/share-proxy-controller ./cmd/share-proxy-controller
 
 # The flags are those of tools/dist.sh, so that the two share Go's cache.
 plugin:
 	CGO_ENABLED=0 go build -trimpath -gcflags all=-dwarf=false -ldflags '$(LDFLAGS)' -o bin/kubectl-share_proxy ./cmd/kubectl-share_proxy
 
-install: build
+install: proxy plugin
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install bin/share-proxy bin/kubectl-share_proxy cmd/kubectl-share_proxy/kubectl_complete-share_proxy '$(DESTDIR)$(PREFIX)/bin'
 
@@ -69,9 +75,9 @@ bench: proxy
 gpu-check: proxy
 	tools/gpu-check.sh bin/share-proxy
 
-image: proxy
+image: proxy controller
 	mkdir -p dist
-	go run ./tools/mkimage -name '$(IMAGE)' -binary bin/share-proxy -o dist/share-proxy-image.tar
+	go run ./tools/mkimage -name '$(IMAGE)' -binary bin/share-proxy -controller bin/share-proxy-controller -o dist/share-proxy-image.tar
 
 dist:
 	tools/dist.sh '$(VERSION)'

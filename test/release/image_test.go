@@ -33,6 +33,7 @@ func TestTheDockerfileBuildsAnImageThatRuns(t *testing.T) {
 	for _, command := range [][]string{inspected.OCIv1.Config.Entrypoint, {"share-proxy"}} {
 		expectText(t, buildah(slices.Concat([]string{"run", "proxy", "--"}, command, []string{"version"})...), version, "with NVML support")
 	}
+	expectText(t, buildah("run", "--user", "65532:65532", "proxy", "--", "/usr/bin/share-proxy-controller", "--version"), version)
 }
 
 // A directory takes the registry's place, and each architecture's image is pulled back from it.
@@ -44,11 +45,16 @@ func TestThePushedListHasAnImageWithNVMLForEachArchitecture(t *testing.T) {
 
 	for _, arch := range []string{"amd64", "arm64"} {
 		run(t, checkout, "buildah", "from", "--arch", arch, "--name", arch, pushed)
-		command := []string{filepath.Join(run(t, checkout, "buildah", "mount", arch), "usr/bin/share-proxy")}
-		if arch == "arm64" {
-			command = underQEMU(command[0])
+		root := run(t, checkout, "buildah", "mount", arch)
+		runProgram := func(name, argument string) string {
+			command := []string{filepath.Join(root, "usr/bin", name)}
+			if arch == "arm64" {
+				command = underQEMU(command[0])
+			}
+			return run(t, checkout, append(command, argument)...)
 		}
-		expectText(t, run(t, checkout, append(command, "version")...), version, "linux/"+arch, "with NVML support")
+		expectText(t, runProgram("share-proxy", "version"), version, "linux/"+arch, "with NVML support")
+		expectText(t, runProgram("share-proxy-controller", "--version"), version)
 	}
 }
 

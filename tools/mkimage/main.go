@@ -1,7 +1,7 @@
-// Mkimage wraps a share-proxy binary in an image tar for `ctr images import`, `docker load` or
+// Mkimage wraps the proxy and the controller in an image tar for `ctr images import`, `docker load` or
 // `podman load`. It needs no container engine.
 //
-//	go run ./tools/mkimage -name localhost/share-proxy:dev -binary bin/share-proxy -o share-proxy.tar
+//	go run ./tools/mkimage -name localhost/share-proxy:dev -binary bin/share-proxy -controller bin/share-proxy-controller -o share-proxy.tar
 package main
 
 import (
@@ -16,20 +16,24 @@ import (
 func main() {
 	name := flag.String("name", "", "the image's `NAME:TAG`")
 	binary := flag.String("binary", "", "`PATH` of the share-proxy binary")
+	controller := flag.String("controller", "", "`PATH` of the share-proxy-controller binary")
 	output := flag.String("o", "", "the `FILE.tar` to write")
 	flag.Parse()
-	if err := run(*name, *binary, *output); err != nil {
+	if err := run(*name, *binary, *controller, *output); err != nil {
 		fmt.Fprintln(os.Stderr, "mkimage:", err)
 		os.Exit(1)
 	}
 }
 
-func run(name, binary, output string) error {
-	if name == "" || binary == "" || output == "" {
-		return errors.New("give all of -name NAME:TAG, -binary PATH and -o FILE.tar")
+func run(name, binary, controller, output string) error {
+	if name == "" || binary == "" || controller == "" || output == "" {
+		return errors.New("give all of -name NAME:TAG, -binary PATH, -controller PATH and -o FILE.tar")
 	}
 	im, err := image.Program(name, binary, "share-proxy")
 	if err != nil {
+		return err
+	}
+	if err := im.AddProgram(controller, "share-proxy-controller"); err != nil {
 		return err
 	}
 	return im.WriteFile(output)

@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"debug/elf"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func untar(t *testing.T, data []byte) map[string][]byte {
 func build(t *testing.T) []byte {
 	t.Helper()
 	output := filepath.Join(t.TempDir(), "image.tar")
-	if err := run("localhost/share-proxy:dev", dynamicProgram, output); err != nil {
+	if err := run("localhost/share-proxy:dev", dynamicProgram, dynamicProgram, output); err != nil {
 		t.Fatal(err)
 	}
 	data, err := os.ReadFile(output)
@@ -53,7 +54,7 @@ func build(t *testing.T) []byte {
 	return data
 }
 
-func TestImageHoldsTheProgramAndWhatNVMLNeeds(t *testing.T) {
+func TestImageHoldsTheProgramsAndWhatNVMLNeeds(t *testing.T) {
 	files := untar(t, build(t))
 	var manifest []struct {
 		Config           string
@@ -76,7 +77,7 @@ func TestImageHoldsTheProgramAndWhatNVMLNeeds(t *testing.T) {
 	for name, data := range untar(t, layer) {
 		sizes[path.Base(name)] = len(data)
 	}
-	for _, name := range []string{"share-proxy", "libc.so.6", "libpthread.so.0", "libdl.so.2", "libm.so.6", "librt.so.1"} {
+	for _, name := range []string{"share-proxy", "share-proxy-controller", "libc.so.6", "libpthread.so.0", "libdl.so.2", "libm.so.6", "librt.so.1"} {
 		if sizes[name] == 0 {
 			t.Errorf("the layer lacks %s; it has %v", name, sizes)
 		}
@@ -89,14 +90,32 @@ func TestTheSameProgramGivesTheSameImage(t *testing.T) {
 	}
 }
 
+// foreignProgram is a copy of dynamicProgram whose header names the other architecture.
+func foreignProgram(t *testing.T) string {
+	t.Helper()
+	data, err := os.ReadFile(dynamicProgram)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const machineOffset = 18
+	data[machineOffset] ^= byte(elf.EM_X86_64 ^ elf.EM_AARCH64)
+	file := filepath.Join(t.TempDir(), "program")
+	if err := os.WriteFile(file, data, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
 func TestMistakesAreNamed(t *testing.T) {
-	for name, tc := range map[string]struct{ image, binary, want string }{
-		"a missing flag":            {"", dynamicProgram, "give all of -name"},
-		"a name without a tag":      {"localhost:5000/share-proxy", dynamicProgram, "NAME:TAG"},
-		"a file that is no program": {"share-proxy:dev", "main.go", "GOOS=linux"},
+	for name, tc := range map[string]struct{ image, binary, controller, want string }{
+		"a missing flag":            {"", dynamicProgram, dynamicProgram, "give all of -name"},
+		"a name without a tag":      {"localhost:5000/share-proxy", dynamicProgram, dynamicProgram, "NAME:TAG"},
+		"a file that is no program": {"share-proxy:dev", "main.go", dynamicProgram, "GOOS=linux"},
+		"a controller that is none": {"share-proxy:dev", dynamicProgram, "main.go", "GOOS=linux"},
+		"two architectures":         {"share-proxy:dev", dynamicProgram, foreignProgram(t), "like the rest of the image"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := run(tc.image, tc.binary, filepath.Join(t.TempDir(), "image.tar"))
+			err := run(tc.image, tc.binary, tc.controller, filepath.Join(t.TempDir(), "image.tar"))
 			if err == nil || !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("run = %v, want an error with %q", err, tc.want)
 			}
