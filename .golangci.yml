@@ -62,6 +62,21 @@ linters:
           deny:
           - pkg: github.com/share-proxy/share-proxy/internal/cluster
           - pkg: github.com/share-proxy/share-proxy/pkg/proxy
+        # These decide on values, and call no API server.
+        planners:
+          list-mode: lax
+          files: ["**/internal/cluster/room/**", "**/internal/cluster/quota/**", "!$test"]
+          deny:
+          - pkg: k8s.io/client-go
+          - pkg: github.com/share-proxy/share-proxy/internal/cluster/events
+          - pkg: github.com/share-proxy/share-proxy/internal/cluster/reserving
+        # Its libraries must not weigh on the proxy or the kubectl plugin.
+        controller:
+          list-mode: lax
+          files: [$all, "!**/internal/cluster/controller/**", "!**/cmd/share-proxy-controller/**", "!**/test/**", "!$test"]
+          deny:
+          - pkg: sigs.k8s.io/controller-runtime
+          - pkg: github.com/share-proxy/share-proxy/internal/cluster/controller
         # On the node, each folder lists those that it may use. The core also opens no connection.
         core:
           list-mode: lax
