@@ -4,13 +4,16 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -73,6 +76,17 @@ func check(o controller.Options) error {
 		return fmt.Errorf("--wait is %v; use 0 or more", o.Patience)
 	case o.MaxEvictionsPerHour < 0:
 		return fmt.Errorf("--max-evictions-per-hour is %d; use 0 or more", o.MaxEvictionsPerHour)
+	case o.LeaseNamespace == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "":
+		return errors.New("outside a pod, give --lease-namespace, with the namespace of any other replica")
+	case o.LeaseNamespace != "" && len(validation.IsDNS1123Label(o.LeaseNamespace)) > 0:
+		return fmt.Errorf("--lease-namespace is %q; use the name of a namespace", o.LeaseNamespace)
+	}
+	return cmp.Or(checkAddress("--metrics-address", o.MetricsAddress), checkAddress("--probes-address", o.ProbesAddress))
+}
+
+func checkAddress(flag, address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil && address != "0" {
+		return fmt.Errorf("%s is %q; use HOST:PORT, :PORT, or 0 for nowhere", flag, address)
 	}
 	return nil
 }
