@@ -57,6 +57,15 @@ func scrape(t *testing.T) map[string][]string {
 	return series
 }
 
+// addControllersSeries reads the controller's promises, which its own tests hold equal to what it serves.
+func addControllersSeries(t *testing.T, series map[string][]string) {
+	t.Helper()
+	promised := string(read(t, "../cmd/share-proxy-controller/testdata/promises.txt"))
+	for _, m := range regexp.MustCompile(`(?m)^metric (\w+)(?: label (\w+)=(.*))?`).FindAllStringSubmatch(promised, -1) {
+		series[m[1]] = append(series[m[1]], ","+m[2]+`="`+m[3]+`"`)
+	}
+}
+
 var (
 	selector = regexp.MustCompile(`(share_proxy_\w+)(?:\{([^}]*)\})?`)
 	matcher  = regexp.MustCompile(`(\w+)=~?"([^"]*)"`)
@@ -66,6 +75,7 @@ var (
 
 func TestAlertsAndDashboardUseOnlyMetricsAndLabelsThatExist(t *testing.T) {
 	series := scrape(t)
+	addControllersSeries(t, series)
 	rules := string(read(t, "monitoring/prometheusrule.yaml"))
 	for _, file := range []string{"monitoring/prometheusrule.yaml", "monitoring/dashboard.json"} {
 		text := strings.ReplaceAll(string(read(t, file)), `\"`, `"`)

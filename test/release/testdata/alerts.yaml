@@ -220,3 +220,69 @@ tests:
   - {series: 'kube_pod_init_container_resource_requests{namespace="web", pod="new", resource="nvidia_com_sharedgpu"}', values: 0x60}
   - {series: 'kube_pod_container_resource_requests{namespace="web", pod="running", resource="nvidia_com_sharedgpu"}', values: 1x60}
   alert_rule_test: *silent
+# The controller's alerts. Here the leader changes after 10 minutes, and from 20 minutes on no replica answers.
+- interval: 1m
+  input_series:
+  - {series: 'up{pod="a", container="share-proxy-controller"}', values: 1x9 0x50}
+  - {series: 'up{pod="b", container="share-proxy-controller"}', values: 1x19 0x40}
+  - {series: 'leader_election_master_status{pod="a", name="share-proxy-controller"}', values: 1x9 stale}
+  - {series: 'leader_election_master_status{pod="b", name="share-proxy-controller"}', values: _x12 1x7 stale}
+  - {series: 'leader_election_master_status{pod="c", name="other"}', values: 1x60}
+  alert_rule_test:
+  - {alertname: ShareProxyControllerHasNoLeader, eval_time: 16m, exp_alerts: []}
+  - {alertname: ShareProxyControllerHasNoLeader, eval_time: 22m, exp_alerts: []}
+  - {alertname: ShareProxyDown, eval_time: 32m, exp_alerts: []}
+  - alertname: ShareProxyControllerHasNoLeader
+    eval_time: 32m
+    exp_alerts: &noLeader
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No replica of share-proxy-controller leads, so no room is made, and new GPU pods under a quota wait. Read its pods' events and logs.
+- interval: 1m
+  input_series:
+  - {series: 'up{container="share-proxy-controller"}', values: 1x60}
+  - {series: 'leader_election_master_status{name="share-proxy-controller"}', values: 1x19 0x40}
+  alert_rule_test:
+  - {alertname: ShareProxyControllerHasNoLeader, eval_time: 32m, exp_alerts: *noLeader}
+- interval: 1m
+  input_series:
+  - {series: 'controller_runtime_reconcile_errors_total{container="share-proxy-controller", controller="room"}', values: 0x19 0+1x40}
+  - {series: 'controller_runtime_reconcile_errors_total{container="share-proxy-controller", controller="quota"}', values: 0x36 50x20}
+  alert_rule_test:
+  - {alertname: ShareProxyControllerFailing, eval_time: 32m, exp_alerts: []}
+  - alertname: ShareProxyControllerFailing
+    eval_time: 40m
+    exp_alerts:
+    - exp_labels: {controller: room, severity: warning}
+      exp_annotations:
+        summary: The part room of share-proxy-controller keeps failing. Read the leader's log.
+- interval: 1m
+  input_series:
+  - {series: 'share_proxy_controller_overdue_nodes{pod="leader"}', values: 0x9 1 1 0x7 2x40}
+  - {series: 'share_proxy_controller_overdue_nodes{pod="standby"}', values: 0x60}
+  - {series: 'share_proxy_controller_capped_pods{pod="leader"}', values: 0x9 1 1 0x7 3x40}
+  - {series: 'share_proxy_controller_capped_pods{pod="standby"}', values: 0x60}
+  alert_rule_test:
+  - {alertname: ShareProxyTaintOverdue, eval_time: 11m, exp_alerts: []}
+  - alertname: ShareProxyTaintOverdue
+    eval_time: 32m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The taint share-proxy.io/reserved is past its deadline on 2 node(s), which take no new pod. kubectl share-proxy status names them.
+  - {alertname: ShareProxyEvictionCapReached, eval_time: 11m, exp_alerts: []}
+  - alertname: ShareProxyEvictionCapReached
+    eval_time: 32m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The cap on evictions keeps 3 pod(s) waiting, for which room could be made. Read the Events EvictedForRoom before you raise it.
+# This cluster lacks the controller, and has another one that fails.
+- interval: 1m
+  input_series:
+  - {series: 'up{node="good", container="share-proxy"}', values: 1x60}
+  - {series: 'up{container="controller"}', values: 1x60}
+  - {series: 'leader_election_master_status{name="other"}', values: 0x60}
+  - {series: 'controller_runtime_reconcile_errors_total{container="controller", controller="room"}', values: 0+1x60}
+  promql_expr_test:
+  - {expr: ALERTS, eval_time: 50m, exp_samples: []}

@@ -98,6 +98,33 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Namespace {{ $labels.namespace }} has {{ $value }} pod(s) idle on their cards for over an hour, while others wait for a card. Run kubectl share-proxy top -A --idle 1h, and ask the owners to end them.
+    - alert: ShareProxyControllerHasNoLeader
+      # A replica that is down, or has never led, has no series of its own. A cluster without the controller has no target.
+      expr: >-
+        count(up{container="share-proxy-controller"})
+        unless on () leader_election_master_status{name="share-proxy-controller"} == 1
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: No replica of share-proxy-controller leads, so no room is made, and new GPU pods under a quota wait. Read its pods' events and logs.
+    - alert: ShareProxyControllerFailing
+      expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total{container="share-proxy-controller"}[5m])) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: The part {{ $labels.controller }} of share-proxy-controller keeps failing. Read the leader's log.
+    - alert: ShareProxyTaintOverdue
+      expr: max(share_proxy_controller_overdue_nodes) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: The taint share-proxy.io/reserved is past its deadline on {{ $value }} node(s), which take no new pod. kubectl share-proxy status names them.
+    - alert: ShareProxyEvictionCapReached
+      expr: max(share_proxy_controller_capped_pods) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: The cap on evictions keeps {{ $value }} pod(s) waiting, for which room could be made. Read the Events EvictedForRoom before you raise it.
   - name: share-proxy.rules
     rules:
     # A new proxy goes on from the last one's counters, under new pod and instance labels. These join the two into one
