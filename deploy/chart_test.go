@@ -240,13 +240,18 @@ affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeS
 	}
 }
 
-func TestTheNotesAdvisePoliciesThatWouldRejectSomething(t *testing.T) {
-	// helm template prints no notes, so this copy of the chart has them as an object.
+// withNotesAsObject returns a copy of the chart that has its notes as an object, since helm template prints no notes.
+func withNotesAsObject(t *testing.T) string {
+	t.Helper()
 	chart := t.TempDir()
 	testkit.Must(t, os.CopyFS(chart, os.DirFS(chartDir)))
 	asObject := fmt.Appendf(nil, `{{ define "notes" }}%s{{ end }}notes: {{ include "notes" . | toJson }}`, read(t, chartDir+"/templates/NOTES.txt"))
 	testkit.Must(t, os.WriteFile(filepath.Join(chart, "templates/notes.yaml"), asObject, 0o644))
+	return chart
+}
 
+func TestTheNotesAdvisePoliciesThatWouldRejectSomething(t *testing.T) {
+	chart := withNotesAsObject(t)
 	const capped = "rules: [{from: nvidia.com/gpu, offer: [{replicas: 2, maxPerContainer: 1}]}]"
 	for name, tc := range map[string]struct {
 		config, values string

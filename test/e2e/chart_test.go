@@ -41,7 +41,7 @@ var componentValues = []struct{ overlay, components, values string }{
 	{"two-vendors", "nvidia-cdi", "vendors.nvidia.deviceListStrategy=cdi-cri"},
 	{"replicas", "usage", "usage.enabled=true"},
 	{"replicas", "pod-status", "podStatus.enabled=true"},
-	{"dra", "usage pod-status user-access", "usage.enabled=true,podStatus.enabled=true,userAccess.enabled=true"},
+	{"dra", "usage pod-status user-access controller", "usage.enabled=true,podStatus.enabled=true,userAccess.enabled=true,controller.enabled=true"},
 	{"two-vendors", "usage hardened-toolkit usage-drm overuse pod-metrics",
 		"usage.enabled=true,vendors.nvidia.hardenedToolkit=true,usage.drm=true,overuse.enabled=true,usage.podMetrics=true"},
 	{"gpu-operator", "usage overuse", "usage.enabled=true,overuse.enabled=true"},
@@ -93,7 +93,7 @@ func helmTemplate(args ...string) []string {
 }
 
 // An install can have several objects of these kinds, and of their bindings.
-var repeatedKinds = []string{"ClusterRole", "DeviceClass", "ValidatingAdmissionPolicy"}
+var repeatedKinds = []string{"ClusterRole", "DeviceClass", "PodMonitor", "ServiceAccount", "ValidatingAdmissionPolicy"}
 
 // fieldsOf lists every value in some manifests by its path, without what only one installer has.
 func fieldsOf(t *testing.T, n *cluster.Node, source ...string) map[string]string {
@@ -172,7 +172,8 @@ func TestTheChartRendersValidObjectsEqualToKustomizes(t *testing.T) {
 		t.Error("podWatch.enabled=false must take away the permission and turn the watch off")
 	}
 	expectSameObjects(t, n,
-		helmTemplate("--set", "podMonitor.enabled=true,prometheusRule.enabled=true", "--show-only", "templates/monitoring.yaml"),
+		helmTemplate("--set", "podMonitor.enabled=true,prometheusRule.enabled=true,controller.enabled=true,podStatus.enabled=true",
+			"--show-only", "templates/monitoring.yaml"),
 		"--namespace", cluster.ProxyNamespace,
 		"-f", shipped("deploy/monitoring/podmonitor.yaml"), "-f", shipped("deploy/monitoring/prometheusrule.yaml"))
 
@@ -215,7 +216,7 @@ prometheusRule: {enabled: true, labels: {release: d}}`))...))
 		pod + "spec.volumes[state].hostPath.path":                                    "/opt/state",
 		pod + "metadata.labels.team":                                                 "a",
 		pod + "metadata.annotations.note":                                            "b",
-		"PodMonitor.metadata.labels.release":                                         "c",
+		"PodMonitor[share-proxy].metadata.labels.release":                            "c",
 		"PrometheusRule.metadata.labels.release":                                     "d",
 
 		pod + "spec.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution[0].weight": "7",

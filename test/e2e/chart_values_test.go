@@ -23,6 +23,8 @@ dra: {enabled: true}
 usage: {enabled: true, drm: true}
 overuse: {enabled: true}
 memoryLimit: {enabled: true}
+podStatus: {enabled: true}
+controller: {enabled: true}
 gpuOperator: {waitForToolkit: true}
 vendors: {nvidia: {hardenedToolkit: true, deviceListStrategy: cdi-cri}, amd: {enabled: true}, intel: {enabled: true}}
 podMonitor: {enabled: true}

@@ -84,6 +84,28 @@ userAccess:
   enabled: false
   groups: [system:authenticated]
 
+# Runs share-proxy-controller, which makes room on cards for waiting pods. It needs podStatus, and serves the whole cluster,
+# so only one release can have it. With configSync.policies, on Kubernetes 1.36 or later, it also keeps namespaces to their
+# quotas of GPU memory, and lets pods ask for memory by name under DRA.
+controller:
+  enabled: false
+  # One leads, and the others stand by.
+  replicas: 2
+  # Evicts no pod and holds none back. Events say what would happen.
+  dryRun: false
+  # How long a pod must have been unschedulable before room is made for it.
+  wait: 30s
+  # For the whole cluster. With 0, no pod is evicted.
+  maxEvictionsPerHour: 60
+  resources:
+    # For 5,000 nodes and 50,000 pods. The memory request is also Go's GOMEMLIMIT, so one that is too low costs CPU.
+    requests: {cpu: 50m, memory: 360Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations: []
+  priorityClassName: system-cluster-critical
+
 # true: run only the proxy, for an NVIDIA plugin that something else deploys with
 # KUBELET_SOCKET=/var/lib/kubelet/device-plugins/share-proxy/kubelet.sock
 standalone: false
@@ -131,11 +153,13 @@ extraVolumes: []
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
+# The chart adds one for the taint share-proxy.io/reserved, here and for the controller.
 tolerations:
 - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
 # nvidia, where NVIDIA's container runtime is not the default one.
 runtimeClassName: ""
 priorityClassName: system-node-critical
+# The pods of the Jobs and the controller get these too.
 podAnnotations: {}
 podLabels: {}
 
@@ -161,7 +185,8 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# Confines each pod's token to its own Node. Without it, a token can patch any Node's status.
+# Confines each pod's token to its own Node. Without it, a token can patch any Node's status,
+# and the controller's can change any Node or pod.
 admissionPolicy:
   enabled: true
 

@@ -24,7 +24,8 @@ func (n *Node) ChartValues() string {
 	n.must(os.WriteFile(values, n.marshal(Object{
 		"image": Object{"repository": proxyRepository, "tag": imageTag},
 		"env":   nvml["env"], "volumeMounts": nvml["volumeMounts"], "extraVolumes": []Object{n.nvmlVolume()},
-		"vendors": Object{"nvidia": Object{"image": VendorImage, "env": nvml["env"], "volumeMounts": nvml["volumeMounts"]}},
+		"controller": Object{"nodeSelector": Object{"kubernetes.io/hostname": NodeName}}, // only its image has that program
+		"vendors":    Object{"nvidia": Object{"image": VendorImage, "env": nvml["env"], "volumeMounts": nvml["volumeMounts"]}},
 	}), 0o644))
 	return values
 }

@@ -9,15 +9,14 @@ import (
 )
 
 const (
-	// ControllerName is that of the controller's Deployment, ServiceAccount, roles and Lease.
+	// ControllerName is that of the controller's Deployment, container, ServiceAccount, roles and Lease.
 	ControllerName = "share-proxy-controller"
 	// ControllerUser is the name by which the API server knows the controller of the shipped component.
 	ControllerUser = "system:serviceaccount:" + ProxyNamespace + ":" + ControllerName
 
-	controllerContainer = "controller"
-	controllerReplicas  = 2
-	controllerLease     = "/apis/coordination.k8s.io/v1/namespaces/" + ProxyNamespace + "/leases/" + ControllerName
-	nameLabel           = "app.kubernetes.io/name"
+	controllerReplicas = 2
+	controllerLease    = "/apis/coordination.k8s.io/v1/namespaces/" + ProxyNamespace + "/leases/" + ControllerName
+	nameLabel          = "app.kubernetes.io/name"
 )
 
 // Controller is share-proxy-controller. Its pods run on the first node.
@@ -48,7 +47,7 @@ func (n *Node) Controller() *Controller { return &Controller{n: n} }
 func (n *Node) applyController(replicas int, args []string) {
 	n.t.Helper()
 	// With the shipped period, every start would wait 5 s for the probe's second try.
-	container := Object{"name": controllerContainer, "args": args, "readinessProbe": Object{"periodSeconds": 1}}
+	container := Object{"name": ControllerName, "args": args, "readinessProbe": Object{"periodSeconds": 1}}
 	patch := n.marshal(Object{
 		"apiVersion": "apps/v1", "kind": "Deployment", "metadata": Object{"name": ControllerName, "namespace": ProxyNamespace},
 		"spec": Object{"replicas": replicas, "template": Object{"spec": Object{"nodeName": NodeName, "containers": []Object{container}}}},
@@ -101,7 +100,7 @@ func (c *Controller) AwaitLeader() (leader Pod) {
 func (c *Controller) KillLeader() {
 	c.n.t.Helper()
 	leader := c.AwaitLeader()
-	c.n.Signal(leader, controllerContainer, "KILL")
+	c.n.Signal(leader, ControllerName, "KILL")
 	c.appendLogs(&c.endedLogs, leader)
 	c.n.Send(http.MethodDelete, leader.path()+"?gracePeriodSeconds=0", nil)
 	c.n.Send(http.MethodPatch, controllerLease, Object{"spec": Object{"holderIdentity": ""}})

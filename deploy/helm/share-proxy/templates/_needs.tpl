@@ -77,7 +77,10 @@ by itself: each is a privilege, and dropping "via: dra" from a config must not t
 {{- if $drm }}{{ $needs = merge $needs (dict "memoryLimit.dmem" (print $why " on AMD's or Intel's cards")) }}{{ end -}}
 {{- end -}}
 {{- end -}}
-{{- if (.Values.podStatus).enabled -}}
+{{- if (.Values.controller).enabled -}}
+{{- $_ := set $needs "podStatus.enabled" "controller.enabled needs to know which pod is on which card" -}}
+{{- end -}}
+{{- if or (.Values.podStatus).enabled (.Values.controller).enabled -}}
 {{- $_ := set $needs "podWatch.enabled" "podStatus.enabled needs to know the node's pods" -}}
 {{- $_ = set $needs "admissionPolicy.enabled" "podStatus.enabled would otherwise let each proxy change any pod" -}}
 {{- end -}}

@@ -18,6 +18,23 @@ spec:
     relabelings:
     - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
+{{- if and .Values.podMonitor.enabled (.Values.controller).enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: share-proxy-controller
+  namespace: {{ .Release.Namespace | quote }}
+  {{- with .Values.podMonitor.labels }}
+  labels: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: share-proxy-controller
+  podMetricsEndpoints:
+  - port: metrics
+{{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

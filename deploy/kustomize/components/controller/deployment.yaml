@@ -37,12 +37,12 @@ spec:
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
-      - name: controller
+      - name: share-proxy-controller
         image: localhost/share-proxy:dev
         command: [/usr/bin/share-proxy-controller]
-        args: []
+        args: [--dry-run=false, --wait=30s, --max-evictions-per-hour=60]
         env:
-        # Go collects garbage more often as its memory nears the request.
+        # Go collects garbage more often as its memory nears the request. Without a request, remove this too.
         - name: GOMEMLIMIT
           valueFrom:
             resourceFieldRef: {resource: requests.memory}

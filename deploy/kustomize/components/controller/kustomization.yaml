@@ -2,4 +2,4 @@
 # pod is on which card. Quotas and memory by name also need the policies of share-proxy manifests --controller.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources: [rbac.yaml, deployment.yaml]
+resources: [rbac.yaml, policy.yaml, deployment.yaml]

@@ -1,0 +1,94 @@
+{{- if (.Values.controller).enabled -}}
+{{- /* Two controllers would each lead. The names are the same in every release, so only one release can have them. */ -}}
+{{- $owner := dig "metadata" "annotations" dict (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "share-proxy-controller") -}}
+{{- $release := get $owner "meta.helm.sh/release-name" -}}
+{{- $namespace := get $owner "meta.helm.sh/release-namespace" -}}
+{{- if and $release (or (ne $release .Release.Name) (ne $namespace .Release.Namespace)) -}}
+{{- fail (printf "the release %s in the namespace %s already runs the controller, which serves the whole cluster; set controller.enabled=false in one of the two" $release $namespace) -}}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: share-proxy-controller
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: share-proxy-controller
+rules:
+# To judge where a pod fits, and which pods may go.
+- apiGroups: [""]
+  resources: [nodes, pods, namespaces, resourcequotas, persistentvolumeclaims, persistentvolumes]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [csinodes]
+  verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
+  verbs: [list, watch]
+# The admission policy allows only share-proxy's own taint, toleration, scheduling gate and annotations.
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [get, patch]
+- apiGroups: [""]
+  resources: [pods/eviction, events]
+  verbs: [create]
+# To show what a namespace uses of its quota.
+- apiGroups: [""]
+  resources: [resourcequotas/status]
+  verbs: [patch]
+# For memory that a pod asks for by name.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaimtemplates]
+  verbs: [create, delete]
+# To warn of a quota that no policy enforces.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicybindings]
+  verbs: [list]
+# No such resource exists. The quota's policy asks for this right of whoever lifts its scheduling gate.
+- apiGroups: [share-proxy.io]
+  resources: [quotagates]
+  verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: share-proxy-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: share-proxy-controller}
+subjects:
+- {kind: ServiceAccount, name: share-proxy-controller, namespace: {{ .Release.Namespace | quote }}}
+---
+# To elect the leader. RBAC cannot limit create to a name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: share-proxy-controller
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [share-proxy-controller]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: share-proxy-controller
+  namespace: {{ .Release.Namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: share-proxy-controller}
+subjects:
+- {kind: ServiceAccount, name: share-proxy-controller, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
