@@ -88,6 +88,7 @@ func (a API) Get(path string, out any) error {
 type Metadata struct {
 	Name, Namespace, UID string
 	Labels, Annotations  map[string]string
+	Finalizers           []string
 	DeletionTimestamp    string
 }
 

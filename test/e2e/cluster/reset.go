@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -105,7 +106,14 @@ func (n *Node) clearDRA() {
 	// A claim keeps its devices until the controller has seen its pods go.
 	n.Await("the previous test's claims to go", func() error {
 		n.deleteAll(ResourceAPI, "resourceclaims")
-		if claims := n.listMetadata(ResourceAPI + "/resourceclaims"); len(claims) > 0 {
+		claims := n.listMetadata(ResourceAPI + "/resourceclaims")
+		for _, claim := range claims {
+			if slices.Contains(claim.Finalizers, api.QuotaFinalizer) { // its controller has gone
+				path := ResourceAPI + "/namespaces/" + claim.Namespace + "/resourceclaims/" + claim.Name
+				n.must(ignoreNotFound(n.API.Do(http.MethodPatch, path, Object{"metadata": Object{"finalizers": nil}})))
+			}
+		}
+		if len(claims) > 0 {
 			return fmt.Errorf("still there: %v", claims)
 		}
 		return nil
