@@ -22,7 +22,8 @@ func newManifestsCommand() *cobra.Command {
 		Use:   "manifests",
 		Short: "Print the DeviceClasses and admission policies for a config",
 		Long: `Print the cluster objects that a config implies: a DeviceClass for each name under "via: dra",
-a policy that rejects what no node could run, and one that warns. Nothing is changed.`,
+a policy that rejects what no node could run, and one that warns. With --controller, also those that keep
+a namespace to its quota, and one that turns a limit on a DRA memory name into a claim. Nothing is changed.`,
 		Example: `  share-proxy manifests --config config.yaml --largest-card 80Gi | kubectl apply -f -`,
 		Args:    noArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },

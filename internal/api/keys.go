@@ -32,6 +32,9 @@ const (
 // GeneratedLabel is on each object that share-proxy manifests prints.
 const GeneratedLabel = Prefix + "generated"
 
+// NeedsControllerLabel is on those of them that must go when share-proxy-controller does, since pods would wait for it.
+const NeedsControllerLabel = Prefix + "needs-controller"
+
 // The files in the kubelet's device plugin directory.
 const (
 	KubeletSocket  = "kubelet.sock"

@@ -27,7 +27,8 @@ func newLimits() limits {
 	}
 }
 
-func asExtendedResource(f feed) bool { return !memoryViaDRA(f) }
+func asExtendedResource(f feed) bool { return !memoryViaDRA(f) || f.converted }
+func byLimitViaDRA(f feed) bool      { return f.DRA && asExtendedResource(f) }
 func byMemory(f feed) bool           { return f.MemoryUnitMiB > 0 }
 func capped(f feed) bool             { return f.MaxPerContainer > 0 }
 

@@ -62,14 +62,21 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	if err := checkLargestCard(resources, options.LargestCardMiB); err != nil {
 		return Output{}, err
 	}
-	// No class maps a memory name, so the scheduler never searches for a pod's count of one.
-	podSearch := searchLimits(resources, countedViaDRA, options.LargestCardMiB)
+	var unconverted []string
+	if options.Controller {
+		unconverted = markConverted(resources)
+	}
+	converted := conversionsOf(resources, options.LargestCardMiB)
+	podSearch := searchLimits(resources, byLimitViaDRA, options.LargestCardMiB)
 	traps := trapsOf(resources)
+	if options.Controller {
+		traps.leaveToController()
+	}
 	cards := cardLimitOf(resources, traps, options.CardsPerNode)
 	policies := []policy{
-		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch, cards, limitedNames(resources), options.LargerCardAdvice),
-		nodeNamePolicy(resources),
-		podWarnings(traps),
+		podPolicy(podLimits(resources, options.LargestCardMiB), podSearch, cards, limitedNames(resources), converted, options.LargerCardAdvice),
+		nodeNamePolicy(resources, converted),
+		podWarnings(traps, converted),
 	}
 	if len(objects) > 0 {
 		claimSearch := searchLimits(resources, viaDRA, options.LargestCardMiB)
@@ -77,8 +84,13 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 		claims := claimPolicy(claimLimits(resources, options.LargestCardMiB), claimSearch, besideOthers, cards, options.LargerCardAdvice)
 		policies = append(policies, claims, claimWarnings(traps))
 	}
+	prefix := cmp.Or(options.PolicyPrefix, "share-proxy")
+	if options.Controller {
+		byName := byNamePolicy(prefix+"-memory-by-name", converted)
+		objects = append(objects, needingController(byName.objects())...)
+	}
 	for _, p := range policies {
-		p.name = cmp.Or(options.PolicyPrefix, "share-proxy") + "-" + p.name
+		p.name = prefix + "-" + p.name
 		if err := checkExpressions(p.name, p.spec()); err != nil {
 			return Output{}, err
 		}
@@ -88,7 +100,7 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 		objects = append(objects, quotaPolicies(cmp.Or(options.PolicyPrefix, "share-proxy"), cfg.Rules)...)
 	}
 	var out Output
-	out.Notes = slices.Concat(unchecked(resources, options.LargestCardMiB), cards.unchecked(resources), unresolved(cfg.Rules, options.Names))
+	out.Notes = slices.Concat(unchecked(resources, options.LargestCardMiB), cards.unchecked(resources), unconverted, unresolved(cfg.Rules, options.Names))
 	out.YAML, err = encode(objects)
 	return out, err
 }
@@ -114,6 +126,14 @@ func newObject(apiVersion, kind, name string, spec any) object {
 		Metadata:   metadata{Name: name, Labels: map[string]string{api.GeneratedLabel: "true"}},
 		Spec:       spec,
 	}
+}
+
+// needingController gives the objects the label by which they are deleted with the controller.
+func needingController(objects []object) []object {
+	for _, o := range objects {
+		o.Metadata.Labels[api.NeedsControllerLabel] = "true"
+	}
+	return objects
 }
 
 func encode(objects []object) ([]byte, error) {

@@ -2,14 +2,14 @@ package manifests
 
 import "fmt"
 
-// newPodPolicy returns a policy for the pods that ask for one of the names. Its checks can read:
+// newPodUses returns a policy for the pods that ask for one of the names. Its expressions can read:
 //
 //	containers  the init containers and then the others
-//	asks        for each name that the pod asks for: name, by, total and counts
+//	uses        for each name that the pod asks for: name and by
 //	  by        the containers that ask: container, count, at (its place), lasts (unless a plain init container)
-//	  total     the most that the pod holds at one time
-//	  counts    the sizes of the DRA requests into which the scheduler splits that total
-func newPodPolicy(name string, resourceNames []string) policy {
+//
+// With conversions, each of those containers also has its limit. Once that has become a claim it is 0, and the count is 1, for one device.
+func newPodUses(name string, resourceNames []string, converted conversions) policy {
 	concerns := fmt.Sprintf(`
 (dyn(object).spec.?initContainers.orValue([]) + dyn(object).spec.?containers.orValue([])).exists(c,
   c.?resources.?limits.orValue({}).exists(name, name in %s))`, literal(resourceNames))
@@ -18,15 +18,32 @@ func newPodPolicy(name string, resourceNames []string) policy {
 	p.define("order", "variables.containers.map(c, c.name)")
 	p.define("inits", "dyn(object).spec.?initContainers.orValue([]).filter(c, c.?restartPolicy.orValue('') != 'Always').map(c, c.name)")
 	// An extended resource always has a limit, and its request is the same. The cap keeps sums from overflowing.
+	const limit = "int([quantity(string(c.resources.limits[name])).asApproximateFloat(), 1e15].min())"
+	amounts := "'count': dyn(" + limit + ")"
+	if len(converted) > 0 {
+		converted.defineClaimed(&p)
+		amounts = "'limit': dyn(" + limit + "),\n" +
+			"    'count': dyn([" + limit + ", c.name in variables.claimed[?name].orValue([]) ? 1 : 0].max())"
+	}
 	p.define("uses", literal(resourceNames)+`.map(name, {
   'name': dyn(name),
   'by': dyn(variables.containers.filter(c, name in c.?resources.?limits.orValue({})).map(c, {
     'container': dyn(c.name),
-    'count': dyn(int([quantity(string(c.resources.limits[name])).asApproximateFloat(), 1e15].min())),
+    `+amounts+`,
     'at': dyn(variables.order.indexOf(c.name)),
     'lasts': dyn(!(c.name in variables.inits))
   }).filter(c, c.count > 0))
 }).filter(use, size(use.by) > 0)`)
+	return p
+}
+
+// newPodPolicy is like newPodUses, and its checks can also read:
+//
+//	asks      each of the uses, with total and counts
+//	  total   the most that the pod holds at one time
+//	  counts  the sizes of the DRA requests into which the scheduler splits that total
+func newPodPolicy(name string, resourceNames []string, converted conversions) policy {
+	p := newPodUses(name, resourceNames, converted)
 	// A plain init container runs beside the sidecars before it, and passes its devices on.
 	p.define("peaks", `
 variables.uses.map(use, {
@@ -43,14 +60,15 @@ variables.peaks.map(a, {
 }
 
 // podPolicy rejects the pods that no node could run, that could stall the scheduler, or that would change their own memory limit.
-func podPolicy(l limits, search map[string]searchLimit, cards cardLimit, limited []string, largerCardAdvice string) policy {
-	p := newPodPolicy("pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search), limited))
+func podPolicy(l limits, search map[string]searchLimit, cards cardLimit, limited []string, converted conversions, largerCardAdvice string) policy {
+	p := newPodPolicy("pods", union(keys(l.claimOnly), keys(l.cardUnits), keys(l.perContainer), keys(search), limited, keys(converted)), converted)
 	if len(l.claimOnly) > 0 {
 		p.define("claimOnly", table(l.claimOnly))
 		p.check("needsClaim", `
 variables.asks.filter(a, a.name in variables.claimOnly).map(a,
   '%s is offered only through DRA, where a count cannot ask for memory; use a claim of the DeviceClass %s with capacity.requests.memory'
-  .format([a.name, variables.claimOnly[a.name]]))`)
+  .format([a.name, variables.claimOnly[a.name]]) +
+  '. To have such limits turned into claims, an admin can run share-proxy-controller and apply what share-proxy manifests --controller prints')`)
 	}
 	if len(l.cardUnits) > 0 {
 		p.define("cardUnits", table(l.cardUnits))
@@ -69,6 +87,9 @@ variables.asks.filter(a, a.name in variables.maxPerContainer).map(a,
     .format([c.container, c.count, a.name, variables.maxPerContainer[a.name]]))
 ).filter(found, size(found) > 0).map(found, found[0])`)
 	}
+	if len(converted) > 0 {
+		converted.checkConverted(&p)
+	}
 	if len(cards.names) > 0 {
 		p.checkCards(cards)
 	}
@@ -84,7 +105,7 @@ variables.asks.filter(a, a.name in variables.maxPerContainer).map(a,
 // nodeNamePolicy rejects the pods that ask for a DRA name and skip the scheduler, which alone makes their
 // claim. Such a pod would start with no device, and with every card if its image sets NVIDIA_VISIBLE_DEVICES=all.
 // A policy cannot look up a node's front end. So this one stands apart, and an admin can unbind it alone.
-func nodeNamePolicy(resources []resource) policy {
+func nodeNamePolicy(resources []resource, converted conversions) policy {
 	var draNames []string
 	for _, r := range resources {
 		if !r.has(viaDRA) {
@@ -95,7 +116,7 @@ func nodeNamePolicy(resources []resource) policy {
 		}
 		draNames = append(draNames, classResourceName(r.name))
 	}
-	p := newPodPolicy("node-name", draNames)
+	p := newPodPolicy("node-name", draNames, converted)
 	// A kubelet creates only the mirrors of static pods. Rejecting one would hide the pod, and not stop it.
 	const pinnedByUser = "dyn(object).spec.?nodeName.orValue('') != '' && !('system:nodes' in request.userInfo.?groups.orValue([]))"
 	p.concerns = pinnedByUser + " &&" + p.concerns

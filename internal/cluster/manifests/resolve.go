@@ -27,6 +27,8 @@ type feed struct {
 	config.Offer
 	rule                  *config.Rule
 	ruleIndex, offerIndex int
+	// converted is set on a memory offer under DRA if a limit on its name becomes a claim.
+	converted bool
 }
 
 // vendorNames are listed by well-known plugins, even on a cluster whose config does not mention them.

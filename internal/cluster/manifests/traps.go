@@ -36,8 +36,8 @@ func trapsOf(resources []resource) traps {
 		if why := preemptionTrap(r); why != "" {
 			t.preemption[r.name] = why
 		}
-		if r.has(countedViaDRA) {
-			t.variables[r.name] = variablesOf(r.only(countedViaDRA))
+		if r.has(byLimitViaDRA) {
+			t.variables[r.name] = variablesOf(r.only(byLimitViaDRA))
 		}
 	}
 	return t
@@ -57,9 +57,16 @@ func preemptionTrap(r resource) string {
 	case r.has(func(f feed) bool { return !f.DRA && len(f.rule.Offers) > 1 }):
 		return "can evict the wrong pods or none, since its cards are also offered under other names"
 	case r.has(countedViaDRA):
-		return "evicts no pod where that name is offered through DRA"
+		return noPreemption
 	}
 	return ""
+}
+
+const noPreemption = "evicts no pod where that name is offered through DRA"
+
+// leaveToController drops the trap that share-proxy-controller removes: it preempts where the scheduler finds no victims.
+func (t traps) leaveToController() {
+	maps.DeleteFunc(t.preemption, func(_, why string) bool { return why == noPreemption })
 }
 
 func variablesOf(r resource) []string {
@@ -68,6 +75,9 @@ func variablesOf(r resource) []string {
 		all = slices.AppendSeq(all, maps.Keys(f.Env))
 		if f.ReplicaMemoryMiB > 0 {
 			all = append(all, api.EnvMemoryMiB, api.EnvSliceMiB)
+		}
+		if byMemory(f) {
+			all = append(all, api.EnvMemoryMiB)
 		}
 		if hasMemoryLimit(f) {
 			all = append(all, api.EnvLimit)

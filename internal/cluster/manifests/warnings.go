@@ -1,8 +1,10 @@
 package manifests
 
+import "github.com/share-proxy/share-proxy/internal/api"
+
 // podWarnings tells a pod's owner of the traps that the pod is in, and lets it through.
-func podWarnings(t traps) policy {
-	p := newPodPolicy("pod-warnings", union(keys(t.sameCard), keys(t.preemption), keys(t.variables)))
+func podWarnings(t traps, converted conversions) policy {
+	p := newPodPolicy("pod-warnings", union(keys(t.sameCard), keys(t.preemption), keys(t.variables)), converted)
 	p.warns = true
 	if len(t.sameCard) > 0 {
 		p.define("sameCard", table(t.sameCard))
@@ -17,8 +19,9 @@ variables.asks.filter(a, a.name in variables.sameCard).map(a, variables.asks.fil
 		p.check("preempts", `
 variables.asks.filter(a, a.name in variables.preemption &&
   dyn(object).spec.?priority.orValue(0) > 0 && dyn(object).spec.?preemptionPolicy.orValue('') != 'Never').map(a,
-  'preempting for %s %s; use a priority class with preemptionPolicy: Never, or a name that has its cards to itself through the device plugin API'
-  .format([a.name, variables.preemption[a.name]]))`)
+  'preempting for %s %s; use a name that has its cards to itself through the device plugin API, or a priority class with preemptionPolicy: Never'
+  .format([a.name, variables.preemption[a.name]]) +
+  '. With `+api.PreemptKey+`: "true" on that class, share-proxy-controller evicts the right pods')`)
 	}
 	if len(t.variables) > 0 {
 		warnOfDRA(&p, t.variables)

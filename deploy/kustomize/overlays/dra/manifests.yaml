@@ -131,7 +131,8 @@ spec:
     expression: |-
       variables.asks.filter(a, a.name in variables.claimOnly).map(a,
         '%s is offered only through DRA, where a count cannot ask for memory; use a claim of the DeviceClass %s with capacity.requests.memory'
-        .format([a.name, variables.claimOnly[a.name]]))
+        .format([a.name, variables.claimOnly[a.name]]) +
+        '. To have such limits turned into claims, an admin can run share-proxy-controller and apply what share-proxy manifests --controller prints')
   - name: tooManyContainers
     expression: |-
       variables.searched.filter(a, size(a.counts) > size(variables.most[a.name])).map(a,
@@ -321,8 +322,9 @@ spec:
     expression: |-
       variables.asks.filter(a, a.name in variables.preemption &&
         dyn(object).spec.?priority.orValue(0) > 0 && dyn(object).spec.?preemptionPolicy.orValue('') != 'Never').map(a,
-        'preempting for %s %s; use a priority class with preemptionPolicy: Never, or a name that has its cards to itself through the device plugin API'
-        .format([a.name, variables.preemption[a.name]]))
+        'preempting for %s %s; use a name that has its cards to itself through the device plugin API, or a priority class with preemptionPolicy: Never'
+        .format([a.name, variables.preemption[a.name]]) +
+        '. With share-proxy.io/preempt: "true" on that class, share-proxy-controller evicts the right pods')
   - name: losesVariable
     expression: |-
       variables.throughDRA.map(a, a.by.map(c,
