@@ -26,6 +26,7 @@ type Cluster struct {
 	Slices     []*Slice
 	Classes    []*Class
 	TaintRules []*TaintRule
+	Templates  []*Template
 }
 
 // Meta identifies an object.

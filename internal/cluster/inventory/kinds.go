@@ -36,6 +36,7 @@ const (
 	Slices          Kind = "resourceslices"
 	Classes         Kind = "deviceclasses"
 	TaintRules      Kind = "devicetaintrules"
+	Templates       Kind = "resourceclaimtemplates"
 )
 
 // source says where a kind comes from, and where it goes.
@@ -66,6 +67,7 @@ var sources = []source{
 		reducer: into(ReadSlice, func(c *Cluster) *[]*Slice { return &c.Slices })},
 	{kind: Classes, group: resourcev1.SchemeGroupVersion, reducer: into(ReadClass, func(c *Cluster) *[]*Class { return &c.Classes })},
 	{kind: TaintRules, group: resourcev1.SchemeGroupVersion, reducer: into(ReadTaintRule, func(c *Cluster) *[]*TaintRule { return &c.TaintRules })},
+	{kind: Templates, group: resourcev1.SchemeGroupVersion, reducer: into(ReadTemplate, func(c *Cluster) *[]*Template { return &c.Templates })},
 }
 
 // optional reports whether an older Kubernetes lacks the kind.
