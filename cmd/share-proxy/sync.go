@@ -47,6 +47,9 @@ The chart runs this in a Job after each install, upgrade and rollback. It ends b
 }
 
 func (f *syncFlags) run(cmd *cobra.Command) error {
+	if f.options.Given.Controller && !f.options.Policies {
+		return errors.New("--controller has no effect without --policies; add that, or leave it out")
+	}
 	if f.check.config != "" {
 		return f.runCheck(cmd)
 	}

@@ -24,9 +24,11 @@ const (
 	configKey = "config.yaml"
 	// bindingSuffix is that of the RoleBinding and the ClusterRoleBinding which give the Job its rights.
 	bindingSuffix = "-sync"
-	// The ClusterRoles with these suffixes own the classes and the policies, which go when the chart drops their owner.
-	classOwnerSuffix  = "-dra"
-	policyOwnerSuffix = "-policies"
+	// The ClusterRoles with these suffixes own the classes, the policies that need the controller, and the
+	// other policies. Each goes when the chart drops its owner, whether or not the Job runs then.
+	classOwnerSuffix      = "-dra"
+	controllerOwnerSuffix = "-controller-policies"
+	policyOwnerSuffix     = "-policies"
 	// interimSuffix marks the new config's policies while the old config's still apply.
 	interimSuffix = ".next"
 )
@@ -139,7 +141,7 @@ func (j *job) readConfig(ctx context.Context) error {
 	return nil
 }
 
-// addObjects changes no policy that exists. If the nodes are about to change, it puts the new policy beside it.
+// addObjects changes no validating policy that exists. If the nodes are about to change, it puts the new policy beside it.
 func (j *job) addObjects(ctx context.Context, s *store, found findings, changing bool) error {
 	if !j.Classes && !j.Policies {
 		return nil

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/share-proxy/share-proxy/config"
+	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/cluster/manifests"
 )
 
@@ -23,7 +24,14 @@ const (
 	classKind   = "DeviceClass"
 	policyKind  = "ValidatingAdmissionPolicy"
 	bindingKind = "ValidatingAdmissionPolicyBinding"
+	// Only a release with the controller has these.
+	mutatingKind        = "MutatingAdmissionPolicy"
+	mutatingBindingKind = "MutatingAdmissionPolicyBinding"
 )
+
+func isMutating(kind string) bool { return kind == mutatingKind || kind == mutatingBindingKind }
+func isPolicy(kind string) bool   { return kind == policyKind || kind == mutatingKind }
+func isBinding(kind string) bool  { return kind == bindingKind || kind == mutatingBindingKind }
 
 // object is one that share-proxy manifests prints. A policy and its binding have the same name.
 type object struct {
@@ -36,6 +44,11 @@ type object struct {
 type key struct{ kind, name string }
 
 func (o object) key() key { return key{kind: o.Kind, name: o.Name} }
+
+// policy returns the key of a binding's policy, and any other key as it is.
+func (k key) policy() key { return key{kind: strings.TrimSuffix(k.kind, "Binding"), name: k.name} }
+
+func needsController(labels map[string]string) bool { return labels[api.NeedsControllerLabel] != "" }
 
 // asValues puts the chart's values into a message that names the flags of share-proxy manifests.
 var asValues = strings.NewReplacer(

@@ -16,8 +16,19 @@ import (
 // inventory is the cluster's classes, policies and bindings. It decides which of them may be written or deleted.
 type inventory struct {
 	objects map[key]metav1.Object
-	// owners has the owner of the release's objects, for each kind that it writes.
-	owners map[string]metav1.OwnerReference
+	// The owners of the release's objects. Each is zero if the release writes no such object.
+	classOwner, policyOwner, controllerOwner metav1.OwnerReference
+}
+
+// ownerFor returns the owner that the release gives an object.
+func (inv inventory) ownerFor(kind string, labels map[string]string) metav1.OwnerReference {
+	switch {
+	case kind == classKind:
+		return inv.classOwner
+	case needsController(labels):
+		return inv.controllerOwner
+	}
+	return inv.policyOwner
 }
 
 func (inv inventory) has(k key) bool { return inv.objects[k] != nil }
@@ -29,7 +40,7 @@ func (inv inventory) ownerOf(k key) (metav1.OwnerReference, bool) {
 	if obj == nil {
 		return metav1.OwnerReference{}, false
 	}
-	own := inv.owners[k.kind]
+	own := inv.ownerFor(k.kind, obj.GetLabels())
 	for _, ref := range obj.GetOwnerReferences() {
 		if ref.Kind == own.Kind && ref.Name == own.Name {
 			return ref, true
@@ -51,7 +62,7 @@ func (inv inventory) isAppliedByHand(k key) bool {
 // isShared reports whether another release's Job owns a class. Each release that needs
 // the class becomes an owner, so that it stays until the last has gone, and none changes it.
 func (inv inventory) isShared(k key) bool {
-	own := inv.owners[classKind]
+	own := inv.classOwner
 	isAnother := func(ref metav1.OwnerReference) bool {
 		return ref.Kind == own.Kind && ref.Name != own.Name && strings.HasSuffix(ref.Name, classOwnerSuffix)
 	}
@@ -61,10 +72,11 @@ func (inv inventory) isShared(k key) bool {
 func (inv inventory) isForeign(k key) bool { return inv.has(k) && !inv.isOurs(k) }
 
 // isUnbound reports whether an admin has deleted the binding of one of the release's policies. A run creates
-// the binding first and deletes it last, so it never leaves a policy in that state.
+// the binding first and deletes it last, so it never leaves a policy in that state. It cannot do that for
+// the controller's policies, so those always get their bindings back.
 func (inv inventory) isUnbound(name string) bool {
 	owner, owned := inv.ownerOf(key{kind: policyKind, name: name})
-	return owned && owner.UID == inv.owners[policyKind].UID && !inv.has(key{kind: bindingKind, name: name})
+	return owned && owner.UID == inv.policyOwner.UID && !inv.has(key{kind: bindingKind, name: name})
 }
 
 // sorted returns the keys by kind, and so each policy before its binding.
@@ -92,10 +104,12 @@ func (inv inventory) lastFindings() (last findings) {
 	return last
 }
 
-// additions returns the classes, and the policies that do not exist yet with their bindings.
+// additions returns the classes, the mutating policies, and the validating ones that do not exist yet, with their bindings.
+// A pod that the new config changes otherwise than the old one would is rejected by the old policies, or waits for the nodes.
 func (inv inventory) additions(want []object) []object {
 	return slices.DeleteFunc(slices.Clone(want), func(obj object) bool {
-		return obj.Kind != classKind && inv.has(key{kind: policyKind, name: obj.Name})
+		policy := obj.key().policy()
+		return policy.kind == policyKind && inv.has(policy)
 	})
 }
 
@@ -104,7 +118,7 @@ func (inv inventory) additions(want []object) []object {
 func (inv inventory) interimPolicies(final, interim []object) (objects []object) {
 	for i, obj := range final {
 		inForce := inv.isOurs(key{kind: policyKind, name: obj.Name}) && inv.isOurs(key{kind: bindingKind, name: obj.Name})
-		if inForce && !strings.HasSuffix(obj.Name, "-warnings") {
+		if inForce && !isMutating(obj.Kind) && !strings.HasSuffix(obj.Name, "-warnings") {
 			objects = append(objects, interim[i])
 		}
 	}
@@ -113,15 +127,16 @@ func (inv inventory) interimPolicies(final, interim []object) (objects []object)
 
 // writable leaves out what is not the release's to write, and explains that in notes.
 func (inv inventory) writable(want []object) (objects []object, notes []string) {
-	var sharedClasses, foreignClasses, foreignPolicies []string
+	var sharedClasses, foreignClasses []string
+	var foreignPolicies []key
 	for _, obj := range want {
 		switch {
 		case inv.isShared(obj.key()):
 			sharedClasses = append(sharedClasses, obj.Name)
 		case obj.Kind == classKind && inv.isForeign(obj.key()):
 			foreignClasses = append(foreignClasses, obj.Name)
-		case inv.isForeign(obj.key()) || inv.isForeign(key{kind: policyKind, name: obj.Name}):
-			foreignPolicies = append(foreignPolicies, obj.Name)
+		case inv.isForeign(obj.key()) || inv.isForeign(obj.key().policy()):
+			foreignPolicies = append(foreignPolicies, obj.key().policy())
 		case obj.Kind == bindingKind && inv.isUnbound(obj.Name):
 			notes = append(notes, fmt.Sprintf("The binding %s was deleted, and stays so. To get it back, "+
 				"run kubectl delete validatingadmissionpolicy %[1]s and then helm upgrade.", obj.Name))
@@ -166,27 +181,35 @@ func (inv inventory) givenUp(want []object) (keys []key) {
 
 // appliedByHand has a note if policies from share-proxy manifests apply beside the release's.
 func (inv inventory) appliedByHand(want []object) (notes []string) {
-	var names []string
+	var policies []key
 	for _, k := range inv.sorted() {
 		obj := inv.objects[k]
 		byHand := obj.GetLabels()[api.GeneratedLabel] != "" && obj.GetAnnotations()[helmReleaseAnnotation] == ""
-		if k.kind == policyKind && byHand && !wants(want, k) {
-			names = append(names, k.name)
+		if isPolicy(k.kind) && byHand && !wants(want, k) {
+			policies = append(policies, k)
 		}
 	}
-	if len(names) == 0 {
+	if len(policies) == 0 {
 		return nil
 	}
 	return []string{"Policies that were applied by hand judge pods too, and do not follow the config. " +
-		"Unless another install needs them, run: " + deletePolicies(names)}
+		"Unless another install needs them, run: " + deletePolicies(policies)}
 }
 
 func wants(want []object, k key) bool {
 	return slices.ContainsFunc(want, func(obj object) bool { return obj.key() == k })
 }
 
-func deletePolicies(names []string) string {
-	return "kubectl delete --ignore-not-found validatingadmissionpolicy,validatingadmissionpolicybinding " + strings.Join(names, " ")
+func deletePolicies(policies []key) string {
+	kinds := "validatingadmissionpolicy,validatingadmissionpolicybinding"
+	if slices.ContainsFunc(policies, func(k key) bool { return k.kind == mutatingKind }) {
+		kinds = "mutatingadmissionpolicy,mutatingadmissionpolicybinding," + kinds
+	}
+	var names []string
+	for _, k := range policies {
+		names = append(names, k.name)
+	}
+	return "kubectl delete --ignore-not-found " + kinds + " " + strings.Join(names, " ")
 }
 
 // describeChanges leaves out the bindings, and the interim policies.
@@ -195,10 +218,10 @@ func describeChanges(applied []object, deleted []key) []string {
 	for _, obj := range applied {
 		counts[obj.Kind]++
 	}
-	lines := []string{fmt.Sprintf("Applied DeviceClasses: %d, policies: %d.", counts[classKind], counts[policyKind])}
+	lines := []string{fmt.Sprintf("Applied DeviceClasses: %d, policies: %d.", counts[classKind], counts[policyKind]+counts[mutatingKind])}
 	var names []string
 	for _, k := range deleted {
-		if k.kind != bindingKind && !strings.Contains(k.name, interimSuffix+"-") {
+		if !isBinding(k.kind) && !strings.Contains(k.name, interimSuffix+"-") {
 			names = append(names, k.name)
 		}
 	}

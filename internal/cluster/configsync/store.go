@@ -1,9 +1,11 @@
 package configsync
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -62,26 +64,31 @@ func newKindClient[Item metav1.Object, List runtime.Object](c typedClient[Item, 
 	}
 }
 
-func (j *job) openStore(ctx context.Context) (*store, error) {
+func (j *job) openStore(ctx context.Context) (_ *store, err error) {
 	s := &store{namespace: j.Namespace, release: j.Release, clients: map[string]kindClient{}}
-	s.live.owners = map[string]metav1.OwnerReference{}
+	admission := j.client.AdmissionregistrationV1()
 	if j.Classes {
-		owner, err := j.readOwner(ctx, j.Name+classOwnerSuffix)
+		s.live.classOwner, err = j.readOwner(ctx, j.Name+classOwnerSuffix)
 		if err != nil {
 			return nil, err
 		}
-		s.live.owners[classKind] = owner
 		s.clients[classKind] = newKindClient(j.client.ResourceV1().DeviceClasses())
 	}
 	if j.Policies {
-		owner, err := j.readOwner(ctx, j.Name+policyOwnerSuffix)
+		s.live.policyOwner, err = j.readOwner(ctx, j.Name+policyOwnerSuffix)
 		if err != nil {
 			return nil, err
 		}
-		s.live.owners[policyKind] = owner
-		s.live.owners[bindingKind] = owner
-		s.clients[policyKind] = newKindClient(j.client.AdmissionregistrationV1().ValidatingAdmissionPolicies())
-		s.clients[bindingKind] = newKindClient(j.client.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings())
+		s.clients[policyKind] = newKindClient(admission.ValidatingAdmissionPolicies())
+		s.clients[bindingKind] = newKindClient(admission.ValidatingAdmissionPolicyBindings())
+	}
+	if j.Given.Controller {
+		s.live.controllerOwner, err = j.readOwner(ctx, j.Name+controllerOwnerSuffix)
+		if err != nil {
+			return nil, err
+		}
+		s.clients[mutatingKind] = newKindClient(admission.MutatingAdmissionPolicies())
+		s.clients[mutatingBindingKind] = newKindClient(admission.MutatingAdmissionPolicyBindings())
 	}
 	return s, s.read(ctx)
 }
@@ -98,6 +105,10 @@ func (s *store) read(ctx context.Context) error {
 	s.live.objects = map[key]metav1.Object{}
 	for kind, client := range s.clients {
 		err := client.each(ctx, func(obj metav1.Object) { s.live.objects[key{kind: kind, name: obj.GetName()}] = obj })
+		if isMutating(kind) && apierrors.IsNotFound(err) {
+			return fmt.Errorf("--controller: this cluster has no %s, which quotas and memory by name need; "+
+				"upgrade to Kubernetes 1.36 or later, or leave that flag out, since making room works without it", mutatingKind)
+		}
 		if err != nil && !apierrors.IsNotFound(err) { // a cluster without DRA has no classes
 			return fmt.Errorf("list each %s: %w", kind, err)
 		}
@@ -105,24 +116,32 @@ func (s *store) read(ctx context.Context) error {
 	return nil
 }
 
-// apply writes the bindings before their policies. See [inventory.isUnbound].
+// writingOrder puts a binding before its policy, for [inventory.isUnbound]. The controller's policies come before their
+// bindings, because a binding to a ResourceQuota would otherwise need the right to read every kind.
+// They also keep their order, so that a pod is given its gate or claim before another policy asks for that.
+func writingOrder(obj object) int {
+	switch {
+	case obj.Kind == classKind, needsController(obj.Labels):
+		return 0
+	case obj.Kind == bindingKind:
+		return 1
+	}
+	return 2
+}
+
 func (s *store) apply(ctx context.Context, objects []object, found findings) error {
-	for _, kind := range []string{classKind, bindingKind, policyKind} {
-		for _, obj := range objects {
-			if obj.Kind != kind {
-				continue
-			}
-			body, err := s.encode(obj, found)
-			if err != nil {
-				return err
-			}
-			err = s.clients[kind].apply(ctx, obj.Name, body)
-			if kind == classKind && apierrors.IsNotFound(err) {
-				return fmt.Errorf(`apply the DeviceClass %s: %w; "via: dra" needs Kubernetes 1.36.4 or later`, obj.Name, err)
-			}
-			if err != nil {
-				return fmt.Errorf("apply the %s %s: %w", kind, obj.Name, err)
-			}
+	inOrder := func(a, b object) int { return cmp.Compare(writingOrder(a), writingOrder(b)) }
+	for _, obj := range slices.SortedStableFunc(slices.Values(objects), inOrder) {
+		body, err := s.encode(obj, found)
+		if err != nil {
+			return err
+		}
+		err = s.clients[obj.Kind].apply(ctx, obj.Name, body)
+		if obj.Kind == classKind && apierrors.IsNotFound(err) {
+			return fmt.Errorf(`apply the DeviceClass %s: %w; "via: dra" needs Kubernetes 1.36.4 or later`, obj.Name, err)
+		}
+		if err != nil {
+			return fmt.Errorf("apply the %s %s: %w", obj.Kind, obj.Name, err)
 		}
 	}
 	return nil
@@ -135,7 +154,7 @@ func (s *store) encode(obj object, found findings) ([]byte, error) {
 		return nil, err
 	}
 	obj.ObjectMeta = *obj.DeepCopy()
-	obj.OwnerReferences = []metav1.OwnerReference{s.live.owners[obj.Kind]}
+	obj.OwnerReferences = []metav1.OwnerReference{s.live.ownerFor(obj.Kind, obj.Labels)}
 	metav1.SetMetaDataLabel(&obj.ObjectMeta, helmLabel, "Helm")
 	obj.Annotations = map[string]string{
 		helmReleaseAnnotation:   s.release,
@@ -145,10 +164,10 @@ func (s *store) encode(obj object, found findings) ([]byte, error) {
 	return json.Marshal(obj)
 }
 
-// own adds the release to the objects' owners.
+// own adds the release to the classes' owners.
 func (s *store) own(ctx context.Context, keys []key) error {
 	for _, k := range keys {
-		owner, err := json.Marshal(s.live.owners[k.kind])
+		owner, err := json.Marshal(s.live.classOwner)
 		if err != nil {
 			return err
 		}

@@ -19,12 +19,15 @@ true
 {{- include "share-proxy.runsJob" (list . (.Values.configSync).enabled) -}}
 {{- end -}}
 
-{{/* What the sync Job generates, as JSON with the keys classes and policies, or with neither. */}}
+{{/* What the sync Job generates, as JSON with any of the keys classes, policies and controller. The last is for the controller's policies. */}}
 {{- define "share-proxy.generated" -}}
 {{- $kinds := dict -}}
 {{- if and (include "share-proxy.syncsConfig" .) (not .Values.manifests) -}}
 {{- if (.Values.dra).enabled }}{{ $_ := set $kinds "classes" true }}{{ end -}}
 {{- if (.Values.configSync).policies }}{{ $_ := set $kinds "policies" true }}{{ end -}}
+{{- if and $kinds.policies (.Values.controller).enabled (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version) -}}
+{{- $_ := set $kinds "controller" true -}}
+{{- end -}}
 {{- end -}}
 {{- toJson $kinds -}}
 {{- end -}}

@@ -77,6 +77,26 @@ rules:
   - {{ $name }}.next-{{ . }}
   {{- end }}
 {{- end }}
+{{- if $generated.controller }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [{{ $name }}-controller-policies], verbs: [get]}
+# The API server lets only those who may read a kind write a policy that takes it as a parameter.
+- {apiGroups: [""], resources: [resourcequotas], verbs: [get, list]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+  verbs: [list]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+  verbs: [create, patch]
+  resourceNames: [{{ $name }}-memory-by-name, {{ $name }}-quota]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  verbs: [create, patch, delete]
+  resourceNames:
+  {{- range list "quota-pods" "quota-claims" }}
+  - {{ $name }}-{{ . }}
+  - {{ $name }}.next-{{ . }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -94,5 +114,13 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}-policies
+{{- end }}
+{{- if $generated.controller }}
+---
+# This one owns the policies that make pods wait for the controller, so they go as soon as that does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-controller-policies
 {{- end }}
 {{- end }}
