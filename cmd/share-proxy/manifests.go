@@ -53,6 +53,10 @@ func (f *manifestsFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	if f.options.Controller {
+		out.Notes = append(out.Notes, "these policies need Kubernetes 1.36 or later, and a running share-proxy-controller; "+
+			"on an older cluster leave --controller out, since making room works without it")
+	}
 	for _, note := range append(describe.WarningNotes(cfg), out.Notes...) {
 		cmd.PrintErrln("share-proxy: " + escape.Plain(note))
 	}

@@ -20,6 +20,7 @@ func TestManifests(t *testing.T) {
 	h.cli(rules, fromStdin("--largest-card", "80Mi"), 1, "a card of 80 MiB holds no unit of a.io/gpu")
 	h.cli("", []string{"manifests", "--config", "missing.yaml"}, 1, "cannot read the config")
 	h.cli("", []string{"manifests"}, 0, "kind: ValidatingAdmissionPolicy")
+	h.cli("", []string{"manifests", "--controller"}, 0, "kind: MutatingAdmissionPolicy", "need Kubernetes 1.36 or later")
 
 	// What is piped to kubectl must not have the notes.
 	var notes strings.Builder

@@ -16,6 +16,8 @@ func TestSyncChecksAConfigAndItsObjectsWithoutACluster(t *testing.T) {
 	h.cli(skippedKey, check(), 0, "has warnings")
 	h.cli(skippedKey, check("--strict"), 2, "has warnings")
 	h.cli("", []string{"sync", "--strict"}, 1, "no effect without --check")
+	h.cli(memory, check("--controller"), 0, "The config is valid.")
+	h.cli("", []string{"sync", "--classes", "--controller"}, 1, "no effect without --policies")
 }
 
 func TestOutsideAPodSyncFailsAndStuckPodsOnlyWarns(t *testing.T) {

@@ -69,7 +69,8 @@ func newRig(t *testing.T) *rig {
 	r := &rig{t: t, set: set, hosts: map[string]*host{}}
 	r.options = Options{Namespace: namespace, Release: release, Name: release, Classes: true, Policies: true, Timeout: time.Minute}
 	r.client = fake.NewSimpleClientset(set, &corev1.ConfigMap{ObjectMeta: named(namespace, release)},
-		&rbacv1.ClusterRole{ObjectMeta: named("", "gpus-dra")}, &rbacv1.ClusterRole{ObjectMeta: named("", "gpus-policies")})
+		&rbacv1.ClusterRole{ObjectMeta: named("", "gpus-dra")}, &rbacv1.ClusterRole{ObjectMeta: named("", "gpus-policies")},
+		&rbacv1.ClusterRole{ObjectMeta: named("", "gpus-controller-policies")})
 	r.client.PrependReactor("patch", "*", r.apply)
 	r.client.PrependReactor("patch", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {
 		name := strings.TrimPrefix(action.(k8stesting.PatchAction).GetName(), "proxy-")

@@ -87,7 +87,7 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 	prefix := cmp.Or(options.PolicyPrefix, "share-proxy")
 	if options.Controller {
 		byName := byNamePolicy(prefix+"-memory-by-name", converted)
-		objects = append(objects, needingController(byName.objects())...)
+		objects = slices.Concat(objects, needingController(byName.objects()), needingController(quotaPolicies(prefix, cfg.Rules)))
 	}
 	for _, p := range policies {
 		p.name = prefix + "-" + p.name
@@ -95,9 +95,6 @@ func Generate(cfg *config.Config, options Options) (Output, error) {
 			return Output{}, err
 		}
 		objects = append(objects, p.objects()...)
-	}
-	if options.Controller {
-		objects = append(objects, quotaPolicies(cmp.Or(options.PolicyPrefix, "share-proxy"), cfg.Rules)...)
 	}
 	var out Output
 	out.Notes = slices.Concat(unchecked(resources, options.LargestCardMiB), cards.unchecked(resources), unconverted, unresolved(cfg.Rules, options.Names))

@@ -42,7 +42,7 @@ rules:
 # For memory that a pod asks for by name.
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaimtemplates]
-  verbs: [create, delete]
+  verbs: [create]
 # To warn of a quota that no policy enforces.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingadmissionpolicybindings]
