@@ -15,7 +15,7 @@ import (
 // publishedOffer is an offer with the devices that it stands for. They can be in several slices.
 type publishedOffer struct {
 	*offer
-	terms   inventory.Terms
+	terms   *inventory.Terms
 	devices [][]string
 }
 
@@ -29,8 +29,9 @@ func (h *host) addPublishedCards(published []*inventory.Slice, classes map[strin
 		return s.Generation != published[0].Generation || s.Count != int64(len(published))
 	})
 	for _, slice := range published {
-		for _, devices := range slice.Supplies {
-			h.addDevices(devices, classes)
+		h.published = slices.Grow(h.published, len(slice.Supplies))
+		for i := range slice.Supplies {
+			h.addDevices(&slice.Supplies[i], classes)
 		}
 	}
 	for _, o := range h.published {
@@ -41,14 +42,14 @@ func (h *host) addPublishedCards(published []*inventory.Slice, classes map[strin
 	}
 }
 
-func (h *host) addDevices(s inventory.Supply, classes map[string]*inventory.Class) {
+func (h *host) addDevices(s *inventory.Supply, classes map[string]*inventory.Class) {
 	var c *card
 	for i, o := range h.published {
 		if o.terms.Card != s.Card {
 			continue
 		}
 		c = o.card
-		if o.terms == s.Terms && o.perSlot {
+		if o.perSlot && *o.terms == s.Terms {
 			o.slots += int64(len(s.Devices))
 			h.published[i].devices = append(o.devices, s.Devices)
 			return
@@ -66,7 +67,7 @@ func (h *host) addDevices(s inventory.Supply, classes map[string]*inventory.Clas
 		o.slotMiB = (s.CardMiB*s.Share + inventory.WholeCard/2) / inventory.WholeCard / max(s.Slots, 1)
 	}
 	c.offers = append(c.offers, o)
-	h.published = append(h.published, publishedOffer{offer: o, terms: s.Terms, devices: [][]string{s.Devices}})
+	h.published = append(h.published, publishedOffer{offer: o, terms: &s.Terms, devices: [][]string{s.Devices}})
 	if !s.Tainted {
 		supply := h.publishedSupply(s.Terms, classes)
 		supply.offers = append(supply.offers, o)

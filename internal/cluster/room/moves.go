@@ -3,6 +3,7 @@ package room
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"unique"
 
@@ -46,8 +47,14 @@ func sizeOf(d *demand) size {
 
 // destinations keeps a plan's time in proportion to the cluster's size, since most pods are like many others.
 type destinations struct {
-	bySize  map[size][]*host
+	bySize  map[size]*scan
 	byShape map[shape][]*host
+}
+
+// scan has those of the first hosts that have room for one size.
+type scan struct {
+	found   []*host
+	scanned int
 }
 
 type shape struct {
@@ -56,7 +63,7 @@ type shape struct {
 }
 
 func newDestinations() destinations {
-	return destinations{bySize: map[size][]*host{}, byShape: map[shape][]*host{}}
+	return destinations{bySize: map[size]*scan{}, byShape: map[shape][]*host{}}
 }
 
 // moveOf returns nil if the pod's replacement would have to wait. No search may be under way.
@@ -90,7 +97,7 @@ func (r *request) destinationsOf(d *demand, s size) []*host {
 		return found
 	}
 	var found []*host
-	for _, h := range r.hostsWithRoom(d, s) {
+	for h := range r.hostsWithRoom(d, s) {
 		if r.admits(h, d) {
 			found = append(found, h)
 		}
@@ -104,18 +111,29 @@ func (r *request) destinationsOf(d *demand, s size) []*host {
 	return found
 }
 
-func (r *request) hostsWithRoom(d *demand, s size) []*host {
-	found, known := r.destinations.bySize[s]
-	if known {
-		return found
+// hostsWithRoom scans only as far as its caller reads.
+func (r *request) hostsWithRoom(d *demand, s size) iter.Seq[*host] {
+	if r.destinations.bySize[s] == nil {
+		r.destinations.bySize[s] = &scan{}
 	}
-	for _, h := range r.hosts {
-		if !h.Reservation.Present && !h.promisedToOtherThan(r.waiting.UID) && h.fits(d) {
-			found = append(found, h)
+	known := r.destinations.bySize[s]
+	return func(yield func(*host) bool) {
+		for _, h := range known.found {
+			if !yield(h) {
+				return
+			}
+		}
+		for _, h := range r.hosts[known.scanned:] {
+			known.scanned++
+			if h.Reservation.Present || h.promisedToOtherThan(r.waiting.UID) || !h.fits(d) {
+				continue
+			}
+			known.found = append(known.found, h)
+			if !yield(h) {
+				return
+			}
 		}
 	}
-	r.destinations.bySize[s] = found
-	return found
 }
 
 // trial has the pods that have been placed to see whether all fit at once.
