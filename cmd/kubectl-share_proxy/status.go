@@ -15,7 +15,8 @@ func newStatusCommand(c cluster) *cobra.Command {
 memory that a container can still book. That takes one list of Nodes. If you may
 list the proxy's pods, it also notices a proxy that has left without saying so,
 and if you may read their ConfigMap, it marks the nodes that run an older config.
-If the install selects no node, it gives the label to set.
+If the install selects no node, it gives the label to set. It names each taint
+that keeps a node for a waiting pod, with its deadline.
 
 With a node, ask its proxy who is on each card. That takes the right to exec
 into the proxy's pod; without it, the Node's summary is shown.`,

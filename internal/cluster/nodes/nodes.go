@@ -11,6 +11,7 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/cordon"
+	"github.com/share-proxy/share-proxy/internal/api/reservation"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 )
 
@@ -35,6 +36,8 @@ type Node struct {
 	Ready  bool
 	// Unschedulable says why the node takes no new pod at all, if so.
 	Unschedulable string
+	// Reservation is present while the node is kept for a waiting pod.
+	Reservation reservation.State
 	// Summary is empty unless the state is Current or Stale.
 	Summary summary.Node
 	// Cordon has the entries of the annotation, whether or not the proxy has seen them.
@@ -55,6 +58,7 @@ func Read(node *corev1.Node) Node {
 		Name:          node.Name,
 		Ready:         isReady(node),
 		Unschedulable: whyUnschedulable(node),
+		Reservation:   reservation.Read(node),
 		Cordon:        cordon.Split(node.Annotations[cordon.Annotation]),
 		Capacity:      Extended(node.Status.Capacity),
 		Allocatable:   Extended(node.Status.Allocatable),

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
@@ -27,6 +28,8 @@ type Node struct {
 	Proxy   string      `json:"proxy,omitempty"`
 	// Unschedulable is set if the node takes no new pod, as after kubectl drain.
 	Unschedulable bool `json:"unschedulable,omitempty"`
+	// Reservation is set while it is kept for a waiting pod, or has what is left of that.
+	Reservation *Reservation `json:"reservation,omitempty"`
 	// NoGPU is set if the proxy is idle, because the node has none for its plugins.
 	NoGPU bool `json:"noGPU,omitempty"`
 	// ConfigRevision names the config that the proxy runs, and ConfigMapRevision the one in its ConfigMap.
@@ -69,6 +72,7 @@ func (r *Report) Add(n nodes.Node) {
 		Summary:           n.State,
 		Proxy:             n.Summary.Proxy,
 		Unschedulable:     n.Unschedulable != "",
+		Reservation:       reservationOf(n.Reservation, time.Now()),
 		NoGPU:             n.NoGPU(),
 		ConfigRevision:    n.Summary.ConfigRevision,
 		ConfigMapRevision: n.ConfigMapRevision,
@@ -78,6 +82,7 @@ func (r *Report) Add(n nodes.Node) {
 		Cards:             n.Summary.Cards,
 		Attention:         attention(n),
 	}
+	node.Attention = append(node.Attention, node.Reservation.attention()...)
 	if node.Cards == nil {
 		node.Cards = []summary.Card{}
 	}

@@ -42,7 +42,7 @@ func (o Options) showFleet(ctx context.Context, cluster Cluster, out, errOut io.
 	var seen int
 	err := cluster.EachNode(ctx, o.Selector, func(node *corev1.Node) {
 		seen++
-		if n := nodes.Read(node); n.State != nodes.Absent {
+		if n := nodes.Read(node); n.State != nodes.Absent || n.Reservation.Present {
 			ours = append(ours, &n)
 		}
 	})
@@ -123,5 +123,5 @@ func (o Options) showNode(ctx context.Context, cluster Cluster, out, errOut io.W
 	if n.State == nodes.Current && n.Summary.ConfigRevision != "" {
 		text += "\nConfig revision: " + n.Summary.ConfigRevision + "\n"
 	}
-	return term.Write(out, term.Lines(text))
+	return term.Write(out, term.Lines(text)+term.Section(attentionTitle, report.Nodes[0].Reservation.attention()))
 }

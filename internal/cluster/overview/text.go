@@ -15,6 +15,8 @@ import (
 // noGPU allows for a node that has a GPU of some other vendor.
 const noGPU = "no GPU for this install's plugins"
 
+const attentionTitle = "Needs attention"
+
 // Text has a row for each name of each node. The nodes without a GPU share one line, unless they need attention.
 func (r *Report) Text() string {
 	rows := header("NODE", "SUMMARY", "CARDS", "RESOURCE")
@@ -95,7 +97,7 @@ func (r *Report) attention() string {
 			lines = append(lines, n.Name+": "+line)
 		}
 	}
-	return term.Section("Needs attention", lines)
+	return term.Section(attentionTitle, lines)
 }
 
 // state is that of the summary, and what else sets the node apart.
