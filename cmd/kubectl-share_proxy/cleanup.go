@@ -17,10 +17,11 @@ func newCleanupCommand(c cluster) *cobra.Command {
 		Use:   "cleanup [NODE]",
 		Short: "Remove what an uninstalled proxy has left on Nodes",
 		Long: `Remove what an uninstalled proxy has left on one Node, or on all: every label and
-annotation under share-proxy.io/, also those that you set, its resource names, and
-its ResourceSlices. A node on which a proxy may still run is refused, and then no
-other is changed unless it is chosen. A name that another plugin serves now is
-left alone. At a terminal it asks before it takes all nodes.
+annotation under share-proxy.io/, also those that you set, the taint
+share-proxy.io/reserved, its resource names, and its ResourceSlices. A node on
+which a proxy may still run is refused, and then no other is changed unless it is
+chosen. A name that another plugin serves now is left alone. At a terminal it
+asks before it takes all nodes.
 
 The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup waits.`,
 		Example:           "  kubectl share-proxy cleanup --dry-run\n  kubectl share-proxy cleanup gpu-1 --keep share-proxy.io/cordon",
@@ -32,7 +33,7 @@ The kubelet keeps a name for 5 minutes after the proxy has left, so cleanup wait
 	addDryRunFlag(cmd, &o.DryRun)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.Resources, "resource", nil, "a name that the proxy has offered, and that its last summary lacks")
-	flags.StringSliceVar(&o.Keep, "keep", nil, "a label, annotation or resource name to leave alone")
+	flags.StringSliceVar(&o.Keep, "keep", nil, "a label, annotation, taint or resource name to leave alone")
 	flags.DurationVar(&o.Timeout, "timeout", 7*time.Minute, "how long to wait for the kubelet to forget the names; 0 is for ever")
 	flags.BoolVar(&o.Force, "force", false, "also clean a node whose summary is current, if it has no pod of the proxy")
 	yes := flags.BoolP("yes", "y", false, "do not ask before cleaning all nodes")

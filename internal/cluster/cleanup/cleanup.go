@@ -137,6 +137,7 @@ func (c *cleaner) round(ctx context.Context, first bool) error {
 	for _, t := range due {
 		if err := c.checkLeft(ctx, t); err != nil {
 			c.failures = append(c.failures, err.Error())
+			c.pointToMakeRoom(t)
 			continue
 		}
 		left = append(left, t)

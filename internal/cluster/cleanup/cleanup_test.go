@@ -61,6 +61,9 @@ func (c *oneNode) EditNode(_ context.Context, _ string, _ kube.DryRun, decide fu
 		c.beforeEdit()
 	}
 	edit, err := decide(c.node)
+	if edit.Taints != nil {
+		c.node.Spec.Taints = edit.Taints
+	}
 	for key := range edit.Labels {
 		delete(c.node.Labels, key)
 	}

@@ -16,6 +16,9 @@ import (
 
 // clean makes one round's changes to one node, and says what it did.
 func (c *cleaner) clean(ctx context.Context, t target) error {
+	if err := c.untaint(ctx, t); err != nil {
+		return err
+	}
 	var p plan
 	var labels, annotations []string
 	err := c.cluster.EditNode(ctx, t.Name, c.DryRun, func(node *corev1.Node) (kube.NodeEdit, error) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/reservation"
 	"github.com/share-proxy/share-proxy/internal/api/summary"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 )
@@ -23,6 +24,8 @@ type plan struct {
 	served []string
 	// unsettled would be served, but may only be the last counts of a proxy that was killed a moment ago.
 	unsettled []string
+	// untaints is set if the Node has a reservation's taint that is to go.
+	untaints bool
 	// notReady is set if the kubelet is away, and so corrects no count.
 	notReady bool
 	// unclaimed have nothing allocatable, and nothing shows whose they are.
@@ -58,8 +61,16 @@ func (o Options) planFor(node *corev1.Node, settled bool) (p plan) {
 			p.forgotten = append(p.forgotten, name)
 		}
 	}
-	// The summary goes last, so that a later run still knows the names.
-	kept := func(key string) bool { return slices.Contains(o.Keep, key) || (key == summary.Annotation && !p.last()) }
+	p.untaints = o.untaints(node)
+	kept := func(key string) bool {
+		switch key {
+		case summary.Annotation: // it goes last, so that a later run still knows the names
+			return slices.Contains(o.Keep, key) || !p.last()
+		case reservation.Annotation:
+			return o.keepsReservation()
+		}
+		return slices.Contains(o.Keep, key)
+	}
 	p.labels = slices.DeleteFunc(nodes.Keys(node.Labels), kept)
 	p.annotations = slices.DeleteFunc(nodes.Keys(node.Annotations), kept)
 	return p
@@ -70,5 +81,5 @@ func (o Options) planFor(node *corev1.Node, settled bool) (p plan) {
 func (p plan) last() bool { return len(p.forgotten)+len(p.remembered)+len(p.unsettled) == 0 }
 
 func (p plan) removes() bool {
-	return len(p.labels)+len(p.annotations)+len(p.counters)+len(p.forgotten) > 0
+	return p.untaints || len(p.labels)+len(p.annotations)+len(p.counters)+len(p.forgotten) > 0
 }

@@ -44,6 +44,8 @@ type NodeEdit struct {
 	Labels, Annotations Changes
 	// Resources apply to capacity and allocatable alike.
 	Resources Changes
+	// Taints replace all the Node's, unless they are nil. One edit cannot change both them and Resources.
+	Taints []corev1.Taint
 }
 
 // EditNode applies what decide makes of the Node. If someone else writes first, it decides again.
@@ -61,7 +63,7 @@ func (c *Client) EditNode(ctx context.Context, name string, dryRun DryRun, decid
 		if err != nil {
 			return err
 		}
-		if dryRun == DryRunClient || len(edit.Labels)+len(edit.Annotations)+len(edit.Resources) == 0 {
+		if dryRun == DryRunClient || (len(edit.Labels)+len(edit.Annotations)+len(edit.Resources) == 0 && edit.Taints == nil) {
 			return nil
 		}
 		return c.patchNode(ctx, name, node.ResourceVersion, edit, dryRun)
@@ -76,11 +78,15 @@ func (c *Client) patchNode(ctx context.Context, name, resourceVersion string, ed
 			Labels          Changes `json:"labels,omitempty"`
 			Annotations     Changes `json:"annotations,omitempty"`
 		} `json:"metadata"`
+		Spec struct {
+			Taints []corev1.Taint `json:"taints"`
+		} `json:"spec,omitzero"`
 		Status map[string]Changes `json:"status,omitempty"`
 	}
 	patch.Metadata.ResourceVersion = resourceVersion
 	patch.Metadata.Labels = edit.Labels
 	patch.Metadata.Annotations = edit.Annotations
+	patch.Spec.Taints = edit.Taints
 	var subresource []string
 	if len(edit.Resources) > 0 { // a patch of the status may change the metadata too
 		patch.Status = map[string]Changes{"capacity": edit.Resources, "allocatable": edit.Resources}
