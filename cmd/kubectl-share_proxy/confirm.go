@@ -22,11 +22,16 @@ func isTerminal(in io.Reader) bool {
 func confirmCleanup(in io.Reader, out io.Writer, nodes []string) error {
 	term.Line(out, "This removes share-proxy's labels, cordons and resource names from %s: %s.",
 		term.Count(len(nodes), "node"), term.Some(nodes, 8))
-	_, _ = fmt.Fprint(out, "Continue? [y/N] ")
-	answer, _ := bufio.NewReader(in).ReadString('\n') // no answer is a no
-	switch strings.ToLower(strings.TrimSpace(answer)) {
-	case "y", "yes":
+	if answersYes(in, out) {
 		return nil
 	}
 	return errors.New("nothing was changed; to clean only some nodes, name one or use --selector")
+}
+
+// answersYes asks whether to go on.
+func answersYes(in io.Reader, out io.Writer) bool {
+	_, _ = fmt.Fprint(out, "Continue? [y/N] ")
+	answer, _ := bufio.NewReader(in).ReadString('\n') // no answer is a no
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "y" || answer == "yes"
 }

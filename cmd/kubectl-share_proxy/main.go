@@ -82,6 +82,7 @@ func newRoot() *cobra.Command {
 		newCordonCommand(c),
 		newUncordonCommand(c),
 		newDrainCommand(c),
+		newMakeRoomCommand(c),
 		newCleanupCommand(c),
 		newVersionCommand(),
 	)

@@ -170,3 +170,30 @@ func TestASummaryWhoseProxyHasLeftIsStale(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLastTaintCanBeRemoved(t *testing.T) {
+	var patch []byte
+	client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		patch, _ = io.ReadAll(r.Body)
+		_, _ = io.WriteString(w, `{"metadata": {"resourceVersion": "1"}}`)
+	})
+	testkit.Must(t, client.EditNode(t.Context(), "a", DryRunNone, func(*corev1.Node) (NodeEdit, error) { return NodeEdit{Taints: []corev1.Taint{}}, nil }))
+	if want := `{"metadata":{"resourceVersion":"1"},"spec":{"taints":[]}}`; string(patch) != want {
+		t.Errorf("the patch is %s, want %s", patch, want)
+	}
+}
+
+func TestAUserWhoLacksOneRightIsSentNoLongList(t *testing.T) {
+	client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("limit") != "1" {
+			t.Errorf("it asks for %s", r.URL)
+		}
+		if strings.HasSuffix(r.URL.Path, "/persistentvolumes") {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		_, _ = io.WriteString(w, `{"kind": "List", "apiVersion": "v1"}`)
+	})
+	if _, err := client.Inventory(t.Context()); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "persistentvolumes") {
+		t.Errorf("got %v", err)
+	}
+}
