@@ -29,6 +29,9 @@ For a Deployment, ReplicaSet, StatefulSet, DaemonSet, Job or CronJob, explain
 its pods that do not run, were killed or have a faulty card, and why it has too
 few, as when a policy or a quota rejects them.
 
+If the cards are full and you may read the whole cluster, it also says whether
+make-room has a plan.
+
 It takes the role view in the namespace, and the right to list Nodes, which the
 component user-access gives. For one pod, the right to get it will do in place
 of view. It names no pod but those that it explains.`,

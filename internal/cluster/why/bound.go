@@ -135,9 +135,9 @@ func prepareFailure(in input) string {
 }
 
 // latest returns nil if no Event has the reason.
-func latest(events []corev1.Event, reason string) (found *corev1.Event) {
+func latest(events []corev1.Event, reasons ...string) (found *corev1.Event) {
 	for i, e := range events {
-		if e.Reason == reason && (found == nil || !e.LastTimestamp.Before(&found.LastTimestamp)) {
+		if slices.Contains(reasons, e.Reason) && (found == nil || !e.LastTimestamp.Before(&found.LastTimestamp)) {
 			found = &events[i]
 		}
 	}

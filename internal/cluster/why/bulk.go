@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/api"
+	"github.com/share-proxy/share-proxy/internal/api/claimtemplate"
 	"github.com/share-proxy/share-proxy/internal/lib/podclaims"
 )
 
@@ -33,7 +34,7 @@ type templateResult struct {
 }
 
 // podEventReasons are those of the Events that can explain a pod.
-var podEventReasons = []string{reasonPrepareFailed, reasonClaimNotCreated, api.ReasonKilled}
+var podEventReasons = []string{reasonPrepareFailed, reasonClaimNotCreated, api.ReasonKilled, claimtemplate.ReasonNotMade}
 
 // readInBulk takes the namespace of the pods, or "" for all.
 func readInBulk(ctx context.Context, cluster Cluster, namespace string, pods []*corev1.Pod) *bulkReader {

@@ -1,6 +1,10 @@
 package why
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/api/reservation"
+)
 
 // Cause is what keeps a pod from a node. Its text is part of the product's interface.
 type Cause string
@@ -13,6 +17,9 @@ const (
 	notACount     Cause = "not_a_count"
 	unknownName   Cause = "unknown_name"
 	hasRoom       Cause = "has_room"
+	makingRoom    Cause = "making_room"
+	reserved      Cause = "reserved"
+	leftTaint     Cause = "left_taint"
 	cordoned      Cause = "cordoned"
 	faulty        Cause = "faulty"
 	heldOtherwise Cause = "held_otherwise"
@@ -36,7 +43,9 @@ const (
 // The causes that keep a pod from being tried by the scheduler, or from being created.
 const (
 	gated        Cause = "gated"
+	quotaGate    Cause = "quota_gate"
 	noClaim      Cause = "no_claim"
+	noTemplate   Cause = "no_template"
 	policy       Cause = "policy"
 	quota        Cause = "quota"
 	limitRange   Cause = "limit_range"
@@ -64,6 +73,24 @@ var meanings = []meaning{
 	{
 		cause:   hasRoom,
 		message: "The cards have room for the pod",
+	},
+	{
+		cause:   makingRoom,
+		ours:    true,
+		message: "The node is kept for this pod",
+		fix:     "Wait. If nothing drives the plan, an admin can finish it with kubectl share-proxy make-room and the pod's name.",
+	},
+	{
+		cause:   reserved,
+		ours:    true,
+		message: "The node is kept for another waiting pod",
+		fix:     "Wait until that pod has its room. Do not tolerate the taint.",
+	},
+	{
+		cause:   leftTaint,
+		ours:    true,
+		message: "The node has the taint " + reservation.TaintKey + " of a plan that is overdue or damaged",
+		fix:     "An admin can remove it with kubectl share-proxy make-room. Do not tolerate the taint.",
 	},
 	{
 		cause:   cordoned,
@@ -117,7 +144,8 @@ var meanings = []meaning{
 		cause:   needsClaim,
 		ours:    true,
 		message: "This memory is offered through DRA, where a resource limit cannot ask for it",
-		fix:     "Use a claim with capacity.requests.memory.",
+		fix: "Use a claim with capacity.requests.memory. With share-proxy's controller and its policies, on Kubernetes 1.36 or later, " +
+			"a new pod may ask for memory by name, and its limit becomes such a claim.",
 	},
 	{
 		cause:   moving,

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	"github.com/share-proxy/share-proxy/internal/cluster/workloads"
 	"github.com/share-proxy/share-proxy/test/testkit"
@@ -18,12 +19,14 @@ import (
 
 // fakeCluster ignores label selectors, so that only ownership can tell a workload's pods from others.
 type fakeCluster struct {
-	pods      []*corev1.Pod
-	nodes     []*corev1.Node
-	events    []*corev1.Event
-	claims    []*resourcev1.ResourceClaim
-	templates []*resourcev1.ResourceClaimTemplate
-	workloads []runtime.Object
+	pods         []*corev1.Pod
+	nodes        []*corev1.Node
+	events       []*corev1.Event
+	claims       []*resourcev1.ResourceClaim
+	templates    []*resourcev1.ResourceClaimTemplate
+	workloads    []runtime.Object
+	inventory    *inventory.Cluster
+	inventoryErr error
 	// forbidden is a resource that the user may not read.
 	forbidden string
 	// calls has the resource of each call.
@@ -132,6 +135,13 @@ func (c *fakeCluster) EachWorkload(_ context.Context, kind workloads.Kind, _, _ 
 
 func (c *fakeCluster) EachNode(_ context.Context, _ string, visit func(*corev1.Node)) error {
 	return list(c, "nodes", c.nodes, "", visit)
+}
+
+func (c *fakeCluster) Inventory(context.Context) (*inventory.Cluster, error) {
+	if err := c.call("inventory"); err != nil {
+		return nil, err
+	}
+	return c.inventory, c.inventoryErr
 }
 
 func (c *fakeCluster) Verify(context.Context, ...*nodes.Node) error { return nil }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
@@ -16,7 +17,9 @@ type fleet struct {
 	hosts []host
 	// positions has the place of each name in hosts.
 	positions map[string]int
-	known     catalog
+	// reservations has the place of the node that is kept for a pod.
+	reservations map[types.UID]int
+	known        catalog
 	// unreadable counts the nodes that may have a proxy, and have no summary that can be read.
 	unreadable int
 	// forbidden is set if the user may not list Nodes. The fleet is empty then.
@@ -52,9 +55,12 @@ func readFleet(ctx context.Context, cluster Cluster, pods ...*corev1.Pod) (*flee
 }
 
 func newFleet(hosts []host) *fleet {
-	f := &fleet{hosts: hosts, positions: map[string]int{}, known: catalogOf(hosts), surveys: map[string]survey{}}
+	f := &fleet{hosts: hosts, positions: map[string]int{}, reservations: map[types.UID]int{}, known: catalogOf(hosts), surveys: map[string]survey{}}
 	for i, h := range hosts {
 		f.positions[h.Name] = i
+		if h.Reservation.For != "" {
+			f.reservations[h.Reservation.For] = i
+		}
 		if h.State == nodes.Missing || h.State == nodes.Damaged {
 			f.unreadable++
 		}

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/share-proxy/share-proxy/internal/api/claimtemplate"
 	"github.com/share-proxy/share-proxy/internal/lib/podclaims"
 )
 
@@ -74,6 +75,7 @@ func gatherTemplates(ctx context.Context, reader podReader, in *input) {
 		switch {
 		case isAbsent(err, *entry.ResourceClaimTemplateName):
 			absent.missing = "ResourceClaimTemplate " + *entry.ResourceClaimTemplateName
+			_, absent.byController = claimtemplate.Parse(*entry.ResourceClaimTemplateName)
 		case err == nil:
 			absent.templateCreatedAt = template.CreationTimestamp.Time
 			in.Claims = append(in.Claims, resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: entry.Name}, Spec: template.Spec.Spec})

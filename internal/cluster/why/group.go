@@ -24,6 +24,7 @@ func explainInGroups(ctx context.Context, cluster Cluster, namespace string, pod
 	reader := readInBulk(ctx, cluster, namespace, pods)
 	groups := []Group{}
 	positions := map[string]int{}
+	firsts := map[string]*corev1.Pod{}
 	for _, pod := range pods {
 		r := explain(gather(ctx, reader, pod, f))
 		key := r.groupKey(pod.Namespace)
@@ -31,11 +32,16 @@ func explainInGroups(ctx context.Context, cluster Cluster, namespace string, pod
 		if !found {
 			i = len(groups)
 			positions[key] = i
+			firsts[r.Pod] = pod
 			groups = append(groups, Group{Explanation: r})
 		}
 		groups[i].Pods = append(groups[i].Pods, r.Pod)
 	}
 	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(len(b.Pods), len(a.Pods)) })
+	a := newAdviser(cluster, f)
+	for i, g := range groups {
+		a.advise(ctx, &groups[i].Explanation, firsts[g.Explanation.Pod])
+	}
 	return groups
 }
 
@@ -48,7 +54,7 @@ func (r Report) groupKey(namespace string) string {
 		fmt.Fprintf(&key, "%q %q %q %q %q %d", f.Code, f.Resource, f.Message, f.Fix, f.Nodes, f.OmittedNodes)
 	}
 	// These name an object, and another namespace can have its own of that name.
-	if r.has(noClaim, quota) {
+	if r.has(noClaim, noTemplate, quota) {
 		fmt.Fprintf(&key, "%q", namespace)
 	}
 	// If the cause lies elsewhere, only those messages tell one reason from another.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -19,6 +20,7 @@ import (
 
 // needs is what a pod asks of a node apart from its cards.
 type needs struct {
+	pod         types.UID
 	affinity    nodeaffinity.RequiredNodeAffinity
 	tolerations []corev1.Toleration
 	requests    corev1.ResourceList
@@ -26,13 +28,14 @@ type needs struct {
 
 func needsOf(pod *corev1.Pod) needs {
 	return needs{
+		pod:         pod.UID,
 		affinity:    nodeaffinity.GetRequiredNodeAffinity(pod),
 		tolerations: pod.Spec.Tolerations,
 		requests:    resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}),
 	}
 }
 
-// fingerprint is the same for two pods only if they have the same needs.
+// fingerprint is the same for two pods only if they have the same needs, apart from a node that is kept for one.
 func fingerprint(pod *corev1.Pod) string {
 	text, _ := json.Marshal(struct { // the type has nothing that can fail
 		Selector    map[string]string
@@ -49,15 +52,16 @@ func fingerprint(pod *corev1.Pod) string {
 }
 
 func (n needs) consider(h host) candidate {
-	return candidate{host: h, barred: n.barred(h.object), tooSmall: n.tooSmall(h.object)}
+	return candidate{host: h, barred: n.barred(h.object), tooSmall: n.tooSmall(h.object), kept: n.kept(h)}
 }
 
+// barred leaves out a reservation, which passes.
 func (n needs) barred(node *corev1.Node) string {
 	matches, _ := n.affinity.Match(node) // a malformed term matches nothing
 	if !matches {
 		return "its labels do not match the pod's nodeSelector or affinity"
 	}
-	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
+	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule && !isReservation(t) }
 	taint, found := corev1helper.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, n.tolerations, hard, true)
 	if !found {
 		return ""

@@ -15,6 +15,8 @@ type candidate struct {
 	barred string
 	// tooSmall says of which of Kubernetes' own resources the pod asks for more than the whole node has.
 	tooSmall string
+	// kept is set if a reservation concerns the pod.
+	kept outcome
 }
 
 // outcome is a node's answer to a pod.
@@ -51,6 +53,8 @@ func (c candidate) judge(asks, others []ask) (worst outcome) {
 		return outcome{cause: excluded, detail: c.barred}
 	case lacks != "" && meaningOf(worst.cause).ours:
 		return outcome{cause: excluded, detail: lacks}
+	case c.kept.cause != "" && permanence[worst.cause] <= 0:
+		return c.kept
 	}
 	return worst
 }

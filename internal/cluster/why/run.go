@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
+	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
 	"github.com/share-proxy/share-proxy/internal/cluster/nodes"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
 	"github.com/share-proxy/share-proxy/internal/cluster/workloads"
@@ -25,6 +26,7 @@ type Cluster interface {
 	EachWorkload(ctx context.Context, kind workloads.Kind, namespace, selector string, visit func(workloads.Workload)) error
 	EachNode(ctx context.Context, selector string, visit func(*corev1.Node)) error
 	Verify(ctx context.Context, all ...*nodes.Node) error
+	Inventory(ctx context.Context) (*inventory.Cluster, error)
 }
 
 // Options say what to explain, and in which format.
@@ -74,5 +76,7 @@ func askAboutPod(ctx context.Context, cluster Cluster, o Options) (Report, error
 	if err != nil {
 		return Report{}, err
 	}
-	return explain(gather(ctx, cluster, pod, f)), nil
+	r := explain(gather(ctx, cluster, pod, f))
+	newAdviser(cluster, f).advise(ctx, &r, pod)
+	return r, nil
 }

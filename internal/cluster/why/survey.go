@@ -10,7 +10,7 @@ import (
 
 // survey is the answer of all the nodes to a pod that has none yet.
 type survey struct {
-	// causes group the nodes by their answer. There is none if the pod asks for nothing that share-proxy offers.
+	// causes group the nodes by their answer. If the pod asks for nothing that share-proxy offers, only reservations count.
 	causes []Finding
 	// lacking is how many nodes that the pod may use are not known to have room.
 	lacking int
@@ -21,6 +21,9 @@ type survey struct {
 // survey takes the pod's asks of share-proxy, and those of other plugins. Pods that are alike share one result.
 func (f *fleet) survey(pod *corev1.Pod, ours, others []ask) survey {
 	key := fmt.Sprintf("%s %#v %#v", fingerprint(pod), ours, others)
+	if f.keptFor(pod.UID) != nil {
+		key += string(pod.UID)
+	}
 	s, known := f.surveys[key]
 	if !known {
 		s = f.askEachNode(needsOf(pod), ours, others)
@@ -37,11 +40,14 @@ func (f *fleet) askEachNode(n needs, ours, others []ask) (s survey) {
 		if detail := c.withholds(); detail != "" && c.barred == "" {
 			withholding = append(withholding, Node{Name: c.Name, Detail: detail})
 		}
-		if len(ours) == 0 {
+		if len(ours) == 0 && (c.kept.cause == "" || c.barred != "" || c.tooSmall != "" || c.lacks(others) != "") {
 			continue
 		}
-		o := c.judge(ours, others)
-		if c.barred == "" && o.cause != hasRoom {
+		o := c.kept
+		if len(ours) > 0 {
+			o = c.judge(ours, others)
+		}
+		if c.barred == "" && c.kept.cause == "" && o.cause != hasRoom {
 			s.lacking++
 		}
 		if o.cause == notOffered && c.NoGPU() {

@@ -35,9 +35,27 @@ func (r Report) text(alike []string) string {
 		out.WriteString("\n")
 		f.write(&out, len(r.Asks) > 1)
 	}
+	r.writeRoom(&out, len(alike) > 0)
+	quote(&out, "controller of share-proxy", r.Controller)
 	quote(&out, "scheduler", r.Scheduler)
 	quote(&out, "kubelet", r.Kubelet)
 	return out.String() + term.Section("Notes", r.Notes)
+}
+
+// writeRoom names the pod if it stands for a group, since a plan is for one pod.
+func (r Report) writeRoom(out *strings.Builder, inGroup bool) {
+	if r.Room == nil {
+		return
+	}
+	title := r.Room.Message
+	if inGroup {
+		title = r.Pod + ": " + title
+	}
+	out.WriteString("\n")
+	term.Line(out, "%s [%s]", title, r.Room.State)
+	if r.Room.Command != "" {
+		term.Line(out, "  An admin can run: %s", r.Room.Command)
+	}
 }
 
 // Text lays the report out for a terminal.

@@ -50,10 +50,13 @@ type Report struct {
 	Verdict    Verdict   `json:"verdict"`
 	Conclusion string    `json:"conclusion"`
 	Findings   []Finding `json:"findings"`
-	// Scheduler and Kubelet are their own latest messages about the pod.
-	Scheduler string   `json:"scheduler,omitempty"`
-	Kubelet   string   `json:"kubelet,omitempty"`
-	Notes     []string `json:"notes,omitempty"`
+	// Room is set if evictions can make room for the pod, or were tried.
+	Room *Room `json:"room,omitempty"`
+	// Scheduler, Kubelet and Controller, which is share-proxy's, are their own latest messages about the pod.
+	Scheduler  string   `json:"scheduler,omitempty"`
+	Kubelet    string   `json:"kubelet,omitempty"`
+	Controller string   `json:"controller,omitempty"`
+	Notes      []string `json:"notes,omitempty"`
 	// deleted is set if the pod is being deleted.
 	deleted bool
 }
@@ -144,8 +147,13 @@ func (r *Report) explainPending(in input, asks []ask, known catalog, notes []str
 		r.conclude(Unknown, "No node offers the name now. It is misspelt, or a problem on a node keeps it from being offered.")
 	case mistaken:
 		r.conclude(Ours, "It cannot be scheduled as it is written.")
+	case slices.ContainsFunc(in.Pod.Spec.SchedulingGates, isQuotaGate):
+		r.conclude(Ours, "It waits for its namespace's quota of GPU memory.")
 	case len(in.Pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
 		r.conclude(Other, notOurs)
+	case len(ours) == 0 && len(s.causes) > 0:
+		r.Findings = s.causes
+		r.conclude(Unknown, "It asks for nothing that share-proxy offers, but share-proxy keeps it off a node that may have room for it.")
 	default:
 		r.Findings = append(r.Findings, s.causes...)
 		unjudged := len(notes) > 0 || in.ClaimsUnread
@@ -195,20 +203,6 @@ func (r *Report) findWithheld(s survey) {
 	if s.withholding.Nodes != nil && r.has(unknownName) {
 		// It comes first, since advice on another name is wrong if this is the cause.
 		r.Findings = slices.Insert(r.Findings, 0, s.withholding)
-	}
-}
-
-func (r *Report) findGates(pod *corev1.Pod) {
-	var names []string
-	for _, gate := range pod.Spec.SchedulingGates {
-		names = append(names, gate.Name)
-	}
-	if len(names) > 0 {
-		r.Findings = append(r.Findings, Finding{
-			Cause:   gated,
-			Message: "A scheduling gate keeps the scheduler from trying it: " + strings.Join(names, ", "),
-			Fix:     "Wait for the controller that owns the gate, such as a queue, to remove it.",
-		})
 	}
 }
 

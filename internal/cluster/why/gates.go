@@ -1,0 +1,47 @@
+package why
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/share-proxy/share-proxy/internal/api"
+)
+
+// This file explains a pod that the scheduler does not try, because it has a scheduling gate.
+
+func isQuotaGate(gate corev1.PodSchedulingGate) bool { return gate.Name == api.QuotaGate }
+
+func (r *Report) findGates(pod *corev1.Pod) {
+	if slices.ContainsFunc(pod.Spec.SchedulingGates, isQuotaGate) {
+		r.Findings = append(r.Findings, Finding{
+			Cause:   quotaGate,
+			Message: "share-proxy's controller lifts the scheduling gate " + api.QuotaGate + " once the pod fits the quota " + api.QuotaResource,
+			Fix:     "Wait for other pods of the namespace to end, or ask for less. kubectl describe quota --namespace " + pod.Namespace + " shows what is used.",
+		})
+	}
+	var others []string
+	for _, gate := range pod.Spec.SchedulingGates {
+		if !isQuotaGate(gate) {
+			others = append(others, gate.Name)
+		}
+	}
+	if len(others) > 0 {
+		r.Findings = append(r.Findings, Finding{
+			Cause:   gated,
+			Message: "A scheduling gate keeps the scheduler from trying it: " + strings.Join(others, ", "),
+			Fix:     "Wait for the controller that owns the gate, such as a queue, to remove it.",
+		})
+	}
+}
+
+// quoteQuotaEvent takes all the pod's Events.
+func (r *Report) quoteQuotaEvent(events []corev1.Event) {
+	if event := latest(events, api.ReasonWaitsForQuota); event != nil {
+		r.Controller = event.Message
+		return
+	}
+	r.Notes = append(r.Notes, "The pod has no Event of share-proxy's controller, so that may be down; an admin can check the Deployment "+
+		"share-proxy-controller. An Event also expires, by default after an hour.")
+}
