@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/drain"
+	"github.com/share-proxy/share-proxy/internal/cluster/makeroom"
 	"github.com/share-proxy/share-proxy/internal/cluster/offers"
 	"github.com/share-proxy/share-proxy/internal/cluster/overview"
 	"github.com/share-proxy/share-proxy/internal/cluster/top"
@@ -23,6 +24,7 @@ func TestNothingThatWasReleasedIsLost(t *testing.T) {
 	now := slices.Concat(
 		promises.CommandLine(newRoot()),
 		promises.JSONFields("json drain", reflect.TypeFor[drain.Report]()),
+		promises.JSONFields("json make-room", reflect.TypeFor[makeroom.Report]()),
 		promises.JSONFields("json offers", reflect.TypeFor[offers.Report]()),
 		promises.JSONFields("json status", reflect.TypeFor[overview.Report]()),
 		promises.JSONFields("json top", reflect.TypeFor[top.Report]()),
@@ -42,6 +44,11 @@ func TestNeitherProgramLinksTheOthersLibraries(t *testing.T) {
 		testkit.Must(t, err)
 		if want && strings.Contains(string(packages), "go-nvml") {
 			t.Error("the plugin links NVML, so it does not start if it is built with cgo")
+		}
+		for _, heavy := range []string{"sigs.k8s.io/controller-runtime", "k8s.io/client-go/kubernetes\n"} {
+			if want && strings.Contains(string(packages), heavy) {
+				t.Errorf("the plugin links %q", heavy)
+			}
 		}
 		for _, library := range []string{"k8s.io/cli-runtime/", "sigs.k8s.io/kustomize/", "client-go/tools/remotecommand", "internal/cluster/kube"} {
 			if got := strings.Contains(string(packages), library); got != want {
