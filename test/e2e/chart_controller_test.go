@@ -48,10 +48,6 @@ spec:
   taints: [{key: team, effect: NoSchedule}, {key: share-proxy.io/reserved, value: a, effect: NoExecute}]
 ---
 apiVersion: v1
-kind: Node
-metadata: {name: bare}
----
-apiVersion: v1
 kind: Pod
 metadata: {name: gated, labels: {app: a}, annotations: {note: a}}
 spec:
@@ -66,7 +62,7 @@ spec:
   containers: [{name: main, image: example.com/a}]`
 
 func TestTheControllersTokenChangesOnlyItsOwnKeys(t *testing.T) {
-	const node, pod, bareNode, barePod = "node/other", "pod/gated", "node/bare", "pod/bare"
+	const node, pod, barePod = "node/other", "pod/gated", "pod/bare"
 	n := lab.APIServer(t)
 	n.ApplyControllerRights()
 	n.Run("kubectl", "create", "-f", tempFile(t, "objects.yaml", controllersObjects))
@@ -98,7 +94,7 @@ func TestTheControllersTokenChangesOnlyItsOwnKeys(t *testing.T) {
 		"open it":                        {node, remove("/spec/taints/1"), ""},
 		"remove its plan":                {node, remove("/metadata/annotations/share-proxy.io~1reservation"), ""},
 		"note its evictions":             {node, add("/metadata/annotations/share-proxy.io~1evictions", "b"), ""},
-		"taint it to evict":              {bareNode, add("/spec/taints", "[{key: share-proxy.io/reserved, effect: NoExecute}]"), taints},
+		"set its taint as NoExecute":     {node, add("/spec/taints/1/value", "b"), taints},
 		"add another taint":              {node, add("/spec/taints/-", "{key: other, effect: NoSchedule}"), taints},
 		"remove another taint":           {node, remove("/spec/taints/0"), taints},
 		"cordon a card":                  {node, add("/metadata/annotations/share-proxy.io~1cordon", "b"), annotations},
