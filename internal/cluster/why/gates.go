@@ -36,10 +36,13 @@ func (r *Report) findGates(pod *corev1.Pod) {
 	}
 }
 
-// quoteQuotaEvent takes all the pod's Events.
+// quoteQuotaEvent takes all the pod's Events. The controller raises none while the pod also waits for another gate, or for a claim.
 func (r *Report) quoteQuotaEvent(events []corev1.Event) {
 	if event := latest(events, api.ReasonWaitsForQuota); event != nil {
 		r.Controller = event.Message
+		return
+	}
+	if len(r.Findings) > 1 || r.Verdict != Ours {
 		return
 	}
 	r.Notes = append(r.Notes, "The pod has no Event of share-proxy's controller, so that may be down; an admin can check the Deployment "+

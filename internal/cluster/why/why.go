@@ -147,7 +147,7 @@ func (r *Report) explainPending(in input, asks []ask, known catalog, notes []str
 		r.conclude(Unknown, "No node offers the name now. It is misspelt, or a problem on a node keeps it from being offered.")
 	case mistaken:
 		r.conclude(Ours, "It cannot be scheduled as it is written.")
-	case slices.ContainsFunc(in.Pod.Spec.SchedulingGates, isQuotaGate):
+	case len(in.Pod.Spec.SchedulingGates) == 1 && isQuotaGate(in.Pod.Spec.SchedulingGates[0]):
 		r.conclude(Ours, "It waits for its namespace's quota of GPU memory.")
 	case len(in.Pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
 		r.conclude(Other, notOurs)
