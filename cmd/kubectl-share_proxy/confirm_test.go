@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"io"
 	"strings"
 	"testing"
 )
@@ -12,5 +15,20 @@ func TestOnlyAYesConfirmsACleanup(t *testing.T) {
 		if (err == nil) != want || !strings.Contains(out.String(), "from 2 nodes: a, b.") {
 			t.Errorf("the answer %q gives %v, after %q", answer, err, &out)
 		}
+	}
+}
+
+func TestOnlyAYesConfirmsAPlan(t *testing.T) {
+	for answer, want := range map[string]bool{"y\n": true, "n\n": false, "": false} {
+		if err := awaitYes(t.Context(), strings.NewReader(answer), io.Discard); (err == nil) != want {
+			t.Errorf("the answer %q gives %v", answer, err)
+		}
+	}
+	silent, typist := io.Pipe()
+	defer func() { _ = typist.Close() }()
+	interrupted, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := awaitYes(interrupted, silent, io.Discard); !errors.Is(err, context.Canceled) {
+		t.Errorf("Ctrl-C at the question gives %v", err)
 	}
 }

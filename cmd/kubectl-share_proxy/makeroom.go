@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"os/signal"
@@ -113,22 +112,4 @@ func parseOverrides(allow []string, idle time.Duration) (o reservation.Overrides
 		o.IdleSeconds = min(int64(math.Ceil(idle.Seconds())), longest)
 	}
 	return o, nil
-}
-
-// confirmPlan returns an error unless a user at a terminal answers yes.
-func confirmPlan(ctx context.Context, in io.Reader, out io.Writer) error {
-	if !isTerminal(in) {
-		return errors.New("nothing was evicted, since there is no terminal to ask at; add --yes, or --dry-run to only see the plan")
-	}
-	answer := make(chan bool, 1)
-	go func() { answer <- answersYes(in, out) }() // a read cannot be cancelled, so after Ctrl-C it ends with the program
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case yes := <-answer:
-		if !yes {
-			return errors.New("nothing was evicted")
-		}
-		return nil
-	}
 }

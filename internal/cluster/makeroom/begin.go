@@ -35,7 +35,7 @@ func (m *maker) begin(ctx context.Context) (*Plan, error) {
 			if m.DryRun != kube.DryRunNone {
 				return nil, orInterrupted(ctx, m.rehearse(ctx, plan))
 			}
-			if m.Confirm != nil && plan.left() > 0 {
+			if m.Confirm != nil && plan.left() > 0 && m.report.Node == "" { // nobody is evicted for a pod that has a node
 				if err := m.Confirm(ctx); err != nil {
 					return nil, orInterrupted(ctx, err)
 				}
@@ -83,11 +83,11 @@ func (m *maker) propose(ctx context.Context) (*Plan, error) {
 			return nil, err
 		}
 		now := time.Now()
+		m.report.Node = pod.Node
 		if node := reservedFor(cluster, m.uid); node != nil && !node.Reservation.Overdue(now) {
 			return resumedPlan(cluster, node, pod), nil
 		}
 		if pod.Node != "" {
-			m.report.Node = pod.Node
 			term.Line(m.progress, "pod/%s has the node %s, and needs no room", m.report.Pod, pod.Node)
 			return nil, nil
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/share-proxy/share-proxy/internal/api"
@@ -171,6 +172,23 @@ func TestAPlanThatHasBegunIsFinishedAsItWasBegun(t *testing.T) {
 		c.interruptAfter(3, forJob())
 		c.expect(o, "has 0 evictions left", "has the node a") // with nobody left to evict, it does not ask
 		c.expectWrites(wholePlan...)
+	})
+}
+
+func TestAPodThatIsBoundMidwayOnlyHasItsNodeOpened(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := scattered(t, rt.Plugin, rt.Movable)
+		c.interruptAfter(1, forJob())
+		c.pod("job").Spec.NodeName = "a"
+		time.AfterFunc(time.Second, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.pod("job").Status.StartTime = new(metav1.Now())
+		})
+		o := forJob()
+		o.Confirm = func(context.Context) error { return errors.New("it has asked") }
+		c.expect(o, "waiting for the kubelet to admit the pod", "has the node a")
+		c.expectWrites("nodes/a", "nodes/a")
 	})
 }
 
