@@ -134,6 +134,7 @@ pod/default/job has the node a
 func TestAKillAtEachWriteEvictsNobodyTwice(t *testing.T) {
 	killed := true
 	for at := 1; killed; at++ {
+		killed = false // a subtest that is not run ends the loop too
 		inBubble(t, fmt.Sprint("after call ", at), func(t *testing.T) {
 			c := scattered(t, rt.Plugin, rt.Movable)
 			ctx, kill := context.WithCancel(t.Context())
