@@ -23,7 +23,7 @@ type History struct {
 type Ended struct {
 	For types.UID `json:"for"`
 	At  time.Time `json:"at"`
-	// Evicted counts the victims that have gone, and Owners has their controllers.
+	// Evicted counts the victims that have gone, and Owners has their controllers, except where a move has succeeded.
 	Evicted int         `json:"evicted"`
 	Owners  []types.UID `json:"owners,omitempty"`
 }

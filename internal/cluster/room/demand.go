@@ -1,6 +1,7 @@
 package room
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,27 +21,26 @@ type demand struct {
 	repelled []domain
 }
 
-// demandOf also names what the pod has that cannot be judged here, if anything.
+// demandOf also names what the pod has that cannot be judged here, if anything. The demand is then incomplete.
 func (p *Planner) demandOf(pod *inventory.Pod) (d *demand, unjudged string) {
-	if pod.Unjudged != "" {
-		return nil, pod.Unjudged
-	}
 	d = &demand{Pod: pod, asks: slices.Clip(pod.Asks), repelled: p.repulsions.of(pod)}
 	for _, ref := range pod.Claims {
 		claim := p.claims[types.NamespacedName{Namespace: pod.Namespace, Name: ref.Name}]
 		switch {
 		case claim == nil:
-			return nil, "a ResourceClaim that does not exist"
+			return d, "a ResourceClaim that does not exist"
 		case claim.Unjudged != "":
-			return nil, "a ResourceClaim with " + claim.Unjudged
-		case claim.Allocated && (pod.Node == "" || ref.Template == ""): // a replacement gets a new one only from a template
-			return nil, "a ResourceClaim that has its devices already"
+			return d, "a ResourceClaim with " + claim.Unjudged
+		case claim.Allocated && pod.Node == "":
+			return d, allocatedClaim
 		}
 		d.asks = append(d.asks, claim.Asks...)
 	}
 	d.volumes, unjudged = p.volumes.of(pod)
-	return d, unjudged
+	return d, cmp.Or(pod.Unjudged, unjudged)
 }
+
+const allocatedClaim = "a ResourceClaim that has its devices already"
 
 // admits checks all that no eviction would change. It leaves out a reservation's taint.
 func (p *Planner) admits(h *host, d *demand) bool {

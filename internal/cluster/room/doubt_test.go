@@ -193,3 +193,45 @@ func TestWithoutAnnotationsOnlyANodesOneCardIsKnown(t *testing.T) {
 		t.Errorf("the plan is %q, want one on the node with one card", got)
 	}
 }
+
+func TestARetiredOfferDoesNotChangeHowItsNameIsServed(t *testing.T) {
+	s := &scene{World: rt.New(noon)}
+	s.a = s.AddNode("a", rt.Plugin, 24, 24, 24)
+	s.Running("old", s.a, 0, rt.GiB(24), rt.Priority(100))
+	s.Running("victim", s.a, 1, rt.GiB(14))
+	s.Running("fixed", s.a, 2, rt.GiB(16), rt.Priority(100))
+	s.Pending("waiting", rt.GiB(18), rt.Priority(10))
+	cluster := &inventory.Cluster{}
+	s.Each(func(object runtime.Object) {
+		if node, ok := object.(*corev1.Node); ok {
+			node.Annotations[summary.Annotation] = strings.Replace(node.Annotations[summary.Annotation], `"kind":"memory"`, `"kind":"retired"`, 1)
+		}
+		cluster.Add(object)
+	})
+	if got := describe(New(cluster, noon).Plan(podIn(cluster, "uid-waiting"), s.rules)); got != evictsVictim {
+		t.Errorf("the plan is %q, want %q, since 10 and 8 GiB on two cards are not 18", got, evictsVictim)
+	}
+}
+
+func TestAPodThatToleratesTheTaintGetsOnlyOneVictimsMemory(t *testing.T) {
+	for frontEnd, want := range map[rt.FrontEnd]string{rt.Plugin: "no_victims", rt.DRA: "a: x priority, y priority"} {
+		s := newScene(frontEnd)
+		s.Running("fixed", s.a, 0, rt.GiB(12), rt.Priority(100))
+		s.Running("x", s.a, 1, rt.GiB(11))
+		s.Running("y", s.a, 1, rt.GiB(10))
+		s.Pending("waiting", rt.GiB(18), rt.Priority(10)).Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		if got := describe(planIn(s.World, "uid-waiting", s.rules)); got != want {
+			t.Errorf("under %s the plan is %q, want %q", frontEnd, got, want)
+		}
+	}
+}
+
+func TestAPodWhoseTemplateIsGoneIsNotMoved(t *testing.T) {
+	s := newScene(rt.DRA)
+	s.scattered(rt.Movable)
+	cluster := s.Inventory()
+	cluster.Templates = nil
+	if got := describe(New(cluster, noon).Plan(podIn(cluster, "uid-waiting"), s.rules)); got != "no_victims" {
+		t.Errorf("the plan is %q, want none", got)
+	}
+}

@@ -36,13 +36,15 @@ type request struct {
 	// preempts is set if the pod may evict by priority.
 	preempts bool
 	// taint is the one that would keep its room.
-	taint        corev1.Taint
+	taint corev1.Taint
+	// rivals are the other unbound pods that it would not keep out.
+	rivals       []*demand
 	destinations destinations
 }
 
 func (p *Planner) newRequest(waiting *demand, overrides reservation.Overrides) *request {
 	class := p.priorityClasses[waiting.PriorityClass]
-	return &request{
+	r := &request{
 		Planner:      p,
 		waiting:      waiting,
 		overrides:    overrides,
@@ -50,23 +52,30 @@ func (p *Planner) newRequest(waiting *demand, overrides reservation.Overrides) *
 		taint:        reservation.Taint(waiting.UID),
 		destinations: p.sharedDestinations,
 	}
+	for _, pod := range p.unbound {
+		if pod.UID != waiting.UID && len(pod.Gates) == 0 && !pod.Terminating() && pod.Tolerates(r.taint) {
+			rival, _ := p.demandOf(pod) // with an incomplete demand it is only taken to fit more often
+			r.rivals = append(r.rivals, rival)
+		}
+	}
+	return r
 }
 
 // isEvictable is false for the pods that no ground covers.
 func isEvictable(pod *inventory.Pod) bool {
-	comesBack := pod.Static || pod.Owner.Kind.Kind == "DaemonSet" || (pod.Pinned && pod.Owner.UID != "")
-	return !comesBack && !pod.Terminating() && pod.Priority < systemPriority && pod.Grace <= longestGrace
+	tiedToNode := pod.Static || pod.Owner.Kind.Kind == "DaemonSet" || (pod.Pinned && pod.Owner.UID != "")
+	return !tiedToNode && !pod.Terminating() && pod.Priority < systemPriority && pod.Grace <= longestGrace
 }
 
 // spares reports whether evicting the pod would be in vain, or would undo another plan.
 func (r *request) spares(pod *inventory.Pod) bool {
-	if !isEvictable(pod) || r.history.wonBeside(pod, r.waiting.Pod) {
+	if !isEvictable(pod) || r.history.gotRoomWhileWaiting(pod, r.waiting.Pod) {
 		return true
 	}
 	if pod.Owner.UID == "" {
 		return false
 	}
-	return pod.Owner.UID == r.waiting.Owner.UID || pod.Tolerates(r.taint) || r.history.lostTo(pod, r.waiting.Pod)
+	return pod.Owner.UID == r.waiting.Owner.UID || pod.Tolerates(r.taint) || r.history.replacesVictimOf(pod, r.waiting.Pod)
 }
 
 // permits checks a ground's opt-in and its evidence. For a move it does not ask where the replacement would go.
@@ -77,9 +86,9 @@ func (r *request) permits(pod *inventory.Pod, ground reservation.Ground) bool {
 	case reservation.Idle:
 		// Such a pod's replacement would have the scheduler take the room back.
 		strikesBack := pod.Owner.UID != "" && pod.MayPreempt && pod.Priority > r.waiting.Priority
-		return !strikesBack && r.isIdle(pod)
+		return !strikesBack && r.isIdle(pod) && !r.startsChain(pod)
 	case reservation.Priority:
-		return r.preempts && pod.Priority < r.waiting.Priority
+		return r.preempts && pod.Priority < r.waiting.Priority && !r.startsChain(pod)
 	}
 	return false
 }
@@ -137,13 +146,14 @@ func (r *request) candidateOf(h *host, t *tenant, grounds []reservation.Ground) 
 	}
 	c := candidate{tenant: t}
 	for _, ground := range grounds {
-		switch {
-		case c.fallback != "" || !r.permits(t.Pod, ground):
-		case ground == reservation.Move:
-			c.move = r.moveOf(h, t)
-		default:
-			c.fallback = ground
+		if !r.permits(t.Pod, ground) {
+			continue
 		}
+		if ground != reservation.Move {
+			c.fallback = ground
+			break
+		}
+		c.move = r.moveOf(h, t)
 	}
 	switch {
 	case c.move != nil:

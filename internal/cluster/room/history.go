@@ -54,14 +54,14 @@ func (h history) mayBeReplacement(pod *inventory.Pod) bool {
 	return lost && pod.Created.Before(at.Add(remembered))
 }
 
-// lostTo reports whether the pod may replace one that was evicted for the waiting pod.
-func (h history) lostTo(pod, waiting *inventory.Pod) bool {
+// replacesVictimOf reports whether the pod may replace one that was evicted for the waiting pod.
+func (h history) replacesVictimOf(pod, waiting *inventory.Pod) bool {
 	return !pod.Created.Before(waiting.Created) &&
 		slices.ContainsFunc(h.ended[waiting.UID], func(plan reservation.Ended) bool { return slices.Contains(plan.Owners, pod.Owner.UID) })
 }
 
-// wonBeside reports whether room was made for the pod while the other one was waiting too.
-func (h history) wonBeside(pod, waiting *inventory.Pod) bool {
+// gotRoomWhileWaiting reports whether room was made for the pod while the other one was waiting too.
+func (h history) gotRoomWhileWaiting(pod, waiting *inventory.Pod) bool {
 	return slices.ContainsFunc(h.ended[pod.UID], func(plan reservation.Ended) bool { return !plan.At.Before(waiting.Created) })
 }
 

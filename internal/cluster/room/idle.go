@@ -1,7 +1,6 @@
 package room
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
@@ -51,9 +50,11 @@ func (i idleness) limit(pod *inventory.Pod) time.Duration {
 	if namespace == nil {
 		return 0
 	}
-	own := pod.OptIns.IdleAfter
-	all := namespace.OptIns.IdleAfter
-	return min(cmp.Or(own, all), cmp.Or(all, own))
+	limit := namespace.OptIns.IdleAfter
+	if own := pod.OptIns.IdleAfter; own > 0 && (limit == 0 || own < limit) {
+		return own
+	}
+	return limit
 }
 
 func noticeFor(limit time.Duration) time.Duration { return min(longestNotice, limit/2) }

@@ -1,13 +1,13 @@
 package room
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"slices"
 	"unique"
 
-	"github.com/share-proxy/share-proxy/internal/api/reservation"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
 )
 
@@ -69,18 +69,23 @@ func newDestinations() destinations {
 // moveOf returns nil if the pod's replacement would have to wait. No search may be under way.
 func (r *request) moveOf(h *host, t *tenant) *move {
 	d, unjudged := r.demandOf(t.Pod)
-	if unjudged != "" || !r.quotas.admit(d) {
+	if unjudged != "" || r.unreadySets.Has(t.Owner.UID) || !r.getsNewClaims(t.Pod) || !r.quotas.admit(d) {
 		return nil
 	}
 	m := move{demand: d, size: sizeOf(d)}
 	m.destinations = r.destinationsOf(d, m.size)
-	// While its node is tainted, a replacement that outranks some pod could have the scheduler evict that one.
-	harmless := !t.MayPreempt || t.Priority <= r.lowestPriority
-	m.mayReturn = harmless && len(t.holds) > 0 && h.hasSpareCard(d) && r.admits(h, d)
+	m.mayReturn = len(t.holds) > 0 && h.hasSpareCard(d) && r.admits(h, d) && !r.startsChain(t.Pod)
 	if !m.mayReturn && !slices.ContainsFunc(m.destinations, func(other *host) bool { return other != h }) {
 		return nil
 	}
 	return new(m)
+}
+
+// getsNewClaims reports whether each of the pod's claims comes from a template that still exists.
+func (r *request) getsNewClaims(pod *inventory.Pod) bool {
+	return !slices.ContainsFunc(pod.Claims, func(ref inventory.ClaimRef) bool {
+		return r.templates[types.NamespacedName{Namespace: pod.Namespace, Name: ref.Template}] == nil
+	})
 }
 
 func (h *host) hasSpareCard(d *demand) bool {
@@ -134,101 +139,4 @@ func (r *request) hostsWithRoom(d *demand, s size) iter.Seq[*host] {
 			}
 		}
 	}
-}
-
-// trial has the pods that have been placed to see whether all fit at once.
-type trial []placement
-
-type placement struct {
-	host   *host
-	tenant *tenant
-}
-
-// place reports false, and changes nothing, if the pod does not fit.
-func (t *trial) place(h *host, d *demand) bool {
-	if !h.fits(d) {
-		return false
-	}
-	placed, _ := h.place(d)
-	*t = append(*t, placement{host: h, tenant: placed})
-	return true
-}
-
-func (t *trial) undo() {
-	for _, p := range *t {
-		p.host.remove(p.tenant)
-	}
-}
-
-// settle gives each evicted pod its ground, with the largest replacements placed first. The pods are off the host.
-// The cost is unaffordable if one that may only be moved finds no place.
-func (r *request) settle(h *host, evicted []*candidate, returning int) (e evictions) {
-	var t trial
-	defer t.undo()
-	t.place(h, r.waiting)
-	largestFirst := slices.SortedFunc(slices.Values(evicted), func(a, b *candidate) int {
-		return cmp.Or(cmp.Compare(b.least.memoryMiB, a.least.memoryMiB), cmp.Compare(b.Requests.MilliCPU, a.Requests.MilliCPU))
-	})
-	back := wayBack{host: h, owed: returning}
-	for _, c := range largestFirst {
-		victim := Victim{Pod: c.Pod, Ground: c.fallback, Cards: c.cardIDs(), MemoryMiB: c.bookedMiB()}
-		if c.move != nil {
-			victim.To = t.placeElsewhere(h, c.move)
-		}
-		if c.move != nil && victim.To == "" && back.take(&t, c.move) {
-			victim.To = h.Name
-		}
-		switch {
-		case victim.To != "":
-			victim.Ground = reservation.Move
-		case victim.Ground == "":
-			return evictions{cost: unaffordable}
-		case victim.Ground == reservation.Idle:
-			victim.IdleSince, _ = c.GPU.IdleSince()
-		}
-		e.victims = append(e.victims, victim)
-		e.cost = e.cost.plus(costOf(c.tenant, victim.Ground))
-	}
-	slices.SortStableFunc(e.victims, func(a, b Victim) int { return cmp.Compare(a.turn(), b.turn()) })
-	return e
-}
-
-// placeElsewhere returns the name of the node that has taken the replacement, or "".
-func (t *trial) placeElsewhere(from *host, m *move) string {
-	for _, h := range m.destinations {
-		if h != from && t.place(h, m.demand) {
-			return h.Name
-		}
-	}
-	return ""
-}
-
-// wayBack takes the replacements that return to the reserved node. They all come at once when it opens.
-// Only for pods of one size does their order not matter, so it takes no others.
-type wayBack struct {
-	host *host
-	// owed counts those that are waiting already.
-	owed int
-	size *size
-}
-
-func (w *wayBack) take(t *trial, m *move) bool {
-	if !m.mayReturn || (w.size != nil && *w.size != m.size) {
-		return false
-	}
-	w.size = &m.size
-	for ; w.owed > 0; w.owed-- {
-		if !t.place(w.host, m.demand) {
-			return false
-		}
-	}
-	return t.place(w.host, m.demand)
-}
-
-func (t *tenant) cardIDs() (ids []string) {
-	for _, h := range t.holds {
-		ids = append(ids, h.offer.card.id)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
 }

@@ -39,12 +39,12 @@ type Victim struct {
 	IdleSince time.Time
 }
 
-// turn puts the least harmful evictions first, in case the plan ends early.
-func (v Victim) turn() int {
+// evictionOrder puts the least harmful evictions first, in case the plan ends early.
+func (v Victim) evictionOrder() int {
 	if v.Ground == reservation.Move && v.To != v.Pod.Node {
-		return -1
+		return 0
 	}
-	return slices.Index(reservation.Grounds, v.Ground)
+	return 1 + slices.Index(reservation.Grounds, v.Ground)
 }
 
 // Obstacle says why a pod has no plan.
@@ -114,11 +114,14 @@ func (p *Planner) checkWaiting(pod *inventory.Pod) *Obstacle {
 	return nil
 }
 
-// stuckAfter is how long past its grace period a terminating pod is still expected to go.
-const stuckAfter = time.Minute
+// A terminating pod is waited for from so long before the end of its grace period until so long after.
+const (
+	leavesSoon = 5 * time.Minute
+	stuckAfter = time.Minute
+)
 
 func (r *request) isLeaving(t *tenant) bool {
-	return t.Terminating() && r.now.Sub(t.DeleteBy) < stuckAfter
+	return t.Terminating() && t.DeleteBy.Sub(r.now) <= leavesSoon && r.now.Sub(t.DeleteBy) < stuckAfter
 }
 
 // hostWithRoom returns a node that needs no eviction, if there is one.
@@ -141,12 +144,11 @@ func (r *request) cheapestPlan() (Plan, *Obstacle) {
 	best := evictions{cost: unaffordable}
 	var target *host
 	var seen survey
-	rivals := r.rivals()
 	for _, h := range r.hosts {
 		if !h.serves(r.waiting) || !r.admits(h, r.waiting) {
 			continue
 		}
-		contested := len(h.promisedTo) > 0 || rivals.contest(h)
+		contested := len(h.promisedTo) > 0
 		seen.count(contested, h.inDoubt(r.waiting))
 		if contested {
 			continue
@@ -163,23 +165,6 @@ func (r *request) cheapestPlan() (Plan, *Obstacle) {
 		return Plan{}, obstacle(InProgress, "pods are leaving the cards of %s, after which fewer evictions may do", target.Name)
 	}
 	return Plan{Pod: r.waiting.Pod, Node: target.Node, Victims: best.victims, Reservation: r.reservationFor(best.victims)}, nil
-}
-
-// rivals are other unbound pods that the taint would not keep from the room.
-type rivals []*inventory.Pod
-
-func (all rivals) contest(h *host) bool {
-	return slices.ContainsFunc(all, func(rival *inventory.Pod) bool { return rival.Selects(h.Node) })
-}
-
-func (r *request) rivals() (found rivals) {
-	for _, pod := range r.unbound {
-		wantsDevice := len(pod.Asks)+len(pod.Claims) > 0
-		if pod.UID != r.waiting.UID && wantsDevice && len(pod.Gates) == 0 && !pod.Terminating() && pod.Tolerates(r.taint) {
-			found = append(found, pod)
-		}
-	}
-	return found
 }
 
 func (r *request) candidatesOn(h *host) (candidates []*candidate) {
@@ -215,11 +200,10 @@ func (s survey) explain() string {
 	text := "no evictions that are allowed would make it fit"
 	if s.doubted > 0 {
 		text += fmt.Sprintf("; on %d of its %d nodes it is not known exactly which pod has which card, "+
-			"as just after a change, or without the component pod-status", s.doubted, s.usable)
+			"as just after a change, without the component pod-status, or on devices that the pod annotation cannot tell apart", s.doubted, s.usable)
 	}
 	if s.contested > 0 {
-		text += fmt.Sprintf("; on %d of its %d nodes the room is kept for another pod, or a waiting pod that tolerates every taint could take it",
-			s.contested, s.usable)
+		text += fmt.Sprintf("; on %d of its %d nodes the room is kept for another pod", s.contested, s.usable)
 	}
 	return text
 }
@@ -232,19 +216,19 @@ const (
 
 func (r *request) reservationFor(victims []Victim) reservation.Reservation {
 	stored := reservation.Reservation{Version: reservation.Version, For: r.waiting.UID, Overrides: r.overrides}
-	var inTurn, atOnce time.Duration
+	allowed := timeToBind
+	var atOnce time.Duration
 	for _, v := range victims {
 		victim := reservation.Victim{UID: v.Pod.UID, Ground: v.Ground, Owner: v.Pod.Owner.UID, To: v.To}
-		inTurn += timePerPod
-		atOnce = max(atOnce, v.Pod.Grace)
-		if v.Ground == reservation.Move {
+		allowed += timePerPod
+		if v.Ground == reservation.Move { // the next move may have to wait until this pod has gone
 			victim.Peers = r.boundPodsOf(victim.Owner)
-		}
-		if v.Ground == reservation.Move && v.Pod.Owner.Kind != replicaSet { // the others replace a pod only once it has gone
-			inTurn += v.Pod.Grace
+			allowed += v.Pod.Grace
+		} else {
+			atOnce = max(atOnce, v.Pod.Grace)
 		}
 		stored.Victims = append(stored.Victims, victim)
 	}
-	stored.Deadline = r.now.Add(timeToBind + inTurn + atOnce).UTC().Truncate(time.Second)
+	stored.Deadline = r.now.Add(allowed + atOnce).UTC().Truncate(time.Second)
 	return stored
 }

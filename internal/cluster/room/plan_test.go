@@ -220,6 +220,14 @@ func TestPriority(t *testing.T) {
 			neverWith("false")(s)
 			s.rules.Overrides.Allow = []reservation.Ground{reservation.Priority}
 		}, evictsVictim},
+		"one whose replacement the scheduler would find CPUs for stays": {func(s *scene) {
+			s.blocked(rt.Deployed, rt.Priority(5))
+			s.Running("hog", s.addNode("b", 8), 0, rt.Ask{}, rt.CPU(16), rt.OwnedBy("DaemonSet", "d"))
+		}, "no_victims"},
+		"unless its class never preempts": {func(s *scene) {
+			s.blocked(rt.Deployed, rt.Priority(5), rt.NeverPreempts)
+			s.Running("hog", s.addNode("b", 8), 0, rt.Ask{}, rt.CPU(16), rt.OwnedBy("DaemonSet", "d"))
+		}, evictsVictim},
 		"the scheduler has found victims itself": {func(s *scene) {
 			_, waiting := s.blocked()
 			waiting.Status.NominatedNodeName = "a"
@@ -276,7 +284,19 @@ func TestMoves(t *testing.T) {
 		"not there if its replacement would preempt meanwhile": {func(s *scene) {
 			s.Running("stays", s.a, 0, rt.GiB(4))
 			s.Running("victim", s.a, 1, rt.GiB(4), rt.Movable, rt.Priority(5))
-			s.Pending("waiting", rt.Cards(1))
+			s.Running("hog", s.addNode("b", 8), 0, rt.Ask{}, rt.CPU(16))
+			s.Pending("waiting", rt.Cards(1), rt.On(s.a))
+		}, "no_victims"},
+		"not there if another victim's replacement could take that room": {func(s *scene) {
+			s.Running("stays", s.a, 0, rt.GiB(16), rt.Priority(100))
+			s.Running("victim", s.a, 1, rt.GiB(6), rt.Movable, rt.Priority(10), rt.NeverPreempts)
+			s.Running("low", s.a, 1, rt.GiB(6), rt.Deployed)
+			s.Pending("waiting", rt.Cards(1), rt.Priority(10))
+		}, "no_victims"},
+		"a StatefulSet's": {func(s *scene) { s.scattered(rt.Movable, rt.OwnedBy("StatefulSet", "web")) }, moves},
+		"not while another of its pods is not Ready": {func(s *scene) {
+			s.scattered(rt.Movable, rt.OwnedBy("StatefulSet", "web"))
+			s.Pending("web-0", rt.Cards(9), rt.OwnedBy("StatefulSet", "web"))
 		}, "no_victims"},
 		"within a quota of CPUs": {func(s *scene) {
 			s.scattered(rt.Movable)
@@ -389,6 +409,18 @@ func TestPodsThatAreSpared(t *testing.T) {
 			s.blocked()
 			s.Pending("rival", rt.Cards(1), tolerateAll)
 		}, "no_victims"},
+		"not if that one could never run": {func(s *scene) {
+			s.blocked()
+			s.Pending("rival", rt.Cards(9), tolerateAll)
+		}, evictsVictim},
+		"all, if it would take the CPUs": {func(s *scene) {
+			s.blocked()
+			s.Pending("rival", rt.Ask{}, rt.CPU(15), tolerateAll)
+		}, "no_victims"},
+		"not for a pod that takes a day to end": {func(s *scene) {
+			s.blocked()
+			s.Running("slow", s.addNode("b", 24), 0, rt.Cards(1)).DeletionTimestamp = new(metav1.NewTime(noon.Add(24 * time.Hour)))
+		}, evictsVictim},
 		"not one whose budget has room": {func(s *scene) {
 			s.blocked(rt.Labelled("app", "x"))
 			s.addBudget("b", 1, app)

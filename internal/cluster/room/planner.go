@@ -37,12 +37,17 @@ type Planner struct {
 	budgets         map[string][]*inventory.Budget
 	// patientJobs are those that ignore disruptions.
 	patientJobs sets.Set[types.UID]
+	// unreadySets are the StatefulSets with a pod that is not Ready. They may create no other until it is.
+	unreadySets sets.Set[types.UID]
+	templates   map[types.NamespacedName]*inventory.Template
 	quotas      quotas
 	claims      map[types.NamespacedName]*inventory.Claim
 	volumes     volumes
 	repulsions  repulsions
 	// sharedDestinations serves all new plans.
 	sharedDestinations destinations
+	// chains caches [request.startsChain].
+	chains map[rankedShape]bool
 }
 
 // doomed is a victim, with the pod that it is to go for.
@@ -63,12 +68,15 @@ func New(cluster *inventory.Cluster, now time.Time) *Planner {
 		priorityClasses:    inventory.ByName(cluster.PriorityClasses),
 		budgets:            groupBy(cluster.Budgets, func(b *inventory.Budget) string { return b.Namespace }),
 		patientJobs:        sets.New[types.UID](),
+		unreadySets:        sets.New[types.UID](),
+		templates:          inventory.ByKey(cluster.Templates),
 		quotas:             quotasOf(cluster),
 		claims:             inventory.ByKey(cluster.Claims),
 		volumes:            volumesOf(cluster),
 		repulsions:         repulsions{},
 		pods:               cluster.Pods,
 		sharedDestinations: newDestinations(),
+		chains:             map[rankedShape]bool{},
 	}
 	for _, job := range cluster.Jobs {
 		if job.IgnoresDisruptions {
@@ -100,6 +108,9 @@ func (p *Planner) addHosts(cluster *inventory.Cluster) {
 
 func (p *Planner) addPods(pods []*inventory.Pod) {
 	for _, pod := range pods {
+		if pod.Owner.Kind == statefulSet && (!pod.Ready || pod.Terminating()) {
+			p.unreadySets.Insert(pod.Owner.UID)
+		}
 		if pod.Node == "" {
 			p.addUnbound(pod)
 			continue

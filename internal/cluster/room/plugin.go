@@ -54,14 +54,23 @@ func (h *host) addPluginOffer(c *card, described *summary.Card, listed *summary.
 	c.offers = append(c.offers, o)
 	s := h.supplyNamed(listed.Name, false)
 	if s == nil {
-		s = &supply{name: listed.Name, byLimit: true, distinct: listed.RequireDistinct, packed: listed.Policy == summary.Packed, most: int64(listed.MaxPerContainer)}
-		if device.Kind(listed.Kind) == device.Memory && listed.MaxPerContainer != 1 {
-			s.unitMiB = listed.UnitMiB
-		}
+		s = &supply{name: listed.Name, byLimit: true}
 		h.supplies = append(h.supplies, s)
+	}
+	if listed.Kind != summary.Retired { // a retired offer has lost its terms
+		s.takeTerms(listed)
 	}
 	s.offers = append(s.offers, o)
 	h.listed = append(h.listed, listedOffer{offer: o, supply: s, card: described, listed: listed})
+}
+
+func (s *supply) takeTerms(listed *summary.Offer) {
+	s.distinct = listed.RequireDistinct
+	s.packed = listed.Policy == summary.Packed
+	s.most = int64(listed.MaxPerContainer)
+	if device.Kind(listed.Kind) == device.Memory && listed.MaxPerContainer != 1 {
+		s.unitMiB = listed.UnitMiB
+	}
 }
 
 // addPluginHolds gives each pod its slots, and doubts the cards that do not add up.

@@ -123,6 +123,8 @@ type simulation struct {
 	budget *policyv1.PodDisruptionBudget
 	// replacements are the pods that have taken the place of evicted ones. Winners had room made, and planned had pods evicted.
 	replacements, winners, planned sets.Set[types.UID]
+	// moved are the replacements of moved pods.
+	moved sets.Set[types.UID]
 	// seen counts grounds and outcomes over all the seeds.
 	seen map[string]int
 }
@@ -135,7 +137,7 @@ func TestPlansDoNoHarm(t *testing.T) {
 			s := randomScene(random, func() []rt.Option {
 				return []rt.Option{
 					rt.Priority(random.Int32N(3)),
-					rt.NeverPreempts,
+					pick(random, rt.NeverPreempts, func(*rt.Pod) {}),
 					pick(random, rt.Movable, rt.Movable, rt.Movable, rt.Deployed, rt.OwnedBy("DaemonSet", "d"), rt.Annotated(corev1.MirrorPodAnnotationKey, "x")),
 					rt.Labelled("budget", pick(random, "yes", "no", "no")),
 					rt.IdleSince(pick(random, time.Time{}, time.Time{}, noon.Add(-time.Hour))),
@@ -144,9 +146,10 @@ func TestPlansDoNoHarm(t *testing.T) {
 			})
 			s.Namespace("default").Labels[api.EvictIdleAfterKey] = "1h"
 			sim := simulation{scene: s, t: t, random: random, seen: seen,
-				replacements: sets.New[types.UID](), winners: sets.New[types.UID](), planned: sets.New[types.UID]()}
+				replacements: sets.New[types.UID](), winners: sets.New[types.UID](), planned: sets.New[types.UID](), moved: sets.New[types.UID]()}
 			sim.budget = s.addBudget("b", random.Int32N(3), map[string]string{"budget": "yes"})
 			sim.run()
+			sim.checkMoved()
 		})
 	}
 	t.Log(seen)
@@ -171,6 +174,15 @@ func (s *simulation) run() {
 		s.Now = s.Now.Add(20 * time.Minute)
 	}
 	s.t.Error("the cluster does not come to rest")
+}
+
+// checkMoved excuses a moved pod only if another pod came to need room at the same time. Nothing keeps a replacement's room.
+func (s *simulation) checkMoved() {
+	for uid := range s.moved {
+		if p := s.Pod(uid); p != nil && p.Spec.NodeName == "" && s.moved.Len() == s.replacements.Len() && s.planned.Len() == 1 {
+			s.t.Errorf("%s replaces a moved pod, and has no node", p.Name)
+		}
+	}
 }
 
 func (s *simulation) reserved() []*rt.Node {
@@ -251,6 +263,12 @@ func (s *simulation) evict(victim *rt.Pod, planned Victim, waiting *rt.Pod) {
 	s.Terminate(victim)
 	replacement := s.Replace(victim)
 	s.replacements.Insert(replacement.UID)
+	if planned.Ground == reservation.Move {
+		s.moved.Insert(replacement.UID)
+	}
+	if len(s.Feasible(replacement)) == 0 && s.schedulerPreemptsFor(replacement) {
+		s.t.Errorf("the scheduler would preempt for the replacement of %s", victim.Name)
+	}
 	justified := map[reservation.Ground]bool{
 		reservation.Move:     victim.Annotations[api.MovableKey] == "true" && (len(s.Feasible(replacement)) > 0 || planned.To == victim.Spec.NodeName),
 		reservation.Idle:     !victim.IdleSince.IsZero(),
@@ -259,6 +277,25 @@ func (s *simulation) evict(victim *rt.Pod, planned Victim, waiting *rt.Pod) {
 	if !justified[planned.Ground] {
 		s.t.Errorf("%s is evicted on the ground %s, which does not hold", victim.Name, planned.Ground)
 	}
+}
+
+// schedulerPreemptsFor knows that the scheduler can take a lower pod's CPUs, and its slots of a device plugin's same name.
+func (s *simulation) schedulerPreemptsFor(pod *rt.Pod) bool {
+	return pod.Spec.PreemptionPolicy == nil && slices.ContainsFunc(s.Nodes, func(n *rt.Node) bool {
+		var others []*rt.Pod
+		for _, p := range s.PodsOn(n) {
+			switch {
+			case *p.Spec.Priority >= *pod.Spec.Priority:
+				others = append(others, p)
+			case n.FrontEnd == rt.DRA || p.Ask.Name != pod.Ask.Name:
+				onlyCards := &rt.Pod{Pod: p.DeepCopy(), Ask: p.Ask, OnCards: p.OnCards}
+				rt.CPU(0)(onlyCards)
+				others = append(others, onlyCards)
+			}
+		}
+		_, fits := n.RoomBeside(others, pod)
+		return fits && len(n.Spec.Taints) == 0
+	})
 }
 
 func (s *simulation) release(node *rt.Node, step Step) {

@@ -63,7 +63,7 @@ func (p *Planner) Step(node string) Step {
 	step.Node = h.Node
 	step.Pod = run.pod
 	if step.Action == Release {
-		step.History = run.historyAfter()
+		step.History = run.historyAfter(step.Outcome)
 	}
 	return step
 }
@@ -123,12 +123,11 @@ func (r run) next() Step {
 		return release(Abandoned, "another plan is making room for the same pod")
 	}
 	d, unjudged := r.demandOf(r.pod)
-	if unjudged != "" || r.pod.NominatedNode != "" { // both also hold while it is being bound
-		return wait("the scheduler to bind the pod")
-	}
 	request := r.newRequest(d, r.plan.Overrides)
 	switch {
-	case !r.admits(r.host, d):
+	case unjudged == allocatedClaim || r.pod.NominatedNode != "":
+		return wait("the scheduler to bind the pod")
+	case unjudged != "" || !r.admits(r.host, d):
 		return release(Abandoned, "the pod may no longer run on %s", r.host.Name)
 	case r.host.fits(d) && r.pod.Tolerates(request.taint):
 		return wait("the scheduler to bind the pod")
@@ -149,9 +148,6 @@ func (r run) nextEviction(request *request) Step {
 	}
 	if h := request.hostWithRoom(); h != nil {
 		return wait("the room on %s, which needs no further eviction", h.Name)
-	}
-	if request.rivals().contest(r.host) {
-		return wait("another waiting pod, which tolerates every taint and could take the room")
 	}
 	if slices.ContainsFunc(r.gone, r.awaitsReplacement) {
 		return wait("a moved pod's replacement to get a node")
@@ -191,24 +187,31 @@ func (r run) candidates(request *request) (candidates []*candidate) {
 
 // awaitsReplacement makes pods move one at a time. The scheduler chooses their nodes, so each move is judged
 // by the room that the earlier ones have really left.
+//
+// Say an owner had 3 bound pods. One has moved away, and one is to come back to this node later.
+// The first has been replaced once 2 are bound.
 func (r run) awaitsReplacement(moved reservation.Victim) bool {
-	leaves := func(v reservation.Victim) bool { return v.Ground == reservation.Move && v.To != r.host.Name }
-	unplaced := count(r.gone, func(v reservation.Victim) bool { return v.Owner == moved.Owner && !leaves(v) })
-	return leaves(moved) && r.boundPodsOf(moved.Owner)+unplaced < moved.Peers
+	notDue := count(r.gone, func(v reservation.Victim) bool { return v.Owner == moved.Owner && !r.movesAway(v) })
+	return r.movesAway(moved) && r.boundPodsOf(moved.Owner) < moved.Peers-notDue
+}
+
+func (r run) movesAway(v reservation.Victim) bool {
+	return v.Ground == reservation.Move && v.To != r.host.Name
 }
 
 func (p *Planner) boundPodsOf(owner types.UID) int {
 	return count(p.pods, func(pod *inventory.Pod) bool { return pod.Owner.UID == owner && pod.Node != "" && !pod.Terminating() })
 }
 
-func (r run) historyAfter() []reservation.Ended {
+func (r run) historyAfter(outcome Outcome) []reservation.Ended {
 	kept := StillNeeded(r.host.History, r.unbound, r.now)
 	if len(r.gone) == 0 {
 		return kept
 	}
 	ended := reservation.Ended{For: r.plan.For, At: r.now.UTC(), Evicted: len(r.gone)}
 	for _, victim := range r.gone {
-		if victim.Owner != "" && !slices.Contains(ended.Owners, victim.Owner) {
+		madeWhole := outcome == Placed && r.movesAway(victim) && !r.awaitsReplacement(victim)
+		if victim.Owner != "" && !madeWhole && !slices.Contains(ended.Owners, victim.Owner) {
 			ended.Owners = append(ended.Owners, victim.Owner)
 		}
 	}

@@ -69,7 +69,7 @@ func TestPodsMoveOneAtATimeAndThePodIsLetInLast(t *testing.T) {
 		s.expect(t, "wait")
 		waiting.Status.StartTime = started
 		history := s.expect(t, "release placed").History
-		want := []reservation.Ended{{For: waiting.UID, At: noon, Evicted: 2, Owners: []types.UID{"uid-victim-set", "uid-second-set"}}}
+		want := []reservation.Ended{{For: waiting.UID, At: noon, Evicted: 2, Owners: []types.UID{"uid-second-set"}}}
 		if reservation.HistoryText(history) != reservation.HistoryText(want) {
 			t.Errorf("the history is %+v, want %+v", history, want)
 		}

@@ -11,6 +11,9 @@ import (
 	"github.com/share-proxy/share-proxy/internal/api"
 )
 
+// templateName is that of a template in each namespace. Its content does not matter.
+const templateName = "memory"
+
 func eachClass(visit func(runtime.Object)) {
 	for _, name := range offers {
 		class := &resourcev1.DeviceClass{ObjectMeta: meta("", api.ClassName(name))}
@@ -77,7 +80,7 @@ func (n *Node) addClaim(pod *corev1.Pod, p *Pod, taken map[int]int) *resourcev1.
 	if p.ByClaim {
 		memory = map[resourcev1.QualifiedName]resource.Quantity{api.MemoryCapacity: gib(p.Ask.Count)}
 		request.Capacity = &resourcev1.CapacityRequirements{Requests: memory}
-		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: new("memory")}}
+		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: new(templateName)}}
 		pod.Status.ResourceClaimStatuses = []corev1.PodResourceClaimStatus{{Name: "gpu", ResourceClaimName: &claim.Name}}
 	} else {
 		pod.Status.ExtendedResourceClaimStatus = &corev1.PodExtendedResourceClaimStatus{ResourceClaimName: claim.Name}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -47,11 +48,15 @@ func (w *World) Each(visit func(runtime.Object)) {
 		}
 	}
 	new(Node).eachPod(byNode[""], visit)
-	if slices.ContainsFunc(w.Nodes, func(n *Node) bool { return n.FrontEnd == DRA }) {
+	usesDRA := slices.ContainsFunc(w.Nodes, func(n *Node) bool { return n.FrontEnd == DRA })
+	if usesDRA {
 		eachClass(visit)
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.Namespaces)) {
 		visit(w.Namespaces[name].DeepCopy())
+		if usesDRA {
+			visit(&resourcev1.ResourceClaimTemplate{ObjectMeta: meta(name, templateName)})
+		}
 	}
 	for _, other := range w.Others {
 		visit(other.DeepCopyObject())

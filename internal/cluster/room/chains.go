@@ -1,0 +1,45 @@
+package room
+
+import (
+	"slices"
+
+	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
+)
+
+// rankedShape is the same for two pods for which the scheduler would preempt the same.
+type rankedShape struct {
+	shape
+	priority int32
+}
+
+// startsChain reports whether the scheduler might preempt for the pod's replacement, if that had to wait.
+// No search may be under way.
+func (r *request) startsChain(pod *inventory.Pod) bool {
+	if pod.Owner.UID == "" || !pod.MayPreempt || pod.Priority <= r.lowestPriority {
+		return false
+	}
+	d, _ := r.demandOf(pod) // what cannot be judged only narrows where the replacement goes
+	key := rankedShape{shape: shape{size: sizeOf(d), fingerprint: d.Fingerprint}, priority: pod.Priority}
+	starts, known := r.chains[key]
+	if !known {
+		starts = slices.ContainsFunc(r.hosts, func(h *host) bool { return h.invitesPreemption(d) && d.Selects(h.Node) })
+		r.chains[key] = starts
+	}
+	return starts
+}
+
+// invitesPreemption reports whether a pod of lower priority has something that the scheduler can take for the demand:
+// a device plugin's slots of the same name, or the CPU and RAM beside a card with room. It takes no claim's devices.
+func (h *host) invitesPreemption(d *demand) bool {
+	var outranks bool
+	for _, t := range h.tenants {
+		if t.Priority >= d.Priority {
+			continue
+		}
+		outranks = true
+		if t.ExtendedClaim == "" && slices.ContainsFunc(d.Asks, func(a inventory.Ask) bool { return t.Requests.Count(a.Name) > 0 }) {
+			return true
+		}
+	}
+	return outranks && (len(d.asks) == 0 || h.serves(d)) && h.hasSpareCard(d) && !h.fitsBesideCards(d)
+}
