@@ -2,6 +2,7 @@ package room
 
 import (
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -10,14 +11,15 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
+	"github.com/share-proxy/share-proxy/internal/cluster/quota"
 )
 
 // quotas tells whether a replacement would wait. It comes while the evicted pod still counts, so both must fit.
 type quotas struct {
 	byNamespace map[string][]*inventory.Quota
 	// queued has the namespaces in which pods wait at a gate already.
-	queued sets.Set[string]
-	sizes  inventory.Sizes
+	queued  sets.Set[string]
+	catalog func() *quota.Catalog
 }
 
 func quotasOf(cluster *inventory.Cluster) quotas {
@@ -25,7 +27,7 @@ func quotasOf(cluster *inventory.Cluster) quotas {
 	if len(cluster.Quotas) == 0 {
 		return q
 	}
-	q.sizes = inventory.SizesOf(cluster.Nodes)
+	q.catalog = sync.OnceValue(func() *quota.Catalog { return quota.NewCatalog(cluster, nil) })
 	for _, pod := range cluster.Pods {
 		if len(pod.Gates) > 0 {
 			q.queued.Insert(pod.Namespace)
@@ -42,13 +44,13 @@ func (q quotas) admit(d *demand) bool {
 	if d.Labels[kueueLabel] != "" {
 		return false
 	}
-	for _, quota := range q.byNamespace[d.Namespace] {
-		for key, hard := range quota.Hard {
+	for _, each := range q.byNamespace[d.Namespace] {
+		for key, hard := range each.Hard {
 			total := q.charge(d, key)
 			if total.IsZero() {
 				continue
 			}
-			used, counted := quota.Used[key]
+			used, counted := each.Used[key]
 			total.Add(used)
 			if !counted || total.Cmp(hard) > 0 || (key == api.QuotaResource && q.queued.Has(d.Namespace)) {
 				return false
@@ -79,9 +81,7 @@ func (q quotas) charge(d *demand, key corev1.ResourceName) *resource.Quantity {
 	case "count/resourceclaims." + resourcev1.GroupName:
 		count = int64(len(d.ClaimNames()))
 	case api.QuotaResource:
-		for _, a := range d.asks {
-			count += q.sizes.MostMiB(a) << 20
-		}
+		return q.catalog().Charge(d.Pod, d.asks)
 	default:
 		count = devicesOf(d, name)
 	}
