@@ -66,6 +66,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 		mgr.AddReadyzCheck("inventory", p.checkSynced),
 		mgr.Add(watching{Watcher: p.watcher}),
 		addRoom(mgr, p),
+		addQuota(mgr, p),
 		addTemplates(mgr, p),
 	)
 	if err != nil {

@@ -8,6 +8,7 @@ spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, pods]}
+    - {apiGroups: [resource.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [resourceclaims]}
   matchConditions:
   - name: is-the-controller
     expression: request.userInfo.username == 'system:serviceaccount:share-proxy:share-proxy-controller'
@@ -43,10 +44,12 @@ spec:
     expression: >-
       variables.before.spec.?schedulingGates.orValue([]).all(g,
         g.name == 'share-proxy.io/quota' || g in variables.after.spec.?schedulingGates.orValue([]))
-  - message: share-proxy-controller may not change any other part of a Node or a pod
+  - message: share-proxy-controller may not change any other part of a Node, a pod or a claim
     expression: >-
+      variables.before.metadata.?finalizers.orValue([]).filter(f, f != 'share-proxy.io/quota' || request.resource.resource != 'resourceclaims') ==
+      variables.after.metadata.?finalizers.orValue([]).filter(f, f != 'share-proxy.io/quota' || request.resource.resource != 'resourceclaims') &&
       [[variables.before, variables.after], [variables.after, variables.before]].all(p,
-        p[0].metadata.all(f, f in ['annotations', 'generation', 'managedFields'] || p[0].metadata[?f] == p[1].metadata[?f]) &&
+        p[0].metadata.all(f, f in ['annotations', 'finalizers', 'generation', 'managedFields'] || p[0].metadata[?f] == p[1].metadata[?f]) &&
         p[0].spec.all(f, f in ['taints', 'tolerations', 'schedulingGates'] || p[0].spec[?f] == p[1].spec[?f]))
 ---
 apiVersion: admissionregistration.k8s.io/v1

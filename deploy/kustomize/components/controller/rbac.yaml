@@ -39,6 +39,10 @@ rules:
 - apiGroups: [""]
   resources: [resourcequotas/status]
   verbs: [patch]
+# To keep a claim that a quota has counted from being replaced. The admission policy allows only share-proxy's own finalizer.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims]
+  verbs: [patch]
 # For memory that a pod asks for by name.
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaimtemplates]
