@@ -171,7 +171,7 @@ func TestAQuotaGatesEveryPodThatMayGetACard(t *testing.T) {
 	path := defaultPods + "/" + n.Create(whole).Metadata.Name
 	lift := cluster.Object{"spec": cluster.Object{"schedulingGates": nil}}
 	expectRefused(t, user, http.MethodPatch, path, lift, "only share-proxy-controller may remove the scheduling gate")
-	expectRefused(t, user, http.MethodPatch, path, withMetadata("annotations", cluster.Object{"share-proxy.io/gpu": "{}"}), "by which the ResourceQuota gpus counts the pod")
+	expectRefused(t, user, http.MethodPatch, path, withMetadata("annotations", cluster.Object{"share-proxy.io/gpu": "{}"}), "by which the namespace's ResourceQuota counts the pod")
 	binding := withMetadata("name", strings.TrimPrefix(path, defaultPods+"/"))
 	binding["target"] = cluster.Object{"name": cluster.NodeName}
 	expectRefused(t, user, http.MethodPost, path+"/binding", binding, "has non-empty .spec.schedulingGates")
@@ -273,7 +273,7 @@ func TestAQuotaBoundsANamespaceUnderBothFrontEnds(t *testing.T) {
 		if metrics := c.Metrics(); !strings.Contains(metrics, "\nshare_proxy_controller_quota_waiting_pods 1\n") {
 			t.Errorf("the metrics should count one waiting pod:\n%s", metrics)
 		}
-		a.DeleteWorkloads()
+		a.Delete(a.Pods()...)
 	})
 
 	lab.Subtest(t, "a counted claim cannot be replaced", func(t *testing.T) {
@@ -296,13 +296,13 @@ func TestAQuotaBoundsANamespaceUnderBothFrontEnds(t *testing.T) {
 			if _, err := user.Do(http.MethodDelete, path, nil); err != nil {
 				t.Fatal(err)
 			}
-			expectRefused(t, user, http.MethodPatch, path, withMetadata("finalizers", nil), "keeps this claim while it counts against the ResourceQuota gpus")
+			expectRefused(t, user, http.MethodPatch, path, withMetadata("finalizers", nil), "this claim keeps its finalizers")
 			expectRefused(t, user, http.MethodPost, quotaClaims, withMetadata("name", name), "already exists")
 			if i > 0 {
 				expectRefused(t, user, http.MethodPatch, path, withMetadata("ownerReferences", nil), "leave its ownerReferences as they are")
 			}
 		}
-		a.DeleteWorkloads()
+		a.Delete(a.Pods()...)
 		a.Await("the claims to go with their pods", func() error {
 			for _, name := range claims {
 				if _, err := a.API.Do(http.MethodGet, quotaClaims+"/"+name, nil); !strings.Contains(fmt.Sprint(err), "HTTP 404") {

@@ -21,6 +21,7 @@ type policy struct {
 	concerns  string
 	variables []variable
 	checks    []variable
+	required  []validation
 }
 
 type variable struct {
@@ -55,6 +56,11 @@ func (p *policy) check(name, expression string) {
 	p.checks = append(p.checks, variable{Name: name, Expression: strings.TrimSpace(expression)})
 }
 
+// require adds an expression that must hold. Unlike a check it may ask the authorizer, which the expression for a message cannot.
+func (p *policy) require(expression, message string) {
+	p.required = append(p.required, validation{Expression: strings.TrimSpace(expression), Message: message})
+}
+
 type policySpec struct {
 	FailurePolicy    string     `yaml:"failurePolicy"`
 	ParamKind        *paramKind `yaml:"paramKind,omitempty"`
@@ -68,6 +74,7 @@ type policySpec struct {
 
 type validation struct {
 	Expression        string `yaml:"expression"`
+	Message           string `yaml:"message,omitempty"`
 	MessageExpression string `yaml:"messageExpression,omitempty"`
 }
 
@@ -93,8 +100,9 @@ func (p *policy) spec() policySpec {
 			MessageExpression: fmt.Sprintf("string(variables.%s[0])", c.Name),
 		})
 	}
+	spec.Validations = append(spec.Validations, p.required...)
 	// A policy with nothing to check is printed all the same, to replace that of an earlier config.
-	if len(p.checks) == 0 {
+	if len(spec.Validations) == 0 {
 		spec.MatchConditions[0].Expression = "false"
 		spec.Variables = nil
 		spec.Validations = []validation{{Expression: "true"}}

@@ -95,15 +95,12 @@ dyn(object).spec.?nodeName.orValue('') != '' ?
   ['remove nodeName: a pod with nodeName cannot wait for the ResourceQuota %%s; to choose a node, use a nodeSelector on kubernetes.io/hostname'.format([params.metadata.name])] :
   ['the ResourceQuota %%s needs the scheduling gate %s on this pod, and admission has not added it; add it to spec.schedulingGates'.format([params.metadata.name])]`,
 		api.QuotaGate))
-	p.check("liftsGate", fmt.Sprintf(`
-request.operation != 'UPDATE' || variables.gated || !%s || %s ? [] :
-['only share-proxy-controller may remove the scheduling gate %s; it does so once the pod fits the ResourceQuota %%s'.format([params.metadata.name])]`,
-		hasQuotaGate("oldObject"), mayLiftGate, api.QuotaGate))
+	p.require(fmt.Sprintf("request.operation != 'UPDATE' || variables.gated || !%s ||\n%s", hasQuotaGate("oldObject"), mayLiftGate),
+		"only share-proxy-controller may remove the scheduling gate "+api.QuotaGate+"; it does so once the pod fits the namespace's ResourceQuota")
 	// Without the component pod-status, no other policy guards that annotation.
-	p.check("changesBooking", fmt.Sprintf(`
-request.operation != 'UPDATE' || object.metadata.?annotations[?%[1]s] == oldObject.metadata.?annotations[?%[1]s] || %[2]s ? [] :
-['only share-proxy may change the annotation %[3]s, by which the ResourceQuota %%s counts the pod; leave it as it is'.format([params.metadata.name])]`,
-		literal(podstatus.Annotation), mayUpdate("group('share-proxy.io').resource('podannotations')"), podstatus.Annotation))
+	p.require(fmt.Sprintf("request.operation != 'UPDATE' || object.metadata.?annotations[?%[1]s] == oldObject.metadata.?annotations[?%[1]s] ||\n%[2]s",
+		literal(podstatus.Annotation), mayUpdate("group('share-proxy.io').resource('podannotations')")),
+		"only share-proxy may change the annotation "+podstatus.Annotation+", by which the namespace's ResourceQuota counts the pod; leave it as it is")
 	return p
 }
 
@@ -115,13 +112,12 @@ func quotaClaimPolicy(name string) policy {
 	p.define("removed", "dyn(oldObject).metadata.?finalizers.orValue([]).filter(f, !(f in dyn(object).metadata.?finalizers.orValue([])))")
 	// Whoever may write a claim's status, as the scheduler does, could give it any device anyway.
 	p.define("trusted", mayLiftGate+" ||\n"+mayUpdate("group('resource.k8s.io').resource('resourceclaims').subresource('status')"))
-	p.check("removesFinalizer", fmt.Sprintf(`
-variables.removed.filter(f, (f == %s || (f == %s && has(oldObject.status.allocation))) && !variables.trusted).map(f,
-  'the finalizer %%s keeps this claim while it counts against the ResourceQuota %%s; delete its pods first'.format([f, params.metadata.name]))`,
-		literal(api.QuotaFinalizer), literal(resourcev1.Finalizer)))
-	p.check("changesOwner", `
+	p.require(fmt.Sprintf("!variables.removed.exists(f, f == %s || (f == %s && has(oldObject.status.allocation))) || variables.trusted",
+		literal(api.QuotaFinalizer), literal(resourcev1.Finalizer)),
+		"this claim keeps its finalizers while it counts against the namespace's ResourceQuota; delete its pods first")
+	p.require(`
 !dyn(oldObject).metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'Pod') ||
-dyn(oldObject).metadata.?ownerReferences == dyn(object).metadata.?ownerReferences || variables.trusted ? [] :
-['this claim counts against the ResourceQuota %s for the pod that owns it; leave its ownerReferences as they are'.format([params.metadata.name])]`)
+dyn(oldObject).metadata.?ownerReferences == dyn(object).metadata.?ownerReferences || variables.trusted`,
+		"this claim counts against the namespace's ResourceQuota for the pod that owns it; leave its ownerReferences as they are")
 	return p
 }
