@@ -185,8 +185,8 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# Confines each pod's token to its own Node. Without it, a token can patch any Node's status,
-# and the controller's can change any Node or pod.
+# Confines each pod's token to its own Node. Without it, a token can patch any Node's status.
+# It also confines the controller's token.
 admissionPolicy:
   enabled: true
 

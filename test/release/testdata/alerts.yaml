@@ -262,6 +262,8 @@ tests:
   - {series: 'share_proxy_controller_overdue_nodes{pod="standby"}', values: 0x60}
   - {series: 'share_proxy_controller_capped_pods{pod="leader"}', values: 0x9 1 1 0x7 3x40}
   - {series: 'share_proxy_controller_capped_pods{pod="standby"}', values: 0x60}
+  - {series: 'share_proxy_controller_quota_faulty_quotas{pod="leader"}', values: 0x9 1 1 0x7 4x40}
+  - {series: 'share_proxy_controller_quota_faulty_quotas{pod="standby"}', values: 0x60}
   alert_rule_test:
   - {alertname: ShareProxyTaintOverdue, eval_time: 11m, exp_alerts: []}
   - alertname: ShareProxyTaintOverdue
@@ -277,6 +279,13 @@ tests:
     - exp_labels: {severity: warning}
       exp_annotations:
         summary: The cap on evictions keeps 3 pod(s) waiting, for which room could be made. Read the Events EvictedForRoom before you raise it.
+  - {alertname: ShareProxyQuotaFaulty, eval_time: 11m, exp_alerts: []}
+  - alertname: ShareProxyQuotaFaulty
+    eval_time: 32m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: Of the quotas of GPU memory, 4 are invalid or not enforced. Read the Events InvalidQuota and QuotaNotEnforced.
 # This cluster lacks the controller, and has another one that fails.
 - interval: 1m
   input_series:

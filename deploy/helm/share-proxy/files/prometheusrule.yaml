@@ -125,6 +125,12 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: The cap on evictions keeps {{ $value }} pod(s) waiting, for which room could be made. Read the Events EvictedForRoom before you raise it.
+    - alert: ShareProxyQuotaFaulty
+      expr: max(share_proxy_controller_quota_faulty_quotas) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: Of the quotas of GPU memory, {{ $value }} are invalid or not enforced. Read the Events InvalidQuota and QuotaNotEnforced.
   - name: share-proxy.rules
     rules:
     # A new proxy goes on from the last one's counters, under new pod and instance labels. These join the two into one
