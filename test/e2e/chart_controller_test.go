@@ -3,10 +3,13 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 func TestTheChartRunsOneControllerForTheCluster(t *testing.T) {
@@ -61,12 +64,30 @@ spec:
   schedulerName: none
   containers: [{name: main, image: example.com/a}]`
 
-func TestTheControllersTokenChangesOnlyItsOwnKeys(t *testing.T) {
-	const node, pod, barePod = "node/other", "pod/gated", "pod/bare"
+const controllersClaim = `
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaim
+metadata: {name: held, finalizers: [example.com/keep, share-proxy.io/quota]}
+spec: {}`
+
+// withControllersObjects has the controller's rights and policy, and objects as it could leave them.
+func withControllersObjects(t *testing.T) *cluster.Node {
+	t.Helper()
 	n := lab.APIServer(t)
 	n.ApplyControllerRights()
 	n.Run("kubectl", "create", "-f", tempFile(t, "objects.yaml", controllersObjects))
-	t.Cleanup(func() { n.Send(http.MethodDelete, "/api/v1/nodes?fieldSelector=metadata.name!="+n.Name, nil) })
+	if lab.HasDRA() {
+		n.Run("kubectl", "create", "-f", tempFile(t, "claim.yaml", controllersClaim))
+		t.Cleanup(func() {
+			n.Send(http.MethodPatch, cluster.ResourceAPI+"/namespaces/default/resourceclaims/held", cluster.Object{"metadata": cluster.Object{"finalizers": nil}})
+		})
+	}
+	return n
+}
+
+func TestTheControllersTokenChangesOnlyItsOwnKeys(t *testing.T) {
+	const node, pod, barePod, claim = "node/other", "pod/gated", "pod/bare", "resourceclaim/held"
+	n := withControllersObjects(t)
 	uid := n.Run("kubectl", "get", barePod, "--output", "jsonpath={.metadata.uid}")
 
 	add := func(path, value string) string { return fmt.Sprintf("[{op: add, path: %s, value: %s}]", path, value) }
@@ -113,10 +134,37 @@ func TestTheControllersTokenChangesOnlyItsOwnKeys(t *testing.T) {
 		"give it a finalizer":            {pod, add("/metadata/finalizers", "[example.com/a]"), rest},
 		"give it a deadline":             {barePod, add("/spec/activeDeadlineSeconds", "1"), rest},
 		"choose its node":                {pod, add("/spec/nodeSelector", "{pool: a}"), rest},
+		"give it the claims' finalizer":  {pod, add("/metadata/finalizers", "[share-proxy.io/quota]"), rest},
+		"release a claim":                {claim, remove("/metadata/finalizers/1"), ""},
+		"remove its other finalizer":     {claim, remove("/metadata/finalizers/0"), rest},
+		"label it":                       {claim, add("/metadata/labels", "{a: b}"), rest},
 	} {
+		if tc.object == claim && !lab.HasDRA() {
+			continue
+		}
 		if err := try(tc.object, tc.patch, tc.refusal); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
 	n.Run("kubectl", "label", node, pod, "by=admin")
+}
+
+func TestTheManualsCommandsRemoveTheControllerAndFreeWhatItLeft(t *testing.T) {
+	needDRA(t)
+	n := withControllersObjects(t)
+	page, err := os.ReadFile(shipped("docs/tasks/remove.md"))
+	testkit.Must(t, err)
+	section, _, _ := strings.Cut(string(page), "## Stop using DRA")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		n.Run("bash", "-e", "-o", "pipefail", "-c", block[1])
+	}
+
+	left := n.Run("kubectl", "get", "pod/gated", "resourceclaim/held", "--output", "jsonpath={..schedulingGates} {..finalizers}")
+	if want := `[{"name":"example.com/queue"}] ["example.com/keep"]`; left != want {
+		t.Errorf("the gates and finalizers are %s, want %s", left, want)
+	}
+	component := withComponents(t, "replicas", "controller")
+	if found := n.Run("kubectl", "get", "-k", component, "--ignore-not-found", "--output", "name"); strings.Contains(found, cluster.ControllerName) {
+		t.Errorf("these are left:\n%s", found)
+	}
 }
