@@ -3,6 +3,9 @@ package manifests
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,10 +16,11 @@ import (
 // anyCardMiB is far more than a card has. It stands in for an unknown largest card, so that 10Gi is never taken for a count.
 const anyCardMiB = 2 << 20
 
-// conversions are the memory names for which a container's limit is turned into a claim.
-//
-// The limit stays in the pod as 0. That keeps a LimitRange from putting its default there when admission runs again,
-// and it lets the other policies see that the container uses the name.
+// limitRangerAnnotation is where Kubernetes names the limits that it has filled in from a LimitRange.
+const limitRangerAnnotation = "kubernetes.io/limit-ranger"
+
+// conversions are the memory names for which a container's limit is turned into a claim. The limit is removed,
+// and not set to 0: a kubelet that has known the name from a device plugin would refuse the pod.
 type conversions map[string]conversion
 
 type conversion struct {
@@ -67,12 +71,17 @@ func mostUnits(r resource, largestCardMiB int64) int64 {
 	return l.cardUnits[r.name]
 }
 
-// defineClaimed adds the variable claimed. For each converted name, it has the containers that use a claim from one of its templates.
-func (all conversions) defineClaimed(p *policy) {
+// findClaims makes the policy concern converted pods too, and adds the variable claimed.
+// For each converted name, that has the containers that use a claim from one of its templates.
+func (all conversions) findClaims(p *policy) {
 	patterns := map[string]string{}
 	for name := range all {
 		patterns[name] = claimtemplate.Pattern(api.ClassName(name))
 	}
+	p.concerns = fmt.Sprintf(`
+(%s ||
+  dyn(object).spec.?resourceClaims.orValue([]).exists(claim, claim.?resourceClaimTemplateName.orValue('').matches(%s)))`,
+		strings.TrimSpace(p.concerns), literal(strings.Join(slices.Sorted(maps.Values(patterns)), "|")))
 	p.define("podClaims", "dyn(object).spec.?resourceClaims.orValue([])")
 	p.define("claimed", table(patterns)+`.transformMap(name, pattern,
   variables.containers.filter(c, c.?resources.?claims.orValue([]).exists(used, variables.podClaims.exists(claim,
@@ -86,7 +95,8 @@ func (all conversions) defineSizes(p *policy) {
 
 // byNamePolicy gives each container that has such a limit a claim. The plain init containers share one: that of the largest
 // container that starts after them all, raised to what they need, or else one of their own. It leaves a name's limits
-// as they are if one of them is wrong, and it changes nothing when it runs again.
+// as they are if one of them is wrong. When admission runs again, a LimitRange puts its default
+// where a limit was removed. Such a limit is only removed again, since its container has a claim.
 //
 // It concerns only the pods that have such a limit, so that it cannot affect others. The API server
 // therefore does not run it for a pod that gets its first such limit from a webhook.
@@ -102,26 +112,32 @@ func byNamePolicy(name string, all conversions) mutatingPolicy {
 		classes[converted] = api.ClassName(converted)
 	}
 	p.define("classes", table(classes))
+	p.define("defaulted", fmt.Sprintf("dyn(object).?metadata.?annotations[?%s].orValue('')", literal(limitRangerAnnotation)))
 	p.define("wanted", `
 variables.uses.map(use, {'name': use.name, 'by': dyn(use.by.filter(c, c.limit > 0))}).filter(w, size(w.by) > 0 && w.by.all(c,
-  c.limit <= variables.convertedUpTo[w.name] && !(c.container in variables.claimed[w.name]) &&
+  c.limit <= variables.convertedUpTo[w.name] && (!(c.container in variables.claimed[w.name]) || variables.defaulted.contains(w.name)) &&
   [variables.containers[c.at].?resources.?limits[?w.name], variables.containers[c.at].?resources.?requests[?w.name]].all(amount,
     quantity(string(amount.orValue('0'))).compareTo(quantity(string(c.limit))) == 0)))`)
+	p.define("unclaimed", `
+variables.wanted.map(w, {'name': w.name, 'by': dyn(w.by.filter(c, !(c.container in variables.claimed[w.name])))}).filter(w, size(w.by) > 0)`)
 	p.define("afterInits", `
-variables.wanted.map(w, {'name': w.name, 'by': w.by, 'later': dyn(w.by.filter(c, c.lasts && w.by.all(i, i.lasts || i.at < c.at)))})`)
+variables.unclaimed.map(w, {'name': w.name, 'by': w.by, 'later': dyn(w.by.filter(c, c.lasts && w.by.all(i, i.lasts || i.at < c.at)))})`)
 	p.define("sharing", `
 variables.afterInits.map(w, {
   'name': w.name, 'by': w.by,
   'shared': dyn((w.later.filter(c, w.later.all(other, other.limit <= c.limit)) + w.by.filter(c, !c.lasts))[0].at)
 })`)
 	p.define("initCount", "size(dyn(object).spec.?initContainers.orValue([]))")
+	p.define("paths", `
+variables.order.transformList(at, name, at < variables.initCount ?
+  '/spec/initContainers/%d/resources'.format([at]) : '/spec/containers/%d/resources'.format([at - variables.initCount]))`)
+	p.define("limits", "variables.wanted.map(w, w.by.map(c, {'name': string(w.name), 'path': variables.paths[c.at]})).flatten()")
 	p.define("users", `
 variables.sharing.map(w, w.by.map(c, {
   'name': w.name, 'limit': c.limit,
   'claim': dyn('%s %d'.format([w.name, c.lasts ? c.at : w.shared])),
   'hasClaims': dyn(size(variables.containers[c.at].resources.?claims.orValue([])) > 0),
-  'path': dyn(c.at < variables.initCount ?
-    '/spec/initContainers/%d/resources'.format([c.at]) : '/spec/containers/%d/resources'.format([c.at - variables.initCount]))
+  'path': dyn(variables.paths[c.at])
 })).flatten()`)
 	p.define("claims", "variables.users.map(u, string(u.claim)).distinct()")
 	p.define("templates", `
@@ -137,8 +153,8 @@ variables.templates.transformList(i, template, JSONPatch{op: 'add', path: '/spec
 variables.users.filter(u, !u.hasClaims).map(u, JSONPatch{op: 'add', path: string(u.path) + '/claims', value: []}) +
 variables.users.map(u, JSONPatch{op: 'add', path: string(u.path) + '/claims/-',
   value: {'name': variables.freeNames[variables.claims.indexOf(string(u.claim))]}}) +
-variables.users.map(u, JSONPatch{op: 'replace', path: string(u.path) + '/limits/' + jsonpatch.escapeKey(string(u.name)), value: '0'}) +
-variables.users.map(u, JSONPatch{op: 'replace', path: string(u.path) + '/requests/' + jsonpatch.escapeKey(string(u.name)), value: '0'})`
+variables.limits.map(l, JSONPatch{op: 'remove', path: string(l.path) + '/limits/' + jsonpatch.escapeKey(string(l.name))}) +
+variables.limits.map(l, JSONPatch{op: 'remove', path: string(l.path) + '/requests/' + jsonpatch.escapeKey(string(l.name))})`
 	// A static pod can have no claim.
 	notMirror := fmt.Sprintf("!(%s in dyn(object).?metadata.?annotations.orValue({})) &&", literal(corev1.MirrorPodAnnotationKey))
 	return mutatingPolicy{name: name, concerns: notMirror + p.concerns, variables: p.variables, patches: []string{patch}}
@@ -161,5 +177,5 @@ variables.unconverted.filter(c, c.container in variables.claimed[c.name]).map(c,
 	p.check("notConverted", `
 variables.unconverted.map(c,
   '%s is offered only through DRA, and the limit has not become a claim; ask an admin to check the policy memory-by-name'
-  .format([c.name]) + '. If a webhook adds the limit, give the pod a limit of 0 on that name yourself')`)
+  .format([c.name]) + '. If a webhook adds the limit, write it in the manifest instead')`)
 }

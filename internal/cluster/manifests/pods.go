@@ -8,7 +8,7 @@ import "fmt"
 //	uses        for each name that the pod asks for: name and by
 //	  by        the containers that ask: container, count, at (its place), lasts (unless a plain init container)
 //
-// With conversions, each of those containers also has its limit. Once that has become a claim it is 0, and the count is 1, for one device.
+// With conversions, each of those containers also has its limit. Once that has become a claim, the limit reads 0 and the count 1, for one device.
 func newPodUses(name string, resourceNames []string, converted conversions) policy {
 	concerns := fmt.Sprintf(`
 (dyn(object).spec.?initContainers.orValue([]) + dyn(object).spec.?containers.orValue([])).exists(c,
@@ -17,17 +17,19 @@ func newPodUses(name string, resourceNames []string, converted conversions) poli
 	p.define("containers", "dyn(object).spec.?initContainers.orValue([]) + dyn(object).spec.containers")
 	p.define("order", "variables.containers.map(c, c.name)")
 	p.define("inits", "dyn(object).spec.?initContainers.orValue([]).filter(c, c.?restartPolicy.orValue('') != 'Always').map(c, c.name)")
-	// An extended resource always has a limit, and its request is the same. The cap keeps sums from overflowing.
-	const limit = "int([quantity(string(c.resources.limits[name])).asApproximateFloat(), 1e15].min())"
-	amounts := "'count': dyn(" + limit + ")"
+	// An extended resource always has a limit, and its request is the same.
+	asks := "name in c.?resources.?limits.orValue({})"
+	amounts := "'count': dyn(" + countOf("c.resources.limits[name]") + ")"
 	if len(converted) > 0 {
-		converted.defineClaimed(&p)
-		amounts = "'limit': dyn(" + limit + "),\n" +
-			"    'count': dyn([" + limit + ", c.name in variables.claimed[?name].orValue([]) ? 1 : 0].max())"
+		converted.findClaims(&p)
+		const claimed = "c.name in variables.claimed[?name].orValue([])"
+		limit := countOf("c.resources.?limits[?name].orValue('0')")
+		asks += " || " + claimed
+		amounts = fmt.Sprintf("'limit': dyn(%s),\n    'count': dyn([%[1]s, %s ? 1 : 0].max())", limit, claimed)
 	}
 	p.define("uses", literal(resourceNames)+`.map(name, {
   'name': dyn(name),
-  'by': dyn(variables.containers.filter(c, name in c.?resources.?limits.orValue({})).map(c, {
+  'by': dyn(variables.containers.filter(c, `+asks+`).map(c, {
     'container': dyn(c.name),
     `+amounts+`,
     'at': dyn(variables.order.indexOf(c.name)),
@@ -35,6 +37,11 @@ func newPodUses(name string, resourceNames []string, converted conversions) poli
   }).filter(c, c.count > 0))
 }).filter(use, size(use.by) > 0)`)
 	return p
+}
+
+// countOf returns the CEL for a quantity as a number. The cap keeps sums from overflowing.
+func countOf(quantity string) string {
+	return "int([quantity(string(" + quantity + ")).asApproximateFloat(), 1e15].min())"
 }
 
 // newPodPolicy is like newPodUses, and its checks can also read:
