@@ -121,6 +121,17 @@ func TestOneDeploymentAsksForMemoryByNameUnderEitherFrontEnd(t *testing.T) {
 		})
 		n.Await("a limit to be rejected", verdictCase{object: podAsking(limit(gpuMemory, 1)), rejected: "share-proxy manifests --controller"}.judge)
 	})
+
+	lab.Subtest(t, "its templates go with their class, and a user's own stays", func(t *testing.T) {
+		n.DeleteWorkloads()
+		n.Send(http.MethodDelete, cluster.ResourceAPI+"/deviceclasses/"+cluster.ClassName(gpuMemory), nil)
+		n.Await("the templates to go", func() error {
+			if left := n.Run("kubectl", "get", "resourceclaimtemplates", "--output", "jsonpath={.items[*].metadata.name}"); left != templateOfGiB(2) {
+				return fmt.Errorf("there are: %s", left)
+			}
+			return nil
+		})
+	})
 }
 
 // admitted returns a pod as the API server would store it.
@@ -257,6 +268,16 @@ rules:
 	if err := becomes(restored, "c0=0:10240 claims=1"); err != nil {
 		t.Errorf("a restored pod under a LimitRange: %v", err)
 	}
+
+	n.Run("kubectl", "create", "quota", "by-name", "--hard", api.QuotaResource+"=20Gi")
+	t.Cleanup(func() { n.Run("kubectl", "delete", "quota", "by-name", "--ignore-not-found") })
+	n.Await("a converted pod to wait for the quota", func() error {
+		stored, err := admitted(n, podAsking(memory(10)))
+		if err == nil && (len(stored.Spec.SchedulingGates) != 1 || describeClaims(stored) != "c0=0:10240 claims=1") {
+			return fmt.Errorf("it has the gates %v, and %s", stored.Spec.SchedulingGates, describeClaims(stored))
+		}
+		return err
+	})
 
 	n.ApplyManifestsOf(config, "--controller")
 	n.Await("10Gi to be rejected without a largest card", verdictCase{
