@@ -19,14 +19,14 @@ const (
 
 // adviser serves one command.
 type adviser struct {
-	cluster Cluster
-	fleet   *fleet
-	planner planner
-	advised int
+	cluster   Cluster
+	fleet     *fleet
+	inventory lazyInventory
+	advised   int
 }
 
 func newAdviser(cluster Cluster, f *fleet) *adviser {
-	return &adviser{cluster: cluster, fleet: f, planner: planner{cluster: cluster}}
+	return &adviser{cluster: cluster, fleet: f, inventory: lazyInventory{cluster: cluster}}
 }
 
 // advise never fails. What cannot be read is left out.
@@ -55,7 +55,7 @@ func (a *adviser) adviseOnRoom(ctx context.Context, r *Report, pod *corev1.Pod, 
 	if a.fleet.brief && len(a.fleet.hosts) > mostNodesForGroups {
 		r.Notes = append(r.Notes, "On a cluster of this size, only why POD looks for evictions that would make room.")
 	} else {
-		found, err := a.planner.roomFor(ctx, pod)
+		found, err := a.inventory.roomFor(ctx, pod)
 		r.Room = found
 		r.Notes = append(r.Notes, noteOnInventory(err)...)
 		if err == nil {

@@ -46,47 +46,47 @@ const (
 	roomNotMade    RoomState = "not_made"    // a plan has failed, or the controller makes none
 )
 
-// planner reads the inventory at the first call, and never again.
-type planner struct {
+// lazyInventory reads the inventory at the first call, and never again.
+type lazyInventory struct {
 	cluster Cluster
 	asked   bool
-	// rooms is nil unless the inventory has been read. Err is why not.
-	rooms *planning.Planner
-	pods  map[types.NamespacedName]*inventory.Pod
-	err   error
+	// planner is nil unless the inventory has been read. Err is why not.
+	planner *planning.Planner
+	pods    map[types.NamespacedName]*inventory.Pod
+	err     error
 }
 
 // roomFor returns nil if there is no plan. It fails if the inventory cannot be read.
-func (p *planner) roomFor(ctx context.Context, whole *corev1.Pod) (*Room, error) {
-	if !p.asked {
-		p.read(ctx)
+func (l *lazyInventory) roomFor(ctx context.Context, whole *corev1.Pod) (*Room, error) {
+	if !l.asked {
+		l.read(ctx)
 	}
-	pod := p.pods[types.NamespacedName{Namespace: whole.Namespace, Name: whole.Name}]
+	pod := l.pods[types.NamespacedName{Namespace: whole.Namespace, Name: whole.Name}]
 	if pod == nil || pod.UID != whole.UID {
-		return nil, p.err
+		return nil, l.err
 	}
-	plan, obstacle := p.rooms.Plan(pod, planning.Rules{})
+	plan, obstacle := l.planner.Plan(pod, planning.Rules{})
 	switch {
 	case obstacle == nil:
 		return roomOf(plan), nil
 	case obstacle.Cause != planning.NoVictims:
 		return nil, nil
 	}
-	if plan, found := makeroom.PlanWithAllow(p.rooms, pod, reservation.Overrides{}); found {
+	if plan, found := makeroom.PlanWithAllow(l.planner, pod, reservation.Overrides{}); found {
 		return roomOf(plan), nil
 	}
 	return nil, nil
 }
 
-func (p *planner) read(ctx context.Context) {
-	p.asked = true
-	cluster, err := p.cluster.Inventory(ctx)
+func (l *lazyInventory) read(ctx context.Context) {
+	l.asked = true
+	cluster, err := l.cluster.Inventory(ctx)
 	if err != nil {
-		p.err = err
+		l.err = err
 		return
 	}
-	p.rooms = planning.New(cluster, time.Now())
-	p.pods = inventory.ByKey(cluster.Pods)
+	l.planner = planning.New(cluster, time.Now())
+	l.pods = inventory.ByKey(cluster.Pods)
 }
 
 func roomOf(plan planning.Plan) *Room {
