@@ -15,7 +15,7 @@ var outOfService = map[string]string{
 	corev1.TaintNodeDiskPressure:       "the node is short of disk space",
 	corev1.TaintNodePIDPressure:        "the node is short of process IDs",
 	corev1.TaintNodeNetworkUnavailable: "the node has no network",
-	reservation.TaintKey:               "room is being made there for a waiting pod",
+	reservation.TaintKey:               "the node has the taint " + reservation.TaintKey,
 	"ToBeDeletedByClusterAutoscaler":   "the Cluster Autoscaler is removing the node",
 	"karpenter.sh/disrupted":           "Karpenter is removing the node",
 }

@@ -45,8 +45,8 @@ func TestEveryViewNamesAReservationWhateverTheSummary(t *testing.T) {
 				f := fleet{nodes: []*corev1.Node{node}}
 				for _, chosen := range []string{"", "a"} {
 					for _, format := range []term.Format{term.FormatText, term.FormatWide, term.FormatJSON} {
-						if text := f.status(t, Options{Node: chosen, Format: format}); strings.Count(text, tc.shows) != 1 {
-							t.Errorf("want %q once in:\n%s", tc.shows, text)
+						if text := f.status(t, Options{Node: chosen, Format: format}); strings.Count(text, tc.shows) != 1 || strings.Contains(text, "being made") {
+							t.Errorf("want %q once, and no other word on the plan, in:\n%s", tc.shows, text)
 						}
 					}
 					var r Report
