@@ -77,7 +77,12 @@ whose pod has gone or is placed. Without POD, that is all.`,
 		if err != nil {
 			return err
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		signal.Ignore(syscall.SIGPIPE) // a plan goes on if nobody reads the output
+		interrupts := []os.Signal{os.Interrupt, syscall.SIGTERM}
+		if !signal.Ignored(syscall.SIGHUP) { // under nohup it stays ignored
+			interrupts = append(interrupts, syscall.SIGHUP)
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), interrupts...)
 		defer stop()
 		return makeroom.Run(ctx, client, o, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}

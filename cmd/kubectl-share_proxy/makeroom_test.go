@@ -1,13 +1,19 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
+	"os/signal"
 	"path"
 	"path/filepath"
 	"reflect"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,9 +24,11 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api/reservation"
 	rt "github.com/share-proxy/share-proxy/internal/cluster/room/roomtest"
+	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
-// serveWorld answers reads, and fails the test on a write. A watch shows no change, and the user nobody may list nothing.
+// serveWorld answers reads, and fails the test on a write. A watch shows no change, the user nobody may list nothing,
+// and the user lister may watch nothing.
 func serveWorld(t *testing.T, world *rt.World) http.HandlerFunc {
 	objects := world.Objects()
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -28,7 +36,7 @@ func serveWorld(t *testing.T, world *rt.World) http.HandlerFunc {
 		switch query := r.URL.Query(); {
 		case r.Method != http.MethodGet:
 			t.Errorf("the command writes: %s %s", r.Method, r.URL)
-		case r.Header.Get("Impersonate-User") == "nobody":
+		case r.Header.Get("Impersonate-User") == "nobody", r.Header.Get("Impersonate-User") == "lister" && query.Has("watch"):
 			w.WriteHeader(http.StatusForbidden)
 		case query.Has("sendInitialEvents"): // the client then lists
 			w.WriteHeader(http.StatusBadRequest)
@@ -85,6 +93,8 @@ func TestMakeRoomUpToTheQuestion(t *testing.T) {
 		"make-room job --allow move -o yaml":       {1, `ground: "move"`},
 		"make-room small":                          {0, "needs no room"},
 		"make-room job --as nobody":                {1, "make-room is for an admin"},
+		"make-room job --as lister":                {1, "error: watch "},
+		"why job --as lister":                      {0, "An admin can run"},
 		"make-room deploy/web":                     {1, "does not name one pod"},
 		"make-room default/job":                    {1, "give the namespace with -n"},
 		"make-room job --allow all":                {1, `--allow has "all"; use move, idle or priority`},
@@ -105,6 +115,53 @@ func TestMakeRoomUpToTheQuestion(t *testing.T) {
 		if exitCode := execute(t.Context(), root); exitCode != tc.exitCode || !strings.Contains(out.String(), tc.want) {
 			t.Errorf("%s: exit code %d, want %d and %q in:\n%s", command, exitCode, tc.exitCode, tc.want, &out)
 		}
+	}
+}
+
+// TestMakeRoomAndSignals runs the command in a process of its own, which is this test again.
+func TestMakeRoomAndSignals(t *testing.T) {
+	const argsVariable = "MAKE_ROOM_ARGS"
+	if args := os.Getenv(argsVariable); args != "" {
+		root := newRoot()
+		root.SetArgs(strings.Fields(args))
+		os.Exit(execute(t.Context(), root))
+	}
+	world := rt.New(time.Now())
+	world.Running("small", world.AddNode("a", rt.Plugin, 24), 0, rt.GiB(4))
+	world.Pending("fits", rt.GiB(4))
+	server := httptest.NewServer(serveWorld(t, world))
+	defer server.Close()
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	start := func(pod string, stdout *os.File, stderr io.Writer) *exec.Cmd {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestMakeRoomAndSignals$")
+		cmd.Env = append(os.Environ(), argsVariable+"=make-room -y "+pod+" --server "+server.URL)
+		cmd.Stdout = stdout
+		cmd.Stderr = stderr
+		testkit.Must(t, cmd.Start())
+		testkit.Must(t, stdout.Close())
+		return cmd
+	}
+
+	reader, writer, err := os.Pipe()
+	testkit.Must(t, err)
+	testkit.Must(t, reader.Close())
+	if err := start("small", writer, io.Discard).Wait(); err != nil {
+		t.Errorf("with a closed pipe: %v", err)
+	}
+
+	if signal.Ignored(syscall.SIGHUP) {
+		t.Skip("under nohup the command would inherit that SIGHUP is ignored")
+	}
+	reader, writer, err = os.Pipe()
+	testkit.Must(t, err)
+	var stderr strings.Builder
+	cmd := start("fits", writer, &stderr)
+	_, err = bufio.NewReader(reader).ReadString('\n') // it says that it waits for the scheduler
+	testkit.Must(t, err)
+	testkit.Must(t, reader.Close())
+	testkit.Must(t, cmd.Process.Signal(syscall.SIGHUP))
+	if err := cmd.Wait(); !strings.Contains(stderr.String(), "error: interrupted") {
+		t.Errorf("after SIGHUP: %v, and %q", err, &stderr)
 	}
 }
 

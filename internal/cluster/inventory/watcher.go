@@ -41,6 +41,21 @@ func NewWatcher(ctx context.Context, reader *Reader) (*Watcher, error) {
 	return w, nil
 }
 
+// CheckWatch fails if a kind may not be watched. [Watcher.Run] would only log that, and try again.
+func (w *Watcher) CheckWatch(ctx context.Context) error {
+	for _, s := range sources {
+		if !w.Has(s.kind) {
+			continue
+		}
+		watch, err := w.listWatch(s, Named("", "any")).WatchWithContext(ctx, metav1.ListOptions{}) // with a name it is not sent every object
+		if err != nil {
+			return fmt.Errorf("watch %s: %w", s.kind, err)
+		}
+		watch.Stop()
+	}
+	return nil
+}
+
 // transform can be given an object twice.
 func (s source) transform(item any) (any, error) {
 	if object, isWhole := item.(runtime.Object); isWhole {

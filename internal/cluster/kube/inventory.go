@@ -29,6 +29,9 @@ func (c *Client) Watch(ctx context.Context) (_ *reserving.Executor, stop func(),
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := watcher.CheckWatch(ctx); err != nil {
+		return nil, nil, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { watcher.Run(ctx) })

@@ -19,7 +19,10 @@ import (
 // follow returns once the Node no longer has the plan. It also returns why that has ended, unless someone else has ended it.
 func (m *maker) follow(ctx context.Context, plan *Plan) (ending string, _ error) {
 	for {
-		cluster := m.executor.Inventory.Snapshot()
+		cluster, err := m.snapshot(ctx)
+		if err != nil {
+			return "", err
+		}
 		plan.markEvicted(cluster)
 		if !slices.ContainsFunc(cluster.Nodes, func(n *inventory.Node) bool { return n.Name == plan.Node && plan.isOn(n, m.uid) }) {
 			return "", nil
@@ -78,12 +81,13 @@ func (m *maker) sayWaiting(what string) {
 	}
 }
 
-// taintAdvice is for a command that stops in the middle of a plan.
-func (m *maker) taintAdvice(stays string, plan *Plan) string {
-	return fmt.Sprintf("the taint %s %s on %s, and keeps new pods off it\n"+
-		"to finish the plan before %s, unless share-proxy's controller does: %s\n"+
-		"to give it up: kubectl taint node %s %s- && kubectl share-proxy make-room",
-		reservation.TaintKey, stays, plan.Node, timestamp(plan.Deadline), Command(m.Namespace, m.Pod, nil), plan.Node, reservation.TaintKey)
+// withTaintAdvice is for an error that stops the command in the middle of a plan.
+func (m *maker) withTaintAdvice(err error, plan *Plan) error {
+	return fmt.Errorf("%w\nthe taint %s may stay on %s, and keep new pods off it\n"+
+		"to finish the plan, or to plan again after %s, unless share-proxy's controller does: %s\n"+
+		"to give it up: kubectl taint node %s %s- && kubectl share-proxy make-room\n"+
+		"the controller may then begin it again, unless you delete the waiting pod",
+		err, reservation.TaintKey, plan.Node, timestamp(plan.Deadline), Command(m.Namespace, m.Pod, nil), plan.Node, reservation.TaintKey)
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

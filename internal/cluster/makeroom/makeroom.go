@@ -26,7 +26,7 @@ import (
 const (
 	// pollInterval is the time between two looks at the watch's copy of the cluster.
 	pollInterval = 250 * time.Millisecond
-	// patience is how long the command waits for what may pass by itself, before a plan has begun.
+	// patience is how long the command waits for what may pass by itself, and how long it goes on after a deadline.
 	patience = 15 * time.Second
 )
 
@@ -43,7 +43,7 @@ type Options struct {
 	Overrides      reservation.Overrides
 	DryRun         kube.DryRun
 	Format         term.Format
-	// Confirm, if set, is asked before a plan evicts. Its error ends the command.
+	// Confirm, if set, is asked before a plan evicts, once that has been shown on errOut. Its error ends the command.
 	Confirm func(context.Context) error
 }
 
@@ -54,7 +54,11 @@ type maker struct {
 	executor *reserving.Executor
 	// progress is the terminal, also if the result is a document.
 	progress io.Writer
-	report   Report
+	// prompt is where Confirm asks.
+	prompt io.Writer
+	report Report
+	// wouldRelease has the nodes whose reservation a dry run has taken as removed, each with the history that it would keep.
+	wouldRelease map[string][]reservation.Ended
 	// uid is the pod's, once it has been read. A later pod of that name is another.
 	uid types.UID
 	// awaited is what the last line has said that the command waits for.
@@ -63,7 +67,8 @@ type maker struct {
 
 // Run fails unless the pod has a node in the end, or a dry run finds a plan. A document is written even then.
 func Run(ctx context.Context, cluster Cluster, o Options, out, errOut io.Writer) error {
-	m := maker{Options: o, cluster: cluster, progress: out, report: Report{DryRun: o.DryRun, Released: []Released{}}}
+	m := maker{Options: o, cluster: cluster, progress: out, prompt: errOut, wouldRelease: map[string][]reservation.Ended{}}
+	m.report = Report{DryRun: o.DryRun, Released: []Released{}}
 	if o.Pod != "" {
 		m.report.Pod = o.Namespace + "/" + o.Pod
 	}
@@ -82,26 +87,30 @@ func (m *maker) run(ctx context.Context) error {
 	executor, stop, err := m.cluster.Watch(ctx)
 	switch {
 	case apierrors.IsForbidden(err):
-		return fmt.Errorf("%w\nmake-room is for an admin, who may read the whole cluster; a pod's owner can run kubectl share-proxy why", err)
+		return fmt.Errorf("%w\nmake-room is for an admin, who may list and watch the whole cluster; a pod's owner can run kubectl share-proxy why", err)
 	case err != nil:
 		return orInterrupted(ctx, err)
 	}
 	defer stop()
 	m.executor = executor
-	if err := m.sweep(ctx); err != nil {
-		return orInterrupted(ctx, err)
-	}
 	if m.Pod == "" {
+		if err := m.sweep(ctx); err != nil {
+			return orInterrupted(ctx, err)
+		}
 		m.showReservations()
 		return nil
 	}
 	plan, err := m.begin(ctx)
 	if err != nil || plan == nil {
-		return err
+		return orInterrupted(ctx, err)
 	}
-	ending, err := m.follow(ctx, plan)
+	var ending string
+	err = within(ctx, plan.Deadline, func(ctx context.Context) (err error) {
+		ending, err = m.follow(ctx, plan)
+		return err
+	})
 	if err != nil {
-		return fmt.Errorf("%w\n%s", orInterrupted(ctx, err), m.taintAdvice("stays", plan))
+		return m.withTaintAdvice(orInterrupted(ctx, err), plan)
 	}
 	return orInterrupted(ctx, m.conclude(ctx, ending))
 }
@@ -138,11 +147,25 @@ func (m *maker) readPod(ctx context.Context) (*corev1.Pod, error) {
 	return pod, nil
 }
 
-var errInterrupted = errors.New("interrupted")
+var (
+	errInterrupted = errors.New("interrupted")
+	errStalled     = errors.New("gave up waiting for the API server to take a change, or for its watch to show one")
+)
+
+// within gives work until the deadline, and patience on top. A watch can stall without an error.
+func within(ctx context.Context, deadline time.Time, work func(context.Context) error) error {
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(patience))
+	defer cancel()
+	err := work(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errStalled
+	}
+	return err
+}
 
 // orInterrupted replaces the error of a call that Ctrl-C has cut short.
 func orInterrupted(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, errInterrupted) {
 		return errInterrupted
 	}
 	return err

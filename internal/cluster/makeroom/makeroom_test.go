@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,20 +20,21 @@ import (
 
 	"github.com/share-proxy/share-proxy/internal/api"
 	"github.com/share-proxy/share-proxy/internal/api/reservation"
+	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
 	"github.com/share-proxy/share-proxy/internal/cluster/kube"
+	"github.com/share-proxy/share-proxy/internal/cluster/reserving/reservingtest"
 	"github.com/share-proxy/share-proxy/internal/cluster/room"
 	rt "github.com/share-proxy/share-proxy/internal/cluster/room/roomtest"
 	"github.com/share-proxy/share-proxy/internal/cluster/term"
-	"github.com/share-proxy/share-proxy/internal/lib/wait"
 	"github.com/share-proxy/share-proxy/test/testkit"
 )
 
 // wholePlan is the writes that make room in a scattered cluster.
-var wholePlan = []string{"nodes/a", "pods/one/eviction", "pods/two/eviction", "pods/job", "nodes/a"}
+var wholePlan = []string{"node/a", "eviction/one", "eviction/two", "pod/job", "node/a"}
 
 // scattered has the pod job wait for a whole card. That of node a has the pods one and two, for which node b has room.
 func scattered(t *testing.T, frontEnd rt.FrontEnd, small ...rt.Option) *fakeCluster {
-	c := &fakeCluster{World: rt.New(time.Now()), t: t}
+	c := &fakeCluster{API: reservingtest.New(rt.New(time.Now())), t: t}
 	a := c.AddNode("a", frontEnd, 24)
 	b := c.AddNode("b", frontEnd, 24)
 	c.Running("one", a, 0, rt.GiB(4), small...)
@@ -73,8 +73,8 @@ func (c *fakeCluster) expect(o Options, parts ...string) {
 
 func (c *fakeCluster) expectWrites(want ...string) {
 	c.t.Helper()
-	if !slices.Equal(c.writes, want) {
-		c.t.Errorf("the writes are %q, want %q", c.writes, want)
+	if !slices.Equal(c.writes(), want) {
+		c.t.Errorf("the writes are %q, want %q", c.writes(), want)
 	}
 }
 
@@ -91,15 +91,10 @@ func (c *fakeCluster) expectNoReservation() {
 func (c *fakeCluster) interruptAfter(writes int, o Options) {
 	ctx, cancel := context.WithCancel(c.t.Context())
 	defer cancel()
-	c.written = func(string) {
-		if len(c.writes) == writes {
-			cancel()
-		}
-	}
+	c.afterWrite(writes, cancel)
 	if text, err := c.run(ctx, o); !errors.Is(err, errInterrupted) {
 		c.t.Errorf("it was not interrupted:\n%s", text)
 	}
-	c.written = nil
 }
 
 func TestItShowsThePlanAndEachStep(t *testing.T) {
@@ -109,7 +104,7 @@ POD           GROUND   CARDS     MEMORY   WHY
 default/one   move     GPU-a-0   4Gi      its replacement fits on b
 default/two   move     GPU-a-0   4Gi      its replacement fits on b
 
-node/a tainted until 2000-01-01T00:03:00Z at the latest
+node/a tainted until 2000-01-01T00:03:30Z at the latest
 pod/default/one evicted (move)
 pod/default/two evicted (move)
 waiting for the evicted pods to go, and their cards to be free
@@ -140,17 +135,21 @@ func TestAKillAtEachWriteEvictsNobodyTwice(t *testing.T) {
 			ctx, kill := context.WithCancel(t.Context())
 			defer kill()
 			var calls int
-			c.written = func(string) {
-				if calls++; calls == at {
+			c.After = func(reservingtest.Write) error {
+				calls++
+				if calls == at {
 					kill()
 				}
+				return ctx.Err() // the answer is lost
 			}
 			text, err := c.run(ctx, forJob())
+			c.After = nil
 			killed = calls >= at
 			if killed != errors.Is(err, errInterrupted) || (!killed && at <= len(wholePlan)) {
 				t.Errorf("after %d calls it says:\n%s", calls, text)
 			}
-			advised := strings.Contains(text, "make-room -n default job\n") && strings.Contains(text, "kubectl taint node a share-proxy.io/reserved-")
+			advised := strings.Contains(text, "make-room -n default job\n") && strings.Contains(text, "kubectl taint node a share-proxy.io/reserved-") &&
+				strings.Contains(text, "unless you delete the waiting pod")
 			if reservation.Read(c.Node("a").Node).Present && !advised {
 				t.Errorf("it does not say that the taint stays:\n%s", text)
 			}
@@ -181,15 +180,16 @@ func TestAPodThatIsBoundMidwayOnlyHasItsNodeOpened(t *testing.T) {
 		c := scattered(t, rt.Plugin, rt.Movable)
 		c.interruptAfter(1, forJob())
 		c.pod("job").Spec.NodeName = "a"
-		time.AfterFunc(time.Second, func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.pod("job").Status.StartTime = new(metav1.Now())
-		})
+		admitAt := time.Now().Add(time.Second)
+		c.looked = func(*inventory.Cluster) {
+			if time.Now().After(admitAt) {
+				c.pod("job").Status.StartTime = new(metav1.NewTime(admitAt))
+			}
+		}
 		o := forJob()
 		o.Confirm = func(context.Context) error { return errors.New("it has asked") }
 		c.expect(o, "waiting for the kubelet to admit the pod", "has the node a")
-		c.expectWrites("nodes/a", "nodes/a")
+		c.expectWrites("node/a", "node/a")
 	})
 }
 
@@ -233,19 +233,25 @@ func TestTheAnswerCoversOnlyTheVictimsThatWereShown(t *testing.T) {
 func TestADryRunChangesNothing(t *testing.T) {
 	for dryRun, rehearsed := range map[kube.DryRun][]string{
 		kube.DryRunClient: nil,
-		kube.DryRunServer: {"nodes/a", "pods/job", "pods/one/eviction", "pods/two/eviction"},
+		kube.DryRunServer: {"eviction/one", "eviction/two", "node/a", "pod/job"},
 	} {
 		inBubble(t, string(dryRun), func(t *testing.T) {
 			c := scattered(t, rt.Plugin, rt.Movable)
 			left := c.AddNode("c", rt.Plugin, 1)
+			c.Running("full", left, 0, rt.Cards(1), rt.Priority(100))
 			left.Spec.Taints = []corev1.Taint{reservation.Taint("gone")}
 			o := forJob()
 			o.DryRun = dryRun
 			o.Confirm = func(context.Context) error { return errors.New("a dry run has asked") }
 			c.expect(o, "node/c untainted"+dryRun.Suffix(), "evict 2 pods", "Nothing was changed"+dryRun.Suffix())
 			c.expectWrites()
-			if slices.Sort(c.rehearsed); !slices.Equal(c.rehearsed, rehearsed) {
-				t.Errorf("the server has checked %q, want %q", c.rehearsed, rehearsed)
+			var got []string
+			for _, call := range c.Calls {
+				got = append(got, nameOf(call))
+			}
+			slices.Sort(got)
+			if !slices.Equal(got, rehearsed) {
+				t.Errorf("the server has checked %q, want %q", got, rehearsed)
 			}
 		})
 	}
@@ -351,15 +357,11 @@ func TestAPlanThatFailsLeavesNoTaint(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			c := scattered(t, rt.Plugin, rt.Movable)
-			c.written = func(write string) {
-				if write == "pods/one/eviction" && len(c.writes) == 2 {
-					tc.afterFirstEviction(c)
-				}
-			}
+			c.afterWrite(2, func() { tc.afterFirstEviction(c) })
 			c.expect(forJob(), tc.shows)
 			c.expectNoReservation()
-			if evictions := strings.Count(strings.Join(c.writes, " "), "eviction"); evictions != 1 {
-				t.Errorf("the writes are %q, want one eviction", c.writes)
+			if evictions := strings.Count(strings.Join(c.writes(), " "), "eviction"); evictions != 1 {
+				t.Errorf("the writes are %q, want one eviction", c.writes())
 			}
 		})
 	}
@@ -369,16 +371,16 @@ func TestAnErrorThatPassesIsTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := scattered(t, rt.Plugin, rt.Movable)
 		refused := map[string]bool{}
-		c.refuse = func(write string, dryRun bool) *apierrors.StatusError {
-			key := fmt.Sprint(write, dryRun, len(c.writes))
-			if refused[key] || write == "events" {
+		c.Before = func(write reservingtest.Write) error {
+			key := fmt.Sprint(write, len(c.writes()))
+			if refused[key] || write.Kind == reservingtest.Event {
 				return nil
 			}
 			refused[key] = true
-			if strings.HasSuffix(write, "eviction") {
+			if write.Kind == reservingtest.Eviction {
 				return apierrors.NewTooManyRequests("the budget has no room", 0)
 			}
-			return apierrors.NewConflict(corev1.Resource("nodes"), write, nil)
+			return apierrors.NewConflict(corev1.Resource("nodes"), write.Name, nil)
 		}
 		c.expect(forJob(), "waiting for another try, after: evict default/one: the budget has no room", "has the node a")
 		c.expectWrites(wholePlan...)
@@ -398,14 +400,14 @@ func TestAnErrorThatLastsEndsTheCommand(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			c := scattered(t, rt.Plugin, rt.Movable)
-			c.refuse = func(write string, _ bool) *apierrors.StatusError {
-				if write == "pods/two/eviction" && len(c.writes) >= tc.from {
+			c.Before = func(write reservingtest.Write) error {
+				if nameOf(write) == "eviction/two" && len(c.writes()) >= tc.from {
 					return tc.failure
 				}
 				return nil
 			}
 			text, err := c.run(t.Context(), forJob())
-			if !strings.Contains(fmt.Sprint(err), tc.failure.Error()) || strings.Contains(text, "stays on a") != (tc.writes != nil) {
+			if !strings.Contains(fmt.Sprint(err), tc.failure.Error()) || strings.Contains(text, "may stay on a") != (tc.writes != nil) {
 				t.Errorf("got:\n%s", text)
 			}
 			c.expectWrites(tc.writes...)
@@ -414,25 +416,122 @@ func TestAnErrorThatLastsEndsTheCommand(t *testing.T) {
 }
 
 func TestTheControllerMayDriveTheSamePlan(t *testing.T) {
-	for _, interval := range []time.Duration{pollInterval / 5, pollInterval, 3 * pollInterval / 2} {
-		inBubble(t, interval.String(), func(t *testing.T) {
+	for every := 1; every <= 5; every++ {
+		inBubble(t, fmt.Sprint("a step after every ", every, " looks"), func(t *testing.T) {
 			c := scattered(t, rt.Plugin, rt.Movable)
 			c.interruptAfter(1, forJob())
-			ctx, stop := context.WithCancel(t.Context())
-			var controller sync.WaitGroup
-			controller.Go(func() {
-				for wait.Sleep(ctx, interval) {
-					_, _ = c.executor().Take(ctx, room.New(c.Snapshot(), time.Now()).Step("a")) // it loses some races
+			var looks int
+			c.looked = func(seen *inventory.Cluster) { // so the command decides on a copy that the controller has overtaken
+				looks++
+				if looks%every == 0 {
+					_, err := c.Executor().Take(t.Context(), room.New(seen, time.Now()).Step("a"))
+					testkit.Must(t, err)
 				}
-			})
+			}
 			c.expect(forJob(), "pod/default/job has the node a\n")
-			stop()
-			controller.Wait()
-			if got := slices.Compact(c.writes); !slices.Equal(got, wholePlan) { // both may ask for one eviction at once
-				t.Errorf("the writes are %q, want %q", got, wholePlan)
+			c.expectWrites(wholePlan...)
+		})
+	}
+}
+
+func TestThePlanIsShownWhereTheQuestionIsAsked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out, errOut strings.Builder
+		o := forJob()
+		o.Confirm = func(context.Context) error {
+			errOut.WriteString("Continue?")
+			return nil
+		}
+		testkit.Must(t, Run(t.Context(), scattered(t, rt.Plugin, rt.Movable), o, &out, &errOut))
+		if !strings.HasSuffix(errOut.String(), "fits on b\n\nContinue?") || !strings.HasPrefix(out.String(), "node/a tainted") {
+			t.Errorf("stdout has:\n%s\nstderr has:\n%s", &out, &errOut)
+		}
+	})
+}
+
+func TestADryRunPlansAsIfTheLeftoversWereReleased(t *testing.T) {
+	for _, dryRun := range []kube.DryRun{kube.DryRunClient, kube.DryRunServer} {
+		inBubble(t, string(dryRun), func(t *testing.T) {
+			c := scattered(t, rt.Plugin, rt.Movable)
+			c.interruptAfter(2, forJob())
+			time.Sleep(10 * time.Minute)
+			o := forJob()
+			o.DryRun = dryRun
+			c.expect(o, "node/a untainted"+dryRun.Suffix(), "on a, evict 1 pod.", "Nothing was changed")
+			c.expectWrites(wholePlan[:2]...)
+		})
+	}
+}
+
+func TestADryRunSeesTheNodeThatASweepLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := scattered(t, rt.Plugin, rt.Movable)
+		c.interruptAfter(2, forJob())
+		time.Sleep(10 * time.Minute)
+		afterSweep := func(dryRun kube.DryRun) *inventory.Node {
+			m := maker{Options: Options{DryRun: dryRun}, cluster: c, progress: &strings.Builder{}, wouldRelease: map[string][]reservation.Ended{}}
+			testkit.Must(t, m.run(t.Context()))
+			cluster, err := m.snapshot(t.Context())
+			testkit.Must(t, err)
+			return cluster.Nodes[0]
+		}
+		got := afterSweep(kube.DryRunClient)
+		want := afterSweep(kube.DryRunNone)
+		if len(want.History) != 1 || !cmp.Equal(got.History, want.History) || got.Reservation.Present || len(got.Taints) > 0 {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+}
+
+func TestAResumedPlanThatExpiresAtTheQuestionIsSwept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := scattered(t, rt.Plugin, rt.Movable)
+		c.interruptAfter(1, forJob())
+		o := forJob()
+		o.Confirm = func(context.Context) error {
+			time.Sleep(10 * time.Minute)
+			return nil
+		}
+		c.expect(o, "node/a untainted: the plan has passed its deadline", "has the node a")
+		c.expectWrites(append([]string{"node/a", "node/a"}, wholePlan...)...)
+	})
+}
+
+func TestAStalledWatchEndsTheCommand(t *testing.T) {
+	const advice = "the taint share-proxy.io/reserved may stay on a"
+	for name, tc := range map[string]struct {
+		given func(*fakeCluster)
+		shows string
+	}{
+		"at the taint":      {(*fakeCluster).stall, advice},
+		"after an eviction": {func(c *fakeCluster) { c.afterWrite(2, c.stall) }, advice},
+		"in a sweep": {func(c *fakeCluster) {
+			c.reserve("gone", "uid-gone", time.Hour)
+			c.stall()
+		}, "error: remove the taint share-proxy.io/reserved from gone"},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			c := scattered(t, rt.Plugin, rt.Movable)
+			tc.given(c)
+			start := time.Now()
+			text, err := c.run(t.Context(), forJob())
+			if !errors.Is(err, errStalled) || !strings.Contains(text, tc.shows) || time.Since(start) > 210*time.Second+patience {
+				t.Errorf("after %v it says:\n%s", time.Since(start), text)
 			}
 		})
 	}
+}
+
+func TestAPodThatTheWatchHasNotShownIsNotTakenForDeleted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := scattered(t, rt.Plugin, rt.Movable)
+		c.looked = func(seen *inventory.Cluster) {
+			seen.Pods = slices.DeleteFunc(seen.Pods, func(p *inventory.Pod) bool { return p.Name == "job" })
+		}
+		c.interruptAfter(2, forJob()) // so that the next sweep meets the plan too
+		c.expect(forJob(), "has the node a")
+		c.expectWrites(wholePlan...)
+	})
 }
 
 // reserve gives a new node a reservation without victims.
@@ -445,7 +544,7 @@ func (c *fakeCluster) reserve(name string, pod types.UID, left time.Duration) *r
 
 func TestItRemovesTheReservationsThatAreOver(t *testing.T) {
 	for pod, shows := range map[string]string{
-		"":        "node/a keeps the taint share-proxy.io/reserved until 2000-01-01T00:03:00Z; to finish its plan, run kubectl share-proxy make-room -n default job",
+		"":        "node/a keeps the taint share-proxy.io/reserved until 2000-01-01T00:03:30Z; to finish its plan, run kubectl share-proxy make-room -n default job",
 		"missing": "error: there is no pod missing",
 	} {
 		inBubble(t, "for "+pod, func(t *testing.T) {
@@ -459,7 +558,7 @@ func TestItRemovesTheReservationsThatAreOver(t *testing.T) {
 			o.Pod = pod
 			c.expect(o, shows, "node/damaged untainted: the annotation", "node/gone untainted: the waiting pod has ended",
 				"node/overdue untainted: the plan has passed its deadline", "node/placed untainted: the pod has the node b")
-			c.expectWrites("nodes/a", "nodes/damaged", "nodes/gone", "nodes/overdue", "nodes/placed")
+			c.expectWrites("node/a", "node/damaged", "node/gone", "node/overdue", "node/placed")
 			if taints := c.Node("gone").Spec.Taints; len(taints) != 1 || taints[0].Key != "other" {
 				t.Errorf("the taints are %v, want only the other one", taints)
 			}
@@ -474,7 +573,7 @@ func TestAfterItsOwnOverduePlanThePodGetsANewOne(t *testing.T) {
 		c.interruptAfter(2, forJob())
 		time.Sleep(time.Hour)
 		c.expect(forJob(), "node/a untainted: the plan has passed its deadline", "evict 1 pod.", "has the node a")
-		c.expectWrites("nodes/a", "pods/one/eviction", "nodes/a", "nodes/a", "pods/two/eviction", "pods/job", "nodes/a")
+		c.expectWrites("node/a", "eviction/one", "node/a", "node/a", "eviction/two", "pod/job", "node/a")
 	})
 }
 
@@ -489,7 +588,7 @@ func TestADocumentIsAloneOnStdoutAlsoAfterAFailure(t *testing.T) {
 	}{
 		"a plan": {rt.Movable, Report{
 			Node:     "a",
-			Plan:     &Plan{Node: "a", Deadline: time.Date(2000, 1, 1, 0, 3, 0, 0, time.UTC), Victims: []Victim{moved("one"), moved("two")}},
+			Plan:     &Plan{Node: "a", Deadline: time.Date(2000, 1, 1, 0, 3, 30, 0, time.UTC), Victims: []Victim{moved("one"), moved("two")}},
 			Released: []Released{{Node: "a", Outcome: room.Placed, Reason: "the pod has the node a"}},
 		}},
 		"none": {rt.Deployed, Report{

@@ -20,10 +20,15 @@ import (
 func (m *maker) sweep(ctx context.Context) error {
 	giveUpAt := time.Now().Add(patience)
 	for {
-		over := slices.DeleteFunc(nextSteps(m.executor.Inventory.Snapshot()), func(s room.Step) bool { return s.Action != room.Release })
+		cluster, err := m.snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		over := slices.DeleteFunc(nextSteps(cluster), func(s room.Step) bool { return s.Action != room.Release })
 		if m.DryRun != kube.DryRunNone {
 			for _, step := range over {
 				m.note(step)
+				m.wouldRelease[step.Node.Name] = step.History
 			}
 			return nil
 		}
@@ -46,7 +51,11 @@ func (m *maker) sweep(ctx context.Context) error {
 
 func (m *maker) releaseAll(ctx context.Context, over []room.Step) (released int, _ error) {
 	for _, step := range over {
-		taken, err := m.executor.Take(ctx, step)
+		var taken room.Step
+		err := within(ctx, time.Now(), func(ctx context.Context) (err error) {
+			taken, err = m.executor.Take(ctx, step)
+			return err
+		})
 		if err != nil {
 			return released, fmt.Errorf("remove the taint %s from %s: %w", reservation.TaintKey, step.Node.Name, err)
 		}
