@@ -88,7 +88,7 @@ func checkKilledCommand(t *testing.T, all contests, controller *cluster.Controll
 	all.arrive(t)
 	var kills []func()
 	for _, c := range all {
-		c.node.AwaitUnschedulable(c.waiting)
+		c.node.Plugin().Await(makeRoomFor(c.waiting) + " --dry-run") // a new server's card is not known at once
 		kills = append(kills, c.startMakeRoom(t))
 	}
 	all.awaitMidPlan(t)

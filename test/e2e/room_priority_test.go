@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/share-proxy/share-proxy/internal/api/reservation"
 	"github.com/share-proxy/share-proxy/test/e2e/cluster"
 )
@@ -162,6 +164,20 @@ func (all contests) awaitMidPlan(t *testing.T) {
 	}
 }
 
+// expectStillKeptOut checks that no urgent pod is let onto its node while a victim lingers there.
+func (all contests) expectStillKeptOut(t *testing.T) {
+	t.Helper()
+	for _, c := range all {
+		var pod corev1.Pod
+		if err := c.node.API.Get("/api/v1/namespaces/"+waiterNamespace+"/pods/"+c.waiting.Metadata.Name, &pod); err != nil {
+			t.Fatal(err)
+		}
+		if pod.Spec.NodeName != "" || slices.Contains(pod.Spec.Tolerations, reservation.Toleration(pod.UID)) {
+			t.Fatalf("%s has the node %q and the tolerations %v already", pod.Name, pod.Spec.NodeName, pod.Spec.Tolerations)
+		}
+	}
+}
+
 func (all contests) killLingering() {
 	for _, c := range all {
 		for _, pod := range c.pods(func(s modelServer) bool { return s.lingers }) {
@@ -220,9 +236,7 @@ func TestRoomGoesToThePodOfHigherPriorityWhoeverIsKilled(t *testing.T) {
 			twos.awaitMidPlan(t)
 			ones.expectWon(t)
 			ones.leave()
-			for _, c := range twos {
-				c.node.AwaitUnschedulable(c.waiting)
-			}
+			twos.expectStillKeptOut(t)
 			twos.killLingering()
 			twos.expectWon(t)
 			twos.leave()

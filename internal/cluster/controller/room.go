@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -64,6 +65,8 @@ func addRoom(mgr manager.Manager, p parts) error {
 	c, err := controller.New("room", mgr, controller.Options{
 		ReconciliationTimeout: passTimeout,
 		RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](leastPause, tick),
+		// The default would add the request's name, which is always empty.
+		LogConstructor: func(*reconcile.Request) logr.Logger { return mgr.GetLogger().WithValues("controller", "room") },
 		Reconciler: reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 			if err := p.watcher.AwaitSync(ctx); err != nil {
 				return reconcile.Result{}, err
