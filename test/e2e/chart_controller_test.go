@@ -64,11 +64,23 @@ spec:
   schedulerName: none
   containers: [{name: main, image: example.com/a}]`
 
+// controllersClaim lets the controller get the claim, which kubectl does before a patch.
 const controllersClaim = `
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaim
 metadata: {name: held, finalizers: [example.com/keep, share-proxy.io/quota]}
-spec: {}`
+spec: {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: held}
+rules: [{apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: held}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: held}
+subjects: [{kind: ServiceAccount, name: share-proxy-controller, namespace: share-proxy}]`
 
 // withControllersObjects has the controller's rights and policy, and objects as it could leave them.
 func withControllersObjects(t *testing.T) *cluster.Node {
@@ -77,9 +89,11 @@ func withControllersObjects(t *testing.T) *cluster.Node {
 	n.ApplyControllerRights()
 	n.Run("kubectl", "create", "-f", tempFile(t, "objects.yaml", controllersObjects))
 	if lab.HasDRA() {
-		n.Run("kubectl", "create", "-f", tempFile(t, "claim.yaml", controllersClaim))
+		claim := tempFile(t, "claim.yaml", controllersClaim)
+		n.Run("kubectl", "create", "-f", claim)
 		t.Cleanup(func() {
 			n.Send(http.MethodPatch, cluster.ResourceAPI+"/namespaces/default/resourceclaims/held", cluster.Object{"metadata": cluster.Object{"finalizers": nil}})
+			n.Run("kubectl", "delete", "-f", claim)
 		})
 	}
 	return n
