@@ -105,7 +105,7 @@ func (inv inventory) lastFindings() (last findings) {
 }
 
 // additions returns the classes, the mutating policies, and the validating ones that do not exist yet, with their bindings.
-// A pod that the new config changes otherwise than the old one would is rejected by the old policies, or waits for the nodes.
+// The mutating ones can come early: until the rest follows, a pod that they change in a new way is only rejected or kept waiting.
 func (inv inventory) additions(want []object) []object {
 	return slices.DeleteFunc(slices.Clone(want), func(obj object) bool {
 		policy := obj.key().policy()

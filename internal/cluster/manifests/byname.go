@@ -100,6 +100,16 @@ func (all conversions) defineSizes(p *policy) {
 //
 // It concerns only the pods that have such a limit, so that it cannot affect others. The API server
 // therefore does not run it for a pod that gets its first such limit from a webhook.
+//
+// Its variables, after those of [newPodUses]:
+//
+//	wanted      for each name whose limits are all right, the containers that have one
+//	unclaimed   the same, without the containers that have their claim already
+//	afterInits  adds later: the containers that start after all the plain init containers
+//	sharing     adds shared: the place of the container whose claim those init containers use
+//	limits      each limit to remove, with its path
+//	users       each container that gets a claim, with a key for that claim
+//	claims      those keys, once each; templates and freeNames have the template and the name at the same place
 func byNamePolicy(name string, all conversions) mutatingPolicy {
 	if len(all) == 0 {
 		// It is printed all the same, to replace that of an earlier config.
