@@ -95,7 +95,7 @@ controller:
   dryRun: false
   # How long a pod must have been unschedulable before room is made for it.
   wait: 30s
-  # For the whole cluster. With 0, no pod is evicted.
+  # For the whole cluster. With 0, it begins no plan.
   maxEvictionsPerHour: 60
   resources:
     # For 5,000 nodes and 50,000 pods. The memory request is also Go's GOMEMLIMIT, so one that is too low costs CPU.
