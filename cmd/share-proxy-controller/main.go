@@ -61,9 +61,9 @@ Of several replicas, one leads. Outside a cluster it uses $KUBECONFIG, and needs
 		},
 	}
 	flags := root.Flags()
-	flags.BoolVar(&o.DryRun, "dry-run", false, "evict no pod and hold none back, and only raise Events that say what would happen")
+	flags.BoolVar(&o.DryRun, "dry-run", false, "evict no pod and hold none back, and raise Events that say what would happen")
 	flags.DurationVar(&o.Patience, "wait", 30*time.Second, "how long a pod must have been unschedulable before room is made for it")
-	flags.IntVar(&o.MaxEvictionsPerHour, "max-evictions-per-hour", 60, "the most pods to evict in any hour, in the whole cluster; with 0, none")
+	flags.IntVar(&o.MaxEvictionsPerHour, "max-evictions-per-hour", 60, "the most pods to evict in any hour, in the whole cluster; with 0, no plan is begun")
 	flags.StringVar(&o.LeaseNamespace, "lease-namespace", "", "where the Lease of the leader is (default: the pod's own namespace)")
 	flags.StringVar(&o.MetricsAddress, "metrics-address", ":9411", "where to serve /metrics; 0 for nowhere")
 	flags.StringVar(&o.ProbesAddress, "probes-address", ":9412", "where to serve /livez and /readyz; 0 for nowhere")

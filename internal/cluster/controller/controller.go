@@ -88,6 +88,9 @@ func connect(ctx context.Context, config *rest.Config, o Options) (parts, error)
 	if err != nil {
 		return parts{}, err
 	}
+	if err := watcher.CheckWatch(ctx); err != nil {
+		return parts{}, err
+	}
 	return parts{Options: o, client: client, watcher: watcher, events: events.NewRecorder(client.CoreV1(), Name)}, nil
 }
 

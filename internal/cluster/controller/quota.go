@@ -27,6 +27,10 @@ const (
 	quotaWorkers = 4
 	// quotaPause gathers the changes that seldom matter: those of nodes, and those in a namespace without a quota.
 	quotaPause = time.Second
+	// quotaDelay gathers those of a busy namespace with a quota.
+	quotaDelay = 50 * time.Millisecond
+	// quotaEventsPerPass keeps the Events of a long queue from holding up the next lift.
+	quotaEventsPerPass = 100
 	// quotaLongestRetry is the longest wait after a failure.
 	quotaLongestRetry = 10 * time.Second
 )
@@ -114,7 +118,7 @@ func requestFor(namespace string) reconcile.Request {
 
 func (k *quotaKeeper) delay(namespace string) time.Duration {
 	if slices.ContainsFunc(k.inventory.InNamespace(namespace, inventory.Quotas).Quotas, quota.Limits) {
-		return 0
+		return quotaDelay
 	}
 	return quotaPause
 }

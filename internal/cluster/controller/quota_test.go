@@ -163,6 +163,17 @@ func TestALiftWithoutAnAnswerKeepsItsRoom(t *testing.T) {
 	r.expectWrites(false, "pods/a", "urgent WaitingForQuota")
 }
 
+func TestALiftThatIsRefusedKeepsNoRoom(t *testing.T) {
+	r := newQuotaRig(t)
+	r.addCardPod("a")
+	r.catchUp()
+	r.failOnce("patch", "pods", apierrors.NewBadRequest("a webhook says no"))
+	r.expectWrites(true, "pods/a", "resourcequotas/gpus")
+	r.addCardPod("urgent", rt.Priority(1))
+	r.catchUp()
+	r.expectWrites(false, "pods/urgent", "a WaitingForQuota")
+}
+
 func TestAClaimIsHeldBeforeTheGateGoesAndUntilItsPodDoes(t *testing.T) {
 	r := newQuotaRig(t)
 	testkit.Must(t, r.client.Tracker().Add(&resourcev1.ResourceClaim{

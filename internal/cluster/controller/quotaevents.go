@@ -41,7 +41,7 @@ func (k *quotaKeeper) tell(ctx context.Context, namespace string, decision quota
 		}
 	}
 	k.measure(namespace, decision, lack != "")
-	return errors.Join(err, k.events.RaiseNew(ctx, "quota/"+namespace, all))
+	return errors.Join(err, k.events.RaiseSome(ctx, "quota/"+namespace, all, quotaEventsPerPass))
 }
 
 func (k *quotaKeeper) waitEvent(w quota.Wait) events.Event {

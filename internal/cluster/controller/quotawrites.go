@@ -36,12 +36,19 @@ func (k *quotaKeeper) lift(ctx context.Context, namespace string, all []quota.Ad
 			log.FromContext(ctx).V(1).Info("lifted a gate", "pod", pod.Name)
 			quotaLiftsTotal.Inc()
 		case unlessOutdated(err) != nil:
-			unanswered.Insert(pod.UID)
+			if !isRefusal(err) {
+				unanswered.Insert(pod.UID)
+			}
 			failures = errors.Join(failures, fmt.Errorf("lift the gate of the pod %s: %w", pod.Name, err))
 		}
 	}
 	k.setLifting(namespace, unanswered)
 	return failures
+}
+
+// isRefusal reports whether the API server has said that it made no change, as when a webhook objects.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 // hold adds the claims to held, and skips those that it has.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -32,8 +33,10 @@ const (
 	restFactor = 4
 	// leastRetry is how long a pod without a plan is left alone at least.
 	leastRetry = 2 * time.Second
-	// retryRefused is how long a pod is left alone if the API server refuses its plan, as an admission webhook can.
+	// retryRefused is how long a pod is left alone if the API server refuses its plan or its warning, as an admission webhook can.
 	retryRefused = time.Minute
+	// retryOverdue is how long a pod is left alone after its plan has passed its deadline, so that its node is not always tainted.
+	retryOverdue = 10 * time.Minute
 	// planningTime and eventsPerPass keep a pass short, so that running plans go on.
 	planningTime  = time.Second
 	eventsPerPass = 20
@@ -50,6 +53,8 @@ type roomMaker struct {
 	pause atomic.Int64
 	// attempts has the last try for each waiting pod.
 	attempts map[types.UID]*attempt
+	// warnAt has the pods whose warning has failed, and when to try again.
+	warnAt map[types.UID]time.Time
 }
 
 // attempt is what has come of a try to make room for a pod.
@@ -87,7 +92,14 @@ func addRoom(mgr manager.Manager, p parts) error {
 }
 
 func newRoomMaker(o Options, executor *reserving.Executor) *roomMaker {
-	return &roomMaker{Options: o, inventory: executor.Inventory, executor: executor, events: executor.Events, attempts: map[types.UID]*attempt{}}
+	return &roomMaker{
+		Options:   o,
+		inventory: executor.Inventory,
+		executor:  executor,
+		events:    executor.Events,
+		attempts:  map[types.UID]*attempt{},
+		warnAt:    map[types.UID]time.Time{},
+	}
 }
 
 // pass writes nothing unless something is due. One part's failure does not stop the others.
@@ -149,6 +161,9 @@ func (m *roomMaker) advance(ctx context.Context, planner *room.Planner, reserved
 			logger.Info("ended a plan", "outcome", step.Outcome, "detail", step.Detail)
 			plansTotal.WithLabelValues(string(step.Outcome)).Inc()
 		}
+		if step.Outcome == room.Overdue {
+			m.attempts[node.Reservation.For] = &attempt{retryAt: now.Add(retryOverdue)}
+		}
 	}
 	return acted, err
 }
@@ -162,16 +177,17 @@ func (m *roomMaker) planFor(ctx context.Context, planner *room.Planner, due []*i
 		}
 		began := time.Now()
 		plan, obstacle := planner.Plan(pod, room.Rules{Unattended: true})
+		// The more pods wait, the longer each one rests, so that planning for all of them takes a fifth of the time.
 		a := &attempt{retryAt: began.Add(leastRetry + restFactor*time.Duration(waiting)*time.Since(began))}
 		m.attempts[pod.UID] = a
 		switch {
 		case obstacle != nil:
 			a.events = obstacleEvents(pod, obstacle)
+		case recentEvictions+len(plan.Victims) > m.MaxEvictionsPerHour:
+			a.capped = m.MaxEvictionsPerHour > 0 // with 0 the admin wants no plan, and no alert
+			a.events = []events.Event{cappedEvent(plan, m.MaxEvictionsPerHour)}
 		case m.DryRun:
 			a.events = reserving.DryRunEvents(plan)
-		case recentEvictions+len(plan.Victims) > m.MaxEvictionsPerHour:
-			a.capped = true
-			a.events = []events.Event{cappedEvent(pod, m.MaxEvictionsPerHour)}
 		default:
 			failure := m.begin(ctx, plan, a)
 			err = errors.Join(err, unlessPassing(failure))
@@ -205,8 +221,14 @@ func (m *roomMaker) warn(ctx context.Context, due []room.Warning) (err error) {
 		}
 		return m.events.RaiseSome(ctx, "idle", all, eventsPerPass)
 	}
+	now := time.Now()
+	maps.DeleteFunc(m.warnAt, func(_ types.UID, at time.Time) bool { return !now.Before(at) })
+	due = slices.DeleteFunc(due, func(w room.Warning) bool { return !m.warnAt[w.Pod.UID].IsZero() })
 	for _, w := range due[:min(len(due), eventsPerPass)] {
-		err = errors.Join(err, unlessPassing(m.executor.Warn(ctx, w)))
+		if failure := unlessPassing(m.executor.Warn(ctx, w)); failure != nil {
+			m.warnAt[w.Pod.UID] = now.Add(retryRefused)
+			err = errors.Join(err, failure)
+		}
 	}
 	return err
 }

@@ -255,7 +255,7 @@ func TestPodsWhosePlansAreRefusedStarveNoOther(t *testing.T) {
 					r.t.Errorf("the passes have returned %v", err)
 				}
 				if apierrors.IsForbidden(refusal) {
-					r.expectTold("waiting-refused-0", api.ReasonRoomNotMade, "the API server has refused")
+					r.expectTold("waiting-refused-0", api.ReasonRoomNotMade, "a call to the API server has failed")
 				}
 
 				r.Before = nil
@@ -277,10 +277,38 @@ func TestAPlanThatMissesItsDeadlineEndsAndIsNotRepeated(t *testing.T) {
 		time.Sleep(time.Until(reservation.Read(r.Node("a").Node).Deadline))
 		r.runFor(10)
 		r.expectNoneReserved()
+		time.Sleep(retryOverdue)
+		r.runFor(3)
 		r.expectEvicted("low-a")
 		told := strings.Join(r.Told("waiting-a", api.ReasonRoomNotMade), "\n")
 		if !strings.Contains(told, "passed its deadline") || !strings.Contains(told, "once already") {
 			r.t.Errorf("the waiting pod was told:\n%s", told)
+		}
+	})
+}
+
+func TestAPlanThatMissesItsDeadlineWithoutAnEvictionLeavesItsNodeOpenForAWhile(t *testing.T) {
+	withRoomRig(t, func(r *roomRig) {
+		r.addContest("a", 10)
+		r.runFor(1)
+		time.Sleep(time.Until(reservation.Read(r.Node("a").Node).Deadline))
+		r.runFor(10)
+		r.expectNoneReserved()
+		r.expectEvicted()
+		time.Sleep(retryOverdue)
+		r.runFor(3)
+		r.expectEvicted("low-a")
+	})
+}
+
+func TestARefusedWarningOrEventIsNotRepeatedAtEachPass(t *testing.T) {
+	withRoomRig(t, func(r *roomRig) {
+		r.addIdle(r.AddNode("a", roomtest.Plugin, 8), roomtest.Annotated(api.MovableKey, "perhaps"))
+		r.Before = func(w reservingtest.Write) error {
+			return apierrors.NewForbidden(corev1.Resource("objects"), w.Name, errors.New("a webhook says no"))
+		}
+		if err := r.tryFor(20); err == nil || len(r.Calls) != 2 {
+			r.t.Errorf("got the error %v and the calls %v, want one for the warning and one for the mistake", err, r.Calls)
 		}
 	})
 }

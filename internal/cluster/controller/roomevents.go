@@ -21,13 +21,16 @@ func obstacleEvents(pod *inventory.Pod, obstacle *room.Obstacle) []events.Event 
 	return nil
 }
 
-func cappedEvent(pod *inventory.Pod, most int) events.Event {
+func cappedEvent(plan room.Plan, most int) events.Event {
+	advice := "ask an admin to run kubectl share-proxy make-room"
+	if len(plan.Victims) <= most {
+		advice = "wait, or " + advice
+	}
 	return events.Event{
-		About:   pod.Reference(),
+		About:   plan.Pod.Reference(),
 		Warning: true,
 		Reason:  api.ReasonRoomNotMade,
-		Message: fmt.Sprintf("Room could be made, but that would pass the cluster's cap of %d evictions an hour; "+
-			"wait, or ask an admin to run kubectl share-proxy make-room", most),
+		Message: fmt.Sprintf("Room could be made, but that would pass the cluster's cap of %d evictions an hour; %s", most, advice),
 	}
 }
 
@@ -37,7 +40,7 @@ func refusedEvent(pod *inventory.Pod) events.Event {
 		About:   pod.Reference(),
 		Warning: true,
 		Reason:  api.ReasonRoomNotMade,
-		Message: "Room could be made, but the API server has refused a step of the plan; ask an admin to read the log of " + Name,
+		Message: "Room could be made, but a call to the API server has failed; ask an admin to read the log of " + Name,
 	}
 }
 

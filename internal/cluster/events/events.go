@@ -51,7 +51,14 @@ func NewRecorder(client corev1client.EventsGetter, component string) *Recorder {
 }
 
 // Raise returns once the API server has the Event, or its namespace is being deleted.
-func (r *Recorder) Raise(ctx context.Context, e Event) error {
+func (r *Recorder) Raise(ctx context.Context, e Event) error { return r.create(ctx, e, nil) }
+
+// Check has the API server judge the Event, and not keep it. A quota on Events can refuse it, for example.
+func (r *Recorder) Check(ctx context.Context, e Event) error {
+	return r.create(ctx, e, []string{metav1.DryRunAll})
+}
+
+func (r *Recorder) create(ctx context.Context, e Event, dryRun []string) error {
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(e.About.Namespace, metav1.NamespaceDefault), Name: e.name()},
@@ -67,7 +74,7 @@ func (r *Recorder) Raise(ctx context.Context, e Event) error {
 	if e.Warning {
 		event.Type = corev1.EventTypeWarning
 	}
-	_, err := r.client.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	_, err := r.client.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{DryRun: dryRun})
 	if err == nil || apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
@@ -93,7 +100,7 @@ func (r *Recorder) RaiseSome(ctx context.Context, scope string, all []Event, cal
 		case calls > 0:
 			calls--
 			failure := r.Raise(ctx, e)
-			if failure == nil {
+			if failure == nil || apierrors.IsForbidden(failure) { // one that is refused would be refused again
 				raised.Insert(name)
 			}
 			err = errors.Join(err, failure)

@@ -30,8 +30,8 @@ type Pod struct {
 	Node, NominatedNode string
 	// Pinned is set if the pod was created with its node, as its replacement would be.
 	Pinned bool
-	// Admitted is set once the kubelet has given it its devices.
-	Admitted, Ready bool
+	// Started is set once the kubelet has admitted it, and so has given it its devices.
+	Started, Ready bool
 	// UnschedulableSince is set while the scheduler says that no node fits.
 	UnschedulableSince time.Time
 	// DeleteBy is the end of a terminating pod's grace period.
@@ -86,7 +86,7 @@ func ReadPod(pod *corev1.Pod) *Pod {
 		Node:          pod.Spec.NodeName,
 		NominatedNode: pod.Status.NominatedNodeName,
 		Pinned:        slices.ContainsFunc(pod.ManagedFields, setsNodeName),
-		Admitted:      pod.Status.StartTime != nil,
+		Started:       pod.Status.StartTime != nil,
 		Grace:         graceOf(pod),
 		Priority:      corev1helper.PodPriority(pod),
 		PriorityClass: pod.Spec.PriorityClassName,

@@ -2,8 +2,11 @@ package quota
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,7 +18,7 @@ import (
 	"github.com/share-proxy/share-proxy/internal/device"
 )
 
-// Catalog knows how much memory each name and DeviceClass of a cluster stands for. It never changes.
+// Catalog knows how much memory each name and DeviceClass of a cluster stands for. It is read-only once made, apart from a cache.
 type Catalog struct {
 	// cards are by node, and so are slices.
 	cards  map[string][]summary.Card
@@ -31,6 +34,13 @@ type Catalog struct {
 	classes map[string]*inventory.Class
 	// served has the class for each extended resource that one serves.
 	served map[string][]string
+	// selections caches [Catalog.selected] by [selection].
+	selections sync.Map
+}
+
+type selection struct {
+	fingerprint unique.Handle[string]
+	name        string
 }
 
 // slot is the size of one offer on one card.
@@ -84,6 +94,7 @@ func (c *Catalog) addNode(node *inventory.Node, cards []summary.Card) {
 	c.cards[node.Name] = cards
 	if len(cards) == 0 && node.Proxy.Incomplete() && node.Proxy.State != nodes.Missing {
 		c.undescribed.Insert(node.Name)
+		c.everOffered.Insert(node.Proxy.Summary.Names()...)
 	}
 	eachSlot(cards, func(o summary.Offer, s slot) {
 		if o.Kind == summary.Retired {
@@ -202,16 +213,9 @@ func (c *Catalog) canServe(name string, a inventory.Alternative) bool {
 
 // mostOfName goes by all the nodes if the pod selects none that has the name, as while an autoscaler's pool is empty.
 func (c *Catalog) mostOfName(pod *inventory.Pod, name string, a inventory.Alternative) (mib int64, doubt string) {
-	var all, selected []slot
-	for s, having := range c.offers[name] {
-		if !s.serves(a) {
-			continue
-		}
-		all = append(all, s)
-		if slices.ContainsFunc(having, pod.Selects) {
-			selected = append(selected, s)
-		}
-	}
+	cannotServe := func(s slot) bool { return !s.serves(a) }
+	all := slices.DeleteFunc(slices.Collect(maps.Keys(c.offers[name])), cannotServe)
+	selected := slices.DeleteFunc(slices.Clone(c.selected(pod, name)), cannotServe)
 	switch {
 	case len(selected) > 0:
 		return mostOf(selected, name, a)
@@ -221,6 +225,22 @@ func (c *Catalog) mostOfName(pod *inventory.Pod, name string, a inventory.Altern
 		return 0, fmt.Sprintf("no node offers %s through DRA as the claim asks for it", name)
 	}
 	return 0, "no node offers " + name
+}
+
+// selected returns the sizes that a name has on the nodes that the pod selects. It goes through those nodes
+// once for all the pods that select the same.
+func (c *Catalog) selected(pod *inventory.Pod, name string) (found []slot) {
+	key := selection{fingerprint: pod.Fingerprint, name: name}
+	if known, cached := c.selections.Load(key); cached {
+		return known.([]slot)
+	}
+	for s, having := range c.offers[name] {
+		if slices.ContainsFunc(having, pod.Selects) {
+			found = append(found, s)
+		}
+	}
+	c.selections.Store(key, found)
+	return found
 }
 
 // slotsOn returns the sizes that a name has on one node, also if only its pods still have it.

@@ -84,7 +84,8 @@ func (b biller) inSchedulersClaim(pod *inventory.Pod, a inventory.Ask) bool {
 }
 
 // annotated narrows the most that an ask can book to what the pod's annotation says. That can lag, so
-// each of its cards stands for only one slot for certain.
+// each of its cards stands for only one slot for certain. Say a pod asks for 3 replicas of at most 10 GiB, and its
+// annotation has one card with 4 GiB. The other two may still get the largest, so it counts as 24 GiB.
 func annotated(pod *inventory.Pod, a inventory.Ask, mostMiB int64) int64 {
 	var bookedMiB int64
 	unseen := a.Count
@@ -131,7 +132,8 @@ func (b biller) strays(admitted []*inventory.Pod) map[string]int64 {
 	}
 	strays := map[string]int64{}
 	for name, claim := range b.claims {
-		if len(claim.Devices) > 0 && !named[name] && (!claim.FromScheduler || !unbound[claim.Owner]) {
+		countedByAsks := claim.FromScheduler && unbound[claim.Owner]
+		if len(claim.Devices) > 0 && !named[name] && !countedByAsks {
 			strays[name], _ = b.ofClaim(&inventory.Pod{Node: claim.Devices[0].Node}, claim)
 		}
 	}

@@ -14,12 +14,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/share-proxy/share-proxy/internal/api/reservation"
 	"github.com/share-proxy/share-proxy/internal/cluster/events"
 	"github.com/share-proxy/share-proxy/internal/cluster/inventory"
 	"github.com/share-proxy/share-proxy/internal/cluster/room"
 )
+
+const evictionTimeout = 5 * time.Second
 
 // Inventory is the part of [inventory.Watcher] that an executor uses.
 type Inventory interface {
@@ -45,6 +48,11 @@ func (e *Executor) Check(ctx context.Context, plan room.Plan) error {
 		if err := e.requestEviction(ctx, victim, dryRun); err != nil {
 			return err
 		}
+		for _, event := range evictionEvents(plan.Pod, victim, false) {
+			if err := e.Events.Check(ctx, event); err != nil {
+				return err
+			}
+		}
 	}
 	return e.reserve(ctx, plan, dryRun)
 }
@@ -63,8 +71,8 @@ func (e *Executor) Begin(ctx context.Context, plan room.Plan) error {
 func (e *Executor) reserve(ctx context.Context, plan room.Plan, dryRun []string) error {
 	return e.editNode(ctx, plan.Node.Name, dryRun, func(node *corev1.Node) error {
 		// Another plan, which the watch has not shown yet, may still run or may have evicted for the same pod.
-		now := inventory.ReadNode(node)
-		if now.Reservation.Present || reservation.HistoryText(now.History) != reservation.HistoryText(plan.Node.History) {
+		fresh := inventory.ReadNode(node)
+		if fresh.Reservation.Present || reservation.HistoryText(fresh.History) != reservation.HistoryText(plan.Node.History) {
 			return changed("nodes", node.Name)
 		}
 		node.Spec.Taints = append(node.Spec.Taints, reservation.Taint(plan.Pod.UID))
@@ -90,7 +98,7 @@ func (e *Executor) Take(ctx context.Context, decided room.Step) (room.Step, erro
 	case step.Action == room.Release:
 		return step, e.release(ctx, step)
 	// What was read afresh was chosen for the step that was decided, and may not be all that another rests on.
-	case step.Action != decided.Action || step.Pod.UID != decided.Pod.UID:
+	case step.Action != decided.Action || step.Node.Reservation.Text() != decided.Node.Reservation.Text():
 		return room.Step{Action: room.Wait, Node: step.Node, Pod: step.Pod, Detail: "the watch to show the latest changes"}, nil
 	case step.Action == room.Evict:
 		return step, e.evict(ctx, step)
@@ -113,6 +121,9 @@ func (e *Executor) evict(ctx context.Context, step room.Step) error {
 }
 
 func (e *Executor) requestEviction(ctx context.Context, victim room.Victim, dryRun []string) error {
+	// The client would otherwise go on retrying, and evict long after the check.
+	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
+	defer cancel()
 	pod := victim.Pod
 	conditions := &metav1.Preconditions{UID: &pod.UID}
 	if victim.Ground == reservation.Idle { // the end of its idleness changes the pod
@@ -128,21 +139,22 @@ func (e *Executor) requestEviction(ctx context.Context, victim room.Victim, dryR
 	return nil
 }
 
-// release raises its Event first, as evict does, but opens the node also if that fails.
+// release raises its Event first, as evict does. That the node is opened matters more, so a failure of the Event is only logged.
 func (e *Executor) release(ctx context.Context, step room.Step) error {
-	var untold error
 	if step.Outcome != room.Placed && step.Pod != nil {
-		untold = e.Events.Raise(ctx, failureEvent(step))
+		if err := e.Events.Raise(ctx, failureEvent(step)); err != nil {
+			klog.FromContext(ctx).Error(err, "could not tell the pod that its plan has ended")
+		}
 	}
-	return errors.Join(untold, e.editNode(ctx, step.Node.Name, nil, func(node *corev1.Node) error {
-		if now := reservation.Read(node); !now.Present || now.Text() != step.Node.Reservation.Text() {
+	return e.editNode(ctx, step.Node.Name, nil, func(node *corev1.Node) error {
+		if fresh := reservation.Read(node); !fresh.Present || fresh.Text() != step.Node.Reservation.Text() {
 			return changed("nodes", node.Name)
 		}
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, reservation.IsTaint)
 		delete(node.Annotations, reservation.Annotation)
 		setHistory(node, step.History)
 		return nil
-	}))
+	})
 }
 
 // Forget replaces a node's history by the part that is still needed.

@@ -243,7 +243,33 @@ func TestANodeIsOpenedEvenIfNoEventCanBeRaised(t *testing.T) {
 		}
 		return nil
 	}
-	if _, err := s.take(); !errors.Is(err, full) || len(s.Reserved()) > 0 {
+	if _, err := s.take(); err != nil || len(s.Reserved()) > 0 {
 		t.Errorf("got the error %v, and %v are reserved", err, s.Reserved())
 	}
+}
+
+func TestNoPlanBeginsIfItsEventsWouldBeRefused(t *testing.T) {
+	s := newScene(t)
+	s.Before = func(w reservingtest.Write) error {
+		if w.Kind == reservingtest.Event {
+			return apierrors.NewForbidden(corev1.Resource("events"), w.Name, errors.New("exceeded quota"))
+		}
+		return nil
+	}
+	if err := s.executor.Begin(t.Context(), s.plan()); !errors.Is(err, reserving.ErrNotBegun) || len(s.Writes) > 0 {
+		t.Errorf("got the error %v and the writes %v", err, s.Writes)
+	}
+}
+
+func TestAStepIsNotTakenForAnotherPlanOfTheSamePod(t *testing.T) {
+	s := newScene(t)
+	s.begin()
+	s.FreezeWatch()
+	newer := reservation.Read(s.node.Node).Reservation
+	newer.Deadline = newer.Deadline.Add(time.Minute)
+	s.node.Annotations[reservation.Annotation] = newer.Text()
+	if step, err := s.take(); err != nil || step.Action != room.Wait {
+		t.Errorf("got the step %q and the error %v, want to wait", step.Action, err)
+	}
+	s.expectEvicted()
 }

@@ -111,7 +111,7 @@ func (r run) next() Step {
 	case r.pod == nil || r.pod.Terminating():
 		return release(Abandoned, "the waiting pod has ended or was deleted")
 	// Until the kubelet has given the pod its card, the Node's counts would invite other pods to that card.
-	case r.pod.Node != "" && (r.pod.Admitted || r.pod.Node != r.host.Name || r.plan.Overdue(r.now)):
+	case r.pod.Node != "" && (r.pod.Started || r.pod.Node != r.host.Name || r.plan.Overdue(r.now)):
 		return release(Placed, "the pod has the node %s", r.pod.Node)
 	case r.plan.Overdue(r.now):
 		return release(Overdue, "the plan has passed its deadline")

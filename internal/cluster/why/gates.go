@@ -18,7 +18,7 @@ func (r *Report) findGates(pod *corev1.Pod) {
 		r.Findings = append(r.Findings, Finding{
 			Cause:   quotaGate,
 			Message: "share-proxy's controller lifts the scheduling gate " + api.QuotaGate + " once the pod fits the quota " + api.QuotaResource,
-			Fix:     "Wait for other pods of the namespace to end, or ask for less. kubectl describe quota --namespace " + pod.Namespace + " shows what is used.",
+			Fix:     "Wait for other pods of the namespace to end, or ask for less if the quota could never hold it. kubectl describe quota --namespace " + pod.Namespace + " shows what is used.",
 		})
 	}
 	var others []string

@@ -108,7 +108,7 @@ func (a *API) serve(action clienttesting.Action) (runtime.Object, error) {
 		if eviction, evicts := action.Object.(*policyv1.Eviction); evicts {
 			return eviction, a.evict(eviction)
 		}
-		return action.Object, a.raise(action.Object.(*corev1.Event))
+		return action.Object, a.raise(action.Object.(*corev1.Event), len(action.CreateOptions.DryRun) > 0)
 	}
 	return nil, fmt.Errorf("unexpected request %v", action)
 }
@@ -169,14 +169,14 @@ func (a *API) evict(eviction *policyv1.Eviction) error {
 	return a.write(w, check, func() { a.evicted(a.Pod(pod.UID)) })
 }
 
-func (a *API) raise(event *corev1.Event) error {
+func (a *API) raise(event *corev1.Event, dryRun bool) error {
 	check := func() error {
 		if slices.ContainsFunc(a.Events, func(e *corev1.Event) bool { return e.Namespace == event.Namespace && e.Name == event.Name }) {
 			return apierrors.NewAlreadyExists(corev1.Resource("events"), event.Name)
 		}
 		return nil
 	}
-	return a.write(Write{Kind: Event, Name: event.InvolvedObject.Name}, check, func() { a.Events = append(a.Events, event) })
+	return a.write(Write{Kind: Event, Name: event.InvolvedObject.Name, DryRun: dryRun}, check, func() { a.Events = append(a.Events, event) })
 }
 
 type object interface {
