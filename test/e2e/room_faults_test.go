@@ -99,9 +99,10 @@ func checkKilledCommand(t *testing.T, all contests, controller *cluster.Controll
 	givenUp.passDeadline(t)
 	kubectl := finished.node.Plugin()
 	status, _ := kubectl.Try("status") // it may fail for what it finds
-	t.Log(status)
-	if !strings.Contains(status, reservation.TaintKey) || !reservationOf(t, givenUp.node).Present {
-		t.Errorf("status does not name the taint that is left on %s", givenUp.node.Name)
+	for node, state := range map[string]string{finished.node.Name: "keeps it for a waiting pod", givenUp.node.Name: "is overdue"} {
+		if want := fmt.Sprintf("%s: the taint %s %s", node, reservation.TaintKey, state); !strings.Contains(status, want) {
+			t.Errorf("status lacks %q:\n%s", want, status)
+		}
 	}
 
 	contests{finished}.killLingering()
