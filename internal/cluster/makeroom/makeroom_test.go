@@ -233,7 +233,7 @@ func TestTheAnswerCoversOnlyTheVictimsThatWereShown(t *testing.T) {
 func TestADryRunChangesNothing(t *testing.T) {
 	for dryRun, rehearsed := range map[kube.DryRun][]string{
 		kube.DryRunClient: nil,
-		kube.DryRunServer: {"eviction/one", "eviction/two", "node/a", "pod/job"},
+		kube.DryRunServer: {"event/job", "event/job", "event/one", "event/two", "eviction/one", "eviction/two", "node/a", "pod/job"},
 	} {
 		inBubble(t, string(dryRun), func(t *testing.T) {
 			c := scattered(t, rt.Plugin, rt.Movable)

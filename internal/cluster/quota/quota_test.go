@@ -253,6 +253,24 @@ func TestTheCatalogOutlastsARestartOfAProxyAndTheLossOfANode(t *testing.T) {
 	}
 }
 
+func TestANewLeaderDoubtsAPodWhoseNameARestartingProxyHad(t *testing.T) {
+	s := newScene()
+	s.AddNode("small", rt.Plugin, 16)
+	s.AddNode("restarting", rt.Plugin, 16)
+	s.Pending("admitted", rt.Ask{Name: "nvidia.com/rare", Count: 1})
+	s.gated("next", rt.GiB(1))
+	cluster := s.inventory()
+	for _, node := range cluster.Nodes {
+		if node.Name == "restarting" {
+			node.Proxy.Summary.Cards = nil
+			node.Proxy.Summary.FormerNames = []string{"nvidia.com/rare"}
+		}
+	}
+	if got, want := outcomeOf(Decide(cluster, NewCatalog(cluster, nil), Rules{})), (outcome{Used: "0", Wait: "next:unknown-use"}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 func TestClaims(t *testing.T) {
 	whole, replica := api.ClassName(rt.Whole), api.ClassName(rt.Shared)
 	// asking is the story of one pod with that claim.
