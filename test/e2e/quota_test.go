@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -83,16 +84,18 @@ func expectGates(client cluster.API, pods string, pod cluster.Object, want ...st
 }
 
 func awaitQuotaUsed(n *cluster.Node, want string) {
-	n.Await("the quota's status", func() error {
-		var quota struct {
-			Status struct{ Used map[string]string }
-		}
-		err := n.API.Get(quotaPath+"/gpus", &quota)
-		if got := quota.Status.Used[quotaKey]; err == nil && got != want {
-			return fmt.Errorf("it has %q in use, want %s", got, want)
-		}
-		return err
-	})
+	n.Await("the quota's status", func() error { return checkQuotaUsed(n, want) })
+}
+
+func checkQuotaUsed(n *cluster.Node, want string) error {
+	var quota struct {
+		Status struct{ Used map[string]string }
+	}
+	err := n.API.Get(quotaPath+"/gpus", &quota)
+	if got := quota.Status.Used[quotaKey]; err == nil && got != want {
+		return fmt.Errorf("the quota has %q in use, want %s", got, want)
+	}
+	return err
 }
 
 func awaitQuotaEvent(n *cluster.Node, reason, text string) {
@@ -244,27 +247,31 @@ func TestAQuotaBoundsANamespaceUnderBothFrontEnds(t *testing.T) {
 			if booked := judge.bookedGiB(); booked < quotaGiB-3 {
 				return fmt.Errorf("%d GiB are booked", booked)
 			}
-			return judge.unexplained()
+			return errors.Join(judge.unexplained(), checkQuotaUsed(a, fmt.Sprint(judge.bookedGiB(), "Gi")))
 		})
-		awaitQuotaUsed(a, fmt.Sprint(judge.bookedGiB(), "Gi"))
 
 		killedAgain := false
-		a.Await("each pod to run as others end", func() error {
-			for name, pod := range judge.pods {
-				if pod.Running() {
-					a.Send(http.MethodDelete, defaultPods+"/"+name, nil)
+		deleted := map[string]bool{}
+		for len(judge.pods) > 1 {
+			left := len(judge.pods)
+			a.Await("another pod to run, and to end", func() error {
+				for name, pod := range judge.pods {
+					if pod.Running() && !deleted[name] {
+						deleted[name] = true
+						a.Send(http.MethodDelete, defaultPods+"/"+name, nil)
+					}
 				}
-			}
+				judge.catchUp()
+				if len(judge.pods) == left {
+					return fmt.Errorf("%d have run, and these are left: %v", len(judge.ran), judge.pods)
+				}
+				return nil
+			})
 			if len(judge.ran) > 20 && !killedAgain {
 				killedAgain = true
 				c.KillLeader()
 			}
-			judge.catchUp()
-			if len(judge.pods) > 1 {
-				return fmt.Errorf("%d have run, and these are left: %v", len(judge.ran), judge.pods)
-			}
-			return nil
-		})
+		}
 		if len(judge.ran) != len(pods)-1 || !atGate(a.Refresh(never)) {
 			t.Errorf("%d pods have run, want all but %v", len(judge.ran), a.Refresh(never))
 		}

@@ -66,7 +66,11 @@ func checkMoves(t *testing.T, both []frontEnd) {
 	before := map[frontEnd]map[string][]cluster.Pod{}
 	jobs := map[frontEnd]cluster.Pod{}
 	for _, f := range both {
-		before[f] = n.ByCard(f.awaitSmallPods())
+		running := f.awaitSmallPods()
+		for _, pod := range running {
+			awaitAnnotation(n, pod, anyAnnotation)
+		}
+		before[f] = n.ByCard(running)
 		if len(before[f]) != 4 {
 			t.Fatalf("the small pods are not on all four cards: %v", before[f])
 		}
@@ -88,6 +92,8 @@ func checkMoves(t *testing.T, both []frontEnd) {
 		}
 	}
 
+	optIn(n, serverNamespace, api.MovableKey, "yes please")
+	n.AwaitNamespaceEvent(serverNamespace, api.ReasonInvalidOptIn, api.MovableKey, `"yes please"`)
 	optIn(n, serverNamespace, api.MovableKey, "true")
 	for _, f := range both {
 		freed := n.Card(n.AwaitRunning(jobs[f]))

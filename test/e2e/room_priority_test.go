@@ -131,6 +131,10 @@ func (all contests) arrive(t *testing.T) {
 			c.running = append(c.running, s.awaitRunning(c.node, 1)...)
 		}
 		c.card = c.node.Card(c.victims()[0])
+		// Until then the node is in doubt, and a dearer plan on another could be chosen.
+		for _, pod := range c.running {
+			awaitAnnotation(c.node, pod, anyAnnotation)
+		}
 	}
 	for _, c := range all {
 		c.waiting = c.urgent.create(t, c.node)

@@ -61,8 +61,9 @@ func (s *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serveLease(w, r)
 	case r.Method != http.MethodGet:
 		s.writes.Add(1)
+		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
-		_, _ = io.Copy(w, r.Body)
+		_, _ = w.Write(body)
 	case r.URL.Query().Get("watch") == "true":
 		s.stream(w, r, resource)
 	default: // the controller only asks whether it may list

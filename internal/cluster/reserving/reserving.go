@@ -122,17 +122,20 @@ func (e *Executor) evict(ctx context.Context, step room.Step) error {
 
 func (e *Executor) requestEviction(ctx context.Context, victim room.Victim, dryRun []string) error {
 	// The client would otherwise go on retrying, and evict long after the check.
-	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
+	brief, cancel := context.WithTimeout(ctx, evictionTimeout)
 	defer cancel()
 	pod := victim.Pod
 	conditions := &metav1.Preconditions{UID: &pod.UID}
 	if victim.Ground == reservation.Idle { // the end of its idleness changes the pod
 		conditions.ResourceVersion = &pod.ResourceVersion
 	}
-	err := e.Core.Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
+	err := e.Core.Pods(pod.Namespace).EvictV1(brief, &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: conditions, DryRun: dryRun},
 	})
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		err = apierrors.NewTooManyRequests("the API server is busy, or is still counting a disruption budget", 0)
+	}
 	if err != nil {
 		return fmt.Errorf("evict %s: %w", pod.Key(), err)
 	}

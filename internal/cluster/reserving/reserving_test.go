@@ -1,6 +1,7 @@
 package reserving_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
@@ -272,4 +273,13 @@ func TestAStepIsNotTakenForAnotherPlanOfTheSamePod(t *testing.T) {
 		t.Errorf("got the step %q and the error %v, want to wait", step.Action, err)
 	}
 	s.expectEvicted()
+}
+
+func TestAnEvictionThatTakesTooLongIsDecidedAgain(t *testing.T) {
+	s := newScene(t)
+	s.begin()
+	s.Before = func(reservingtest.Write) error { return context.DeadlineExceeded }
+	if _, err := s.take(); !reserving.IsPassing(err) {
+		t.Errorf("got the error %v, want one after which the cluster is looked at again", err)
+	}
 }

@@ -294,6 +294,10 @@ func TestMoves(t *testing.T) {
 			s.Pending("waiting", rt.Cards(1), rt.Priority(10))
 		}, "no_victims"},
 		"a StatefulSet's": {func(s *scene) { s.scattered(rt.Movable, rt.OwnedBy("StatefulSet", "web")) }, moves},
+		"not two of its pods at once": {func(s *scene) {
+			s.scattered(rt.Movable, rt.OwnedBy("StatefulSet", "web"))
+			s.Running("second", s.a, 1, rt.GiB(1), rt.Movable, rt.OwnedBy("StatefulSet", "web"))
+		}, "no_victims"},
 		"not while another of its pods is not Ready": {func(s *scene) {
 			s.scattered(rt.Movable, rt.OwnedBy("StatefulSet", "web"))
 			s.Pending("web-0", rt.Cards(9), rt.OwnedBy("StatefulSet", "web"))

@@ -129,6 +129,11 @@ type simulation struct {
 	seen map[string]int
 }
 
+func inMovableSet(p *rt.Pod) {
+	rt.Movable(p)
+	rt.OwnedBy("StatefulSet", "web")(p)
+}
+
 func TestPlansDoNoHarm(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range uint64(seeds) {
@@ -138,7 +143,7 @@ func TestPlansDoNoHarm(t *testing.T) {
 				return []rt.Option{
 					rt.Priority(random.Int32N(3)),
 					pick(random, rt.NeverPreempts, func(*rt.Pod) {}),
-					pick(random, rt.Movable, rt.Movable, rt.Movable, rt.Deployed, rt.OwnedBy("DaemonSet", "d"), rt.Annotated(corev1.MirrorPodAnnotationKey, "x")),
+					pick(random, rt.Movable, rt.Movable, rt.Movable, inMovableSet, rt.Deployed, rt.OwnedBy("DaemonSet", "d"), rt.Annotated(corev1.MirrorPodAnnotationKey, "x")),
 					rt.Labelled("budget", pick(random, "yes", "no", "no")),
 					rt.IdleSince(pick(random, time.Time{}, time.Time{}, noon.Add(-time.Hour))),
 					rt.WarnedAt(noon.Add(-time.Hour)),

@@ -75,10 +75,11 @@ func giveGrounds(evicted []*candidate, back wayBack) (e evictions) {
 	})
 	for _, c := range largestFirst {
 		victim := Victim{Pod: c.Pod, Ground: c.fallback, Cards: c.cardIDs(), MemoryMiB: c.bookedMiB()}
-		if c.move != nil {
+		movable := c.move != nil && !waitsForSibling(c.Pod, evicted)
+		if movable {
 			victim.To = t.placeElsewhere(back.host, c.move)
 		}
-		if c.move != nil && victim.To == "" && back.take(&t, c.move) {
+		if movable && victim.To == "" && back.take(&t, c.move) {
 			victim.To = back.host.Name
 		}
 		switch {
@@ -94,6 +95,12 @@ func giveGrounds(evicted []*candidate, back wayBack) (e evictions) {
 	}
 	slices.SortStableFunc(e.victims, func(a, b Victim) int { return cmp.Compare(a.evictionOrder(), b.evictionOrder()) })
 	return e
+}
+
+// waitsForSibling reports whether the pod's StatefulSet loses another pod too. It may then make the one replacement
+// only once the other is Ready, which can take any time.
+func waitsForSibling(pod *inventory.Pod, evicted []*candidate) bool {
+	return pod.Owner.Kind == statefulSet && count(evicted, func(c *candidate) bool { return c.Owner.UID == pod.Owner.UID }) > 1
 }
 
 // placeElsewhere returns the name of the node that has taken the replacement, or "".

@@ -250,6 +250,12 @@ func (n *Node) AwaitPodEvent(pod Pod, reason string, texts ...string) string {
 	return n.awaitEvent("events?fieldSelector=involvedObject.uid="+pod.Metadata.UID, reason, texts)
 }
 
+// AwaitNamespaceEvent is [Node.AwaitEvent] for an Event on a namespace, and in it.
+func (n *Node) AwaitNamespaceEvent(namespace, reason string, texts ...string) string {
+	n.t.Helper()
+	return n.awaitEvent("namespaces/"+namespace+"/events?fieldSelector=involvedObject.kind=Namespace", reason, texts)
+}
+
 func (n *Node) awaitEvent(query, reason string, texts []string) (message string) {
 	n.t.Helper()
 	n.Await("an Event", func() error {
