@@ -63,10 +63,10 @@ func (r *roomRig) addContest(name string, priority int32) *roomtest.Pod {
 }
 
 // addIdle adds a notebook that has been idle for longer than it may.
-func (r *roomRig) addIdle(n *roomtest.Node, options ...roomtest.Option) *roomtest.Pod {
+func (r *roomRig) addIdle(n *roomtest.Node, options ...roomtest.Option) {
 	r.Namespace("notebooks").Annotations[api.EvictIdleAfterKey] = "1m"
 	idle := []roomtest.Option{roomtest.In("notebooks"), roomtest.IdleSince(r.Now.Add(-time.Hour))}
-	return r.Running("notebook", n, 0, roomtest.GiB(8), append(idle, options...)...)
+	r.Running("notebook", n, 0, roomtest.GiB(8), append(idle, options...)...)
 }
 
 func (r *roomRig) expectEvicted(want ...string) {

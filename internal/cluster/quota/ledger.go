@@ -111,7 +111,7 @@ func (l *ledger) refuseForGood(b bill) *Reason {
 		return &Reason{Cause: InvalidQuota, Text: fmt.Sprintf("the ResourceQuota %s is invalid: %s", l.Name, l.mistakes[0])}
 	case b.totalMiB() > l.hardMiB:
 		return &Reason{Cause: NeverFits, Text: fmt.Sprintf("it may book %s of GPU memory, and the ResourceQuota %s allows %s in all; "+
-			"ask for less, or select nodes with smaller cards", Quantity(b.totalMiB()), l.Name, Quantity(l.hardMiB))}
+			"ask for less, or for a whole card or a replica, select nodes with smaller cards", Quantity(b.totalMiB()), l.Name, Quantity(l.hardMiB))}
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func Explain(victim room.Victim, waiting *inventory.Pod) string {
 	case victim.Ground == reservation.Idle:
 		return "it has been idle since " + victim.IdleSince.UTC().Format(time.RFC3339)
 	case victim.Ground == reservation.Priority:
-		return fmt.Sprintf("its priority of %d is below %d", victim.Pod.Priority, waiting.Priority)
+		return fmt.Sprintf("it has the priority %d, and the waiting pod has %d", victim.Pod.Priority, waiting.Priority)
 	case victim.To == victim.Pod.Node:
 		return "its replacement fits on another card of " + victim.To
 	}

@@ -51,7 +51,7 @@ func (h *host) addDevices(s *inventory.Supply, classes map[string]*inventory.Cla
 		c = o.card
 		if o.perSlot && *o.terms == s.Terms {
 			o.slots += int64(len(s.Devices))
-			h.published[i].devices = append(o.devices, s.Devices)
+			h.published[i].devices = append(h.published[i].devices, s.Devices)
 			return
 		}
 	}

@@ -85,7 +85,7 @@ func (p *Planner) Plan(pod *inventory.Pod, rules Rules) (Plan, *Obstacle) {
 	case !slices.ContainsFunc(p.hosts, func(h *host) bool { return h.serves(d) }):
 		return Plan{}, obstacle(NotOurs, "no proxy offers what it asks for")
 	case rules.Unattended && p.history.mayBeReplacement(pod):
-		return Plan{}, obstacle(Replacement, "a pod of its controller was evicted to make room, and one eviction must not lead to another")
+		return Plan{}, obstacle(Replacement, "a pod of its workload was evicted to make room, and one eviction must not lead to another")
 	case rules.Unattended && len(p.history.ended[pod.UID]) > 0:
 		return Plan{}, obstacle(Tried, "pods have been evicted for it once already")
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -37,11 +38,16 @@ type host struct {
 	object *corev1.Node
 }
 
-// readFleet lists the Nodes once, and keeps what can matter to these pods.
+// readFleet lists the Nodes once, and keeps what can matter to these pods. Those that only wait for their quota can do without them.
 func readFleet(ctx context.Context, cluster Cluster, pods ...*corev1.Pod) (*fleet, error) {
 	labels := labelsAskedBy(pods...)
 	var hosts []host
-	if err := cluster.EachNode(ctx, "", func(node *corev1.Node) { hosts = append(hosts, hostOf(node, labels)) }); err != nil {
+	err := cluster.EachNode(ctx, "", func(node *corev1.Node) { hosts = append(hosts, hostOf(node, labels)) })
+	needsNodes := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !waitsOnlyForQuota(pod) })
+	switch {
+	case apierrors.IsForbidden(err) && !needsNodes:
+		return &fleet{forbidden: true}, nil
+	case err != nil:
 		return nil, err
 	}
 	all := make([]*nodes.Node, len(hosts))

@@ -13,12 +13,19 @@ import (
 
 func isQuotaGate(gate corev1.PodSchedulingGate) bool { return gate.Name == api.QuotaGate }
 
+const waitsForQuota = "It waits for its namespace's quota of GPU memory."
+
+func waitsOnlyForQuota(pod *corev1.Pod) bool {
+	return len(pod.Spec.SchedulingGates) == 1 && isQuotaGate(pod.Spec.SchedulingGates[0])
+}
+
 func (r *Report) findGates(pod *corev1.Pod) {
 	if slices.ContainsFunc(pod.Spec.SchedulingGates, isQuotaGate) {
 		r.Findings = append(r.Findings, Finding{
 			Cause:   quotaGate,
 			Message: "share-proxy's controller lifts the scheduling gate " + api.QuotaGate + " once the pod fits the quota " + api.QuotaResource,
-			Fix:     "Wait for other pods of the namespace to end, or ask for less if the quota could never hold it. kubectl describe quota --namespace " + pod.Namespace + " shows what is used.",
+			Fix: "Ask for less, or wait for other pods to end; kubectl describe quota --namespace " + pod.Namespace + " shows what is used. " +
+				"If it waits although it fits, the controller is down or was removed; tell an admin.",
 		})
 	}
 	var others []string

@@ -195,6 +195,7 @@ func TestAPodThatWaitsForTheController(t *testing.T) {
 		"over quota":             {pod: gatedPod("p", api.QuotaGate), reason: api.ReasonWaitsForQuota, want: "share-proxy: quota_gate", shows: "share-proxy says: its words"},
 		"no Event of the quota":  {pod: gatedPod("p", api.QuotaGate), want: "share-proxy: quota_gate", shows: "kubectl describe quota --namespace default", blames: true},
 		"Events may not be read": {pod: gatedPod("p", api.QuotaGate), forbidden: "events", want: "share-proxy: quota_gate"},
+		"nor Nodes":              {pod: gatedPod("p", api.QuotaGate), forbidden: "nodes", want: "share-proxy: quota_gate", blames: true},
 		"another gate too":       {pod: gatedPod("p", "queue", api.QuotaGate), want: "other: quota_gate gated", shows: "from trying it: queue [gated]"},
 		"no template":            {pod: byName, want: "share-proxy: no_template", shows: "gpu-memory.10240mib.v1 does not exist", blames: true},
 		"it cannot make one":     {pod: byName, reason: claimtemplate.ReasonNotMade, want: "share-proxy: no_template", shows: "share-proxy says: its words"},

@@ -109,6 +109,8 @@ func explain(in input) Report {
 	case skippedScheduler(in):
 		r.quoteComponents(in)
 		r.explainSkippedScheduler()
+	case in.Fleet.forbidden && waitsOnlyForQuota(pod):
+		r.conclude(Ours, waitsForQuota)
 	case in.Fleet.forbidden:
 		r.quoteComponents(in)
 		r.conclude(Unknown, "Only the Nodes would show whether the cause is share-proxy, and you may not list them.")
@@ -147,8 +149,8 @@ func (r *Report) explainPending(in input, asks []ask, known catalog, notes []str
 		r.conclude(Unknown, "No node offers the name now. It is misspelt, or a problem on a node keeps it from being offered.")
 	case mistaken:
 		r.conclude(Ours, "It cannot be scheduled as it is written.")
-	case len(in.Pod.Spec.SchedulingGates) == 1 && isQuotaGate(in.Pod.Spec.SchedulingGates[0]):
-		r.conclude(Ours, "It waits for its namespace's quota of GPU memory.")
+	case waitsOnlyForQuota(in.Pod):
+		r.conclude(Ours, waitsForQuota)
 	case len(in.Pod.Spec.SchedulingGates) > 0 || len(r.Findings) > 0:
 		r.conclude(Other, notOurs)
 	case len(ours) == 0 && len(s.causes) > 0:
