@@ -38,7 +38,8 @@ type request struct {
 	// taint is the one that would keep its room.
 	taint corev1.Taint
 	// rivals are the other unbound pods that it would not keep out.
-	rivals       []*demand
+	rivals []*demand
+	// destinations caches where replacements fit.
 	destinations destinations
 }
 

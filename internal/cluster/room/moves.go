@@ -88,6 +88,7 @@ func (r *request) getsNewClaims(pod *inventory.Pod) bool {
 	})
 }
 
+// hasSpareCard reports whether the cards have room for the demand, whatever the CPU and RAM.
 func (h *host) hasSpareCard(d *demand) bool {
 	return !slices.ContainsFunc(d.asks, func(a inventory.Ask) bool {
 		s := h.supplyFor(a)

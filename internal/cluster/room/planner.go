@@ -152,7 +152,7 @@ func (p *Planner) markPromises(h *host) {
 }
 
 // Waiting returns the pods that the scheduler has found no node for, and that ask for some device or claim.
-// Those that are due first come first: by priority, and then by age.
+// They are sorted by priority, and then by age.
 func Waiting(pods []*inventory.Pod) (waiting []*inventory.Pod) {
 	for _, pod := range pods {
 		if !pod.UnschedulableSince.IsZero() && !pod.Terminating() && len(pod.Gates) == 0 && len(pod.Asks)+len(pod.Claims) > 0 {
