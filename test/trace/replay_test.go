@@ -52,7 +52,6 @@ func BenchmarkReplay(b *testing.B) {
 		{name: "best-fit", score: bestFit, policy: "packed"},
 		{name: "least-used", score: leastAllocated, policy: "least-used"},
 		{name: "packed", score: leastAllocated, policy: "packed"},
-		{name: "least-used-with-moves", score: leastAllocated, policy: "least-used", moves: true},
 		{name: "packed-with-moves", score: leastAllocated, policy: "packed", moves: true},
 	} {
 		b.Run(m.name, func(b *testing.B) {

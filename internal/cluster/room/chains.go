@@ -31,15 +31,16 @@ func (r *request) startsChain(pod *inventory.Pod) bool {
 // invitesPreemption reports whether a pod of lower priority has something that the scheduler can take for the demand:
 // a device plugin's slots of the same name, or the CPU and RAM beside a card with room. It takes no claim's devices.
 func (h *host) invitesPreemption(d *demand) bool {
-	var outranks bool
-	for _, t := range h.tenants {
-		if t.Priority >= d.Priority {
-			continue
+	if h.lowestPriority >= d.Priority {
+		return false
+	}
+	for _, a := range d.Asks {
+		hasSlots := func(t *tenant) bool {
+			return t.Priority < d.Priority && t.ExtendedClaim == "" && t.Requests.Count(a.Name) > 0
 		}
-		outranks = true
-		if t.ExtendedClaim == "" && slices.ContainsFunc(d.Asks, func(a inventory.Ask) bool { return t.Requests.Count(a.Name) > 0 }) {
+		if h.Allocatable.Count(a.Name) > 0 && slices.ContainsFunc(h.tenants, hasSlots) {
 			return true
 		}
 	}
-	return outranks && (len(d.asks) == 0 || h.serves(d)) && h.hasSpareCard(d) && !h.fitsBesideCards(d)
+	return !h.fitsBesideCards(d) && (len(d.asks) == 0 || h.serves(d)) && h.hasSpareCard(d)
 }

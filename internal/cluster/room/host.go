@@ -19,6 +19,8 @@ type host struct {
 	// listed and published are the offers of the two front ends.
 	listed    []listedOffer
 	published []publishedOffer
+	// lowestPriority is that of the tenants.
+	lowestPriority int32
 	// attached counts the tenants' volumes.
 	attached int64
 	// promisedTo has the waiting pods for which a plan or the scheduler counts on its room.

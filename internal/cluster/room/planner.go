@@ -97,7 +97,7 @@ func (p *Planner) addHosts(cluster *inventory.Cluster) {
 	published := groupBy(cluster.Slices, func(s *inventory.Slice) string { return s.Node })
 	classes := inventory.ByName(cluster.Classes)
 	for _, node := range cluster.Nodes {
-		h := &host{Node: node, free: node.Allocatable.Basic}
+		h := &host{Node: node, free: node.Allocatable.Basic, lowestPriority: math.MaxInt32}
 		h.addPluginCards()
 		h.addPublishedCards(published[node.Name], classes, cluster.TaintRules)
 		p.hosts = append(p.hosts, h)
@@ -123,6 +123,7 @@ func (p *Planner) addPods(pods []*inventory.Pod) {
 		h.tenants = append(h.tenants, t)
 		h.add(t)
 		h.attached += int64(len(pod.VolumeClaims))
+		h.lowestPriority = min(h.lowestPriority, pod.Priority)
 		p.lowestPriority = min(p.lowestPriority, pod.Priority)
 		p.repulsions.add(pod, h.Node)
 	}
