@@ -106,7 +106,7 @@ func newRoomMaker(o Options, executor *reserving.Executor) *roomMaker {
 func (m *roomMaker) pass(ctx context.Context) error {
 	now := time.Now()
 	cluster := m.inventory.Snapshot()
-	reserved := slices.DeleteFunc(slices.Clone(cluster.Nodes), func(n *inventory.Node) bool { return !n.Reservation.Present })
+	reserved := cluster.Reserved()
 	waiting := room.Waiting(cluster.Pods)
 	due := m.due(waiting, now)
 	warnings := room.Warnings(cluster, now)

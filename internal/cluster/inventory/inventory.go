@@ -3,6 +3,8 @@
 package inventory
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -27,6 +29,11 @@ type Cluster struct {
 	Classes    []*Class
 	TaintRules []*TaintRule
 	Templates  []*Template
+}
+
+// Reserved returns a new list of the nodes that are kept for a waiting pod.
+func (c *Cluster) Reserved() []*Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.Reservation.Present })
 }
 
 // Meta identifies an object.

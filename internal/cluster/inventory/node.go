@@ -24,12 +24,13 @@ type Node struct {
 
 // ReadNode keeps no reference to the Node's large parts.
 func ReadNode(node *corev1.Node) *Node {
+	proxy := nodes.Read(node)
 	n := &Node{
 		Meta:        metaOf(node),
-		Proxy:       nodes.Read(node),
+		Proxy:       proxy,
 		Taints:      nodes.Taints(node),
 		Allocatable: resourcesOf(node.Status.Allocatable),
-		Reservation: reservation.Read(node),
+		Reservation: proxy.Reservation,
 		labelled:    &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}},
 	}
 	if text, annotated := node.Annotations[reservation.HistoryAnnotation]; annotated {

@@ -44,6 +44,11 @@ type Terms struct {
 	Tainted bool
 }
 
+// SlotMiB is the part of the card's memory that one slot stands for, or 0 if the card's size is not known.
+func (t Terms) SlotMiB() int64 {
+	return (t.CardMiB*t.Share + WholeCard/2) / WholeCard / max(t.Slots, 1)
+}
+
 // ReadSlice reduces one.
 func ReadSlice(slice *resourcev1.ResourceSlice) *Slice {
 	pool := slice.Spec.Pool

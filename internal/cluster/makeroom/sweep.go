@@ -69,7 +69,7 @@ func (m *maker) releaseAll(ctx context.Context, over []room.Step) (released int,
 
 // nextSteps has one for each reservation, by the name of its node.
 func nextSteps(cluster *inventory.Cluster) (steps []room.Step) {
-	reserved := slices.DeleteFunc(slices.Clone(cluster.Nodes), func(n *inventory.Node) bool { return !n.Reservation.Present })
+	reserved := cluster.Reserved()
 	if len(reserved) == 0 {
 		return nil
 	}

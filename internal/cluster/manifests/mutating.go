@@ -16,15 +16,10 @@ type mutatingPolicy struct {
 }
 
 type mutatingSpec struct {
-	FailurePolicy      string     `yaml:"failurePolicy"`
-	ReinvocationPolicy string     `yaml:"reinvocationPolicy"`
-	ParamKind          *paramKind `yaml:"paramKind,omitempty"`
-	MatchConstraints   struct {
-		ResourceRules []resourceRule `yaml:"resourceRules"`
-	} `yaml:"matchConstraints"`
-	MatchConditions []variable `yaml:"matchConditions"`
-	Variables       []variable `yaml:"variables,omitempty"`
-	Mutations       []mutation `yaml:"mutations"`
+	FailurePolicy      string `yaml:"failurePolicy"`
+	ReinvocationPolicy string `yaml:"reinvocationPolicy"`
+	scope              `yaml:",inline"`
+	Mutations          []mutation `yaml:"mutations"`
 }
 
 type paramKind struct {
@@ -51,9 +46,11 @@ type paramRef struct {
 }
 
 func (p *mutatingPolicy) objects() []object {
-	spec := mutatingSpec{FailurePolicy: "Fail", ReinvocationPolicy: "IfNeeded", Variables: p.variables}
-	spec.MatchConstraints.ResourceRules = []resourceRule{creationOf("", "pods")}
-	spec.MatchConditions = []variable{{Name: "uses-share-proxy", Expression: strings.TrimSpace(p.concerns)}}
+	spec := mutatingSpec{
+		FailurePolicy:      "Fail",
+		ReinvocationPolicy: "IfNeeded",
+		scope:              scopeOf(creationOf("", "pods"), p.concerns, p.variables, p.perQuota),
+	}
 	for _, patch := range p.patches {
 		m := mutation{PatchType: "JSONPatch"}
 		m.JSONPatch.Expression = strings.TrimSpace(patch)
@@ -61,12 +58,10 @@ func (p *mutatingPolicy) objects() []object {
 	}
 	binding := mutatingBindingSpec{PolicyName: p.name}
 	if p.perQuota {
-		spec.ParamKind = &paramKind{APIVersion: "v1", Kind: "ResourceQuota"}
 		binding.ParamRef = &paramRef{ParameterNotFoundAction: "Allow"}
 	}
-	const version = "admissionregistration.k8s.io/v1"
 	return []object{
-		newObject(version, "MutatingAdmissionPolicy", p.name, spec),
-		newObject(version, "MutatingAdmissionPolicyBinding", p.name, binding),
+		newObject(admissionVersion, "MutatingAdmissionPolicy", p.name, spec),
+		newObject(admissionVersion, "MutatingAdmissionPolicyBinding", p.name, binding),
 	}
 }

@@ -61,15 +61,32 @@ func (p *policy) require(expression, message string) {
 	p.required = append(p.required, validation{Expression: strings.TrimSpace(expression), Message: message})
 }
 
-type policySpec struct {
-	FailurePolicy    string     `yaml:"failurePolicy"`
+const admissionVersion = "admissionregistration.k8s.io/v1"
+
+// scope is the part of a spec that validating and mutating policies have in common.
+type scope struct {
 	ParamKind        *paramKind `yaml:"paramKind,omitempty"`
 	MatchConstraints struct {
 		ResourceRules []resourceRule `yaml:"resourceRules"`
 	} `yaml:"matchConstraints"`
-	MatchConditions []variable   `yaml:"matchConditions"`
-	Variables       []variable   `yaml:"variables,omitempty"`
-	Validations     []validation `yaml:"validations"`
+	MatchConditions []variable `yaml:"matchConditions"`
+	Variables       []variable `yaml:"variables,omitempty"`
+}
+
+func scopeOf(on resourceRule, concerns string, variables []variable, perQuota bool) scope {
+	s := scope{Variables: variables}
+	s.MatchConstraints.ResourceRules = []resourceRule{on}
+	s.MatchConditions = []variable{{Name: "uses-share-proxy", Expression: strings.TrimSpace(concerns)}}
+	if perQuota {
+		s.ParamKind = &paramKind{APIVersion: "v1", Kind: "ResourceQuota"}
+	}
+	return s
+}
+
+type policySpec struct {
+	FailurePolicy string `yaml:"failurePolicy"`
+	scope         `yaml:",inline"`
+	Validations   []validation `yaml:"validations"`
 }
 
 type validation struct {
@@ -85,15 +102,10 @@ type bindingSpec struct {
 }
 
 func (p *policy) spec() policySpec {
-	spec := policySpec{FailurePolicy: "Fail", Variables: slices.Concat(p.variables, p.checks)}
+	spec := policySpec{FailurePolicy: "Fail", scope: scopeOf(p.on, p.concerns, slices.Concat(p.variables, p.checks), p.perQuota)}
 	if p.warns {
 		spec.FailurePolicy = "Ignore"
 	}
-	if p.perQuota {
-		spec.ParamKind = &paramKind{APIVersion: "v1", Kind: "ResourceQuota"}
-	}
-	spec.MatchConstraints.ResourceRules = []resourceRule{p.on}
-	spec.MatchConditions = []variable{{Name: "uses-share-proxy", Expression: strings.TrimSpace(p.concerns)}}
 	for _, c := range p.checks {
 		spec.Validations = append(spec.Validations, validation{
 			Expression:        fmt.Sprintf("size(variables.%s) == 0", c.Name),
@@ -119,10 +131,9 @@ func (p *policy) objects() []object {
 	if p.perQuota {
 		binding.ParamRef = &paramRef{ParameterNotFoundAction: "Allow"}
 	}
-	const version = "admissionregistration.k8s.io/v1"
 	return []object{
-		newObject(version, "ValidatingAdmissionPolicy", p.name, p.spec()),
-		newObject(version, "ValidatingAdmissionPolicyBinding", p.name, binding),
+		newObject(admissionVersion, "ValidatingAdmissionPolicy", p.name, p.spec()),
+		newObject(admissionVersion, "ValidatingAdmissionPolicyBinding", p.name, binding),
 	}
 }
 

@@ -301,7 +301,7 @@ func (c *Catalog) deviceMiB(d inventory.Allocation) int64 {
 	for _, slice := range c.slices[d.Node] {
 		for _, s := range slice.Supplies {
 			if slices.Contains(s.Devices, d.Device) {
-				return (s.CardMiB*s.Share + inventory.WholeCard/2) / inventory.WholeCard / max(s.Slots, 1)
+				return s.SlotMiB()
 			}
 		}
 	}

@@ -64,7 +64,7 @@ func (h *host) addDevices(s *inventory.Supply, classes map[string]*inventory.Cla
 		o.perSlot = true
 	}
 	if o.slotMiB == 0 {
-		o.slotMiB = (s.CardMiB*s.Share + inventory.WholeCard/2) / inventory.WholeCard / max(s.Slots, 1)
+		o.slotMiB = s.SlotMiB()
 	}
 	c.offers = append(c.offers, o)
 	h.published = append(h.published, publishedOffer{offer: o, terms: &s.Terms, devices: [][]string{s.Devices}})

@@ -58,13 +58,14 @@ type doomed struct {
 
 // New takes time in proportion to the cluster's size.
 func New(cluster *inventory.Cluster, now time.Time) *Planner {
+	idle := idlenessOf(cluster, now)
 	p := &Planner{
 		now:                now,
 		byName:             make(map[string]*host, len(cluster.Nodes)),
 		lowestPriority:     math.MaxInt32,
-		idleness:           idlenessOf(cluster, now),
+		idleness:           idle,
 		history:            historyOf(cluster.Nodes),
-		namespaces:         inventory.ByName(cluster.Namespaces),
+		namespaces:         idle.namespaces,
 		priorityClasses:    inventory.ByName(cluster.PriorityClasses),
 		budgets:            groupBy(cluster.Budgets, func(b *inventory.Budget) string { return b.Namespace }),
 		patientJobs:        sets.New[types.UID](),
